@@ -1,0 +1,161 @@
+"""What the portal hands the agent and what it gets back. Web processes import this, so it never imports LangGraph."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from agent.diff.model import FileDiff, Side
+
+Severity = Literal["nit", "minor", "major", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor", "nit")
+MODEL_SOURCE = "model"
+COMMENT_TOOL = "post_review_comment"
+QUESTION_TOOL = "ask_reviewer"
+MAX_COMMENT_CHARS = 16_000
+MAX_REDRAFTS = 2
+
+
+class ReviewFailed(Exception):
+    """The run cannot go on. The message is shown to the lead: it names the cause and holds no secret."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A comment that the model or an analyser wants posted. After `check`, `body` is exactly what would be sent."""
+
+    body: str
+    source: str = MODEL_SOURCE
+    path: str | None = None
+    line: int | None = None
+    start_line: int | None = None
+    side: Side = "new"
+    severity: Severity = "minor"
+    category: str = ""
+    why: str = ""
+    suggestion: str | None = None  # Replacement for the lines; `check` moves it into `body`.
+    fingerprint: str = ""  # Set by `check`: a hash of the code commented on, whatever its line number.
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    finding: Finding
+    reason: str
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A finding on this pull request that was already decided, in an earlier review or round."""
+
+    finding: Finding
+    outcome: Literal["rejected", "posted", "approved"]  # "approved": carried forward from a round of this review.
+
+
+@dataclass(frozen=True)
+class Coverage:
+    path: str
+    reviewed: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: Literal["passed", "failed", "pending"]
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a host does with comment text."""
+
+    suggestions: Literal["github", "gitlab", "diff"] = "diff"
+    ranges: bool = True  # Whether a comment can span lines.
+    quick_actions: bool = False  # Whether a line that starts with a slash runs as a command.
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Everything known about the change before the agent starts."""
+
+    title: str
+    description: str
+    files: Sequence[FileDiff]
+    checks: Sequence[Check] = ()
+    dialect: Dialect = field(default_factory=Dialect)
+    ignore: str = ""  # Gitignore syntax, applied after the defaults.
+    instructions: str = ""  # The repository's own, from its settings.
+    lessons: Sequence[str] = ()
+    earlier: Sequence[Earlier] = ()
+    last_decided: Sequence[FileDiff] | None = None  # The diff of the last decided review of this pull request.
+    uploaded: Sequence[Finding] = ()  # From SARIF; checked like any other finding.
+    restored: Sequence[Finding] = ()  # Brought back by a lead: already checked, never held back again.
+    follow_up: bool = False  # Only `uploaded` and `restored` count: no analyser and no model.
+    max_findings: int = 15
+    budget_chars: int = 4_000_000  # How much of the diff may go to the model.
+
+
+class Workspace(Protocol):
+    """Read-only files of the reviewed commit ("head") and of the base branch. Safe to call from several threads."""
+
+    def read_file(self, at: Literal["head", "base"], path: str) -> str | None: ...
+
+    def list_files(self, at: Literal["head", "base"]) -> Sequence[str]: ...
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str  # As REVIEW_MODEL spells it.
+    url: str = ""
+    api_key: str = field(default="", repr=False)
+    timeout: float = 120
+    max_calls: int = 50  # At once, in this process.
+
+
+@dataclass(frozen=True)
+class Run:
+    """The graph's runtime context. Nothing in it is checkpointed."""
+
+    brief: Callable[[], Brief]  # Cached by the caller; a run that only publishes never calls it.
+    workspace: Workspace
+    model: ModelSettings | None
+    publish: Callable[[], None]  # Safe to call again. What it raises passes through `advance` unchanged.
+    progress: Callable[[str], None] = lambda note: None  # One line for the page, such as "Read 3 of 12 parts".
+
+
+@dataclass(frozen=True)
+class SentBack:
+    finding: Finding
+    message: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the stored decisions on one pause mean for the graph. Edited text never enters it."""
+
+    publish: bool = False  # Something was approved or edited, in this round or an earlier one.
+    reply: str | None = None  # To a question; None when it was declined.
+    sent_back: Sequence[SentBack] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the run has done so far, all rounds together."""
+
+    coverage: Sequence[Coverage] = ()
+    held_back: Sequence[HeldBack] = ()
+    usage: Mapping[str, int] = field(default_factory=dict)  # input_tokens, output_tokens, calls
+    prompt_version: str = ""
+
+
+@dataclass(frozen=True)
+class Paused:
+    interrupt_id: str
+    report: Report
+    findings: Sequence[Finding] = ()
+    question: str | None = None
+    can_redraft: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    report: Report

@@ -1,0 +1,39 @@
+"""Redis is a doorbell. What is owed is in PostgreSQL, and the scheduler rings again for whatever was missed."""
+
+import logging
+import time
+from enum import StrEnum
+
+from celery import current_app
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis.exceptions import RedisError
+
+logger = logging.getLogger(__name__)
+
+QUIET_SECONDS = 3
+_quiet_until = 0.0
+
+
+class Lane(StrEnum):
+    """Celery queues, each with a worker of its own, so that a post never waits behind a model or a mail server."""
+
+    DRAFTS = "drafts"
+    POSTS = "posts"
+    CHORES = "chores"
+
+
+def ring(task: str, *args: str | int, lane: Lane, expires: float | None = None, countdown: float | None = None) -> None:
+    """Queue a task once the current transaction commits. A broker that is down costs one timeout and no error."""
+
+    def send() -> None:
+        global _quiet_until
+        if time.monotonic() < _quiet_until:
+            return
+        try:
+            current_app.send_task(task, args, queue=lane.value, expires=expires, countdown=countdown)
+        except (OperationalError, RedisError, OSError) as error:
+            _quiet_until = time.monotonic() + QUIET_SECONDS
+            logger.warning("The broker did not take %s: %s", task, error)
+
+    transaction.on_commit(send)
