@@ -1,0 +1,80 @@
+"""Which changed files are not worth a model's reading."""
+
+import re
+from functools import lru_cache
+
+from pathspec import GitIgnoreSpec
+
+from agent.diff.model import FileDiff
+
+MAX_PATTERNS = 1000
+MAX_PATTERN_CHARS = 500
+MAX_WILDCARDS = 6  # Each one multiplies the time that a near miss takes to match.
+
+_DEFAULTS = {
+    "lock file": (
+        "*.lock *.lockb *.lockfile package-lock.json npm-shrinkwrap.json pnpm-lock.yaml packages.lock.json go.sum "
+        "go.work.sum Package.resolved .terraform.lock.hcl pylock.toml"
+    ),
+    "generated code": (
+        "*.min.js *.min.css *.js.map *.css.map *_pb2.py *_pb2.pyi *_pb2_grpc.py *.pb.go *.pb.cc *.pb.h *.g.dart "
+        "*.generated.* *.designer.cs *.snap __generated__/ dist/"
+    ),
+    "vendored code": "vendor/ vendored/ third_party/ node_modules/ bower_components/ Pods/ .yarn/ .venv/",
+}
+_DEFAULT_SPECS = {reason: GitIgnoreSpec.from_lines(patterns.split()) for reason, patterns in _DEFAULTS.items()}
+_GENERATED_MARK = re.compile(r"\W*(?:@generated\b|Code generated .* DO NOT EDIT)")
+
+
+def validate_patterns(text: str) -> None:
+    """Raise ValueError, naming the line, unless `text` is usable gitignore syntax."""
+    _compile(text)
+
+
+def skip_reason(file: FileDiff, patterns: str) -> str:
+    """Why the file is skipped, or nothing. The repository's patterns win, so `!uv.lock` brings a default back."""
+    ignored = _compile(patterns).check_file(file.path).include
+    if ignored is not None:
+        return "matches the repository's ignore patterns" if ignored else ""
+    for reason, spec in _DEFAULT_SPECS.items():
+        if spec.match_file(file.path):
+            return reason
+    # Only a mark that the base already had counts: a change cannot exempt itself from review.
+    opening = file.hunks[0].lines[:5] if file.hunks else ()
+    marked = any(
+        line.kind == "context" and (line.old or 0) <= 5 and _GENERATED_MARK.match(line.text) for line in opening
+    )
+    return "generated code" if marked else ""
+
+
+@lru_cache(maxsize=64)
+def _compile(text: str) -> GitIgnoreSpec:
+    patterns = []
+    for number, row in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
+        pattern = row.lstrip() if row.endswith("\\ ") else row.strip()
+        if not pattern or pattern.startswith("#"):
+            continue
+        if fault := _fault(pattern):
+            raise ValueError(f"Line {number} ({pattern[:60]}) {fault}.")
+        patterns.append(pattern)
+        if len(patterns) > MAX_PATTERNS:
+            raise ValueError(f"Line {number} is past the limit of {MAX_PATTERNS} patterns.")
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def _fault(pattern: str) -> str:
+    if len(pattern) > MAX_PATTERN_CHARS:
+        return f"is longer than {MAX_PATTERN_CHARS} characters"
+    if len(re.findall(r"\*+", pattern)) > MAX_WILDCARDS:
+        return f"has more than {MAX_WILDCARDS} wildcards"
+    if re.search(r"\\\w", pattern):
+        return "has a backslash in a path; part folders with /"
+    if pattern.removeprefix("!").startswith(("./", "../")):
+        return "would match nothing; start it with / to mean the repository's root"
+    if re.search(r"(?<!\\)\[[^\]]*$", pattern):
+        return "opens a [ that it does not close"
+    try:
+        usable = all(compiled.include is not None for compiled in GitIgnoreSpec.from_lines([pattern]).patterns)
+    except (ValueError, re.error):
+        usable = False
+    return "" if usable else "is not a gitignore pattern"
