@@ -1,0 +1,1 @@
+"""The log: its one writer, its Merkle tree, its export and its verifier."""

@@ -1,0 +1,155 @@
+"""The one writer. An entry commits with the change that it describes, or not at all."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import connection, transaction
+from django.utils import timezone
+
+from reviews.audit import origin
+from reviews.audit.events import Event, Outcome
+from reviews.audit.models import Entry, Mention, Text
+from reviews.audit.origin import Actor
+from reviews.audit.texts import storable
+from reviews.audit.words import strings_in, vector
+
+LOCK_SPACE = 0x41554454  # "AUDT"
+APPEND_LOCK, SIGN_LOCK, VERIFY_LOCK = 1, 2, 3
+CLOCK_SLACK = timedelta(seconds=1)
+FROM_CONTEXT: Any = object()
+
+_buffering: ContextVar[bool] = ContextVar("audit_buffering", default=False)
+
+
+@dataclass(frozen=True)
+class About:
+    team: str = ""
+    repository: str = ""
+    pull: int | None = None
+    review: str = ""
+    approval: str = ""
+    team_id: int | None = None
+    repository_id: int | None = None
+
+
+NOTHING = About()
+
+
+@dataclass
+class _Pending:
+    """Waits among Django's commit hooks, because Django drops those of a savepoint that is rolled back."""
+
+    fields: dict[str, Any]
+
+    def __call__(self) -> None:
+        raise RuntimeError("An audit entry was left behind by its transaction.")
+
+
+class _Encoder(DjangoJSONEncoder):
+    def __init__(self) -> None:
+        super().__init__(allow_nan=False)
+        self.texts: dict[str, None] = {}
+
+    def default(self, value: Any) -> Any:
+        if isinstance(value, Text):
+            self.texts[value.pk] = None
+            return value.pk
+        return super().default(value)
+
+
+def as_logged(value: Any) -> Any:
+    """A value as it reads back from an entry."""
+    return json.loads(_Encoder().encode(value))
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    """A transaction whose entries are appended as it ends, so that the log's lock is the last one taken."""
+    outermost = not _buffering.get()
+    with transaction.atomic():
+        token = _buffering.set(True)
+        try:
+            yield
+        finally:
+            _buffering.reset(token)
+        if outermost and not transaction.get_rollback():
+            hooks = connection.run_on_commit
+            pending = [hook[1].fields for hook in hooks if isinstance(hook[1], _Pending)]
+            hooks[:] = [hook for hook in hooks if not isinstance(hook[1], _Pending)]
+            if pending:
+                _append(pending)
+
+
+def record(
+    event: Event, /, *, actor: Actor | None = FROM_CONTEXT, outcome: str = "ok", about: About = NOTHING, **facts: Any
+) -> None:
+    """Facts are kept for ever. Pass whatever a person or a model wrote as a Text, which can be erased."""
+    source = origin.current()
+    who = source.who() if actor is FROM_CONTEXT else actor
+    encoder = _Encoder()
+    details = {
+        "actor_id": who and who.id,
+        "role": who and who.role,
+        "channel": source.channel,
+        "address": source.address,
+        **asdict(about),
+        "facts": facts,
+    }
+    details = json.loads(encoder.encode(details)) | {"texts": list(encoder.texts)}
+    fields = {"type": Event(event).value, "outcome": Outcome(outcome).value, "actor": who and who.name}
+    fields |= {name: value for name, value in details.items() if value not in (None, "", [], {})}
+    if _buffering.get():
+        transaction.on_commit(_Pending(fields))
+    else:
+        with transaction.atomic():
+            _append([fields])
+
+
+def lock(which: int) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s, %s)", [LOCK_SPACE, which])
+
+
+def columns_of(data: dict[str, Any]) -> dict[str, Any]:
+    """The searchable columns that go with an entry."""
+    searched = [data.get(name) for name in ("type", "actor", "address", "team", "repository", "facts")]
+    return {
+        "seq": data["seq"],
+        "time": datetime.fromisoformat(data["time"]),
+        "actor": data["actor"] and storable(data["actor"])[:200].lower(),
+        "words": vector(" ".join(strings_in(searched))),
+        **{
+            name: data.get(name)
+            for name in ("type", "outcome", "team_id", "repository_id", "pull", "review", "approval")
+        },
+    }
+
+
+def seal(fields: dict[str, Any], previous: Entry | None, now: datetime) -> Entry:
+    """Times never run backwards, so a range of dates is a range of entries. A clock that did is noted."""
+    time = max(now, previous.time) if previous else now
+    data = {"seq": previous.seq + 1 if previous else 0, "time": time.isoformat(timespec="microseconds"), **fields}
+    if time - now > CLOCK_SLACK:
+        data["clock"] = now.isoformat()
+    data["prev"] = bytes(previous.leaf).hex() if previous else None
+    line = json.dumps(data, separators=(",", ":"))
+    return Entry(line=line, leaf=hashlib.sha256(b"\x00" + line.encode()).digest(), **columns_of(data))
+
+
+def _append(pending: Sequence[dict[str, Any]]) -> None:
+    lock(APPEND_LOCK)
+    last = Entry.objects.only("time", "leaf").order_by("-seq").first()
+    entries, mentions = [], []
+    for fields in pending:
+        last = seal(fields, last, timezone.now())
+        entries.append(last)
+        mentions += [Mention(seq=last.seq, text_id=text) for text in fields.get("texts", ())]
+    Entry.objects.bulk_create(entries)
+    Mention.objects.bulk_create(mentions)

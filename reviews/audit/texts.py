@@ -1,0 +1,31 @@
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+
+from reviews.audit.models import Text
+from reviews.audit.words import vector
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """PostgreSQL holds neither NUL nor half a surrogate pair."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def salted_hash(salt: bytes, body: str) -> str:
+    return hashlib.sha256(salt + body.encode()).hexdigest()
+
+
+def unsaved(body: str) -> Text:
+    body, salt = storable(body), secrets.token_bytes(16)
+    return Text(id=salted_hash(salt, body), salt=salt, content=body, words=vector(body))
+
+
+def keep_all(bodies: Iterable[str]) -> list[Text]:
+    return Text.objects.bulk_create(map(unsaved, bodies))
+
+
+def keep(body: str) -> Text:
+    return keep_all([body])[0]

@@ -1,0 +1,129 @@
+"""Logs every change to a model that goes through the ORM, so that no page or command can forget to."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, wraps
+from typing import Any
+
+from django.db.models import Model, QuerySet
+from django.db.models.signals import pre_delete
+
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.log import About
+from reviews.audit.texts import keep
+
+
+@dataclass(frozen=True)
+class _Watch:
+    model: type[Model]
+    kind: str
+    fields: Sequence[str]
+    secret: Sequence[str]
+    text: Sequence[str]
+    about: Callable[[Any], About]
+
+    def covers(self, names: Iterable[str]) -> bool:
+        watched = {self.model._meta.get_field(name) for name in (*self.fields, *self.secret, *self.text)}
+        return any(self.model._meta.get_field(name) in watched for name in names)
+
+    def stored(self, keys: Any) -> dict[Any, Model]:
+        """Locked, so that of two changes at once the second sees the first as its "before"."""
+        rows = self.model._base_manager.filter(pk__in=keys).order_by("pk").select_for_update(no_key=True, of=["self"])
+        return {row.pk: row for row in rows}
+
+    def compare(self, before: dict[Any, Model], keys: Iterable[Any]) -> None:
+        for key, row in self.stored(list(keys)).items():
+            if key not in before:
+                self.record("added", row, **{name: self.shown(row, name) for name in self.text})
+            elif changes := self.changes(before[key], row):
+                self.record("changed", row, changes)
+
+    def changes(self, old: Model, new: Model) -> dict[str, Any]:
+        return {
+            name: "changed"
+            if name in self.secret
+            else {"before": self.shown(old, name), "after": self.shown(new, name)}
+            for name in dict.fromkeys((*self.fields, *self.text, *self.secret))
+            if old.serializable_value(name) != new.serializable_value(name)
+        }
+
+    def shown(self, row: Model, name: str) -> Any:
+        value = row.serializable_value(name)
+        return keep(str(value)) if name in self.text and value else value
+
+    def record(self, verb: str, row: Model, changes: dict[str, Any] | None = None, /, **texts: Any) -> None:
+        facts = {
+            "id": row.pk,
+            "name": keep(str(row)) if self.text else str(row),  # Such a name may quote the text.
+            "values": {name: row.serializable_value(name) for name in self.fields if name not in self.text} | texts,
+        }
+        if changes:
+            facts["changes"] = changes
+        log.record(Event(f"{self.kind}.{verb}"), about=self.about(row), **facts)
+
+
+_watches: dict[type[Model], _Watch] = {}
+
+
+def watch(
+    model: type[Model],
+    kind: str,
+    fields: Sequence[str] = (),
+    secret: Sequence[str] = (),
+    text: Sequence[str] = (),
+    about: Callable[[Any], About] = lambda row: log.NOTHING,
+) -> None:
+    """Secret fields are logged only as "changed", and text fields as erasable Texts."""
+    Event(f"{kind}.added")
+    _watches[model] = _Watch(model, kind, fields, secret, text, about)
+    pre_delete.connect(_removed, sender=model)
+    _wrap_writes()
+
+
+def _removed(sender: type[Model], instance: Model, **kwargs: Any) -> None:
+    _watches[sender].record("removed", instance)
+
+
+@cache
+def _wrap_writes() -> None:
+    """Signals will not do: `update` and `bulk_create` send none, and `post_save` comes after the commit."""
+    save_base, update, bulk_create = Model.save_base, QuerySet.update, QuerySet.bulk_create
+
+    @wraps(save_base)
+    def watched_save(row: Model, *args: Any, **options: Any) -> None:
+        watched, only = _watches.get(type(row)), options.get("update_fields")
+        if not watched or (only and not watched.covers(only)):
+            return save_base(row, *args, **options)
+        with log.atomic():
+            before = watched.stored([row.pk])
+            save_base(row, *args, **options)
+            watched.compare(before, [row.pk])
+
+    @wraps(update)
+    def watched_update(rows: QuerySet[Any], **values: Any) -> int:
+        watched = _watches.get(rows.model)
+        if not watched or not watched.covers(values):
+            return update(rows, **values)
+        with log.atomic():
+            before = watched.stored(rows.values("pk"))
+            count = update(rows, **values)
+            watched.compare(before, before)
+        return count
+
+    @wraps(bulk_create)
+    def watched_bulk_create(rows: QuerySet[Any], objs: Iterable[Model], *args: Any, **options: Any) -> list[Any]:
+        watched = _watches.get(rows.model)
+        if not watched:
+            return bulk_create(rows, objs, *args, **options)
+        with log.atomic():
+            # A conflict clause may touch rows that the caller never named, so the whole table is compared.
+            everything = rows.model._base_manager.values_list("pk", flat=True)
+            before = watched.stored(everything)
+            created = bulk_create(rows, objs, *args, **options)
+            watched.compare(before, everything)
+        return created
+
+    Model.save_base = watched_save  # type: ignore[method-assign,assignment]
+    QuerySet.update = watched_update  # type: ignore[method-assign,assignment]
+    QuerySet.bulk_create = watched_bulk_create  # type: ignore[method-assign,assignment]
