@@ -85,6 +85,9 @@ class Position:
     old: int | None
     new: int | None
 
+    def on(self, side: Side) -> int | None:
+        return self.new if side == "new" else self.old
+
 
 @dataclass(frozen=True)
 class OutgoingComment:

@@ -1,0 +1,141 @@
+"""Local git: a pair of revisions is the pull request, and a review is a note on its head commit."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from agent.contract import Check
+from agent.text import clean
+from reviews.hosts import limits
+from reviews.hosts.git import notes
+from reviews.hosts.git.command import Git
+from reviews.hosts.protocol import (
+    HostDiff,
+    HostRefused,
+    HostUnavailable,
+    Location,
+    OutgoingReview,
+    PostedReview,
+    Pull,
+    PullRef,
+    SeenReview,
+)
+
+NOTES_REF = "refs/notes/countersign"
+
+
+def _text(output: bytes) -> str:
+    return clean(output.decode(errors="replace"))
+
+
+class LocalGit:
+    def __init__(self, location: Location) -> None:
+        self._name = location.name
+        self._folder = location.url
+        self._git = Git(location.url)
+        self._merge_base = lru_cache(maxsize=256)(self._find_merge_base)  # Commits never change.
+
+    def check_access(self) -> str:
+        store = Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
+        if not all(os.access(store / part, os.W_OK) for part in ("objects", "refs")):
+            raise HostRefused(f"The portal's user cannot write to {store}, where reviews are stored as notes.")
+        return "Countersign"
+
+    def fetch_pull(self, ref: PullRef) -> Pull:
+        """A head that does not exist gives a closed pull request with no `head_sha`."""
+        base, head = self._commits(ref.base_ref, ref.head_ref)
+        if head is None:
+            missing = f"{self._name} has no branch or revision {ref.head_ref!r}"
+            return Pull(ref, "closed", "", base[0] if base else "", missing)
+        if base is None:
+            raise HostRefused(f"{self._name} has no branch or revision {ref.base_ref!r}.")
+        (base_sha, _), (head_sha, commit) = base, head
+        headers, _, message = commit.partition("\n\n")
+        title, _, description = message.strip().partition("\n")
+        author = re.search(r"^author (.*?) ?<.*> (\d{1,10}) ", headers, re.M)
+        return Pull(
+            ref,
+            state="merged" if self._merge_base(base_sha, head_sha) == head_sha else "open",
+            head_sha=head_sha,
+            base_sha=base_sha,
+            title=title.strip() or ref.head_ref,
+            description=description.strip(),
+            author=author[1] if author else "",
+            author_is_bot=bool(author and author[1].endswith("[bot]")),
+            created_at=datetime.fromtimestamp(int(author[2]), UTC) if author else None,
+        )
+
+    def _commits(self, *names: str) -> list[tuple[str, str] | None]:
+        """The id and text of the commit that each name means. On stdin, a name cannot be taken for an option."""
+        for name in names:
+            if not name.strip() or len(name) > 1000 or not name.isprintable():
+                raise HostRefused(f"{name[:80]!r} is not a branch or revision.")
+        # The branch is asked for first, because git would prefer a tag of the same name.
+        asked = "".join(f"refs/heads/{name.strip()}^{{commit}}\n{name.strip()}^{{commit}}\n" for name in names)
+        answers = io.BytesIO(self._git.run("cat-file", "--batch", stdin=asked.encode()))
+
+        def next_commit() -> tuple[str, str] | None:
+            found = re.fullmatch(rb"([0-9a-f]+) (\w+) (\d+)\n", answers.readline())
+            content = answers.read(int(found[3]) + 1) if found else b""
+            return (found[1].decode(), _text(content)) if found and found[2] == b"commit" else None
+
+        pairs = [(next_commit(), next_commit()) for _ in names]
+        return [branch or revision for branch, revision in pairs]
+
+    def _find_merge_base(self, base_sha: str, head_sha: str) -> str:
+        ids = limits.commit_id(base_sha), limits.commit_id(head_sha)
+        if found := self._git.run("merge-base", *ids, may_find_nothing=True).strip():
+            return found.decode()
+        raise HostRefused(f"The base and the head share no history in {self._name}. Is it a shallow clone?")
+
+    def open_pulls(self) -> Sequence[Pull]:
+        return ()
+
+    def fetch_diff(self, pull: Pull) -> HostDiff:
+        options = ("-r", "-p", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+        ends = self._merge_base(pull.base_sha, pull.head_sha), pull.head_sha
+        command = ("diff-tree", *options, *ends, "--")
+        return HostDiff(_text(self._git.run(*command, limit=limits.MAX_DIFF_BYTES, what="The diff")))
+
+    def fetch_checks(self, pull: Pull) -> Sequence[Check]:
+        return ()
+
+    def read_file(self, sha: str, path: str) -> bytes | None:
+        if not limits.is_plain_path(path):
+            return None
+        entry = self._git.run("ls-tree", "-z", "--long", limits.commit_id(sha), "--", path)
+        file = re.match(rb"100\d{3} blob (\w+) +(\d+)\t", entry)
+        if not file or int(file[2]) > limits.MAX_FILE_BYTES:
+            return None
+        return self._git.run("cat-file", "blob", file[1].decode())
+
+    def list_files(self, sha: str) -> Sequence[str]:
+        entries = self._git.run("ls-tree", "-r", "-z", limits.commit_id(sha), what="The list of files").split(b"\0")
+        return [_text(entry.partition(b"\t")[2]) for entry in entries if entry.startswith(b"100")]
+
+    def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
+        return next((PostedReview(seen.id, "") for seen in self.own_reviews(pull) if seen.marker == marker), None)
+
+    def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
+        # Given as a blob, the text is kept exactly. Given as a message, git would tidy its white space.
+        blob = self._git.run("hash-object", "-w", "--stdin", stdin=notes.write(review).encode()).decode().strip()
+        self._git.run("notes", "--ref", NOTES_REF, "append", "-C", blob, limits.commit_id(pull.head_sha))
+        if posted := self.find_review(pull, review.marker):
+            return posted
+        raise HostUnavailable(f"Another program overwrote {NOTES_REF} in {self._name}.", retry_after=1)
+
+    def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
+        """Those on `pull.head_sha`: a note belongs to a commit, not to a pair of branches."""
+        if not pull.head_sha:
+            return ()
+        sha = limits.commit_id(pull.head_sha)
+        # Git files a note under its commit's id, split into more folders as notes grow in number.
+        places = ("".join(f"{sha[at : at + 2]}/" for at in range(0, cut, 2)) + sha[cut:] for cut in range(0, 10, 2))
+        asked = "".join(f"{NOTES_REF}:{place}\n" for place in places)
+        answers = self._git.run("cat-file", "--batch", stdin=asked.encode())
+        found = re.search(rb"^[0-9a-f]+ blob (\d+)\n", answers, re.M)
+        return notes.read(_text(answers[found.end() :][: int(found[1])]), sha) if found else ()

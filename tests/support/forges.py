@@ -1,0 +1,105 @@
+"""One way for a test to act as the people on a code host, whichever host it is.
+
+repo = forge.create_repo({"app.py": "x = 1\\n"})      # LocalForge, FakeGitHub, FakeGitLab or GiteaServer
+ref = repo.open_pull({"app.py": "x = 2\\n"})
+...                                                   # The product reviews repo.url with repo.token.
+assert repo.public(ref) == [Public("Why 2?", "app.py", 1)]
+"""
+
+import itertools
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from reviews.hosts.connect import connect
+from reviews.hosts.locate import locate
+from reviews.hosts.protocol import Credential
+
+_names = itertools.count(1)
+
+
+def fresh_name():
+    return f"app{next(_names)}"
+
+
+@dataclass(frozen=True)
+class Public:
+    """A summary (no path) or an inline comment that anyone can read, without its hidden marker."""
+
+    body: str
+    path: str | None = None
+    line: int | None = None
+    side: str = "new"
+
+
+def visible(body):
+    return re.sub(r"\s*<!-- countersign:[^>]*-->\s*$", "", body)
+
+
+@dataclass(frozen=True)
+class Symlink:
+    target: str
+
+
+class Repo(ABC):
+    """`files` map a path to its text, its bytes, a Symlink, or None to delete it. The base branch is `main`."""
+
+    kind: str
+    name: str
+    url: str
+    api_url = ""
+    token = ""
+
+    @property
+    def location(self):
+        return locate(self.url, self.kind, self.api_url)
+
+    def host(self, proxy=None, account=""):
+        """The product's adapter for this repository, through a FlakyProxy if one is given."""
+        location = self.location
+        if proxy:
+            location = replace(location, api_url=proxy.route(location.api_url))
+        return connect(location, Credential(self.token), account)
+
+    @abstractmethod
+    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False):
+        """Returns its PullRef. The author is `author`."""
+
+    @abstractmethod
+    def push(self, ref, files):
+        """Returns the new head's id."""
+
+    @abstractmethod
+    def head(self, ref): ...
+
+    @abstractmethod
+    def close(self, ref): ...
+
+    @abstractmethod
+    def merge(self, ref): ...
+
+    @abstractmethod
+    def public(self, ref):
+        """Every Public that the product's account has on the pull request, read without the adapter."""
+
+
+class HostedRepo(Repo):
+    """What only a code host has."""
+
+    @abstractmethod
+    def set_status(self, ref, name, state):
+        """`state` is "passed", "failed" or "pending"."""
+
+    @abstractmethod
+    def mark_ready(self, ref): ...
+
+    @abstractmethod
+    def review_as(self, who, ref, body):
+        """Posts by hand, as "author" or as the product's own account, "bot"."""
+
+    @abstractmethod
+    def rename(self, name):
+        """`url` stays the old one, as the portal would have it."""
+
+    @abstractmethod
+    def revoke_token(self): ...
