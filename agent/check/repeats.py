@@ -1,0 +1,141 @@
+"""Tells whether two findings make the same point."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from agent.contract import MODEL_SOURCE, Finding
+from agent.diff.model import FileDiff, Line, Side
+
+_HASH_CHARS = 8
+_LINES_HASHED = 7  # With the hash of the surroundings, a fingerprint fits in 64 characters.
+_NEARLY_THE_SAME = 0.8
+_REWORDED = 0.5
+_LEAD_IN = re.compile(r"\A(?:In (`.*`)(?:, lines? \d.*)?|Lines \d+ to \d+):\n\n")
+_FILLER = re.compile(
+    r"\b(?:the|an?|is|are|be|it|its|this|that|to|of|in|on|for|and|or|so|as|with|here|please|should|will|can|has)\b"
+    r"|https?://\S+"
+)
+
+
+def fingerprint(file: FileDiff, side: Side, lines: Sequence[Line]) -> str:
+    """A hash of the last line with its neighbours, then one of each telling line. Spacing is left out."""
+    surroundings = next(
+        mark for number, mark in _surroundings(file, side, lines[-1]) if number == lines[-1].number(side)
+    )
+    telling = [line for line in lines if re.search(r"\w", line.text)] or lines
+    if len(telling) > _LINES_HASHED:
+        telling = [*telling[: _LINES_HASHED - 3], *telling[-3:]]
+    return surroundings + "".join(_hash(side, line.text) for line in telling)
+
+
+def _hash(*texts: str) -> str:
+    return hashlib.sha256("\n".join("".join(text.split()) for text in texts).encode()).hexdigest()[:_HASH_CHARS]
+
+
+def _surroundings(file: FileDiff, side: Side, only: Line | None = None) -> Iterator[tuple[int, str]]:
+    for hunk in file.hunks:
+        lines = [line for line in hunk.lines if line.number(side)]
+        for index, line in enumerate(lines):
+            if only is None or line is only:
+                yield line.number(side) or 0, _hash(*(near.text for near in lines[max(index - 1, 0) : index + 2]))
+
+
+@dataclass
+class Point:
+    """A checked finding, with what comparing it needs."""
+
+    finding: Finding
+
+    @cached_property
+    def text(self) -> str:
+        return _LEAD_IN.sub("", self.finding.body).casefold()
+
+    @cached_property
+    def named_file(self) -> str:
+        """The file that a finding moved to the summary was about."""
+        lead_in = _LEAD_IN.match(self.finding.body)
+        return (lead_in and lead_in[1]) or ""
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word[:6] for word in re.findall(r"\w+", _FILLER.sub(" ", self.text))}
+
+    @cached_property
+    def specifics(self) -> set[str]:
+        """Names and numbers: two sentences that differ in these are about different things."""
+        return set(re.findall(r"`[^`\n]+`|\w*[\d_]\w*", _FILLER.sub(" ", self.text)))
+
+    @cached_property
+    def code(self) -> set[str]:
+        return set(re.findall(f".{{{_HASH_CHARS}}}", self.finding.fingerprint[_HASH_CHARS:]))
+
+    @property
+    def lines(self) -> range:
+        end = self.finding.line or 0
+        return range(self.finding.start_line or end, end + 1)
+
+    def likeness(self, other: "Point") -> float:
+        if not (self.words and other.words):
+            return float(self.text == other.text)
+        return len(self.words & other.words) / len(self.words | other.words)
+
+    def reads_like(self, other: "Point") -> bool:
+        return self.specifics == other.specifics and self.likeness(other) >= _NEARLY_THE_SAME
+
+    def duplicates(self, other: "Point") -> bool:
+        """Within one review, where line numbers can be trusted."""
+        return (
+            (self.finding.path, self.finding.side) == (other.finding.path, other.finding.side)
+            and max(self.lines.start, other.lines.start) < min(self.lines.stop, other.lines.stop)
+            and self.named_file == other.named_file
+            and self.reads_like(other)
+        )
+
+
+class History:
+    """Recognises a finding that was made before, on another commit and perhaps in other words."""
+
+    def __init__(self, files: Mapping[str, FileDiff], sent_back: Sequence[Finding]) -> None:
+        self._files = files
+        self._reopened = {mark for finding in sent_back for mark in Point(finding).code}
+        self._marks: dict[tuple[str, Side], dict[str, list[int]]] = {}
+
+    def repeats(self, new: Point, old: Point) -> bool:
+        if not (new.finding.path and old.finding.path):
+            return self._repeats_in_summary(new, old)
+        if not self._same_code(new, old):
+            return False
+        if new.reads_like(old):
+            return True
+        if new.finding.source.casefold() != old.finding.source.casefold() or new.code & self._reopened:
+            return False
+        categories = {point.finding.category.casefold() for point in (new, old)}
+        if new.finding.source != MODEL_SOURCE:
+            return len(categories) == 1
+        return len(categories - {""}) <= 1 or new.likeness(old) >= _REWORDED
+
+    def _repeats_in_summary(self, new: Point, old: Point) -> bool:
+        about = {point.named_file.strip("` ") or point.finding.path for point in (new, old)} - {None}
+        if len(about) > 1:
+            return False
+        if new.finding.path or old.finding.path or {new.finding.source, old.finding.source} != {MODEL_SOURCE}:
+            return new.reads_like(old)
+        agree = new.specifics <= old.specifics or old.specifics <= new.specifics
+        return agree and new.likeness(old) >= _REWORDED
+
+    def _same_code(self, new: Point, old: Point) -> bool:
+        path, side = new.finding.path or "", new.finding.side
+        # A path that has left the diff may have been renamed since.
+        if not new.code & old.code or (old.finding.path != path and old.finding.path in self._files):
+            return False
+        if (path, side) not in self._marks:
+            marks = self._marks[path, side] = {}
+            for number, mark in _surroundings(self._files[path], side):
+                marks.setdefault(mark, []).append(number)
+        # Where the old finding's line still stands between the same neighbours, an equal line elsewhere is new code.
+        ends = self._marks[path, side].get(old.finding.fingerprint[:_HASH_CHARS])
+        reach = max(len(old.lines), len(old.code))
+        return not ends or any(end - reach < new.lines[-1] and new.lines[0] <= end for end in ends)
