@@ -53,7 +53,7 @@ def identify(actor: Actor | None) -> None:
 def client_address(request: HttpRequest) -> str:
     """Each trusted proxy appends one address to X-Forwarded-For. Whatever stands before those, the client wrote."""
     peer = request.META.get("REMOTE_ADDR", "")
-    proxies = getattr(settings, "TRUSTED_PROXY_COUNT", 0)
+    proxies = settings.TRUSTED_PROXY_COUNT
     if not proxies:
         return peer
     try:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from reviews.audit.models import Text
 from reviews.audit.words import vector
 
+SALT_SIZE = 16
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -19,7 +20,7 @@ def salted_hash(salt: bytes, body: str) -> str:
 
 
 def unsaved(body: str) -> Text:
-    body, salt = storable(body), secrets.token_bytes(16)
+    body, salt = storable(body), secrets.token_bytes(SALT_SIZE)
     return Text(id=salted_hash(salt, body), salt=salt, content=body, words=vector(body))
 
 

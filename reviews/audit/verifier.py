@@ -1,0 +1,171 @@
+"""Checks a stream of entries against signed checkpoints, in constant memory. Uses neither Django nor a database."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from reviews.audit.formats import Note, Unproven, VerifierKey
+from reviews.audit.merkle import Frontier, leaf_hash
+
+LONGEST_LINE = 32 * 2**20
+PROGRESS_EVERY = 4096
+NEW_ORIGIN = "log.new_origin"
+
+Progress = Callable[[int, int], None]  # Entries checked, of how many.
+
+
+@dataclass
+class Verified:
+    note: Note
+    key: VerifierKey
+    entries: int = 0
+    texts: int = 0
+    decisions: int = 0
+    restarts: list[dict[str, Any]] = field(default_factory=list)  # The log.new_origin entries.
+
+
+def _parsed(line: bytes, seq: int) -> dict[str, Any]:
+    try:
+        data = json.loads(line)
+        found = data["seq"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise Unproven(f"Entry {seq} was altered: it is not a well-formed entry.", seq) from None
+    if found != seq:
+        raise Unproven(f"Entry {seq} is missing, altered or out of order: in its place is entry {found!r:.20}.", seq)
+    return data
+
+
+def _altered(tree: Frontier, before: bytes, line: bytes, cited: Any, rest: Iterator[bytes], note: Note) -> Unproven:
+    """An entry cites another hash than its predecessor has. It is itself the altered one if mending that mends all."""
+    seq = tree.size
+    mended = leaf_hash(line.replace(json.dumps(cited).encode(), json.dumps(before.hex()).encode()))
+    tree.push(mended)
+    if not (mended.hex().encode() in next(rest, b"") or tree.root() == note.root or seq == 0):
+        seq -= 1
+    return Unproven(f"Entry {seq} was altered: it does not have the hash that the log recorded for it.", seq)
+
+
+def _mismatch(sound: int, note: Note) -> Unproven:
+    last = note.size - 1
+    if sound == last:
+        return Unproven(f"Entry {last} was altered: it is not the entry that was signed.", last)
+    return Unproven(
+        f"The first {note.size} entries do not match the checkpoint that was signed for them. "
+        f"Entry {last} was altered, or the log was rewritten from somewhere between entries {sound} and {last}."
+    )
+
+
+def check_entries(lines: Iterable[bytes], notes: Iterable[Note], result: Verified, progress: Progress) -> None:
+    """`notes` come smallest first. Their signatures are the caller's business."""
+    lines, notes = iter(lines), iter(notes)
+    tree, leaf, sound = Frontier(), b"", 0
+    note = next(notes, None)
+    while True:
+        while note and note.size == tree.size:
+            if note.root != tree.root():
+                raise _mismatch(sound, note)
+            sound, note = note.size, next(notes, None)
+        line = next(lines, None)
+        if line is None:
+            break
+        data = _parsed(line, tree.size)
+        cited = data.get("prev")
+        if cited is not None and cited != leaf.hex():
+            raise _altered(tree, leaf, line, cited, lines, result.note)
+        if data.get("type") == NEW_ORIGIN:
+            result.restarts.append(data)
+        leaf = leaf_hash(line)
+        tree.push(leaf)
+        if not tree.size % PROGRESS_EVERY:
+            progress(tree.size, result.note.size)
+    result.entries = tree.size
+    if note:
+        raise Unproven(
+            f"The end of the log is missing: {note.size} entries were signed, and entry {tree.size} onwards is gone.",
+            tree.size,
+        )
+
+
+def check_earlier(since: Note, key: VerifierKey) -> None:
+    if not key.named(since.origin).signed(since):
+        raise Unproven("The earlier checkpoint was not signed with this log's key.")
+
+
+def check_origin(origin: str, result: Verified) -> None:
+    """A key or checkpoint under another name is good only for a log that says it went by that name."""
+    earlier = (entry.get("facts", {}).get("previous_origin") for entry in result.restarts)
+    if origin != result.note.origin and origin not in earlier:
+        raise Unproven(f"This is the log {result.note.origin}, not {origin}.")
+
+
+def explained(error: Unproven, since: Note | None, note: Note) -> Unproven:
+    if not since or since.origin == note.origin:
+        return error
+    return Unproven(
+        f"{error} The earlier checkpoint is of {since.origin}, and this log is {note.origin}: "
+        "if it was restored from a backup, the entries made after that backup were lost.",
+        error.seq,
+    )
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Unproven(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _lines_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        for seq, line in enumerate(iter(partial(file.readline, LONGEST_LINE), b"")):
+            if line[-2:] == b"\r\n":
+                raise Unproven(f"Entry {seq} ends in CRLF. Copy {path.name} again, without converting line ends.", seq)
+            if line[-1:] != b"\n":
+                raise Unproven(f"Entry {seq} is cut short, or longer than any real entry.", seq)
+            yield line[:-1]
+
+
+def _check_texts(path: Path) -> int:
+    count = 0
+    with path.open("rb") as file:
+        for count, line in enumerate(file, 1):
+            try:
+                text = json.loads(line)
+                body = text["body"]
+                sound = body is None or sha256(bytes.fromhex(text["salt"]) + body.encode()).hexdigest() == text["hash"]
+                sound &= body is None or len(text["salt"]) == 32  # Or the text's start could pass as salt.
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                sound = False
+            if not sound:
+                raise Unproven(f"The text on line {count} of {path.name} does not have the hash that it claims.")
+    return count
+
+
+def verify_export(
+    folder: Path, key: VerifierKey | None = None, since: Note | None = None, progress: Progress = lambda *_: None
+) -> Verified:
+    note = Note.parse(read_text(folder / "checkpoint"))
+    key = key or VerifierKey.parse(read_text(folder / "key"))
+    if not key.named(note.origin).signed(note):
+        raise Unproven(f"The checkpoint was altered, or was not signed with the key {key}.")
+    if (folder / "filtered").exists():
+        raise Unproven("This export is a filtered part of the log. Export without filters to verify the whole.")
+    if since:
+        check_earlier(since, key)
+    result = Verified(note, key)
+    notes = sorted(filter(None, (since, note)), key=lambda one: one.size)
+    try:
+        check_entries(_lines_of(folder / "entries.jsonl"), notes, result, progress)
+    except Unproven as error:
+        raise explained(error, since, note) from None
+    if result.entries > note.size:
+        raise Unproven(f"Entry {note.size} onwards was added: the checkpoint covers only {note.size}.", note.size)
+    for origin in (key.name, since.origin if since else note.origin):
+        check_origin(origin, result)
+    if (folder / "texts.jsonl").exists():
+        result.texts = _check_texts(folder / "texts.jsonl")
+    return result
