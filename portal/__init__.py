@@ -1,0 +1,1 @@
+"""Wiring, with no business rules: settings, URLs, the command line and the processes."""

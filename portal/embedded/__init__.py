@@ -1,0 +1,1 @@
+"""The local PostgreSQL, Redis and processes behind `countersign up`."""

@@ -1,0 +1,1 @@
+"""Our database backend, its schema and its roles."""

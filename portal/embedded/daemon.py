@@ -1,0 +1,97 @@
+"""A background process that any later command can find and stop, even when its starter was killed."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from portal.embedded import layout, locks
+
+
+class StartupError(Exception):
+    """Something could not be started. The message is for the person at the terminal."""
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # A closed terminal must not keep us from stopping what we started.
+        print(message, file=sys.stderr, flush=True)
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+class Daemon:
+    """The process inherits a lock on its own pid file. So a pid is believed only while that very process, or a fork of
+    it, is alive, and a stranger that has since been given the same number is never signalled."""
+
+    stop_signal = signal.SIGTERM
+    stop_seconds = 5.0
+
+    def __init__(self, data_dir: Path, name: str) -> None:
+        self.data_dir = data_dir
+        self.name = name
+        self.pid_file = layout.run_file(data_dir, f"{name}.pid")
+        self.child: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int | None:
+        if self.child:
+            self.child.poll()  # Reaps it.
+        return int(self.pid_file.read_text() or 0) or None if locks.is_held(self.pid_file) else None
+
+    @property
+    def running(self) -> bool:
+        """False as well when the main process has died and left forks behind."""
+        if not (pid := self.pid):
+            return False
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return False
+        return True
+
+    def spawn(self, command: Sequence[str | Path], **options: Any) -> None:
+        self.kill()
+        with locks.exclusive(self.pid_file) as lock:
+            lock.truncate(0)
+            self.child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=[lock.fileno()], start_new_session=True, **options
+            )
+            lock.write(str(self.child.pid))
+
+    def send(self, number: signal.Signals) -> None:
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def kill(self) -> None:
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
+        if not wait_until(lambda: not self.pid, 30):
+            raise StartupError(f"An earlier {self.name} (process {pid}) will not stop.")
+
+    def stop(self) -> None:
+        stop_all([self])
+
+
+def stop_all(daemons: Sequence[Daemon]) -> None:
+    for daemon in daemons:
+        daemon.send(daemon.stop_signal)
+        daemon.send(signal.SIGCONT)
+    wait_until(lambda: not any(daemon.pid for daemon in daemons), max((d.stop_seconds for d in daemons), default=0))
+    for daemon in daemons:
+        daemon.kill()
+        if daemon.child:
+            daemon.child.wait()

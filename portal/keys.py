@@ -1,0 +1,55 @@
+"""The three secrets of an installation: from the environment, or generated once into the data directory."""
+
+import base64
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+GENERATORS = {
+    "SECRET_KEY": lambda: secrets.token_urlsafe(48),
+    "ENCRYPTION_KEY": lambda: base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
+    "AUDIT_SIGNING_KEY": lambda: base64.b64encode(secrets.token_bytes(32)).decode(),
+}
+
+
+def given(name: str) -> str:
+    return os.environ.get(f"COUNTERSIGN_{name}", "").strip()
+
+
+def path(data_dir: Path, name: str) -> Path:
+    return data_dir / "keys" / name.lower()
+
+
+def load(data_dir: Path, name: str) -> str:
+    """Empty when the data directory cannot be used, which only commands that need no database put up with."""
+    try:
+        key = given(name) or stored(data_dir, name)
+    except OSError:
+        return ""
+    if name != "SECRET_KEY" and not _holds_32_bytes(key):
+        source = f"COUNTERSIGN_{name}" if given(name) else path(data_dir, name)
+        raise ImproperlyConfigured(f"{source} must be 32 bytes in base64, as `openssl rand -base64 32` prints.")
+    return key
+
+
+def stored(data_dir: Path, name: str) -> str:
+    file = path(data_dir, name)
+    if not file.exists():
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.parent.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+            print(GENERATORS[name](), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            os.link(draft.name, file)  # Appears whole, and fails if another process got there first.
+    return file.read_text().strip()
+
+
+def _holds_32_bytes(key: str) -> bool:
+    try:
+        return len(base64.urlsafe_b64decode(key)) == 32
+    except ValueError:
+        return False

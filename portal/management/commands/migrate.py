@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management.commands import migrate
+
+from portal.database import schema
+
+
+class Command(migrate.Command):
+    help = "Applies migrations as the tables' owner, then does the rest of `setup`."
+    needs_schema = False
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["plan"] or options["check_unapplied"]:
+            return super().handle(*args, **options)
+        with schema.changing():
+            return super().handle(*args, **options)

@@ -1,0 +1,109 @@
+"""Every run, and every xdist worker, gets its own data directory, PostgreSQL and Redis, started on first use."""
+
+import atexit
+import os
+import re
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import django
+import hypothesis
+import pytest
+from django.conf import settings
+
+from tests.support.servers import Servers
+
+DEVELOPERS_OWN = re.compile(
+    r"COUNTERSIGN_(?!CACHE_DIR|CONDA_CHANNEL)|DATABASE_|REDIS_|CELERY_|PG[A-Z]|REVIEW_|EMAIL_|OIDC_|HOST_TOKEN"
+    r"|WEBHOOK_SECRET|GOOGLE_|GEMINI_|OPENAI_|OLLAMA_|LANGSMITH_|LANGCHAIN_"
+)
+
+if settings.configured:
+    raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE and leave out --ds: the tests use servers of their own.")
+
+RUN_DIR = Path(tempfile.mkdtemp(prefix="countersign-tests-")).resolve()
+SERVERS = Servers(RUN_DIR / "servers")
+atexit.register(shutil.rmtree, RUN_DIR, ignore_errors=True)
+atexit.register(SERVERS.close)
+signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a run that is timed out stops its servers too.
+
+for name in [name for name in os.environ if DEVELOPERS_OWN.match(name)]:
+    del os.environ[name]
+os.environ.update(
+    DJANGO_SETTINGS_MODULE="portal.settings",
+    COUNTERSIGN_DATA_DIR=str(RUN_DIR / "data"),
+    COUNTERSIGN_LOG_FORMAT="text",
+    DATABASE_URL=SERVERS.database_url(),
+    REDIS_URL=SERVERS.redis_url,
+)
+settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+del settings.DATABASES["default"]["OPTIONS"]["pool"]  # A test of a race may run more threads than the pool holds.
+django.setup()
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=50, derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("quick")
+
+pytest_plugins = ["tests.support.fixtures"] if (Path(__file__).parent / "support" / "fixtures.py").exists() else []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that drive stacks, Gitea or a browser")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI has every program that the slow tests need, so a skip there hides a fault, unless it is for outside data."""
+    report = yield
+    in_ci = os.environ.get("CI", "").lower() in ("true", "1")
+    if in_ci and report.skipped and item.get_closest_marker("slow") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if "shared" not in reason:
+            report.outcome, report.longrepr = "failed", f"A slow test may not skip in CI. {reason}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_blocker):
+    from django.db import connection, connections
+
+    from portal.database import schema
+
+    SERVERS.create_database(connection.settings_dict["NAME"])
+    SERVERS.redis.start()
+    with django_db_blocker.unblock():
+        schema.set_up()
+
+    flush = connection.ops.execute_sql_flush
+
+    def flush_past_the_triggers(statements):
+        not_models = f"TRUNCATE {schema.CACHE_TABLE}, checkpoints, checkpoint_blobs, checkpoint_writes"
+        flush(["SET LOCAL session_replication_role = replica", *statements, not_models])
+
+    connection.ops.execute_sql_flush = flush_past_the_triggers
+    yield
+    connections.close_all()
+
+
+@pytest.fixture
+def postgres_url():
+    """A fresh, empty database, as its superuser."""
+    name = SERVERS.create_database()
+    yield SERVERS.database_url(name)
+    SERVERS.drop_database(name)
+
+
+@pytest.fixture
+def redis_url():
+    """The broker that this run's Celery app sends to."""
+    SERVERS.redis.start()
+    return SERVERS.redis_url
