@@ -1,1 +1,30 @@
-"""The model, polling and limits."""
+"""The model, intake, posting, and what the scheduler runs."""
+
+from portal import environment
+from portal.settings.audit import AUDIT_SCHEDULE
+from portal.settings.notices import NOTICES_SCHEDULE
+
+_google_key = environment.text("GOOGLE_API_KEY")
+REVIEW_MODEL = environment.text("REVIEW_MODEL") or ("gemini-3.8-flash" if _google_key else "")
+REVIEW_MODEL_URL = environment.text("REVIEW_MODEL_URL")
+# A provider's key goes to that provider's client alone.
+_provider_keys = {"gemini": _google_key, "openai:": environment.text("OPENAI_API_KEY")}
+REVIEW_MODEL_KEY = environment.text("REVIEW_MODEL_KEY") or next(
+    (key for prefix, key in _provider_keys.items() if REVIEW_MODEL.lower().startswith(prefix)), ""
+)
+REVIEW_MODEL_TIMEOUT = environment.count("REVIEW_MODEL_TIMEOUT", 120)
+REVIEW_MODEL_CALLS = environment.count("REVIEW_MODEL_CALLS", 50)
+
+POLL_SECONDS = environment.count("COUNTERSIGN_POLL_SECONDS", 30)
+SETTLE_SECONDS = environment.count("COUNTERSIGN_SETTLE_SECONDS", 5)
+POST_QUIET_SECONDS = environment.count("COUNTERSIGN_POST_QUIET_SECONDS", 30)
+
+SCHEDULE = [
+    ("reviews.pulls.sweeps.ring_owed_reviews", 1),
+    ("reviews.approvals.settling.sweep", 5),
+    ("reviews.pulls.webhooks.ring_unhandled", 5),
+    ("reviews.pulls.polling.ring_due_polls", 2),
+    ("reviews.pulls.sweeps.ring_retention", 3600),
+    *AUDIT_SCHEDULE,
+    *NOTICES_SCHEDULE,
+]

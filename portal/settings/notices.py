@@ -1,0 +1,3 @@
+"""Mail and chat notifications."""
+
+NOTICES_SCHEDULE: list[tuple[str, float]] = []

@@ -1,0 +1,52 @@
+"""Who may see an approval, and who may decide what in it. The buttons and the guard ask the same functions."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from reviews.approvals.models import Approval
+from reviews.approvals.standing import Standing
+from reviews.errors import NotFound
+from reviews.teams.access import visible_to
+from reviews.teams.models import OWNER_ROLES, Agent, Role, User
+
+
+def visible_approvals(caller: User | Agent) -> QuerySet[Approval]:
+    mine = Q(agent=caller) if isinstance(caller, Agent) else visible_to(caller)
+    return Approval.objects.filter(mine).select_related("team", "assignee", "agent")
+
+
+def get_approval(caller: User | Agent, approval_id: UUID | str, *, lock: bool = False) -> Approval:
+    if lock:
+        # Waits in a statement of its own, so that the next one sees the team and assignee as they are afterwards.
+        list(Approval.objects.filter(pk=approval_id).select_for_update(no_key=True).values_list("pk"))
+    if approval := visible_approvals(caller).filter(pk=approval_id).first():
+        return approval
+    raise NotFound("There is no such approval.")
+
+
+def why_barred(user: User, role: str | None, approval: Approval) -> str | None:
+    """Why this person, with this role in its team, may decide nothing in the approval."""
+    if role not in OWNER_ROLES:
+        return f"Only an approver or senior of {approval.team} can decide this."
+    if approval.barred_login and approval.barred_login.casefold() in user.host_logins:
+        return "You are the author of this pull request, so someone else must decide."
+    if approval.assignee_id not in (None, user.pk):
+        return f"This is assigned to {approval.assignee}."
+    return None
+
+
+def why_not(user: User, role: str | None, standing: Standing) -> str | None:
+    """Why someone who is not barred cannot decide this open proposal."""
+    if any(signature.user_id == user.pk for signature in standing.signatures):
+        return "You have signed this; it needs another person's signature."
+    if standing.proposal.needs_senior and role != Role.SENIOR:
+        return "This needs a senior."
+    return None
+
+
+def decidable(user: User, role: str | None, approval: Approval, standings: Sequence[Standing]) -> list[Standing]:
+    if not approval.is_pending or why_barred(user, role, approval):
+        return []
+    return [each for each in standings if each.is_open and not why_not(user, role, each)]

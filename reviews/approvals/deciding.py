@@ -1,0 +1,185 @@
+"""A person decides. Pages and the API both come through `decide`."""
+
+import copy
+import uuid
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from reviews.approvals import access
+from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
+from reviews.approvals.evidence import proposal_facts, record_decisions
+from reviews.approvals.models import Approval, Decision, DecisionType, Proposal, Rule
+from reviews.approvals.opening import as_text
+from reviews.approvals.policy import Policy
+from reviews.approvals.settling import expire, settle_if_complete
+from reviews.approvals.standing import SIGNING, Standing, deciders, digest_of, standings
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.texts import keep
+from reviews.errors import Conflict, Forbidden, Invalid, Refusal
+from reviews.teams.access import role_in
+from reviews.teams.models import Agent, User
+
+Status = Approval.Status
+ENDINGS: dict[str, str] = {
+    Status.EXPIRED: "This approval expired before anyone decided it.",
+    Status.STALE: "A new commit arrived, so this approval no longer applies.",
+    Status.CANCELLED: "This approval was cancelled.",
+}
+
+
+def decide(*, actor: User | Agent, approval_id: UUID | str, digest: str, choices: Sequence[Choice]) -> Approval:
+    """Store one decision for each open proposal that the actor may decide, or none at all."""
+    try:
+        return _decide(actor, approval_id, digest, choices)
+    except Refusal as refusal:
+        record_refusal(actor, approval_id, refusal)
+        if refusal.code == Status.EXPIRED:
+            expire(Approval.objects.filter(pk=approval_id))
+        raise
+
+
+@log.atomic()
+def record_refusal(actor: User | Agent, approval_id: UUID | str, refusal: Refusal) -> None:
+    approval = Approval.objects.select_related("team").filter(pk=approval_id).first()
+    role = role_in(actor, approval.team_id) if approval and isinstance(actor, User) else None
+    log.record(
+        Event.DECISION_REFUSED,
+        actor=actor.as_actor(role) if role and isinstance(actor, User) else actor.as_actor(),
+        outcome="refused",
+        about=approval.about if approval else log.About(approval=str(approval_id)),
+        code=refusal.code,
+        detail=keep(refusal.detail),
+    )
+
+
+def authorise(actor: User | Agent, approval: Approval) -> tuple[User, str]:
+    if isinstance(actor, Agent):
+        raise Forbidden("An agent can never decide.")
+    role = role_in(actor, approval.team_id) or ""
+    if reason := access.why_barred(actor, role, approval):
+        raise Forbidden(reason)
+    return actor, role
+
+
+def require_pending(approval: Approval) -> None:
+    if approval.status == Status.DECIDED:
+        raise _already_decided(standings(approval))
+    status = Status.EXPIRED if approval.is_pending and approval.expires_at <= timezone.now() else approval.status
+    if status != Status.PENDING:
+        raise Conflict(ENDINGS[status], code=str(status))
+
+
+def _already_decided(closed: Sequence[Standing]) -> Conflict:
+    outcomes = ", ".join(dict.fromkeys(str(each.outcome) for each in closed))
+    return Conflict(f"Already decided by {' and '.join(deciders(closed))}: {outcomes}.", code="already_decided")
+
+
+@log.atomic()
+def _decide(actor: User | Agent, approval_id: UUID | str, digest: str, choices: Sequence[Choice]) -> Approval:
+    approval = access.get_approval(actor, approval_id, lock=True)
+    user, role = authorise(actor, approval)
+    require_pending(approval)
+    if digest != approval.digest:
+        raise Conflict("The proposals changed after you opened them. Read them again first.", code="changed")
+
+    current = standings(approval)
+    policy = Policy(approval)
+    decisions, successors = [], []
+    for standing, choice in _match(user, role, approval, current, choices):
+        check_choice(choice, standing.proposal)
+        decision = _unsaved_decision(user, role, digest, standing.proposal, choice)
+        standing.decisions.append(decision)
+        decisions.append(decision)
+        if decision.type == DecisionType.EDIT and (successor := _successor_if_needed(standing, policy)):
+            successors.append(successor)
+
+    Decision.objects.bulk_create(decisions)
+    record_decisions(approval, user.as_actor(role), decisions)
+    if successors:
+        Proposal.objects.bulk_create(successors)
+        approval.digest = digest_of(approval.subject, [each.proposal for each in current])
+        approval.save(update_fields=["digest"])
+        log.record(
+            Event.APPROVAL_CHANGED,
+            actor=user.as_actor(role),
+            about=approval.about,
+            digest=approval.digest,
+            proposals=[proposal_facts(each) for each in successors],
+        )
+    settle_if_complete(approval, current)
+    return approval
+
+
+def _match(
+    user: User, role: str, approval: Approval, current: list[Standing], choices: Sequence[Choice]
+) -> list[tuple[Standing, Choice]]:
+    by_id = {str(each.proposal.pk): each for each in current}
+    chosen: dict[str, Choice] = {}
+    for choice in choices:
+        standing = by_id.get(choice.proposal)
+        if standing is None:
+            raise Invalid(f"This approval has no proposal {choice.proposal!r}.")
+        if choice.proposal in chosen:
+            raise Invalid(f"Proposal {choice.proposal} has two decisions.")
+        if not standing.is_open:
+            raise _already_decided([standing])
+        if reason := access.why_not(user, role, standing):
+            signed = any(signature.user_id == user.pk for signature in standing.signatures)
+            raise Conflict(reason, code="already_decided") if signed else Forbidden(reason)
+        chosen[choice.proposal] = choice
+
+    mine = access.decidable(user, role, approval, current)
+    if not mine:
+        raise Forbidden("Nothing here is yours to decide: it waits for a senior or a second person.")
+    if len(chosen) < len(mine):
+        raise Invalid(f"Decide every open proposal at once: {len(mine) - len(chosen)} of {len(mine)} are missing.")
+    return [(each, chosen[str(each.proposal.pk)]) for each in mine]
+
+
+def _unsaved_decision(user: User, role: str, digest: str, proposal: Proposal, choice: Choice) -> Decision:
+    kind, final = choice.type, proposal.draft
+    if kind in SIGNING and final.erased:
+        raise Invalid("The text of this proposal was erased, so it can only be rejected.")
+    if kind == DecisionType.EDIT:
+        text = as_text(proposal.text_arg, edited_args(choice.args, proposal))
+        if text == final.body and DecisionType.APPROVE in proposal.allowed_decisions:
+            kind = DecisionType.APPROVE  # Nothing changed, so nobody else's signature is voided.
+        else:
+            final = keep(text)
+    message = tidy(choice.message).strip()
+    return Decision(
+        proposal=proposal,
+        type=kind,
+        user=user,
+        decided_by=user.username,
+        role=role,
+        digest=digest,
+        final=final if kind in SIGNING else None,
+        message=keep(message) if message else None,
+        reason=choice.reason,
+        redraft=choice.redraft,
+    )
+
+
+def _successor_if_needed(standing: Standing, policy: Policy) -> Proposal | None:
+    """An edit that needs another signature becomes a proposal of its own.
+
+    The rules judge edited arguments afresh: otherwise an approver could raise an amount past their own limit.
+    """
+    edited = standing.proposal
+    successor = copy.copy(edited)
+    successor.id, successor.supersedes, successor.draft = uuid.uuid4(), edited, standing.decisions[-1].final
+    if not edited.text_arg:
+        ruling = policy.judge(successor, successor.args)
+        if ruling.action == Rule.Action.REJECT:
+            raise Invalid(f"The rule “{ruling.rule}” rejects these arguments.")
+        if ruling.action in (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE):
+            ruling.apply_to(successor)
+    if not Standing([*standing.versions, successor], standing.decisions).is_open:
+        return None
+    successor.allowed_decisions = list(dict.fromkeys([DecisionType.APPROVE.value, *successor.allowed_decisions]))
+    standing.versions.append(successor)
+    return successor

@@ -1,0 +1,208 @@
+"""A pause that waits for people, what it proposes, what they decided, and the rules that route it."""
+
+import json
+import uuid
+from typing import Any
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from reviews.approvals import conditions
+from reviews.audit.log import About
+from reviews.audit.models import Text
+from reviews.teams.models import Agent, Team, User
+
+
+class DecisionType(models.TextChoices):
+    APPROVE = "approve"
+    EDIT = "edit"
+    REJECT = "reject"
+    RESPOND = "respond"
+
+
+class Reason(models.TextChoices):
+    WRONG = "wrong"
+    NIT = "nit"
+    DUPLICATE = "duplicate"
+    OUT_OF_SCOPE = "out_of_scope", "Out of scope"
+    OTHER = "other"
+
+
+def text_field(**options: Any) -> Any:
+    """The column holds the text's salted hash, which stays when the text is erased."""
+    return models.ForeignKey(Text, models.PROTECT, related_name="+", db_index=False, **options)
+
+
+class Approval(models.Model):
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        DECIDED = "decided"
+        EXPIRED = "expired"
+        STALE = "stale"
+        CANCELLED = "cancelled"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="approvals", db_index=False)
+    thread = models.CharField(max_length=64, help_text="Shared by the pauses of one run: a review's id.")
+    key = models.CharField(max_length=300, help_text="Which pause of the thread this is.")
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
+    title = models.CharField(max_length=300)
+    subject = models.CharField(max_length=64, blank=True, help_text="What the proposals apply to: the head commit.")
+    context = models.JSONField(default=dict, help_text="Facts for rules, pages and the log.")
+    digest = models.CharField(max_length=64)
+    severities = models.JSONField(default=dict, help_text="How many proposals there are of each severity.")
+
+    barred_login = models.CharField(max_length=300, blank=True, help_text="The host login that may not decide.")
+    assignee = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="assigned_approvals")
+    agent = models.ForeignKey(Agent, models.PROTECT, null=True, blank=True, related_name="approvals")
+    on_settled = models.CharField(max_length=100, blank=True, help_text="The task to queue, with the thread.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    escalated_at = models.DateTimeField(null=True, blank=True)
+    settled_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "key"], name="one_approval_per_pause")]
+        indexes = [
+            models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approvals_pending"),
+            models.Index(fields=["team", "created_at"], name="approvals_by_team"),
+            models.Index(fields=["created_at"], name="approvals_by_age"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return f"/approvals/{self.pk}/"
+
+    @property
+    def url(self) -> str:
+        return settings.PORTAL_URL + self.get_absolute_url()
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == self.Status.PENDING
+
+    @property
+    def about(self) -> About:
+        return About(
+            team=self.team.name,
+            team_id=self.team_id,
+            repository=self.context.get("repository", ""),
+            repository_id=self.context.get("repository_id"),
+            pull=self.context.get("number"),
+            review=self.thread,
+            approval=str(self.pk),
+        )
+
+
+class Proposal(models.Model):
+    append_only = True
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="proposals")
+    position = models.PositiveIntegerField(help_text="An edit takes the position of what it supersedes.")
+    supersedes = models.OneToOneField("self", models.PROTECT, null=True, related_name="+")
+    tool = models.CharField(max_length=200)
+    source = models.CharField(max_length=100)
+    text_arg = models.CharField(
+        max_length=30, blank=True, help_text="The one argument that `draft` holds. Empty: it holds them all, as JSON."
+    )
+    draft = text_field()
+    note = text_field(null=True, help_text="Why it is proposed. Shown to the approver and never sent.")
+    details = models.JSONField(default=dict, help_text="Arguments that no edit can change.")
+    fingerprint = models.TextField(blank=True, help_text="The proposer's own way to know it again.")
+    schema = models.JSONField(null=True, help_text="A JSON Schema for edited arguments.")
+    allowed_decisions = ArrayField(models.CharField(max_length=10, choices=DecisionType))
+    can_redraft = models.BooleanField(default=False)
+
+    signers_needed = models.PositiveSmallIntegerField(default=1)
+    needs_senior = models.BooleanField(default=False)
+    policy = models.JSONField(default=dict, help_text="The rule that matched when this was proposed, and any errors.")
+
+    def __str__(self) -> str:
+        return f"{self.tool} from {self.source}"
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return self.args_with(self.draft)
+
+    def args_with(self, text: Text) -> dict[str, Any]:
+        if self.text_arg:
+            return {self.text_arg: text.body, **self.details}
+        return {} if text.erased else json.loads(text.body)
+
+
+class Decision(models.Model):
+    append_only = True
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    proposal = models.ForeignKey(Proposal, models.PROTECT, related_name="decisions", db_index=False)
+    type = models.CharField(max_length=10, choices=DecisionType)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="decisions", help_text="Empty for a rule.")
+    decided_by = models.CharField(max_length=200, help_text="Their name at the time.")
+    role = models.CharField(max_length=10, help_text="Their role at the time.")
+    digest = models.CharField(max_length=64, help_text="The approval as they saw it.")
+    final = text_field(null=True, help_text="The text that they signed, when they approved or edited.")
+    message = text_field(null=True)
+    reason = models.CharField(max_length=20, choices=Reason, blank=True)
+    redraft = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["proposal", "user"], name="one_signature_per_person")]
+
+    def __str__(self) -> str:
+        return f"{self.type} by {self.decided_by}"
+
+
+class Rule(models.Model):
+    class Action(models.TextChoices):
+        APPROVE = "approve", "Approve"
+        REJECT = "reject", "Reject"
+        ASK = "ask", "Ask an approver"
+        SENIOR = "senior", "Escalate to a senior"
+        TWO_PEOPLE = "two_people", "Require two different people"
+
+    VERSIONED = ("team_id", "position", "name", "condition", "action", "allowed_decisions", "enabled")
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="rules")
+    position = models.PositiveSmallIntegerField(default=10, help_text="Lowest first. The first rule to match applies.")
+    name = models.CharField(max_length=100)
+    condition = models.TextField(
+        max_length=2000, help_text=f"CEL, over {', '.join(conditions.VARIABLES)}. For example: args.amount < 50"
+    )
+    action = models.CharField(max_length=12, choices=Action, default=Action.ASK)
+    allowed_decisions = ArrayField(
+        models.CharField(max_length=10, choices=DecisionType),
+        blank=True,
+        default=list,
+        help_text="Limits what a person may decide. Empty: no limit.",
+    )
+    enabled = models.BooleanField(default=True)
+    version = models.PositiveIntegerField(default=1, editable=False)
+    switched_on_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")
+
+    class Meta:
+        ordering = ["team_id", "position", "id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **options: Any) -> None:
+        """A senior vouches for one version only."""
+        stored = Rule.objects.filter(pk=self.pk).first()
+        if stored and any(getattr(stored, name) != getattr(self, name) for name in self.VERSIONED):
+            self.version, self.switched_on_by = stored.version + 1, None
+        super().save(*args, **options)
+
+    def clean(self) -> None:
+        try:
+            conditions.validate(self.condition)
+        except conditions.ConditionError as error:
+            raise ValidationError({"condition": str(error)}) from error

@@ -1,0 +1,125 @@
+"""Opening an approval and adding to it. Policy runs here, once for each proposal, and its outcome is stored."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from reviews.approvals.evidence import proposal_facts, record_decisions
+from reviews.approvals.models import Approval, Decision, Proposal, Rule
+from reviews.approvals.policy import AUTOMATIC, Policy
+from reviews.approvals.settling import settle_if_complete
+from reviews.approvals.standing import Standing, digest_of, standings
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.models import Text
+from reviews.audit.origin import Actor
+from reviews.audit.texts import keep, unsaved
+
+RULE_ROLE = "rule"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposal before it is stored. With `text_arg`, that argument alone is free text and can be edited."""
+
+    tool: str
+    source: str
+    args: Mapping[str, Any]
+    allowed_decisions: Sequence[str]
+    text_arg: str = ""
+    note: str = ""
+    schema: Mapping[str, Any] | None = field(default=None)
+    fingerprint: str = ""
+    can_redraft: bool = False
+    may_be_automatic: bool = True
+
+
+def as_text(text_arg: str, args: Mapping[str, Any]) -> str:
+    return str(args[text_arg]) if text_arg else json.dumps(args, indent=2, ensure_ascii=False)
+
+
+@log.atomic()
+def open_approval(approval: Approval, drafts: Sequence[Draft], *, paths: Sequence[str] = ()) -> Approval:
+    """Saves the unsaved `approval`. Rules may have settled it by the time this returns."""
+    _propose(approval, [], drafts, paths, Event.APPROVAL_OPENED)
+    return approval
+
+
+@log.atomic()
+def add_proposals(approval: Approval, drafts: Sequence[Draft], *, paths: Sequence[str] = ()) -> None:
+    """The caller has locked the approval and seen that it is pending."""
+    _propose(approval, standings(approval), drafts, paths, Event.APPROVAL_CHANGED)
+
+
+def _propose(
+    approval: Approval, earlier: list[Standing], drafts: Sequence[Draft], paths: Sequence[str], event: Event
+) -> None:
+    policy = Policy(approval, paths)
+    added = []
+    automatic: dict[Rule, list[Standing]] = defaultdict(list)
+    for position, draft in enumerate(drafts, len(earlier)):
+        proposal = _unsaved_proposal(approval, position, draft)
+        ruling = policy.judge(proposal, draft.args, may_decide=draft.may_be_automatic)
+        ruling.apply_to(proposal)
+        added.append(Standing([proposal], []))
+        if ruling.rule and ruling.action in AUTOMATIC:
+            automatic[ruling.rule].append(added[-1])
+
+    proposals = [each.proposal for each in added]
+    current = [each.proposal for each in earlier] + proposals
+    approval.digest = digest_of(approval.subject, current)
+    approval.severities = Counter(each.details["severity"] for each in current if each.details.get("severity"))
+    approval.save(force_insert=not earlier)
+    Text.objects.bulk_create(text for each in proposals for text in (each.draft, each.note) if text)
+    Proposal.objects.bulk_create(proposals)
+    log.record(
+        event,
+        about=approval.about,
+        digest=approval.digest,
+        commit=approval.subject,
+        expires_at=approval.expires_at,
+        assignee=approval.assignee and approval.assignee.username,
+        proposals=[proposal_facts(each) for each in proposals],
+    )
+    for rule, matched in automatic.items():
+        _decide_by_rule(approval, rule, matched)
+    settle_if_complete(approval, earlier + added)
+
+
+def _unsaved_proposal(approval: Approval, position: int, draft: Draft) -> Proposal:
+    return Proposal(
+        approval=approval,
+        position=position,
+        tool=draft.tool,
+        source=draft.source,
+        text_arg=draft.text_arg,
+        draft=unsaved(as_text(draft.text_arg, draft.args)),
+        note=unsaved(draft.note) if draft.note else None,
+        details={name: value for name, value in draft.args.items() if draft.text_arg and name != draft.text_arg},
+        fingerprint=draft.fingerprint,
+        schema=draft.schema,
+        allowed_decisions=list(draft.allowed_decisions),
+        can_redraft=draft.can_redraft,
+    )
+
+
+def _decide_by_rule(approval: Approval, rule: Rule, matched: Sequence[Standing]) -> None:
+    actor = Actor(name=f"rule:{rule.name}", role=RULE_ROLE)
+    approves = rule.action == Rule.Action.APPROVE
+    message = None if approves else keep(f"Rejected by the rule “{rule.name}”.")
+    for each in matched:
+        each.decisions.append(
+            Decision(
+                proposal=each.proposal,
+                type=rule.action,
+                decided_by=actor.name,
+                role=actor.role,
+                digest=approval.digest,
+                final=each.proposal.draft if approves else None,
+                message=message,
+            )
+        )
+    decisions = Decision.objects.bulk_create(each.decisions[0] for each in matched)
+    record_decisions(approval, actor, decisions, rule=matched[0].proposal.policy)

@@ -1,0 +1,69 @@
+"""The ways in which an approval stops waiting, or gets louder while it does."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from reviews.approvals.models import Approval
+from reviews.approvals.standing import Standing
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.jobs import Lane, ring
+
+Status = Approval.Status
+SWEEP_BATCH = 200
+CLOSING_EVENTS = {
+    Status.STALE: Event.APPROVAL_STALE,
+    Status.CANCELLED: Event.APPROVAL_CANCELLED,
+}
+
+
+def _settle(approval: Approval, status: Status) -> None:
+    approval.status, approval.settled_at = status, timezone.now()
+    approval.save(update_fields=["status", "settled_at"])
+    if approval.on_settled:
+        ring(approval.on_settled, approval.thread, lane=Lane.POSTS)
+
+
+def settle_if_complete(approval: Approval, standings: Sequence[Standing]) -> None:
+    if not any(each.is_open for each in standings):
+        _settle(approval, Status.DECIDED)
+
+
+def lock_pending(approvals: QuerySet[Approval], *, skip_locked: bool = False) -> QuerySet[Approval]:
+    pending = approvals.filter(status=Status.PENDING).select_related("team")
+    return pending.select_for_update(of=["self"], no_key=True, skip_locked=skip_locked)
+
+
+@log.atomic()
+def close_pending(approvals: QuerySet[Approval], status: Status, cause: str) -> None:
+    for approval in lock_pending(approvals):
+        _settle(approval, status)
+        log.record(CLOSING_EVENTS[status], about=approval.about, cause=cause)
+
+
+@log.atomic()
+def expire(approvals: QuerySet[Approval], now: datetime | None = None) -> int:
+    overdue = lock_pending(approvals.filter(expires_at__lte=now or timezone.now()), skip_locked=True)[:SWEEP_BATCH]
+    for approval in overdue:
+        _settle(approval, Status.EXPIRED)
+        log.record(Event.APPROVAL_EXPIRED, actor=None, about=approval.about, expires_at=approval.expires_at)
+    return len(overdue)
+
+
+@log.atomic()
+def escalate_waiting() -> None:
+    now = timezone.now()
+    due = Approval.objects.filter(escalated_at=None, created_at__lte=now - F("team__escalate_after"))
+    for approval in lock_pending(due, skip_locked=True)[:SWEEP_BATCH]:
+        approval.escalated_at = now
+        approval.save(update_fields=["escalated_at"])
+        log.record(Event.APPROVAL_ESCALATED, about=approval.about)
+
+
+def sweep() -> None:
+    while expire(Approval.objects.all()) == SWEEP_BATCH:
+        pass
+    escalate_waiting()

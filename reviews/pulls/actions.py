@@ -1,0 +1,96 @@
+"""What an owner can ask for: a review, a withdrawal, a retry."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.errors import Conflict, Invalid, Unavailable
+from reviews.hosts.protocol import HostError, HostUnavailable, PullRef
+from reviews.pulls import intake, lifecycle
+from reviews.pulls.access import get_review
+from reviews.pulls.models import Repository, Review
+from reviews.pulls.rounds import is_ready_to_post
+from reviews.teams.access import require_owner
+from reviews.teams.models import User
+
+Status = Review.Status
+
+
+@contextmanager
+def host_errors_as_refusals() -> Iterator[None]:
+    try:
+        yield
+    except HostUnavailable as error:
+        raise Unavailable(str(error)) from error
+    except HostError as error:
+        raise Invalid(str(error)) from error
+
+
+def _ref(repository: Repository, number: int | None, base: str, head: str) -> PullRef:
+    if not repository.is_local:
+        if number is None or base or head:
+            raise Invalid(f"{repository} is on a code host: give a pull request's number, not branches.")
+        return PullRef(number)
+    if base and head and number is None:
+        return PullRef(0, base, head)
+    if number is not None and not base and not head and (known := repository.pulls.filter(number=number).first()):
+        return known.ref
+    raise Invalid(f"{repository} is a local repository: give a base and a head branch.")
+
+
+def request_review(
+    *, actor: User | None, repository: Repository, number: int | None = None, base: str = "", head: str = ""
+) -> Review:
+    """The review of the head commit that is under way, or else a fresh one. No actor means a command."""
+    if actor and not actor.is_admin:
+        require_owner(actor, repository.team, "ask for a review")
+    if not repository.is_active:
+        raise Conflict(f"{repository} is switched off.", code="inactive")
+    with host_errors_as_refusals():
+        pull, seen_at = intake.ask_host(repository, _ref(repository, number, base.strip(), head.strip()))
+    with log.atomic():
+        row = intake.observe(repository, pull, seen_at, automatic=False)
+        if pull.state == "open":
+            under_way = row.reviews.filter(head_sha=pull.head_sha, status__in=Review.UNDER_WAY)
+            review = under_way.order_by("created_at").first()
+            if review and review.status == Status.QUEUED and review.is_automatic:
+                lifecycle.make_due(review, is_automatic=False)
+            return review or lifecycle.start(row, pull, cause="asked for")
+    if repository.is_local:
+        raise Conflict(f"{pull.ref.head_ref} has nothing to review against {pull.ref.base_ref}.", code="closed")
+    raise Conflict(f"{row} is {pull.state}, so there is nothing to review.", code="closed")
+
+
+@contextmanager
+def owned_review(actor: User, review_id: UUID | str, to: str) -> Iterator[Review]:
+    with lifecycle.locked(get_review(actor, review_id)) as review:
+        require_owner(actor, review.repository.team, to)
+        yield review
+
+
+def withdraw_review(*, actor: User, review_id: UUID | str) -> Review:
+    with owned_review(actor, review_id, "withdraw a review") as review:
+        if not review.is_under_way and review.status != Status.FAILED:
+            raise Conflict(f"This review is already {review.status}.", code="ended")
+        lifecycle.cancel(review, f"Withdrawn by {actor}.")
+    return review
+
+
+def retry_review(*, actor: User, review_id: UUID | str) -> Review:
+    """Carries on from where it failed. Decisions already taken stand."""
+    with owned_review(actor, review_id, "retry a review") as review:
+        if review.status != Status.FAILED:
+            raise Conflict(f"Only a failed review can be retried; this one is {review.status}.", code="not_failed")
+        if review.diff_purged:
+            raise Conflict("Its diff is no longer stored. Ask for a fresh review.", code="purged")
+        later = review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).exclude(pk=review.pk)
+        if not review.is_follow_up and later.filter(status__in=Review.UNDER_WAY).exists():
+            raise Conflict("Another review of this commit is under way.", code="under_way")
+        if later.filter(created_at__gt=review.created_at, status=Status.POSTED).exists() and not review.post_attempted:
+            raise Conflict("A later review of this commit has been posted.", code="superseded")
+        status = Status.POSTING if is_ready_to_post(review) else Status.DRAFTING
+        lifecycle.make_due(review, status=status, error="", note="", ended_at=None, delays=0, starts=0)
+        log.record(Event.REVIEW_RETRIED, about=review.about)
+    return review

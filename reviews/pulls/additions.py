@@ -1,0 +1,121 @@
+"""Findings that join a review after its draft: a linter's upload, or one that a lead brings back.
+
+While the approval is pending they are added to it, which changes its digest. After that they start a follow-up.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from agent.check import check_findings
+from agent.contract import QUESTION_TOOL, Finding, HeldBack
+from agent.sarif import parse_sarif
+from reviews.approvals.models import Approval, Proposal
+from reviews.approvals.opening import add_proposals
+from reviews.approvals.settling import lock_pending
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.texts import keep
+from reviews.errors import Conflict, Invalid, NotFound
+from reviews.pulls import lifecycle
+from reviews.pulls.access import all_reviews
+from reviews.pulls.actions import owned_review
+from reviews.pulls.briefing import brief_for, newest_upload, uploaded_findings
+from reviews.pulls.findings import comment_draft, from_json, hold_back, to_json
+from reviews.pulls.models import Repository, Review, Upload
+from reviews.pulls.rounds import is_ready_to_post
+from reviews.teams.access import require_owner
+from reviews.teams.models import User
+
+Status = Review.Status
+FOLLOWABLE = (Status.WAITING, Status.POSTING, Status.POSTED, Status.CLEAN, Status.REJECTED)
+
+
+def upload_sarif(*, actor: User | None, repository: Repository, commit: str, document: Any) -> int:
+    """Returns how many findings it held. No actor means a command."""
+    if actor:
+        require_owner(actor, repository.team, "upload findings")
+    commit = commit.strip().lower()
+    if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):
+        raise Invalid("commit must be a commit's full hash.")
+    try:
+        findings = parse_sarif(document)
+    except ValueError as error:
+        raise Invalid(str(error)) from error
+    with log.atomic():
+        lifecycle.lock_repository(repository.pk)
+        sources = sorted({finding.source for finding in findings})
+        log.record(Event.FINDINGS_UPLOADED, about=repository.about, commit=commit, count=len(findings), sources=sources)
+        if findings:
+            Upload.objects.create(repository=repository, commit=commit, content=keep(to_json(findings)))
+            at_commit = all_reviews().filter(pull__repository=repository, pull__head_sha=commit, head_sha=commit)
+            for review in at_commit.order_by("pull", "-created_at").distinct("pull"):
+                join_uploads(review)
+    return len(findings)
+
+
+def join_uploads(review: Review) -> None:
+    """Call under the repository's lock. A review that is still drafting takes them when it next stops."""
+    newest = newest_upload(review)
+    if newest <= review.uploads_until or not _takes_additions(review):
+        return
+    if approval := _lock_open_approval(review):
+        findings = uploaded_findings(review, review.uploads_until, newest)
+        brief = brief_for(review)
+        checked = check_findings(findings, replace(brief, uploaded=findings))
+        room = max(brief.max_findings - approval.proposals.filter(supersedes=None).count(), 0)
+        _add(review, approval, checked.proposed[:room])
+        over = f"Over the limit of {brief.max_findings} findings."
+        hold_back(review, [*checked.held_back, *(HeldBack(each, over) for each in checked.proposed[room:])])
+        review.change(uploads_until=newest)
+    elif _is_past_its_last_round(review):
+        _follow_up(review, "findings uploaded")
+
+
+def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Review:
+    """Returns the review in which it now waits for a decision."""
+    with owned_review(actor, review_id, "bring back a finding") as review:
+        held = review.held_back.filter(pk=held_id).select_related("content").first()
+        if held is None or held.content.erased:
+            raise NotFound("There is no such held-back finding.")
+        if held.restored_to_id:
+            raise Conflict("That finding has been brought back already.", code="already_restored")
+        if (review.pull.state, review.pull.head_sha) != ("open", review.head_sha):
+            raise Conflict("The pull request has moved on since this review.", code="stale")
+        newest = all_reviews().filter(pull=review.pull, head_sha=review.head_sha).latest("created_at")
+        if _takes_additions(newest) and (approval := _lock_open_approval(newest)):
+            _add(newest, approval, from_json(held.content))
+        elif not newest.is_under_way or _is_past_its_last_round(newest):
+            newest = _follow_up(newest, "finding brought back")
+        elif not (newest.is_follow_up and newest.checks is None):
+            raise Conflict("The review is still being drafted. Bring it back once that is done.", code="drafting")
+        held.restored_to = newest
+        held.save(update_fields=["restored_to"])
+    return newest
+
+
+def _takes_additions(review: Review) -> bool:
+    if review.status == Status.WAITING and Proposal.objects.filter(approval=review.approval, tool=QUESTION_TOOL):
+        return False
+    return review.status in FOLLOWABLE and review.pull.state == "open"
+
+
+def _is_past_its_last_round(review: Review) -> bool:
+    return is_ready_to_post(review) if review.status == Status.WAITING else review.status in FOLLOWABLE
+
+
+def _lock_open_approval(review: Review) -> Approval | None:
+    return lock_pending(Approval.objects.filter(pk=review.approval_id)).first()
+
+
+def _add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:
+    if findings:
+        paths = list(review.files.values_list("path", flat=True))
+        add_proposals(approval, [comment_draft(review, finding) for finding in findings], paths=paths)
+
+
+def _follow_up(review: Review, cause: str) -> Review:
+    taken = review.uploads_until
+    return lifecycle.start(review.pull, review.as_reviewed, cause=cause, is_follow_up=True, uploads_after=taken)

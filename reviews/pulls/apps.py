@@ -1,0 +1,25 @@
+from django.apps import AppConfig
+
+REPOSITORY_SETTINGS = [
+    *("name", "team_id", "kind", "url", "api_url", "app_id", "is_active", "mode", "label", "skip_drafts"),
+    *("skip_bots", "authors_may_decide", "expires_after", "max_findings", "budget_chars"),
+]
+
+
+class PullsConfig(AppConfig):
+    name = "reviews.pulls"
+    verbose_name = "Repositories and reviews"
+
+    def ready(self) -> None:
+        from reviews.audit.watch import watch
+        from reviews.pulls.models import Lesson, Repository
+
+        watch(
+            Repository,
+            "repository",
+            fields=REPOSITORY_SETTINGS,
+            secret=["sealed_token", "sealed_webhook_secret"],
+            text=["ignore", "instructions"],
+            about=lambda repository: repository.about,
+        )
+        watch(Lesson, "lesson", fields=["repository_id"], text=["text"], about=lambda lesson: lesson.repository.about)

@@ -1,0 +1,48 @@
+"""Forgetting what a review read."""
+
+from datetime import timedelta
+
+from django.db import connection
+from django.utils import timezone
+
+from reviews.audit import log
+from reviews.pulls.lifecycle import cancel, locked
+from reviews.pulls.models import Delivery, DiffFile, Review
+from reviews.teams.models import SiteSettings
+
+CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+DELIVERY_LIFETIME = timedelta(days=8)  # Longer than any host allows a redelivery.
+BATCH = 500
+
+
+def delete_checkpoints(review_id: object) -> None:
+    first, *others = (f"DELETE FROM {table} WHERE thread_id = %(thread)s" for table in CHECKPOINT_TABLES)
+    with connection.cursor() as cursor:
+        steps = ", ".join(f"step{index} AS ({delete})" for index, delete in enumerate(others))
+        cursor.execute(f"WITH {steps} {first}", {"thread": str(review_id)})
+
+
+def purge(review: Review, cause: str = "An admin erased text that it held.") -> None:
+    """Cancel the review unless it is posted, and delete its diff and checkpoints."""
+    with locked(review) as review:
+        if review.is_under_way or review.status == Review.Status.FAILED:
+            cancel(review, cause)
+        review.files.update(patch="")
+        review.change(diff_purged=True)
+        delete_checkpoints(review.pk)
+
+
+def apply_retention() -> None:
+    now = timezone.now()
+    Delivery.objects.filter(received_at__lt=now - DELIVERY_LIFETIME).delete()
+    days = SiteSettings.load().keep_diffs_days
+    if days is None:
+        return
+    old = Review.objects.filter(diff_purged=False, ended_at__lt=now - timedelta(days=days))
+    while ids := list(old.values_list("pk", flat=True)[:BATCH]):
+        with log.atomic():
+            ids = list(old.filter(pk__in=ids).select_for_update(no_key=True).values_list("pk", flat=True))
+            DiffFile.objects.filter(review__in=ids).update(patch="")
+            Review.objects.filter(pk__in=ids).update(diff_purged=True)
+            for failed in Review.objects.filter(pk__in=ids, status=Review.Status.FAILED).values_list("pk", flat=True):
+                delete_checkpoints(failed)

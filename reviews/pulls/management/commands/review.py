@@ -1,0 +1,61 @@
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from reviews.errors import Conflict, Invalid
+from reviews.pulls.access import all_reviews, get_repository
+from reviews.pulls.actions import request_review
+from reviews.pulls.models import Review
+
+Status = Review.Status
+SLOW_START_SECONDS = 20
+
+
+def pull_number(text: str) -> int:
+    digits = text.strip().lstrip("#!")
+    if not (digits.isdecimal() and len(digits) < 16):
+        raise Invalid(f"{text!r} is not a pull request's number.")
+    return int(digits)
+
+
+class Command(BaseCommand):
+    help = "Start a review, follow it until it waits for a person, and print its link."
+    needs_workers = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("repository", metavar="REPO")
+        parser.add_argument("number", nargs="?", help="The pull request, on a code host.")
+        parser.add_argument("--base", default="", metavar="REF", help="For local git.")
+        parser.add_argument("--head", default="", metavar="REF", help="For local git.")
+        parser.add_argument("--no-wait", action="store_true", help="Print the link at once.")
+
+    def handle(self, *, repository: str, number: str | None, base: str, head: str, **options: Any) -> None:
+        review = request_review(
+            actor=None,
+            repository=get_repository(None, repository),
+            number=None if number is None else pull_number(number),
+            base=base,
+            head=head,
+        )
+        if not options["no_wait"]:
+            review = self.follow(review)
+        self.stdout.write(review.url)
+        if review.status == Status.FAILED:
+            raise Conflict(f"The review failed: {review.error}")
+
+    def follow(self, review: Review) -> Review:
+        began, shown = time.monotonic(), ""
+        while True:
+            review = all_reviews().get(pk=review.pk)
+            note = review.note
+            if review.status == Status.QUEUED and time.monotonic() - began > SLOW_START_SECONDS:
+                note = "No worker has taken it yet. `countersign doctor` tells whether one is running."
+            if review.status == Status.WAITING and review.approval:
+                note = f"{review.approval.proposals.count()} to decide."
+            if (line := f"{review.status}: {note}".rstrip(": ")) != shown:
+                self.stderr.write(shown := line, style_func=str)
+            if review.status not in (Status.QUEUED, Status.DRAFTING):
+                return review
+            time.sleep(0.2)

@@ -1,0 +1,27 @@
+import json
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from reviews.errors import Invalid
+from reviews.pulls.access import get_repository
+from reviews.pulls.additions import upload_sarif
+
+
+class Command(BaseCommand):
+    help = "Add a linter's SARIF findings to the proposals for a commit."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("repository", metavar="REPO")
+        parser.add_argument("commit", help="Its full hash.")
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, repository: str, commit: str, file: Path, **options: Any) -> None:
+        try:
+            document = json.loads(file.read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise Invalid(f"{file} cannot be read as JSON: {error}") from error
+        count = upload_sarif(actor=None, repository=get_repository(None, repository), commit=commit, document=document)
+        self.stdout.write(f"Took {count} findings.")

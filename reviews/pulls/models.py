@@ -1,0 +1,383 @@
+"""Repositories, their pull requests, and each run of the agent on one."""
+
+import uuid
+from datetime import timedelta
+from typing import Any, cast
+
+from cryptography.fernet import Fernet, InvalidToken
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Upper
+from django.utils import timezone
+
+from agent.contract import Brief
+from agent.diff.model import FileDiff
+from agent.diff.parse import parse_diff
+from agent.ignore import validate_patterns
+from reviews.approvals.models import Approval, text_field
+from reviews.audit import log
+from reviews.audit.log import About
+from reviews.hosts.connect import connect
+from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Pull, PullRef
+from reviews.teams.models import Team, User
+
+
+def seal(secret: str) -> str:
+    return Fernet(settings.ENCRYPTION_KEY).encrypt(secret.encode()).decode() if secret else ""
+
+
+def unseal(sealed: str) -> str:
+    try:
+        return Fernet(settings.ENCRYPTION_KEY).decrypt(sealed).decode() if sealed else ""
+    except InvalidToken as error:
+        raise HostRefused("This repository's secrets were stored under another key. Enter them again.") from error
+
+
+class Repository(models.Model):
+    class Host(models.TextChoices):
+        GITHUB = "github", "GitHub"
+        GITLAB = "gitlab", "GitLab"
+        GITEA = "gitea", "Gitea or Forgejo"
+        GIT = "git", "Local git"
+
+    class Mode(models.TextChoices):
+        EVERY = "every", "Every pull request"
+        LABELLED = "labelled", "Only those with the label"
+        ON_REQUEST = "on-request", "Only on request"
+
+    INTAKE_SETTINGS = ("is_active", "mode", "label", "skip_drafts", "skip_bots")
+
+    name = models.CharField(max_length=200)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="repositories")
+    kind = models.CharField("host", max_length=10, choices=Host)
+    url = models.CharField("URL or path", max_length=1000, unique=True)
+    path = models.CharField(max_length=500, editable=False, help_text="Its name on the host.")
+    api_url = models.CharField("API URL", max_length=1000, blank=True)
+    app_id = models.CharField("GitHub App id", max_length=50, blank=True)
+    sealed_token = models.TextField(blank=True, editable=False)
+    sealed_webhook_secret = models.TextField(blank=True, editable=False)
+    account = models.CharField(max_length=200, blank=True, editable=False, help_text="Who we are on the host.")
+
+    is_active = models.BooleanField("active", default=True, help_text="Switch this off to start no more reviews.")
+    mode = models.CharField("review", max_length=10, choices=Mode, default=Mode.EVERY)
+    label = models.CharField(max_length=100, default="countersign")
+    skip_drafts = models.BooleanField(default=True)
+    skip_bots = models.BooleanField(default=True)
+    authors_may_decide = models.BooleanField(default=False, help_text="On their own pull requests.")
+    expires_after = models.DurationField(default=timedelta(hours=72), help_text="How long an approval waits.")
+    ignore = models.TextField(
+        "files to skip",
+        blank=True,
+        max_length=20_000,
+        help_text="Gitignore syntax. Lock files, generated and vendored code are skipped already; ! brings one back.",
+    )
+    instructions = models.TextField(blank=True, max_length=20_000, help_text="Added to the model's brief.")
+    max_findings = models.PositiveSmallIntegerField(
+        default=Brief.max_findings,
+        validators=[MinValueValidator(1), MaxValueValidator(100)],
+        help_text="The rest are held back, and can be brought back.",
+    )
+    budget_chars = models.PositiveIntegerField(
+        "reading budget", default=Brief.budget_chars, help_text="Characters of one diff that may go to the model."
+    )
+
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    backlog_known = models.BooleanField(default=False, editable=False)
+    poll_due_at = models.DateTimeField(default=timezone.now, editable=False)
+    poll_error = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        verbose_name_plural = "repositories"
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                Upper("name"),
+                name="one_repository_per_name",
+                violation_error_message="A repository has that name already. Give this one another.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @log.atomic()
+    def save(self, *args: Any, **options: Any) -> None:
+        intake = {name: getattr(self, name) for name in self.INTAKE_SETTINGS}
+        if self.pk and not Repository.objects.filter(pk=self.pk, **intake).exists():
+            self.backlog_known = False  # Wider settings must not set off a review of every old pull request.
+        super().save(*args, **options)
+        waiting = Review.objects.filter(pull__repository=self, status=Review.Status.WAITING).values("approval_id")
+        pending = Approval.objects.filter(pk__in=waiting, status=Approval.Status.PENDING)
+        pending.exclude(team=self.team).update(team=self.team, assignee=None)
+        for approval in pending:
+            barred = self.barred_login(approval.context["author"])
+            pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
+
+    def clean(self) -> None:
+        try:
+            validate_patterns(self.ignore)
+        except ValueError as error:
+            raise ValidationError({"ignore": str(error)}) from error
+
+    def barred_login(self, author: str) -> str:
+        return "" if self.authors_may_decide else author
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == self.Host.GIT
+
+    @property
+    def location(self) -> Location:
+        return Location(cast(HostKind, self.kind), self.path, self.url, self.api_url)
+
+    @property
+    def webhook_url(self) -> str:
+        return f"{settings.PORTAL_URL}/webhooks/{self.pk}/"
+
+    @property
+    def about(self) -> About:
+        return About(team=self.team.name, team_id=self.team_id, repository=self.name, repository_id=self.pk)
+
+    def host(self) -> CodeHost:
+        return connect(self.location, Credential(unseal(self.sealed_token), self.app_id), self.account)
+
+
+class PullRequest(models.Model):
+    """What the host last said about it."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="pulls", db_index=False)
+    number = models.PositiveBigIntegerField()
+    base_ref = models.TextField()
+    head_ref = models.TextField()
+    head_sha = models.CharField(max_length=64)
+    state = models.CharField(max_length=10)
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    author = models.CharField(max_length=300, blank=True)
+    url = models.TextField(blank=True)
+    wanted = models.BooleanField(default=False, help_text="Whether the repository's settings call for a review.")
+    is_backlog = models.BooleanField(default=False, help_text="Unchanged since before the repository was watched.")
+    seen_at = models.DateTimeField()
+    post_quiet_until = models.DateTimeField(
+        null=True, help_text="Until then the host may still be working on a post whose outcome we do not know."
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_pull_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    @property
+    def ref(self) -> PullRef:
+        return PullRef(self.number, self.base_ref, self.head_ref)
+
+
+class Review(models.Model):
+    """One run of the agent on one head commit. Its id is the graph's thread id."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        DRAFTING = "drafting"
+        WAITING = "waiting"
+        POSTING = "posting"
+        POSTED = "posted"
+        CLEAN = "clean"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        STALE = "stale"
+        CANCELLED = "cancelled"
+        FAILED = "failed"
+
+    UNDER_WAY = (Status.QUEUED, Status.DRAFTING, Status.WAITING, Status.POSTING)
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    pull = models.ForeignKey(PullRequest, models.PROTECT, related_name="reviews")
+    head_sha = models.CharField(max_length=64)
+    base_sha = models.CharField(max_length=64)
+    host_extra = models.JSONField(default=dict)
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
+    approval = models.ForeignKey(Approval, models.PROTECT, null=True, related_name="+", help_text="The newest.")
+    is_automatic = models.BooleanField(default=False)
+    is_follow_up = models.BooleanField(default=False, help_text="Only additions to a settled review; no model.")
+    note = models.TextField(blank=True, help_text="What is happening now, or why it ended.")
+    error = models.TextField(blank=True)
+
+    checks = models.JSONField(null=True, help_text="CI when the diff was fetched. Empty until then.")
+    unlisted_files = models.PositiveIntegerField(default=0)
+    diff_purged = models.BooleanField(default=False)
+    uploads_after = models.BigIntegerField(default=0)
+    uploads_until = models.BigIntegerField(default=0, help_text="It has taken the uploads with ids in this range.")
+    model = models.CharField(max_length=200, blank=True, help_text="Empty: no model took part.")
+    prompt_version = models.CharField(max_length=64, blank=True)
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+
+    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="When a worker next owes it a step.")
+    rung_at = models.DateTimeField(null=True)
+    delays = models.PositiveIntegerField(default=0, help_text="How often in a row the host has put it off.")
+    starts = models.PositiveIntegerField(default=0, help_text="How often a worker began drafting and never finished.")
+    post_attempted = models.BooleanField(default=False, help_text="From here on the host may have it.")
+    is_withdrawn = models.BooleanField(default=False)
+    posted_id = models.TextField(blank=True)
+    posted_url = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["pull", "head_sha"],
+                condition=Q(status__in=["queued", "drafting", "waiting", "posting"], is_follow_up=False),
+                name="one_review_under_way_per_head",
+            )
+        ]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="reviews_due"),
+            models.Index(fields=["status", "created_at"], name="reviews_by_status"),
+            models.Index(fields=["ended_at"], condition=Q(diff_purged=False), name="reviews_with_diffs"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Review of {self.pull} at {self.head_sha[:8]}"
+
+    def get_absolute_url(self) -> str:
+        return f"/reviews/{self.pk}/"
+
+    @property
+    def url(self) -> str:
+        return settings.PORTAL_URL + self.get_absolute_url()
+
+    @property
+    def repository(self) -> Repository:
+        return self.pull.repository
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.status in self.UNDER_WAY
+
+    @property
+    def ci(self) -> str:
+        states = {check["state"] for check in self.checks or ()}
+        return next((state for state in ("failed", "pending", "passed") if state in states), "none")
+
+    @property
+    def marker(self) -> str:
+        return f"countersign-{self.pk}"
+
+    @property
+    def as_reviewed(self) -> Pull:
+        pull = self.pull
+        return Pull(pull.ref, "open", self.head_sha, self.base_sha, pull.title, url=pull.url, extra=self.host_extra)
+
+    @property
+    def about(self) -> About:
+        repository = self.repository
+        return About(
+            team=repository.team.name,
+            team_id=repository.team_id,
+            repository=repository.name,
+            repository_id=repository.pk,
+            pull=self.pull.number,
+            review=str(self.pk),
+            approval=str(self.approval_id or ""),
+        )
+
+    def change(self, **values: Any) -> None:
+        """Writes only these fields, since workers, pages and the scheduler each change their own."""
+        for name, value in values.items():
+            setattr(self, name, value)
+        self.save(update_fields=list(values))
+
+
+class DiffFile(models.Model):
+    """One file of a review's diff, in a row of its own so that a page can load just the files that it shows."""
+
+    review = models.ForeignKey(Review, models.CASCADE, related_name="files", db_index=False)
+    position = models.PositiveIntegerField()
+    path = models.TextField()
+    old_path = models.TextField()
+    status = models.CharField(max_length=10)
+    added = models.PositiveIntegerField()
+    removed = models.PositiveIntegerField()
+    patch = models.TextField(blank=True, help_text="Empty once purged.")
+    gap = models.TextField(blank=True, help_text="Why the host sent no lines for it.")
+    reviewed = models.BooleanField(default=False)
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [models.UniqueConstraint(fields=["review", "position"], name="one_file_per_position")]
+
+    def __str__(self) -> str:
+        return self.path
+
+    def parsed(self) -> FileDiff:
+        if self.patch and not self.gap:
+            return parse_diff(self.patch)[0]
+        reason = self.gap or "the diff is no longer stored"
+        return FileDiff(self.path, self.old_path, cast(Any, self.status), (), "", self.added, self.removed, reason)
+
+
+class HeldFinding(models.Model):
+    review = models.ForeignKey(Review, models.CASCADE, related_name="held_back")
+    content = text_field(help_text="The finding, as JSON.")
+    key = models.CharField(max_length=64, help_text="Tells a finding that a later round reports again.")
+    reason = models.TextField()
+    restored_to = models.ForeignKey(Review, models.SET_NULL, null=True, related_name="restored")
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class Upload(models.Model):
+    """A linter's findings for one commit, which may arrive before its review or after."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="uploads", db_index=False)
+    commit = models.CharField(max_length=64)
+    content = text_field(help_text="The findings, as JSON.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["repository", "commit"], name="uploads_by_commit")]
+
+    def __str__(self) -> str:
+        return f"Findings for {self.commit[:8]}"
+
+
+class Lesson(models.Model):
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="lessons")
+    text = models.TextField(max_length=1000)
+    created_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.text[:80]
+
+
+class Delivery(models.Model):
+    """A webhook that was received. It is only a hint to ask the host, so its body is not kept."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="deliveries", db_index=False)
+    delivery_id = models.CharField(max_length=64)
+    number = models.PositiveBigIntegerField()
+    received_at = models.DateTimeField(default=timezone.now, db_index=True)
+    due_at = models.DateTimeField(null=True, help_text="When to ring for it again. Empty once handled.")
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [models.UniqueConstraint(fields=["repository", "delivery_id"], name="one_delivery_per_id")]
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="deliveries_due")]
+
+    def __str__(self) -> str:
+        return self.delivery_id

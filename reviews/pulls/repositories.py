@@ -1,0 +1,61 @@
+"""Connecting a repository. The host is asked first, outside any transaction, and only then is anything saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import cast
+
+from django.utils import timezone
+
+from reviews.audit import log
+from reviews.errors import Invalid
+from reviews.hosts.locate import locate
+from reviews.hosts.protocol import HostKind, Pull
+from reviews.pulls.actions import host_errors_as_refusals
+from reviews.pulls.models import Repository, seal
+from reviews.pulls.polling import note_backlog
+from reviews.teams.people import save_valid
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pulls: Sequence[Pull]
+    listed_at: datetime
+
+
+def point_at(repository: Repository, address: str, *, token: str = "", webhook_secret: str = "") -> None:
+    """Fill in where it is from an address as people paste it, and test the credential. Empty secrets are kept."""
+    try:
+        location = locate(address, cast(HostKind | None, repository.kind or None), repository.api_url)
+    except ValueError as error:
+        raise Invalid(str(error)) from error
+    stored = Repository.objects.filter(pk=repository.pk).values_list("api_url", flat=True).first()
+    if stored is not None and stored != location.api_url and repository.sealed_token and not token.strip():
+        raise Invalid("The stored token is sent only to its own host. Enter the token for the new address.")
+    if twin := Repository.objects.filter(url__iexact=location.url).exclude(pk=repository.pk).first():
+        raise Invalid(f"That repository is connected already, as {twin}.")
+    repository.kind, repository.path = location.kind, location.name
+    repository.url, repository.api_url = location.url, location.api_url
+    repository.name = repository.name.strip() or location.name
+    if token.strip() and not repository.is_local:
+        repository.sealed_token = seal(token.strip())
+    if webhook_secret.strip() and not repository.is_local:
+        repository.sealed_webhook_secret = seal(webhook_secret.strip())
+    if not repository.is_local and not repository.sealed_token:
+        raise Invalid(f"{location.name} needs a token. For the command, put it in HOST_TOKEN.")
+    repository.account = ""
+    with host_errors_as_refusals():
+        repository.account = repository.host().check_access()
+
+
+def list_backlog(repository: Repository) -> Backlog:
+    listed_at = timezone.now()
+    with host_errors_as_refusals():
+        return Backlog(repository.host().open_pulls(), listed_at)
+
+
+@log.atomic()
+def save_new(repository: Repository, backlog: Backlog | None) -> None:
+    """With no backlog, every open pull request counts as new and is reviewed at the first poll."""
+    save_valid(repository)
+    note_backlog(repository, backlog.pulls if backlog else (), backlog.listed_at if backlog else timezone.now())

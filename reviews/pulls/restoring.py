@@ -1,0 +1,18 @@
+"""A restore goes back in time: the hosts may hold reviews that this database has never heard of."""
+
+from django.utils import timezone
+
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.teams.models import SiteSettings
+
+
+def after_restore() -> None:
+    from reviews.audit.checkpoints import start_new_origin
+
+    with log.atomic():
+        site = SiteSettings.load()
+        site.posting_paused, site.restored_at = True, timezone.now()
+        site.save()
+        log.record(Event.RESTORED)
+    start_new_origin()

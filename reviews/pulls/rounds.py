@@ -1,0 +1,58 @@
+"""A review's pauses, and what their stored decisions mean for the graph."""
+
+from dataclasses import dataclass
+
+from agent.contract import COMMENT_TOOL, QUESTION_TOOL, Answer, SentBack
+from reviews.approvals.models import Approval, DecisionType
+from reviews.approvals.standing import Standing, standings_by_approval
+from reviews.pulls.findings import finding_of
+from reviews.pulls.models import Review
+
+
+@dataclass(frozen=True)
+class Round:
+    approval: Approval
+    standings: list[Standing]
+
+    @property
+    def is_question(self) -> bool:
+        return self.standings[0].proposal.tool == QUESTION_TOOL
+
+    @property
+    def is_decided(self) -> bool:
+        return self.approval.status == Approval.Status.DECIDED
+
+    @property
+    def needs_model(self) -> bool:
+        return self.is_question or any(each.sent_back for each in self.standings)
+
+
+def rounds_of(*reviews: Review) -> list[Round]:
+    """Oldest first."""
+    threads = [str(review.pk) for review in reviews if review.approval_id]
+    approvals = list(Approval.objects.filter(thread__in=threads).select_related("team", "assignee"))
+    standings = standings_by_approval([approval.pk for approval in approvals])
+    return [Round(each, standings[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]
+
+
+def signed_comments(rounds: list[Round]) -> list[Standing]:
+    decided = (each for round_ in rounds if round_.is_decided for each in round_.standings)
+    return [each for each in decided if each.is_signed and each.proposal.tool == COMMENT_TOOL]
+
+
+def is_ready_to_post(review: Review) -> bool:
+    rounds = rounds_of(review)
+    return review.post_attempted or bool(rounds and rounds[-1].is_decided and not rounds[-1].needs_model)
+
+
+def answer_to(rounds: list[Round], interrupt_id: str) -> Answer | None:
+    """None until people have decided exactly this pause."""
+    this = next((each for each in rounds if each.approval.key == interrupt_id and each.is_decided), None)
+    if this is None:
+        return None
+    first = this.standings[0]
+    return Answer(
+        publish=bool(signed_comments(rounds)),
+        reply=first.message if first.outcome == DecisionType.RESPOND else None,
+        sent_back=[SentBack(finding_of(each.original), each.message) for each in this.standings if each.sent_back],
+    )

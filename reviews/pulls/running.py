@@ -1,0 +1,205 @@
+"""The one step that starts, resumes and recovers a review. It can run any number of times, from any worker."""
+
+import logging
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
+
+import django.db
+import psycopg
+from django.conf import settings
+from django.utils import timezone
+
+from agent.contract import Finished, ModelSettings, Paused, ReviewFailed, Run
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.texts import keep
+from reviews.hosts.protocol import HeadMoved, HostRefused, HostUnavailable
+from reviews.logs import current_review
+from reviews.pulls import intake, lifecycle, locks, pausing
+from reviews.pulls.access import all_reviews
+from reviews.pulls.briefing import HostWorkspace, brief_for, store_change
+from reviews.pulls.ending import delete_checkpoints
+from reviews.pulls.models import Review
+from reviews.pulls.publishing import Postponed, publish
+from reviews.pulls.rounds import answer_to, rounds_of, signed_comments
+
+logger = logging.getLogger(__name__)
+
+Status = Review.Status
+DRAFTING = (Status.QUEUED, Status.DRAFTING)
+MAX_STARTS = 12
+LONGEST_BACKOFF_SECONDS = 45
+DATABASE_AWAY = (psycopg.OperationalError, psycopg.InterfaceError, django.db.OperationalError, django.db.InterfaceError)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Overtaken(Exception):
+    """Someone ended the review while the model worked."""
+
+
+def model_settings() -> ModelSettings | None:
+    if not settings.REVIEW_MODEL:
+        return None
+    return ModelSettings(
+        name=settings.REVIEW_MODEL,
+        url=settings.REVIEW_MODEL_URL,
+        api_key=settings.REVIEW_MODEL_KEY,
+        timeout=settings.REVIEW_MODEL_TIMEOUT,
+        max_calls=settings.REVIEW_MODEL_CALLS,
+    )
+
+
+def advance_review(review_id: str, *, may_draft: bool) -> None:
+    token = current_review.set(review_id)
+    try:
+        with locks.thread_lock(review_id) as connection:
+            if connection is None:
+                return
+            _step(review_id, connection, may_draft)
+        # A ring that came while we held the lock was dropped, so whatever it was for is ours to pass on.
+        for status in Review.objects.filter(lifecycle.owed(), pk=review_id).values_list("status", flat=True):
+            lifecycle.ring_for(review_id, status)
+    except DATABASE_AWAY as error:
+        logger.warning("Lost the database; the scheduler will ring again: %s", error)
+    finally:
+        current_review.reset(token)
+
+
+def _step(review_id: str, connection: locks.Connection, may_draft: bool) -> None:
+    review = all_reviews().filter(lifecycle.owed(), pk=review_id).first()
+    if review is None:
+        return
+    if review.status == Status.WAITING:
+        review = _wake(review)
+    if review.status == Status.POSTING or (review.status in DRAFTING and may_draft):
+        _attempt(review, connection)
+    ended = Review.objects.filter(pk=review_id, due_at__isnull=False).exclude(status__in=Review.UNDER_WAY)
+    if ended.exists():
+        delete_checkpoints(review_id)
+        ended.update(due_at=None)
+
+
+def _wake(review: Review) -> Review:
+    """Its approval has settled."""
+    with lifecycle.locked(review) as review:
+        if review.status != Status.WAITING or review.approval is None or review.approval.is_pending:
+            return review
+        rounds = rounds_of(review)
+        now = timezone.now()
+        if not rounds[-1].is_decided:
+            status = review.approval.status
+            lifecycle.end(review, status, f"Its approval ended as {status}, undecided.", in_worker=True)
+        elif rounds[-1].needs_model:
+            review.change(status=Status.DRAFTING, due_at=now, rung_at=now)
+        elif signed_comments(rounds):
+            review.change(status=Status.POSTING, due_at=now, rung_at=now)
+        else:
+            lifecycle.end(review, Status.REJECTED, "No comment was approved.", in_worker=True)
+    return review
+
+
+def _attempt(review: Review, connection: locks.Connection) -> None:
+    try:
+        try:
+            _run(review, connection)
+        except HeadMoved as moved:
+            intake.sync(review.repository, review.pull.ref)
+            raise HostUnavailable(str(moved)) from moved  # Counts only if the host now says otherwise.
+    except Overtaken:
+        pass
+    except Postponed as postponed:
+        with lifecycle.locked(review) as review:
+            if review.is_under_way:
+                lifecycle.put_off(review, postponed.seconds, str(postponed), status=Status.POSTING)
+    except HostUnavailable as outage:
+        _back_off(review, outage)
+    except (HostRefused, ReviewFailed) as refusal:
+        lifecycle.fail(review, str(refusal))
+    except DATABASE_AWAY:
+        raise
+    except Exception as error:
+        logger.exception("The review hit a fault in Countersign.")
+        lifecycle.fail(review, f"Countersign hit a fault of its own ({type(error).__name__}). The worker's log has it.")
+
+
+def _back_off(review: Review, outage: HostUnavailable) -> None:
+    with lifecycle.locked(review) as review:
+        if not review.is_under_way:
+            return
+        seconds = max(outage.retry_after or 0, min(2 ** min(review.delays, 10), LONGEST_BACKOFF_SECONDS))
+        if review.status == Status.POSTING and not review.delays:
+            log.record(Event.REVIEW_POST_DELAYED, outcome="failed", about=review.about, cause=keep(str(outage)))
+        note = f"{str(outage).rstrip('.')}. Trying again until the host answers."
+        lifecycle.put_off(review, seconds, note, delays=review.delays + 1)
+
+
+def _begin_drafting(review: Review) -> Review:
+    with lifecycle.locked(review) as review:
+        if review.status not in DRAFTING or review.due_at is None or review.due_at > timezone.now():
+            raise Overtaken
+        if review.starts >= MAX_STARTS:
+            raise ReviewFailed(f"Its worker died {MAX_STARTS} times while drafting it. It may have run out of memory.")
+        model = "" if review.is_follow_up else settings.REVIEW_MODEL
+        review.change(status=Status.DRAFTING, starts=review.starts + 1, model=model, note="Reading the change.")
+    if review.checks is None:
+        review = store_change(review)
+    if review.status != Status.DRAFTING:
+        raise Overtaken
+    return review
+
+
+def _releasing(callback: Callable[P, T]) -> Callable[P, T]:
+    """The graph calls back from threads of its own, and then waits on the model."""
+
+    @wraps(callback)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return callback(*args, **kwargs)
+        finally:
+            lifecycle.release_connection()
+
+    return call
+
+
+def _run(review: Review, connection: locks.Connection) -> None:
+    from agent.run import advance, saver_for  # Web processes import this module, and must not pay for LangGraph.
+
+    if review.status in DRAFTING:
+        review = _begin_drafting(review)
+    elif review.is_withdrawn or review.diff_purged:  # Its checkpoints may be gone, and only the host's word is needed.
+        publish(review, connection)
+        return
+    rounds = rounds_of(review)
+    reached_publisher = False
+
+    def progress(note: str) -> None:
+        if not Review.objects.filter(pk=review.pk, status__in=Review.UNDER_WAY).update(note=note):
+            raise Overtaken
+
+    def publish_signed() -> None:
+        nonlocal reached_publisher
+        reached_publisher = True
+        publish(review, connection)
+
+    run = Run(
+        brief=cache(_releasing(lambda: brief_for(review))),
+        workspace=HostWorkspace(review),
+        model=model_settings(),
+        publish=_releasing(publish_signed),
+        progress=_releasing(progress),
+    )
+    lifecycle.release_connection()
+    result: Paused | Finished = advance(saver_for(connection), str(review.pk), run, lambda key: answer_to(rounds, key))
+
+    if isinstance(result, Paused) and review.status == Status.DRAFTING:
+        pausing.wait_for_people(review, result)
+    elif not signed_comments(rounds):
+        pausing.end_unposted(review, result.report)
+    elif not reached_publisher:  # A finished thread does not prove a post.
+        publish(review, connection)
+    elif review.status == Status.DRAFTING:  # A last redraft that proposed nothing new still used tokens.
+        with lifecycle.locked(review) as fresh:
+            pausing.store_report(fresh, result.report)

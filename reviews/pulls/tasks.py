@@ -1,0 +1,33 @@
+"""Task names are stored in waiting approvals and queued messages, so they never change."""
+
+from celery import shared_task
+
+from reviews.pulls import ending, lifecycle, polling, sweeps, webhooks
+from reviews.pulls.models import Repository
+from reviews.pulls.running import advance_review
+
+
+@shared_task(name=lifecycle.DRAFT_TASK)
+def draft(review_id: str) -> None:
+    advance_review(review_id, may_draft=True)
+
+
+@shared_task(name=lifecycle.ADVANCE_TASK)
+def advance(review_id: str) -> None:
+    advance_review(review_id, may_draft=False)
+
+
+@shared_task(name=polling.POLL_TASK)
+def poll(repository_id: int) -> None:
+    if repository := Repository.objects.select_related("team").filter(pk=repository_id).first():
+        polling.poll(repository)
+
+
+@shared_task(name=webhooks.DELIVERY_TASK)
+def delivery(delivery_id: int) -> None:
+    webhooks.handle(delivery_id)
+
+
+@shared_task(name=sweeps.RETENTION_TASK)
+def retention() -> None:
+    ending.apply_retention()

@@ -1,0 +1,26 @@
+from django.apps import AppConfig
+
+
+class TeamsConfig(AppConfig):
+    name = "reviews.teams"
+    verbose_name = "People and teams"
+
+    def ready(self) -> None:
+        from reviews.audit.log import About
+        from reviews.audit.watch import watch
+        from reviews.teams.models import Agent, ApiToken, Membership, SiteSettings, Team, User
+
+        def its_team(row: Membership | Agent) -> About:
+            return About(team=row.team.name, team_id=row.team_id)
+
+        watch(
+            User,
+            "user",
+            fields=["username", "email", "is_active", "is_admin", "is_auditor", "host_login"],
+            secret=["password"],
+        )
+        watch(Team, "team", fields=["name", "escalate_after"], about=lambda row: About(team=row.name, team_id=row.pk))
+        watch(Membership, "member", fields=["user_id", "team_id", "role"], about=its_team)
+        watch(Agent, "agent", fields=["name", "team_id", "is_active"], about=its_team)
+        watch(ApiToken, "token", fields=["user_id", "agent_id", "name"], secret=["digest"])
+        watch(SiteSettings, "settings", fields=["posting_paused", "require_totp", "keep_diffs_days"])

@@ -1,0 +1,206 @@
+"""People, teams, outside agents and their tokens."""
+
+import re
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Upper
+from django.utils import timezone
+
+from reviews.audit.origin import Actor
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    APPROVER = "approver"
+    SENIOR = "senior"
+
+
+OWNER_ROLES = (Role.APPROVER, Role.SENIOR)
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(username__iexact=username)
+
+    def create_superuser(self, username: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(username=username, is_admin=True, **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
+    email = models.EmailField(blank=True)
+    is_active = models.BooleanField("active", default=True, help_text="Switch this off to close the account.")
+    is_admin = models.BooleanField(
+        "admin", default=False, help_text="Manages people and repositories, and decides only where also an owner."
+    )
+    is_auditor = models.BooleanField("auditor", default=False, help_text="Reads everything and changes nothing.")
+    host_login = models.CharField(
+        max_length=300,
+        blank=True,
+        help_text="Their login on the code host, which keeps them from deciding on their own pull requests. "
+        "Separate several with commas.",
+    )
+    time_zone = models.CharField(max_length=64, default="UTC")
+    date_joined = models.DateTimeField(default=timezone.now)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
+
+    class Meta:
+        ordering = ["username"]
+        constraints = [
+            models.UniqueConstraint(
+                Upper("username"), name="one_user_per_name", violation_error_message="That user name is taken."
+            )
+        ]
+
+    @property
+    def is_staff(self) -> bool:
+        return self.is_admin
+
+    @property
+    def is_superuser(self) -> bool:
+        return self.is_admin
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.is_admin or self.is_auditor
+
+    @property
+    def host_logins(self) -> set[str]:
+        return {login.strip().removeprefix("@").casefold() for login in re.split("[,;]", self.host_login)} - {""}
+
+    def has_perm(self, perm: str, obj: object = None) -> bool:
+        return self.is_active and self.is_admin
+
+    def has_module_perms(self, app_label: str) -> bool:
+        return self.is_active and self.is_admin
+
+    def as_actor(self, role: str = "") -> Actor:
+        site_role = "admin" if self.is_admin else "auditor" if self.is_auditor else "member"
+        return Actor(name=self.username, role=role or site_role, id=self.pk)
+
+
+class Team(models.Model):
+    name = models.CharField(max_length=100)
+    escalate_after = models.DurationField(
+        null=True, blank=True, help_text="Tell the seniors about an approval that has waited this long, such as 24h."
+    )
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                Upper("name"), name="one_team_per_name", violation_error_message="A team has that name already."
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Membership(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.CharField(
+        max_length=10, choices=Role, default=Role.APPROVER, help_text="Approvers and seniors decide; viewers read."
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_role_per_team")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
+
+
+class Agent(models.Model):
+    """An outside agent. It asks for approvals and never decides."""
+
+    team = models.ForeignKey(Team, models.PROTECT, related_name="agents")
+    name = models.CharField(max_length=100, validators=[UnicodeUsernameValidator()])
+    is_active = models.BooleanField("active", default=True)
+
+    is_authenticated = True
+
+    class Meta:
+        verbose_name = "outside agent"
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                Upper("name"), name="one_agent_per_name", violation_error_message="An agent has that name already."
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def as_actor(self) -> Actor:
+        return Actor(name=self.name, role="agent")
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens")
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, blank=True, related_name="tokens")
+    name = models.CharField(max_length=100, blank=True)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(max_length=4, editable=False, help_text="Its last characters.")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API token"
+        ordering = ["-created_at"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(user__isnull=True) ^ Q(agent__isnull=True), name="a_token_has_one_holder"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.holder}'s token …{self.hint}"
+
+    @property
+    def holder(self) -> User | Agent:
+        holder = self.user or self.agent
+        assert holder is not None
+        return holder
+
+
+class SiteSettings(models.Model):
+    """The switches that an admin can change while the portal runs. One row."""
+
+    id = models.SmallIntegerField(primary_key=True, default=1, editable=False)
+    posting_paused = models.BooleanField(
+        default=False, help_text="Decisions are still taken, and are posted when this is switched off."
+    )
+    require_totp = models.BooleanField(
+        "require an authenticator app", default=False, help_text="Everyone must set one up before going on."
+    )
+    keep_diffs_days = models.PositiveSmallIntegerField(
+        "days to keep diffs",
+        null=True,
+        blank=True,
+        default=90,
+        help_text="Counted from the end of a review. Empty keeps them for ever. Comments and decisions always stay.",
+    )
+    restored_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = verbose_name_plural = "site settings"
+        constraints = [models.CheckConstraint(condition=Q(id=1), name="one_row_of_settings")]
+
+    def __str__(self) -> str:
+        return "Site settings"
+
+    @classmethod
+    def load(cls) -> "SiteSettings":
+        return cls.objects.first() or cls()

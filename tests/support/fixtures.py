@@ -1,0 +1,69 @@
+"""The fixed cast, and a repository for it to own."""
+
+import pytest
+
+
+def _member(role, name):
+    @pytest.fixture(name=name)
+    def person(team):
+        from tests.support.factories import member
+
+        return member(team, role, name)
+
+    return person
+
+
+def _user(name, **fields):
+    @pytest.fixture(name=name)
+    def person(db):
+        from tests.support.factories import UserFactory
+
+        return UserFactory(username=name, **fields)
+
+    return person
+
+
+lead = _member("approver", "lead")
+colead = _member("approver", "colead")
+senior = _member("senior", "senior")
+viewer = _member("viewer", "viewer")
+auditor = _user("auditor", is_auditor=True)
+admin = _user("admin", is_admin=True)
+
+
+@pytest.fixture
+def team(db):
+    from tests.support.factories import TeamFactory
+
+    return TeamFactory(name="core")
+
+
+@pytest.fixture
+def outsider(db):
+    """An approver, but of another team."""
+    from tests.support.factories import TeamFactory, member
+
+    return member(TeamFactory(name="other"), "approver", "outsider")
+
+
+@pytest.fixture
+def git_repo(tmp_path):
+    from tests.support.git_repo import GitRepo
+
+    return GitRepo(tmp_path / "app")
+
+
+@pytest.fixture
+def repository(transactional_db, team, git_repo):
+    """`git_repo`, connected. The checkpointer has a connection of its own, so tests that run reviews must commit."""
+    from tests.support.desk import connect
+
+    return connect(team, git_repo)
+
+
+@pytest.fixture
+def waiting_review(repository, git_repo):
+    """A review of ruff's findings, waiting for the lead."""
+    from tests.support.desk import BUGGY, drafted
+
+    return drafted(repository, git_repo.open_pull({"run.py": BUGGY}, title="Run commands"))
