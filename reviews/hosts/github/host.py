@@ -1,0 +1,161 @@
+"""Reading from GitHub."""
+
+from collections.abc import Sequence
+
+from agent.contract import Check
+from agent.diff.model import FileStatus
+from reviews.hosts import limits
+from reviews.hosts.github.api import GitHubApi
+from reviews.hosts.github.posting import GitHubPosting
+from reviews.hosts.protocol import (
+    Credential,
+    HeadMoved,
+    HostDiff,
+    HostRefused,
+    HostUnavailable,
+    Location,
+    Pull,
+    PullRef,
+)
+from reviews.hosts.remote import shapes
+from reviews.hosts.remote.account import Account
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.patches import DiffBuilder, file_patch
+from reviews.hosts.remote.replies import OddReply, Record
+
+MAX_FOLDER_REQUESTS = 200
+_STATUSES: dict[str, FileStatus] = {"added": "added", "removed": "deleted", "renamed": "renamed", "copied": "copied"}
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+
+
+class GitHub(GitHubPosting):
+    def __init__(self, location: Location, credential: Credential, account: str = "") -> None:
+        api = GitHubApi(location, credential)
+        super().__init__(api, Account(account, lambda: api.get(api.app.user_path() if api.app else "/user").record()))
+        self._name = location.name
+
+    def check_access(self) -> str:
+        if self._api.app:
+            self._api.app.check_permissions()
+        identity = self._account.identify()
+        reply = self._api.get("~")
+        repository = reply.record()
+        if repository.flag("archived"):
+            raise HostRefused(f"{self._name} is archived, so it takes no reviews.")
+        if "x-oauth-scopes" in reply.headers:  # Only a classic token has scopes.
+            scopes = {scope.strip() for scope in reply.headers["x-oauth-scopes"].split(",")}
+            if not scopes & ({"repo"} if repository.flag("private") else {"repo", "public_repo"}):
+                raise HostRefused("The token lacks the scope `repo`.")
+        elif not self._api.app:
+            self._check_fine_grained()
+        return identity
+
+    def _check_fine_grained(self) -> None:
+        """Such a token does not list its permissions. These requests change nothing, and 403 tells what is lacking."""
+        probes = {
+            "Pull requests (write)": lambda: self._api.write("DELETE", "~/pulls/0/reviews/0"),
+            "Contents (read)": lambda: self._api.get("~/commits", {"per_page": 1}),
+            "Commit statuses (read)": lambda: self._api.get("~/commits/HEAD/status", {"per_page": 1}),
+        }
+        lacking = []
+        for permission, probe in probes.items():
+            try:
+                probe()
+            except Refusal as refusal:
+                if refusal.status == 403:
+                    lacking.append(permission)
+            except HostUnavailable:
+                continue  # Says nothing about the token, which has just been seen to work.
+        if lacking:
+            raise HostRefused(f"The token lacks these permissions on {self._name}: {', '.join(lacking)}.")
+
+    def fetch_pull(self, ref: PullRef) -> Pull:
+        return _pull(self._api.get(f"~/pulls/{ref.number}").record())
+
+    def open_pulls(self) -> Sequence[Pull]:
+        # Oldest first, so that one opened meanwhile does not shift the pages.
+        return [_pull(pull) for pull in self._api.listing("~/pulls", {"state": "open", "direction": "asc"})]
+
+    def fetch_diff(self, pull: Pull) -> HostDiff:
+        """Neither form of the diff takes a commit id, so the head is checked on both sides of reading it."""
+        path = f"~/pulls/{pull.ref.number}"
+        changed_files = self._unmoved(pull).number("changed_files", 0)
+        try:
+            reply = self._api.get(
+                path, accept="application/vnd.github.diff", limit=limits.MAX_DIFF_BYTES, what="The diff"
+            )
+            diff = HostDiff(reply.git_diff())
+        except Refusal as refusal:
+            if refusal.status not in (406, 422):  # Over 300 files or 20,000 lines, or too slow to make.
+                raise
+            diff = self._diff_by_file(path, changed_files)
+        self._unmoved(pull)
+        return diff
+
+    def _unmoved(self, pull: Pull) -> Record:
+        now = self._api.get(f"~/pulls/{pull.ref.number}").record()
+        if now.commit("head.sha") != pull.head_sha:
+            raise HeadMoved(f"Pull request {pull.ref.number} has a newer commit than {pull.head_sha[:12]}.")
+        return now
+
+    def _diff_by_file(self, pull_path: str, changed_files: int) -> HostDiff:
+        diff = DiffBuilder()
+        for file in self._api.listing(f"{pull_path}/files"):
+            path, hunks = file.text("filename"), file.text("patch", "")
+            status = _STATUSES.get(file.text("status"), "modified")
+            gap = ""
+            if not hunks and file.number("changes", 0):
+                gap = "too large for GitHub to show"
+            elif not hunks and status not in ("renamed", "copied") and file.text("sha", "") != _EMPTY_BLOB:
+                gap = "GitHub sent no lines: binary, too large, or only its mode changed"
+            diff.add(path, file_patch(status, file.text("previous_filename", path), path, hunks), gap)
+        return diff.build(changed_files)
+
+    def fetch_checks(self, pull: Pull) -> Sequence[Check]:
+        commit = f"~/commits/{limits.commit_id(pull.head_sha)}"
+        statuses = self._api.listing(f"{commit}/status", key="statuses")
+        checks = [shapes.read_status(status, status.text("state")) for status in statuses]
+        try:
+            checks += [_check_run(run) for run in self._api.listing(f"{commit}/check-runs", key="check_runs")]
+        except Refusal as refusal:
+            if refusal.status not in (403, 404):  # A fine-grained token cannot be given Checks.
+                raise
+        return checks
+
+    def read_file(self, sha: str, path: str) -> bytes | None:
+        file = shapes.regular_file(self._api, sha, path)
+        if file is None or file.has("submodule_git_url"):
+            return None
+        if file.text("encoding", "base64") == "none":  # Over 1 MB.
+            file = self._api.get(f"~/git/blobs/{file.commit('sha')}").record()
+        return file.decoded("content")
+
+    def list_files(self, sha: str) -> Sequence[str]:
+        """A tree too large for one answer is read folder by folder."""
+        files: list[str] = []
+        folders = [("", limits.commit_id(sha))]
+        for _ in range(MAX_FOLDER_REQUESTS):
+            prefix, tree_id = folders.pop()
+            tree = self._api.get(f"~/git/trees/{tree_id}", {"recursive": 1}).record()
+            if not tree.has("tree"):
+                raise OddReply(self._api.source, "is not a tree")
+            if tree.flag("truncated"):
+                tree = self._api.get(f"~/git/trees/{tree_id}").record()
+                inside = [entry for entry in tree.records("tree") if entry.text("type") == "tree"]
+                folders += [(f"{prefix}{entry.text('path')}/", entry.commit("sha")) for entry in inside]
+            files += [prefix + path for path in shapes.tree_files(tree)]
+            if not folders:
+                return sorted(files)
+        raise HostRefused(f"{self._name} has too many files for GitHub to list.")
+
+
+def _pull(pull: Record) -> Pull:
+    return shapes.read_pull(pull, author_is_bot=pull.text("user.type", "") == "Bot", extra={})
+
+
+def _check_run(run: Record) -> Check:
+    name, url, conclusion = run.text("name"), run.link("html_url"), run.text("conclusion", "")
+    if conclusion in ("success", "neutral", "skipped"):
+        return Check(name, "passed", url)
+    # A cancelled run, or one that waits for a person, has shown nothing wrong with the code.
+    return Check(name, "failed" if conclusion in ("failure", "timed_out", "startup_failure") else "pending", url)

@@ -1,0 +1,150 @@
+"""Posting to GitHub. One request makes the review, but an error may leave all of it, or only its summary, public.
+
+So the summary's marker counts the comments. Any that are missing are sent one by one, each with a marker of its own.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from reviews.hosts.github.api import GitHubApi
+from reviews.hosts.protocol import (
+    HostRefused,
+    HostUnavailable,
+    OutgoingComment,
+    OutgoingReview,
+    PostedReview,
+    Pull,
+    SeenComment,
+    SeenReview,
+)
+from reviews.hosts.remote import markers
+from reviews.hosts.remote.account import Account
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+
+MAX_BODY_CHARS = 65_536
+
+
+@dataclass(frozen=True)
+class _Found:
+    review: PostedReview
+    comments: Sequence[SeenComment]
+
+
+class GitHubPosting:
+    def __init__(self, api: GitHubApi, account: Account) -> None:
+        self._api = api
+        self._account = account
+
+    def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
+        found = self._find(pull, marker)
+        return found.review if found else None
+
+    def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
+        if found := self._find(pull, review.marker):
+            return found.review if found.review.complete else self._finish(pull, review, found)
+        body = markers.hide(review.summary, review.marker, 0, len(review.comments))
+        if max(len(text) for text in (body, *(comment.body for comment in review.comments))) > MAX_BODY_CHARS:
+            raise HostRefused(f"GitHub takes at most {MAX_BODY_CHARS:,} characters in a summary or a comment.")
+        comments = [_comment_fields(comment) for comment in review.comments]
+        fields = {"event": "COMMENT", "commit_id": pull.head_sha, "body": body, "comments": comments}
+        try:
+            return _posted(self._api.write("POST", f"~/pulls/{pull.ref.number}/reviews", fields).record())
+        except Refusal as refusal:
+            found = self._find(pull, review.marker) if refusal.status == 422 else None
+            if found is None:
+                raise
+            if found.review.complete:
+                return found.review
+            raise HostUnavailable(f"Only part of the review was published. {refusal}", retry_after=5) from refusal
+
+    def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
+        reviews = self._ours(f"~/pulls/{pull.ref.number}/reviews")
+        comments = self._ours(f"~/pulls/{pull.ref.number}/comments")
+        seen = []
+        known = {_marker(review) for review in reviews} - {None}
+        for review in reviews:
+            body = markers.reveal(review.text("body", ""))
+            inside = _comments_of(review, [c for c in comments if body.marker or _marker(c) not in known])
+            # GitHub wraps each comment that is sent alone in a review with no text.
+            if review.text("state") != "PENDING" and (body.marker or body.text or inside):
+                seen.append(
+                    SeenReview(str(review.number("id")), review.link("html_url"), body.marker, body.text, inside)
+                )
+        for plain in self._ours(f"~/issues/{pull.ref.number}/comments"):
+            seen.append(
+                SeenReview(f"comment-{plain.number('id')}", plain.link("html_url"), None, plain.text("body"), ())
+            )
+        return seen
+
+    def _ours(self, path: str) -> list[Record]:
+        return [post for post in self._api.listing(path) if self._account.wrote(post)]
+
+    def _find(self, pull: Pull, marker: str) -> _Found | None:
+        path = f"~/pulls/{pull.ref.number}"
+        for review in self._ours(f"{path}/reviews"):
+            body = markers.reveal(review.text("body", ""))
+            if review.text("state") == "PENDING":
+                if body.marker:  # One without a marker is a person's draft, and is theirs to finish.
+                    self._api.write("DELETE", f"{path}/reviews/{review.number('id')}")
+            elif body.marker == marker:
+                comments = _comments_of(review, self._ours(f"{path}/comments")) if body.parts else ()
+                return _Found(replace(_posted(review), complete=len(comments) >= body.parts), comments)
+        return None
+
+    def _finish(self, pull: Pull, review: OutgoingReview, found: _Found) -> PostedReview:
+        public = Counter((seen.path, seen.side, seen.line) for seen in found.comments)
+        texts = Counter((seen.path, seen.side, seen.line, seen.body.strip()) for seen in found.comments)
+        wanted = Counter(_place(comment) for comment in review.comments)
+        for part, comment in enumerate(review.comments, 1):
+            place = _place(comment)
+            if texts[*place, comment.body.strip()] > 0:
+                texts[*place, comment.body.strip()] -= 1
+            elif public[place] < wanted[place]:  # Otherwise it is there, and someone has edited it.
+                body = markers.hide(comment.body, review.marker, part, len(review.comments))
+                fields = {**_comment_fields(comment), "body": body, "commit_id": pull.head_sha}
+                try:
+                    self._api.write("POST", f"~/pulls/{pull.ref.number}/comments", fields)
+                except Refusal as refusal:
+                    raise HostRefused(
+                        f"Part of the review is public, but not the comment on {comment.path}:{place[2]}. {refusal}"
+                    ) from refusal
+                public[place] += 1
+        return replace(found.review, complete=True)
+
+
+def _marker(post: Record) -> str | None:
+    return markers.reveal(post.text("body", "")).marker
+
+
+def _place(comment: OutgoingComment) -> tuple[str, str, int | None]:
+    return comment.path, comment.side, comment.end.on(comment.side)
+
+
+def _posted(review: Record) -> PostedReview:
+    return PostedReview(str(review.number("id")), review.link("html_url"))
+
+
+def _comments_of(review: Record, comments: Sequence[Record]) -> tuple[SeenComment, ...]:
+    marker = _marker(review)
+    inside = []
+    for comment in comments:
+        body = markers.reveal(comment.text("body"))
+        within = comment.number("pull_request_review_id", 0) == review.number("id")
+        if within or (marker and body.marker == marker):
+            text = body.text if marker and body.marker == marker else comment.text("body")
+            # `line` follows the code through later pushes; `original_line` is where it was signed.
+            line = comment.number("original_line", 0) or comment.number("line", 0) or None
+            inside.append(
+                SeenComment(text, comment.text("path"), "old" if comment.text("side", "") == "LEFT" else "new", line)
+            )
+    return tuple(inside)
+
+
+def _comment_fields(comment: OutgoingComment) -> dict[str, object]:
+    side = "RIGHT" if comment.side == "new" else "LEFT"
+    fields = {"path": comment.path, "body": comment.body, "line": comment.end.on(comment.side), "side": side}
+    if comment.start and comment.start != comment.end:
+        fields |= {"start_line": comment.start.on(comment.side), "start_side": side}
+    return dict(fields)

@@ -1,0 +1,172 @@
+"""Reading from GitLab."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Literal
+from urllib.parse import quote
+
+from agent.contract import Check
+from agent.diff.model import FileStatus
+from agent.diff.parse import parse_diff
+from reviews.hosts import limits
+from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
+from reviews.hosts.gitlab.posting import GitLabPosting
+from reviews.hosts.protocol import Credential, HostDiff, HostRefused, Location, Pull, PullRef
+from reviews.hosts.remote.account import Account
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.patches import DiffBuilder, file_patch
+from reviews.hosts.remote.replies import Record
+
+_STATES: dict[str, Literal["closed", "merged"]] = {"closed": "closed", "merged": "merged"}
+_STATUS_FLAGS: dict[str, FileStatus] = {"new_file": "added", "deleted_file": "deleted", "renamed_file": "renamed"}
+_TOKEN_ACCOUNT = re.compile(r"(project|group)_\d+_bot|service_account_")
+
+
+class GitLab(GitLabPosting):
+    def __init__(self, location: Location, credential: Credential, account: str = "") -> None:
+        api = GitLabApi(location, credential)
+        super().__init__(api, Account(account, lambda: api.get("/user").record()))
+        self._name = location.name
+
+    def check_access(self) -> str:
+        token = self._api.get_unless((400, 403, 404), "/personal_access_tokens/self")
+        if token and "api" not in token.record().texts("scopes"):
+            raise HostRefused("The token lacks the scope `api`.")
+        identity = self._account.identify()
+        if self._api.get("~").record().flag("archived"):
+            raise HostRefused(f"{self._name} is archived, so it takes no reviews.")
+        if self._api.get_unless((403,), "~/merge_requests", {"per_page": 1}) is None:
+            raise HostRefused(f"The token's account needs the Reporter role in {self._name}, with merge requests on.")
+        return identity
+
+    def fetch_pull(self, ref: PullRef) -> Pull:
+        pull = _pull(self._api.get(f"~/merge_requests/{ref.number}").record(), self._tip)
+        if pull.state == "open" and not pull.head_sha:
+            raise self._api.preparing()
+        return pull
+
+    def open_pulls(self) -> Sequence[Pull]:
+        tip = cache(self._tip)
+        requests = self._api.listing("~/merge_requests", {"state": "opened", "sort": "asc"})
+        pulls = [_pull(request, tip) for request in requests]
+        return [pull for pull in pulls if pull.head_sha and pull.base_sha]
+
+    def _tip(self, branch: str) -> str:
+        reply = self._api.get_unless((404,), f"~/repository/branches/{quote(branch, safe='')}")
+        return reply.record().commit("commit.id") if reply else ""
+
+    def fetch_diff(self, pull: Pull) -> HostDiff:
+        path = f"~/merge_requests/{pull.ref.number}"
+        count = self._api.prepared(pull).text("changes_count", "")
+        diff = DiffBuilder()
+        for file in self._api.listing(f"{path}/diffs", {"per_page": 30}):  # Some servers fail on larger pages.
+            diff.add(file.text("new_path"), *_patch(file))
+        if diff.gaps:
+            self._fill_gaps(path, diff)
+        self._api.prepared(pull)
+        # "1000+" says only that there are more.
+        known = re.fullmatch(r"(\d{1,9})(\+?)", count)
+        return diff.build(int(known[1]) + bool(known[2]) if known else 0)
+
+    def _fill_gaps(self, path: str, diff: DiffBuilder) -> None:
+        """Newer releases also serve the diff as text, with nothing collapsed."""
+        try:
+            reply = self._api.get(f"{path}/raw_diffs", limit=limits.MAX_DIFF_BYTES)
+        except (Refusal, limits.TooLarge):
+            return
+        for file in parse_diff(reply.git_diff()):
+            if file.path in diff.gaps:
+                diff.add(file.path, file.patch)
+
+    def fetch_checks(self, pull: Pull) -> Sequence[Check]:
+        try:
+            statuses = list(self._api.listing(f"~/repository/commits/{limits.commit_id(pull.head_sha)}/statuses"))
+        except Refusal as refusal:
+            if refusal.status not in (403, 404):  # CI is switched off, or the commit is only in a fork.
+                raise
+            statuses = []
+        latest = {status.text("name"): status for status in sorted(statuses, key=lambda status: status.number("id", 0))}
+        checks = [
+            _check(name, status.text("status"), status.link("target_url"), may_fail=status.flag("allow_failure"))
+            for name, status in latest.items()
+        ]
+        # A fork's pipeline, or one for the merged result, leaves no statuses on this commit.
+        request = self._api.get(f"~/merge_requests/{pull.ref.number}").record()
+        if request.has("head_pipeline") and request.text("sha", "") == pull.head_sha:
+            pipeline = _check("pipeline", request.text("head_pipeline.status"), request.link("head_pipeline.web_url"))
+            is_current = request.text("head_pipeline.sha", "") == pull.head_sha or request.text(
+                "head_pipeline.ref", ""
+            ).endswith(("/merge", "/train"))
+            if is_current and pipeline.state not in {check.state for check in checks}:
+                checks.append(pipeline)
+        return checks
+
+    def read_file(self, sha: str, path: str) -> bytes | None:
+        if not limits.is_plain_path(path):
+            return None
+        query = {"ref": limits.commit_id(sha)}
+        try:
+            address = f"~/repository/files/{quote(path, safe='')}/raw"
+            content = self._api.get(address, query, limit=limits.MAX_FILE_BYTES).content
+        except limits.TooLarge:
+            return None
+        except Refusal as refusal:
+            if refusal.status not in (400, 404):
+                raise
+            return None
+        # A symbolic link comes as its target's name, and only its folder's listing tells them apart.
+        if len(content) <= 4096 and b"\n" not in content:
+            folder = path.rpartition("/")[0]
+            return content if path in self._files({**query, "path": folder} if folder else query) else None
+        return content
+
+    def list_files(self, sha: str) -> Sequence[str]:
+        return self._files({"ref": limits.commit_id(sha), "recursive": "true"})
+
+    def _files(self, query: dict[str, str]) -> list[str]:
+        entries = self._api.listing("~/repository/tree", query)
+        return [entry.text("path") for entry in entries if entry.text("mode").startswith("100")]
+
+
+def _pull(request: Record, tip: Callable[[str], str]) -> Pull:
+    target, author = request.text("target_branch"), request.text("author.username", "")
+    head = request.commit("sha") if request.has("sha") else ""
+    refs = {name: request.text(f"diff_refs.{name}", "") for name in DIFF_REFS}
+    if not all(refs.values()) or refs["head_sha"] != head:  # Lists never have them, and a new request not yet.
+        refs = {}
+    return Pull(
+        PullRef(request.number("iid"), target, request.text("source_branch", "")),
+        state=_STATES.get(request.text("state"), "open"),
+        head_sha=head,
+        base_sha=refs.get("start_sha") or tip(target),
+        title=request.text("title", ""),
+        description=request.text("description", ""),
+        author=author,
+        author_is_bot=request.flag("author.bot") or bool(_TOKEN_ACCOUNT.match(author)) or author.endswith("-bot"),
+        draft=request.flag("draft") or request.flag("work_in_progress"),
+        labels=tuple(request.texts("labels")),
+        url=request.link("web_url"),
+        created_at=request.time("created_at"),
+        extra=refs,
+    )
+
+
+def _patch(file: Record) -> tuple[str, str]:
+    """A file's part of the diff, and why it has no lines if it should have."""
+    status = next((status for flag, status in _STATUS_FLAGS.items() if file.flag(flag)), "modified")
+    hunks, old_mode, mode = file.text("diff", ""), file.text("a_mode", ""), file.text("b_mode", "")
+    gap = ""
+    if not hunks and (file.flag("too_large") or file.flag("collapsed")):
+        gap = "too large for GitLab to show"
+    elif not hunks and not file.has("collapsed") and old_mode == mode and status == "modified":
+        gap = "GitLab sent no lines"
+    elif not hunks and not file.has("collapsed") and status != "modified":  # Older releases do not say why.
+        gap = "GitLab sent no lines: none changed, or too many"
+    return file_patch(status, file.text("old_path"), file.text("new_path"), hunks, old_mode, mode), gap
+
+
+def _check(name: str, status: str, url: str, *, may_fail: bool = False) -> Check:
+    if status in ("success", "skipped") or (may_fail and status in ("failed", "manual")):
+        return Check(name, "passed", url)
+    return Check(name, "failed" if status == "failed" else "pending", url)

@@ -1,0 +1,123 @@
+"""Posting to GitLab, a note at a time. Each note's marker says which of how many it is, so a retry sends the rest.
+
+Draft notes are not used: publishing them is no more atomic, and it takes along any other drafts by the same account.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
+from reviews.hosts.protocol import (
+    HostRefused,
+    OutgoingComment,
+    OutgoingReview,
+    Position,
+    PostedReview,
+    Pull,
+    SeenComment,
+    SeenReview,
+)
+from reviews.hosts.remote import markers
+from reviews.hosts.remote.account import Account
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+
+MAX_BODY_CHARS = 1_000_000
+
+
+class GitLabPosting:
+    def __init__(self, api: GitLabApi, account: Account) -> None:
+        self._api = api
+        self._account = account
+
+    def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
+        notes = self._notes_by_part(pull, marker)
+        if not notes:
+            return None
+        first = notes[min(notes)]
+        return replace(_posted(pull, first), complete=len(notes) >= _marked(first).parts)
+
+    def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
+        parts: list[tuple[str, OutgoingComment | None]] = [(comment.body, comment) for comment in review.comments]
+        if review.summary.strip() or not parts:
+            parts.append((review.summary, None))  # Last, so that a position refused at once leaves nothing public.
+        bodies = [markers.hide(text, review.marker, part, len(parts)) for part, (text, _) in enumerate(parts, 1)]
+        if max(map(len, bodies)) > MAX_BODY_CHARS:
+            raise HostRefused(f"GitLab takes at most {MAX_BODY_CHARS:,} characters in a note.")
+        notes = self._notes_by_part(pull, review.marker)
+        refs = pull.extra
+        for part, (body, (_, comment)) in enumerate(zip(bodies, parts, strict=True), 1):
+            if part in notes:
+                continue
+            if comment and not refs:
+                request = self._api.prepared(pull)
+                refs = {name: request.commit(f"diff_refs.{name}") for name in DIFF_REFS}
+            try:
+                notes[part] = self._send(pull, body, _position(comment, refs) if comment else None)
+            except Refusal as refusal:
+                if not notes:
+                    raise
+                raise HostRefused(f"{len(notes)} of the review's {len(parts)} notes are public. {refusal}") from refusal
+        return _posted(pull, notes[1])
+
+    def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
+        groups: dict[str | int, list[Record]] = {}
+        for note in self._our_notes(pull):
+            groups.setdefault(_marked(note).marker or note.number("id"), []).append(note)
+        seen = []
+        for notes in groups.values():
+            posted = _posted(pull, notes[0])
+            summary = "\n\n".join(_marked(note).text for note in notes if not note.has("position"))
+            comments = tuple(_seen(note) for note in notes if note.has("position"))
+            seen.append(SeenReview(posted.id, posted.url, _marked(notes[0]).marker, summary, comments))
+        return seen
+
+    def _our_notes(self, pull: Pull) -> list[Record]:
+        # Oldest first, so that a note added meanwhile does not shift the pages.
+        notes = self._api.listing(f"~/merge_requests/{pull.ref.number}/notes", {"sort": "asc"})
+        return [note for note in notes if self._account.wrote(note, "author") and not note.flag("system")]
+
+    def _notes_by_part(self, pull: Pull, marker: str) -> dict[int, Record]:
+        return {body.part: note for note in self._our_notes(pull) if (body := _marked(note)).marker == marker}
+
+    def _send(self, pull: Pull, body: str, position: Mapping[str, object] | None) -> Record:
+        path = f"~/merge_requests/{pull.ref.number}"
+        if position is None:
+            return self._api.write("POST", f"{path}/notes", {"body": body}).record()
+        thread = self._api.write("POST", f"{path}/discussions", {"body": body, "position": position}).record()
+        return next(iter(thread.records("notes")), thread)
+
+
+def _marked(note: Record) -> markers.Marked:
+    return markers.reveal(note.text("body", ""))
+
+
+def _posted(pull: Pull, note: Record) -> PostedReview:
+    return PostedReview(str(note.number("id")), pull.url and f"{pull.url}#note_{note.number('id')}")
+
+
+def _seen(note: Record) -> SeenComment:
+    new, old = note.number("position.new_line", 0), note.number("position.old_line", 0)
+    path = note.text("position.new_path", "")
+    return SeenComment(_marked(note).text, path, "old" if old and not new else "new", new or old or None)
+
+
+def _position(comment: OutgoingComment, refs: Mapping[str, str]) -> dict[str, object]:
+    """An unchanged line needs both its numbers, and a changed one must have only its own."""
+    lines = {"old_line": comment.end.old, "new_line": comment.end.new}
+    position: dict[str, object] = {
+        "position_type": "text",
+        "old_path": comment.old_path or comment.path,
+        "new_path": comment.path,
+        **{name: refs[name] for name in DIFF_REFS},
+        **{name: line for name, line in lines.items() if line},
+    }
+    if comment.start and comment.start != comment.end:
+        position["line_range"] = {"start": _end(comment.path, comment.start), "end": _end(comment.path, comment.end)}
+    return position
+
+
+def _end(path: str, line: Position) -> dict[str, str]:
+    file = hashlib.sha1(path.encode(), usedforsecurity=False).hexdigest()
+    return {"line_code": f"{file}_{line.old or 0}_{line.new or 0}", "type": "old" if line.old else "new"}
