@@ -4,8 +4,7 @@ A command class may say what it needs:
 
     needs_database(argv) -> bool   a static method, given the arguments after the command's name; default True
     needs_schema = False           the tables may be missing or out of date
-    needs_workers = True           on an embedded broker, workers run for as long as the command does
-    is_service = True              runs until stopped: keeps its connection pool and acts for nobody
+    needs_workers = True           with embedded servers, workers run for as long as the command does
 """
 
 import os
@@ -20,11 +19,15 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, ManagementUtility, get_commands, load_command_class
 from django.db import OperationalError, connections
 
+from portal.embedded import sharing
 from portal.embedded.daemon import StartupError
+from portal.embedded.processes import SUPERVISED
+from reviews.audit.origin import acting
 from reviews.errors import Refusal
 
 SERVICES = {"serve", "worker", "scheduler"}
-WITHOUT_DATABASE = {"check", "diffsettings", "findstatic", "makemigrations", "sendtestemail", "spectacular"}
+WITHOUT_DATABASE = {"check", "diffsettings", "findstatic", "sendtestemail", "spectacular"}
+WITHOUT_SCHEMA = {"dbshell", "makemigrations", "showmigrations", "sqlmigrate"}
 
 
 def main() -> None:
@@ -32,15 +35,20 @@ def main() -> None:
     name, *arguments = sys.argv[1:] or ["help"]
     if name not in SERVICES:
         os.environ.setdefault("COUNTERSIGN_LOG_FORMAT", "text")
-    for number in (signal.SIGINT, signal.SIGTERM):  # Either unwinds the stack, which stops what was started.
-        signal.signal(number, signal.default_int_handler)
+    _unwind_on_signals()
     try:
+        # One connection is enough for a command, and a service gets its pool once it is ready to run (and to fork).
+        options = settings.DATABASES["default"]["OPTIONS"]
+        pool = options.pop("pool")
         django.setup()
         with ExitStack() as stack:
             if name in get_commands() and name not in WITHOUT_DATABASE and not {"-h", "--help"} & set(arguments):
-                _provide(load_command_class(get_commands()[name], name), arguments, stack)
+                _provide(name, load_command_class(get_commands()[name], name), arguments, stack)
+            if name in SERVICES:
+                connections.close_all()
+                options["pool"] = pool
             else:
-                settings.DATABASES["default"]["OPTIONS"].pop("pool")
+                stack.enter_context(acting("command"))
             ManagementUtility(["countersign", name, *arguments]).execute()
     except (Refusal, StartupError, ImproperlyConfigured) as error:
         sys.exit(str(error))
@@ -50,6 +58,22 @@ def main() -> None:
         sys.exit(130)
 
 
-def _provide(command: BaseCommand, arguments: list[str], stack: ExitStack) -> None:
-    settings.DATABASES["default"]["OPTIONS"].pop("pool")
+def _unwind_on_signals() -> None:
+    """Unwinding the stack stops whatever was started."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _provide(name: str, command: BaseCommand, arguments: list[str], stack: ExitStack) -> None:
+    from portal.database import schema  # Reads the settings.
+
+    if os.environ.get(SUPERVISED) or not getattr(command, "needs_database", lambda argv: True)(arguments):
+        return
+    stack.enter_context(sharing.servers())
     stack.callback(connections.close_all)
+    if getattr(command, "needs_schema", name not in WITHOUT_SCHEMA):
+        schema.require(upgrade=settings.EMBEDDED_DATABASE)
+    if getattr(command, "needs_workers", False) and sharing.embedded_servers():
+        stack.enter_context(sharing.workers())

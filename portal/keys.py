@@ -36,6 +36,16 @@ def load(data_dir: Path, name: str) -> str:
     return key
 
 
+def require(data_dir: Path) -> None:
+    try:
+        for name in GENERATORS:
+            given(name) or stored(data_dir, name)
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"The data directory {data_dir} cannot be used ({error.strerror}). Set COUNTERSIGN_DATA_DIR to another."
+        ) from None
+
+
 def stored(data_dir: Path, name: str) -> str:
     file = path(data_dir, name)
     if not file.exists():

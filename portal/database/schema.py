@@ -15,18 +15,32 @@ from psycopg import sql
 from psycopg.rows import dict_row
 
 from portal import addresses
+from portal.embedded.daemon import StartupError, say
 
 SETUP_LOCK = (0x6373, 1)  # The two-number form, which cannot collide with the one-number locks on reviews.
 CACHE_TABLE = str(settings.CACHES["default"]["LOCATION"])
+RESTORE_MARK = "portal_restore_under_way"  # A table that exists only then, with the backup's id as its comment.
 
 
 def is_empty() -> bool:
     """True until a first set-up has run to its end."""
-    return _stored_stamp() is None
+    return table_comment(CACHE_TABLE) is None
+
+
+def require(*, upgrade: bool) -> None:
+    """An empty database is always set up. One that other processes may be using is upgraded only when asked."""
+    if table_comment(RESTORE_MARK):
+        raise StartupError("A restore into this database was interrupted. Run `countersign restore` again.")
+    if is_current():
+        return
+    if not upgrade and not is_empty():
+        raise StartupError("The database is behind this version of Countersign. Run `countersign setup`.")
+    say("Setting up the database")
+    set_up()
 
 
 def is_current() -> bool:
-    if _stored_stamp() != _stamp(_app_role()):
+    if table_comment(CACHE_TABLE) != _stamp(_app_role()):
         return False
     executor = MigrationExecutor(connection)
     return not executor.migration_plan(executor.loader.graph.leaf_nodes())
@@ -45,6 +59,10 @@ def changing() -> Iterator[None]:
     """Run the block as the owner, one process at a time, and then complete what migrations leave out."""
     app_role = _app_role()
     with psycopg.connect(settings.DATABASE_OWNER_CONNINFO, autocommit=True) as owner, _connected_as_owner():
+        if owner.execute("SELECT has_schema_privilege(current_schema(), 'CREATE')").fetchone() != (True,):
+            raise StartupError(
+                f"The role {owner.info.user} may not create tables. Set DATABASE_OWNER_URL to one that may."
+            )
         # Waiting inside pg_advisory_lock would deadlock with the holder's CREATE INDEX CONCURRENTLY.
         while owner.execute("SELECT pg_try_advisory_lock(%s, %s)", SETUP_LOCK).fetchone() != (True,):
             time.sleep(0.1)
@@ -100,9 +118,9 @@ def _stamp(app_role: str) -> str:
     return " ".join([version("langgraph-checkpoint-postgres"), app_role, *_append_only_tables()])
 
 
-def _stored_stamp() -> str | None:
+def table_comment(table: str) -> str | None:
     with connection.cursor() as cursor:
-        cursor.execute("SELECT obj_description(to_regclass(%s), 'pg_class')", [CACHE_TABLE])
+        cursor.execute("SELECT obj_description(to_regclass(%s), 'pg_class')", [table])
         return cursor.fetchone()[0]
 
 

@@ -5,12 +5,15 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from threading import current_thread, main_thread
+from typing import Any, BinaryIO
 
 from portal.embedded import layout, locks
+
+MAX_LOG_BYTES = 10_000_000
 
 
 class StartupError(Exception):
@@ -31,6 +34,21 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
     return True
 
 
+@contextmanager
+def interruptions_deferred() -> Iterator[None]:
+    """For steps that would leave a process behind if a Ctrl-C cut them short."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if current_thread() is main_thread() else ()
+    handlers = {number: signal.signal(number, lambda got, frame: received.append(got)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+
+
 class Daemon:
     """The process inherits a lock on its own pid file. So a pid is believed only while that very process, or a fork of
     it, is alive, and a stranger that has since been given the same number is never signalled."""
@@ -42,6 +60,7 @@ class Daemon:
         self.data_dir = data_dir
         self.name = name
         self.pid_file = layout.run_file(data_dir, f"{name}.pid")
+        self.log = data_dir / "logs" / f"{name}.log"
         self.child: subprocess.Popen[bytes] | None = None
 
     @property
@@ -61,9 +80,15 @@ class Daemon:
             return False
         return True
 
+    def open_log(self) -> BinaryIO:
+        self.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
+            self.log.replace(self.log.with_suffix(".old"))
+        return self.log.open("ab")
+
     def spawn(self, command: Sequence[str | Path], **options: Any) -> None:
         self.kill()
-        with locks.exclusive(self.pid_file) as lock:
+        with interruptions_deferred(), locks.exclusive(self.pid_file) as lock:
             lock.truncate(0)
             self.child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[lock.fileno()], start_new_session=True, **options

@@ -5,6 +5,9 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+# Our own Python processes start here, so that a folder named `agent` in the user's directory is never imported.
+IMPORT_ROOT = Path(__file__).resolve().parents[2]
+
 DATABASE = "countersign"
 SUPERUSER = "postgres"
 OWNER_ROLE = "countersign_owner"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from portal.embedded import locks
+from portal.embedded import layout, locks
 from portal.embedded.daemon import StartupError, say
 
 
@@ -34,8 +34,8 @@ def install(name: str, specs: Sequence[str]) -> Path:
         if not complete.exists():
             say(f"Downloading {' and '.join(specs)} from conda-forge into {prefix.parent} (first run only)")
             # In a process of its own, for the umask, and because rattler's threads would not survive a later fork.
-            command = [sys.executable, "-P", "-m", __name__, str(prefix), *specs]
-            fetch = subprocess.run(command, umask=0o022, capture_output=True, text=True)
+            command = [sys.executable, "-m", __name__, str(prefix), *specs]
+            fetch = subprocess.run(command, cwd=layout.IMPORT_ROOT, umask=0o022, capture_output=True, text=True)
             if not complete.exists():
                 reason = fetch.stderr.strip().rpartition("\n")[2]
                 raise StartupError(f"Could not install {name} from conda-forge: {reason}")

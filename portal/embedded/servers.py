@@ -18,7 +18,6 @@ from portal.embedded.daemon import Daemon, StartupError, wait_until
 from portal.embedded.programs import server_program
 
 START_SECONDS = 300  # Recovery after a crash can be long. A server that exits is noticed at once.
-MAX_LOG_BYTES = 10_000_000
 
 
 class Server(Daemon):
@@ -28,7 +27,6 @@ class Server(Daemon):
         super().__init__(data_dir, name)
         self.durable = durable
         self.directory = data_dir / name
-        self.log = data_dir / "logs" / f"{name}.log"
 
     def answers(self) -> bool:
         raise NotImplementedError
@@ -38,10 +36,10 @@ class Server(Daemon):
 
     def start(self) -> None:
         """Returns once the server answers. One that is already running is left as it is."""
-        if self.running and wait_until(self.answers, 5):
-            return
-        self.stop()
         self._claim_socket_dir()
+        if self.running and wait_until(self.answers, 30):
+            return
+        super().stop()
         self.launch()
         wait_until(lambda: not self.running or self.answers(), START_SECONDS)
         if not self.answers():
@@ -49,10 +47,7 @@ class Server(Daemon):
             raise StartupError(f"The embedded {self.name} did not start. The end of {self.log}:\n{last_lines}")
 
     def spawn(self, command: Sequence[str | Path], **options: Any) -> None:
-        self.log.parent.mkdir(mode=0o700, exist_ok=True)
-        if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
-            self.log.replace(self.log.with_suffix(".old"))
-        with self.log.open("ab") as log:
+        with self.open_log() as log:
             super().spawn(command, stdout=log, stderr=log, env={"LC_ALL": "C"}, **options)
 
     def _claim_socket_dir(self) -> None:
@@ -64,7 +59,9 @@ class Server(Daemon):
 
     def stop(self) -> None:
         super().stop()
-        with suppress(OSError):  # Not empty while the other server runs.
+        with suppress(OSError):  # Not empty while PostgreSQL runs.
+            layout.postgres_socket_dir(self.data_dir).rmdir()
+        with suppress(OSError):
             layout.socket_dir(self.data_dir).rmdir()
 
 
@@ -106,13 +103,6 @@ class Postgres(Server):
         flags = ["-D", cluster, "-k", str(self.sockets), "-p", "5432", "-c", "listen_addresses="]
         flags += ["-c", "jit=off"]  # Compiling a query takes longer than any of ours runs.
         self.spawn([server_program("postgres"), *flags, *([] if self.durable else ["-F"])], **options)
-
-    def stop(self) -> None:
-        stopped_here = bool(self.pid)
-        Daemon.stop(self)
-        if stopped_here:
-            shutil.rmtree(self.sockets, ignore_errors=True)
-        super().stop()
 
     def _create_cluster(self) -> None:
         draft = self.directory.with_suffix(".new")  # Renamed when whole, so an interrupted start leaves no half.

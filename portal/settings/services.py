@@ -30,7 +30,7 @@ if _portal.scheme == "https":
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
-# With these defaults all processes together hold at most 85 of PostgreSQL's 100 connections (docs/deployment.md).
+# With these defaults all processes together hold at most 87 of PostgreSQL's 100 connections (docs/deployment.md).
 WEB_PROCESSES = environment.count("COUNTERSIGN_WEB_PROCESSES", 2)
 WEB_THREADS = environment.count("COUNTERSIGN_WEB_THREADS", 6)
 WORKER_THREADS = {
@@ -79,14 +79,10 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {
     "socket_timeout": 1,
     "socket_connect_timeout": 1,
     "max_retries": 0,
-    # A worker tries again every second.
-    "interval_start": 0.5,
-    "interval_step": 0.5,
-    "interval_max": 1,
 }
 CELERY_TASK_PUBLISH_RETRY = False
-CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = CELERY_BROKER_CHANNEL_ERROR_RETRY = True
+CELERY_WORKER_CONSUMER = "portal.worker:Consumer"
 CELERY_ACCEPT_CONTENT = ["json"]
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "chores"

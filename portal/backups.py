@@ -1,0 +1,141 @@
+"""One zip file that holds an installation: the database, the keys and the audit log's state files."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, Any
+
+import psycopg
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from portal import keys
+from portal.database import schema
+from portal.embedded import programs
+from portal.embedded.daemon import say
+from reviews.errors import Conflict, Invalid
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+DUMP = "database.dump"
+AUDIT = "audit"
+
+
+def write(output: IO[bytes]) -> None:
+    if schema.is_empty() or schema.table_comment(schema.RESTORE_MARK):
+        raise Conflict("There is nothing to back up: the database is not set up. Is COUNTERSIGN_DATA_DIR right?")
+    manifest = {
+        "format": FORMAT,
+        "id": str(uuid.uuid4()),
+        "made": timezone.now().isoformat(timespec="seconds"),
+        "version": version("countersign"),
+    }
+    with zipfile.ZipFile(output, "w") as archive:
+        for name in keys.GENERATORS:
+            archive.writestr(str(keys.path(Path(), name)), f"{getattr(settings, name)}\n")
+        # Before the dump: a state file newer than the database would read as a log that has been cut short.
+        for path in sorted((settings.DATA_DIR / AUDIT).rglob("*")):
+            if path.is_file():
+                archive.write(path, path.relative_to(settings.DATA_DIR))
+        with archive.open(DUMP, "w", force_zip64=True) as dump:
+            _run("pg_dump", "--format=custom", copy_output_to=dump)
+        archive.writestr(MANIFEST, json.dumps(manifest))  # Last, so that a backup that failed is not taken for one.
+
+
+def restore(source: IO[bytes]) -> str:
+    """Returns when the backup was made. Until this has ended, a mark in the database keeps every other command out."""
+    from reviews.pulls.restoring import after_restore
+
+    with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as scratch:
+        unpacked = Path(scratch)
+        manifest = _unpack(source, unpacked)
+        restored_keys = {name: keys.path(unpacked, name).read_text().strip() for name in keys.GENERATORS}
+        for name in ("ENCRYPTION_KEY", "AUDIT_SIGNING_KEY"):
+            if keys.given(name) not in ("", restored_keys[name]):
+                raise Conflict(f"COUNTERSIGN_{name} is not the backup's key. Unset it, or give it the backup's value.")
+        # The load is one transaction, so tables beside this backup's mark are an earlier attempt's, and are whole.
+        if not set(connection.introspection.table_names()) - {schema.RESTORE_MARK}:
+            _mark(manifest["id"])
+            say("Loading the database")
+            _run("pg_restore", "--single-transaction", "--no-owner", "--no-acl", "--no-comments", str(unpacked / DUMP))
+        elif schema.table_comment(schema.RESTORE_MARK) != manifest["id"]:
+            raise Conflict(
+                "This database already has tables, and a restore never overwrites. "
+                "Point COUNTERSIGN_DATA_DIR at a new directory, or DATABASE_URL at a new database."
+            )
+        _install_files(unpacked)
+    for name, key in restored_keys.items():
+        setattr(settings, name, keys.given(name) or key)
+    schema.set_up()
+    after_restore()
+    _mark(None)
+    return manifest["made"]
+
+
+def _unpack(source: IO[bytes], directory: Path) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            manifest = json.loads(archive.read(MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise Invalid(f"This backup was made by Countersign {manifest['version']}. Restore it with that.")
+            archive.extractall(directory)
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise Invalid(f"This is not a whole Countersign backup: {error}") from None
+    for path in directory.rglob("*"):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    return manifest
+
+
+def _install_files(unpacked: Path) -> None:
+    """What was there is set aside, never deleted: it may be the only copy of a key, or of a later checkpoint."""
+    replaced = settings.DATA_DIR / "replaced" / timezone.now().strftime("%Y%m%dT%H%M%S.%fZ")
+    for name in ("keys", AUDIT):
+        if (settings.DATA_DIR / name).exists():
+            replaced.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (settings.DATA_DIR / name).rename(replaced / name)
+        if (unpacked / name).exists():
+            (unpacked / name).rename(settings.DATA_DIR / name)
+
+
+def _mark(backup_id: str | None) -> None:
+    table = sql.Identifier(schema.RESTORE_MARK)
+    with psycopg.connect(settings.DATABASE_OWNER_CONNINFO) as owner:
+        owner.execute(sql.SQL("DROP TABLE IF EXISTS {}").format(table))
+        if backup_id:
+            owner.execute(sql.SQL("CREATE TABLE {0} (); COMMENT ON TABLE {0} IS {1}").format(table, backup_id))
+
+
+def _run(program: str, *arguments: str, copy_output_to: Any = None) -> None:
+    parts: dict[str, Any] = conninfo_to_dict(settings.DATABASE_OWNER_CONNINFO)
+    password = {"PGPASSWORD": parts.pop("password")} if "password" in parts else {}  # Kept out of `ps`.
+    command = [str(_client(program)), "--no-password", "--dbname", make_conninfo(**parts), *arguments]
+    with tempfile.TemporaryFile("w+") as errors:
+        output = subprocess.PIPE if copy_output_to else subprocess.DEVNULL
+        with subprocess.Popen(command, env=os.environ | password, stdout=output, stderr=errors) as process:
+            if process.stdout:
+                shutil.copyfileobj(process.stdout, copy_output_to)
+        if process.returncode:
+            errors.seek(0)
+            raise Conflict(f"{program} failed: {errors.read().strip()}")
+
+
+def _client(program: str) -> Path:
+    """Of the server's own major version: an older client refuses, and a newer one writes SQL that the server lacks."""
+    if settings.EMBEDDED_DATABASE:
+        return programs.server_program(program)
+    connection.ensure_connection()
+    major = connection.connection.info.server_version // 10_000
+    if found := shutil.which(program):
+        found_version = subprocess.run([found, "--version"], capture_output=True, text=True).stdout
+        if f"(PostgreSQL) {major}." in found_version:
+            return Path(found)
+    return programs.install("postgresql", [f"postgresql={major}"]) / "bin" / program

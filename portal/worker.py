@@ -1,0 +1,61 @@
+"""A Celery worker for one lane, on a pool of threads."""
+
+import gc
+import logging
+import os
+import socket
+import warnings
+from importlib import import_module
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+from celery.worker import consumer
+from django.conf import settings
+from kombu import Connection
+
+from portal.celery import app
+from reviews.jobs import Lane
+
+logger = logging.getLogger(__name__)
+
+
+class Consumer(consumer.Consumer):
+    def ensure_connected(self, conn: Connection) -> Connection:
+        """Tries every second, for ever. Celery's own pause grows to half a minute, and has no setting."""
+        reported = False
+
+        def report(error: Exception, pause: float) -> None:
+            nonlocal reported
+            if not reported:
+                logger.warning("Waiting for the broker: %s", error)
+            reported = True
+
+        pauses = {"interval_start": 1, "interval_step": 0, "interval_max": 1}
+        conn.ensure_connection(report, max_retries=None, callback=consumer.consumer.maybe_shutdown, **pauses)
+        self.first_connection_attempt = False
+        return conn
+
+
+@signals.setup_logging.connect
+def keep_our_logging(**_: object) -> None:
+    """Celery leaves logging alone when this signal has a receiver."""
+
+
+def run(lane: Lane) -> int:
+    if lane is not Lane.CHORES:
+        import_module("agent.run")  # Now, so that the first review does not wait for LangGraph to load.
+    gc.freeze()
+    warnings.simplefilter("ignore", SecurityWarning)  # About root and pickled messages; only JSON is accepted.
+    worker = app.Worker(
+        hostname=f"{lane}-{os.getpid()}@{socket.gethostname()}",
+        queues=[lane.value],
+        pool_cls="threads",
+        concurrency=settings.WORKER_THREADS[lane],
+        without_mingle=True,
+        without_gossip=True,
+        without_heartbeat=True,
+        redirect_stdouts=False,
+        quiet=True,
+    )
+    worker.start()
+    return worker.exitcode or 0
