@@ -21,7 +21,7 @@ from reviews.audit.texts import storable
 from reviews.audit.words import strings_in, vector
 
 LOCK_SPACE = 0x41554454  # "AUDT"
-APPEND_LOCK, SIGN_LOCK, VERIFY_LOCK = 1, 2, 3
+APPEND_LOCK, SIGN_LOCK, FIRST_FREE_LOCK = 1, 2, 3
 CLOCK_SLACK = timedelta(seconds=1)
 FROM_CONTEXT: Any = object()
 

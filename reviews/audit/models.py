@@ -72,6 +72,9 @@ class Entry(models.Model):
     def __str__(self) -> str:
         return f"Entry {self.seq}"
 
+    def get_absolute_url(self) -> str:
+        return f"/audit/entries/{self.seq}/"
+
     @cached_property
     def data(self) -> dict[str, Any]:
         return json.loads(self.line)

@@ -18,10 +18,10 @@ def size() -> int:
     return 0 if last is None else last + 1
 
 
-def in_batches(rows: QuerySet[Any, Any], key: str = "seq") -> Iterator[list[Any]]:
+def in_batches(rows: QuerySet[Any, Any], key: str = "seq", size: int = BATCH) -> Iterator[list[Any]]:
     """Each batch is a query of its own, so a slow reader holds no cursor. `rows` must have `key` as an attribute."""
     rest = rows = rows.order_by(key)
-    while batch := list(rest[:BATCH]):
+    while batch := list(rest[:size]):
         yield batch
         rest = rows.filter(**{f"{key}__gt": getattr(batch[-1], key)})
 

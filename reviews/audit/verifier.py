@@ -145,6 +145,13 @@ def _check_texts(path: Path) -> int:
     return count
 
 
+def _is_filtered(manifest: Path) -> bool:
+    try:
+        return manifest.exists() and bool(json.loads(read_text(manifest)).get("filters"))
+    except (ValueError, AttributeError):
+        raise Unproven(f"{manifest.name} is not a manifest.") from None
+
+
 def verify_export(
     folder: Path, key: VerifierKey | None = None, since: Note | None = None, progress: Progress = lambda *_: None
 ) -> Verified:
@@ -152,7 +159,7 @@ def verify_export(
     key = key or VerifierKey.parse(read_text(folder / "key"))
     if not key.named(note.origin).signed(note):
         raise Unproven(f"The checkpoint was altered, or was not signed with the key {key}.")
-    if (folder / "filtered").exists():
+    if _is_filtered(folder / "manifest.json"):
         raise Unproven("This export is a filtered part of the log. Export without filters to verify the whole.")
     if since:
         check_earlier(since, key)
