@@ -11,6 +11,7 @@ from reviews.hosts.protocol import PullRef
 from tests.support.forges import Public, Repo, Symlink, fresh_name
 
 _ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_serials = itertools.count(1)
 
 
 def _data(content):
@@ -47,7 +48,8 @@ class GitRepo(Repo):
     def commit(self, branch, files, *, message="Change things", parent=None, merge=None):
         """Returns the commit's id. `parent` is the branch itself unless given; "" starts a new history."""
         parent = f"refs/heads/{branch}" if parent is None else parent
-        script = f"commit refs/heads/{branch}\nmark :1\ncommitter author <author@example.invalid> now\n".encode()
+        email = f"author+{next(_serials)}@example.invalid"  # Or equal changes in one second would be one commit.
+        script = f"commit refs/heads/{branch}\nmark :1\ncommitter author <{email}> now\n".encode()
         script += _data(message)
         script += f"from {parent}^0\n".encode() if parent else b""
         script += f"merge {merge}^0\n".encode() if merge else b""

@@ -1,0 +1,343 @@
+"""A stateful GitHub Enterprise Server on loopback, with GitHub's documented limits and refusals.
+
+    with FakeGitHub() as github:
+        repo = github.create_repo({"app.py": "x = 1\\n"})     # See forges.py.
+
+With `strict`, every reply and every request's body is also checked against GitHub's OpenAPI description.
+"""
+
+import base64
+import re
+import time
+from urllib.parse import unquote
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from reviews.hosts.protocol import Credential
+from tests.support.fake_forge import USER_IDS, FakeForge, FakeRepo, hunks_of, ids, now, refusal, route
+from tests.support.forges import Public, visible
+from tests.support.wire import Response
+
+APP_ID, APP_SLUG, APP_USER_ID = "77", "review-app", 13
+ALL_PERMISSIONS = {"pull_requests": "write", "contents": "read", "checks": "read", "statuses": "read"}
+_STATES = {"passed": "success", "failed": "failure", "pending": "pending"}
+
+
+class GitHubRepo(FakeRepo):
+    kind = "github"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.check_runs = {}
+        self.installation = None  # The App's permissions, once it is installed.
+        self.keeps_on_422 = None  # How many comments the next review is published with, in spite of its 422.
+        self.tree_limit = 100_000
+
+    def set_check_run(self, ref, name, status, conclusion=None):
+        self.check_runs.setdefault(self.head(ref), {})[name] = status, conclusion
+
+    def install_app(self, permissions=ALL_PERMISSIONS):
+        self.installation = permissions
+        return self.forge.app_credential()
+
+    def review_as(self, who, ref, body, state="COMMENTED"):
+        self.add_review(self.pulls[ref.number], USER_IDS[who], body, [], state)
+
+    def comment_as(self, who, ref, body):
+        self.add_review(self.pulls[ref.number], USER_IDS[who], body, [], "PLAIN")
+
+    def add_review(self, pull, user, body, comments, state="COMMENTED"):
+        comments = [{**comment, "id": next(ids)} for comment in comments]
+        pull.posts.append({"id": next(ids), "user": user, "body": body, "comments": comments, "state": state})
+        return pull.posts[-1]
+
+    def public(self, ref):
+        found = []
+        for review in list(self.pulls[ref.number].posts):
+            if review["user"] != USER_IDS["author"] and review["state"] != "PENDING":
+                found += [Public(visible(review["body"]))] if visible(review["body"]) else []
+                for comment in review["comments"]:
+                    side = "old" if comment.get("side") == "LEFT" else "new"
+                    found.append(Public(visible(comment["body"]), comment["path"], comment["line"], side))
+        return found
+
+
+class FakeGitHub(FakeForge):
+    """A token is classic, with `scopes` (by default `repo`), or fine-grained, with `permissions`."""
+
+    api_path = "/api/v3"
+    repo_class = GitHubRepo
+
+    def __init__(self, *, strict=False):
+        self._schema = None
+        if strict:
+            from tests.support import github_schema
+
+            self._schema = github_schema
+        self._app_key = None
+        super().__init__()
+        self.logins[APP_USER_ID] = f"{APP_SLUG}[bot]"
+
+    def app_credential(self):
+        self._app_key = self._app_key or rsa.generate_private_key(65537, 2048)
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        return Credential(self._app_key.private_bytes(*form).decode(), APP_ID)
+
+    def respond(self, request):
+        if request.headers.get("x-github-api-version", "2022-11-28") != "2022-11-28":
+            raise refusal(400, "Unsupported API version")
+        path = request.path.removeprefix(self.api_path)
+        request.token = request.headers.get("authorization", "").partition(" ")[2]
+        request.grant = self.tokens.get(request.token)
+        if re.search(r"/installation$|^/app/", path):
+            self._check_app_signature(request.token)
+        elif request.grant is None:
+            raise refusal(401, "Bad credentials")
+        else:
+            request.user = request.grant.get("user", USER_IDS["bot"])
+        inside = re.fullmatch(r"/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)", path)
+        if not inside:
+            return self.dispatch(request, path)
+        name, repo_id, rest = inside.groups()
+        repo = self.repos.get(name) or next((repo for repo in self.repos.values() if str(repo.id) == repo_id), None)
+        if repo is None:
+            raise refusal(404, "Not Found")
+        if name and name != repo.current_name:
+            moved = f"{repo.api_url}/repositories/{repo.id}{rest}{request.target.removeprefix(request.path)}"
+            return Response(301 if request.method == "GET" else 307, {"message": "Moved"}, {"Location": moved})
+        self._check_permission(request, rest)
+        return self.dispatch(request, f"~{rest}", repo)
+
+    def _check_app_signature(self, token):
+        try:
+            claims = jwt.decode(token, self._app_key.public_key(), ["RS256"], issuer=APP_ID)
+        except jwt.InvalidTokenError:
+            raise refusal(401, "A JSON web token could not be decoded") from None
+        if claims["exp"] > time.time() + 600:
+            raise refusal(401, "'Expiration time' claim ('exp') is too far in the future")
+
+    def _check_permission(self, request, path):
+        needs = {"/pulls": "pull_requests", r"/commits/\w+/status": "statuses", r"/commits/\w+/check-runs": "checks"}
+        needs["/(contents|git|commits)"] = "contents"
+        needed = next((permission for pattern, permission in needs.items() if re.match(pattern, path)), None)
+        if needed and "permissions" in request.grant:
+            held = request.grant["permissions"].get(needed)
+            if held != "write" and (held != "read" or request.method != "GET"):
+                raise refusal(403, "Resource not accessible by personal access token")
+
+    def _as(self, model, **fields):
+        return self._schema.reply(model, fields) if self._schema else fields
+
+    def _body(self, request, model):
+        if self._schema:
+            self._schema.check_request(model, request.json)
+        return request.json
+
+    def _user(self, user_id):
+        login = self.logins[user_id]
+        return {"id": user_id, "login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+    def _paged(self, request, items, show):
+        items, following = self.page(request, items, 30)
+        link = {"Link": f'<{self.url}{request.path}?page={following}>; rel="next"'} if following else {}
+        return Response(200, show(items), link)
+
+    def _listed(self, request, model, items):
+        return self._paged(request, items, lambda page: [self._as(model, **item) for item in page])
+
+    @route("GET", "/user")
+    def _whoami(self, request):
+        if request.user == APP_USER_ID:
+            raise refusal(403, "Resource not accessible by integration")
+        return self._as("PublicUser", **self._user(request.user))
+
+    @route("GET", "/users/([^/]+)")
+    def _named_user(self, request, login):
+        return self._as("PublicUser", **self._user({name: id for id, name in self.logins.items()}[unquote(login)]))
+
+    @route("GET", "~/installation")
+    def _installation(self, request, repo):
+        if repo.installation is None:
+            raise refusal(404, "Not Found")
+        return self._as("Installation", id=repo.id, app_slug=APP_SLUG, permissions=repo.installation)
+
+    @route("POST", r"/app/installations/(\d+)/access_tokens")
+    def _installation_token(self, request, installation):
+        repo = next(repo for repo in self.repos.values() if repo.id == int(installation))
+        token = self.issue_token(user=APP_USER_ID, permissions=repo.installation)
+        expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 3600))
+        return Response(201, self._as("InstallationToken", token=token, expires_at=expiry))
+
+    @route("GET", "~")
+    def _repository(self, request, repo):
+        scopes = {} if "permissions" in request.grant else {"X-OAuth-Scopes": request.grant.get("scopes", "repo")}
+        fields = {"id": repo.id, "full_name": repo.current_name, "private": True, "archived": repo.archived}
+        return Response(200, self._as("FullRepository", **fields), scopes)
+
+    def _pull_fields(self, repo, pull):
+        owner = pull.author if pull.fork else "acme"
+        return {
+            "number": pull.ref.number,
+            "state": "open" if pull.state == "open" else "closed",
+            "merged_at": now() if pull.state == "merged" else None,
+            "title": pull.title,
+            "body": None,
+            "draft": pull.draft,
+            "user": {"id": USER_IDS["author"], "login": pull.author, "type": "Bot" if "[" in pull.author else "User"},
+            "labels": [{"name": label} for label in pull.labels],
+            "html_url": f"{repo.url}/pull/{pull.ref.number}",
+            "created_at": pull.created_at,
+            "head": {"sha": pull.head, "ref": pull.ref.head_ref, "label": f"{owner}:{pull.ref.head_ref}"},
+            "base": {"sha": repo.base, "ref": "main"},
+        }
+
+    @route("GET", "~/pulls")
+    def _pulls(self, request, repo):
+        pulls = [self._pull_fields(repo, pull) for pull in repo.pulls.values() if pull.state == "open"]
+        return self._listed(
+            request, "PullRequestSimple", pulls if request.query.get("direction") == "asc" else pulls[::-1]
+        )
+
+    @route("GET", r"~/pulls/(\d+)")
+    def _pull(self, request, repo, number):
+        pull = repo.pull(number)
+        files = repo.diff(repo.base, pull.head)
+        if "diff" not in request.headers["accept"]:
+            fields = self._pull_fields(repo, pull)
+            return self._as("PullRequest", **fields, merged=pull.state == "merged", changed_files=len(files))
+        text = "".join(file.patch for file in files)
+        if len(files) > 300 or text.count("\n") > 20_000:
+            raise refusal(406, "Sorry, the diff exceeded the maximum size.", errors=[{"code": "too_large"}])
+        return text.encode()
+
+    @route("GET", r"~/pulls/(\d+)/files")
+    def _files(self, request, repo, number):
+        entries = []
+        for file in repo.diff(repo.base, repo.pull(number).head)[:3000]:
+            status = "removed" if file.status == "deleted" else file.status
+            entry = {"filename": file.path, "status": status, "changes": file.added + file.removed}
+            if file.old_path != file.path:
+                entry["previous_filename"] = file.old_path
+            if 0 < entry["changes"] <= 3000:  # GitHub does not say where it stops sending a patch.
+                entry["patch"] = hunks_of(file).removesuffix("\n")
+            entries.append(entry)
+        return self._listed(request, "DiffEntry", entries)
+
+    @route("GET", r"~/commits/(\w+)/status")
+    def _status(self, request, repo, sha):
+        statuses = [{"context": name, "state": _STATES[state]} for name, state in repo.statuses.get(sha, {}).items()]
+        states = {status["state"] for status in statuses} or {"pending"}
+        whole = {"state": min(states), "total_count": len(statuses)}
+        return self._paged(request, statuses, lambda page: self._as("CombinedCommitStatus", **whole, statuses=page))
+
+    @route("GET", r"~/commits/(\w+)/check-runs")
+    def _check_runs(self, request, repo, sha):
+        runs = repo.check_runs.get(sha, {}).items()
+        runs = [{"name": name, "status": status, "conclusion": conclusion} for name, (status, conclusion) in runs]
+        model = "ReposOwnerRepoCommitsRefCheckRunsGetResponse200"
+        return self._paged(request, runs, lambda page: self._as(model, total_count=len(runs), check_runs=page))
+
+    @route("GET", "~/contents/(.+)")
+    def _contents(self, request, repo, path):
+        entry = repo.entry(request.query["ref"], unquote(path))
+        if entry and entry.mode == "120000":
+            target = repo.blob(entry.sha).decode()
+            entry = repo.entry(request.query["ref"], target)
+            if entry is None:
+                return self._as("ContentSymlink", type="symlink", path=unquote(path), target=target)
+        if entry is None:
+            raise refusal(404, "Not Found")
+        if entry.type == "tree":
+            return [{"name": inner.path} for inner in repo.entries(entry.sha, recursive=False)]
+        content = repo.blob(entry.sha)
+        encoding, text = ("base64", base64.encodebytes(content).decode()) if len(content) <= 2**20 else ("none", "")
+        fields = {"path": entry.path, "sha": entry.sha, "size": len(content), "encoding": encoding, "content": text}
+        return self._as("ContentFile", type="file", **fields)
+
+    @route("GET", r"~/git/blobs/(\w+)")
+    def _blob(self, request, repo, sha):
+        return self._as("Blob", sha=sha, encoding="base64", content=base64.encodebytes(repo.blob(sha)).decode())
+
+    @route("GET", r"~/git/trees/(\w+)")
+    def _tree(self, request, repo, sha):
+        tree = [vars(entry) for entry in repo.entries(sha, recursive="recursive" in request.query)]
+        return self._as("GitTree", sha=sha, truncated=len(tree) > repo.tree_limit, tree=tree[: repo.tree_limit])
+
+    def _post_fields(self, repo, pull, post):
+        url = f"{repo.url}/pull/{pull.ref.number}#pullrequestreview-{post['id']}"
+        return {"id": post["id"], "user": self._user(post["user"]), "body": post["body"], "html_url": url}
+
+    @route("GET", r"~/issues/(\d+)/comments")
+    def _plain_comments(self, request, repo, number):
+        pull = repo.pull(number)
+        plain = [self._post_fields(repo, pull, post) for post in pull.posts if post["state"] == "PLAIN"]
+        return self._listed(request, "IssueComment", plain)
+
+    @route("GET", r"~/pulls/(\d+)/reviews")
+    def _reviews(self, request, repo, number):
+        pull = repo.pull(number)
+        shown = [
+            p for p in pull.posts if p["state"] == "COMMENTED" or (p["state"], p["user"]) == ("PENDING", request.user)
+        ]
+        reviews = [{**self._post_fields(repo, pull, post), "state": post["state"]} for post in shown]
+        return self._listed(request, "PullRequestReview", reviews)
+
+    def _comment_fields(self, review, comment):
+        own = {"pull_request_review_id": review["id"], "user": self._user(review["user"])}
+        return {**comment, **own, "original_line": comment["line"]}
+
+    @route("GET", r"~/pulls/(\d+)/comments")
+    def _comments(self, request, repo, number):
+        comments = [self._comment_fields(post, inner) for post in repo.pull(number).posts for inner in post["comments"]]
+        return self._listed(request, "PullRequestReviewComment", comments)
+
+    def _check_comments(self, repo, commit, body, comments):
+        if any(len(text) > 65_536 for text in (body, *(comment["body"] for comment in comments))):
+            raise refusal(422, "Unprocessable Entity", errors=["Body is too long (maximum is 65536 characters)"])
+        files = {file.path: file for file in repo.diff(repo.base, commit)}
+        for comment in comments:
+            side, end = "old" if comment.get("side") == "LEFT" else "new", comment["line"]
+            if comment["path"] not in files:
+                raise refusal(422, "Unprocessable Entity", errors=["Path could not be resolved"])
+            if comment.get("start_line") == end or not files[comment["path"]].span(
+                side, comment.get("start_line", end), end
+            ):
+                raise refusal(422, "Unprocessable Entity", errors=["Line could not be resolved"])
+
+    @route("POST", r"~/pulls/(\d+)/reviews")
+    def _create_review(self, request, repo, number):
+        pull, sent = repo.pull(number), self._body(request, "ReposOwnerRepoPullsPullNumberReviewsPostBody")
+        assert sent["event"] == "COMMENT", "Countersign only ever comments."
+        if not sent.get("body"):
+            raise refusal(422, "Unprocessable Entity", errors=["Body is required"])
+        if any(post["state"] == "PENDING" and post["user"] == request.user for post in pull.posts):
+            raise refusal(
+                422, "Unprocessable Entity", errors=["User can only have one pending review per pull request"]
+            )
+        if repo.keeps_on_422 is not None:
+            repo.add_review(pull, request.user, sent["body"], sent["comments"][: repo.keeps_on_422])
+            repo.keeps_on_422 = None
+            raise refusal(422, "Unprocessable Entity", errors=["An internal error occurred, please try again."])
+        self._check_comments(repo, sent.get("commit_id", pull.head), sent["body"], sent["comments"])
+        review = repo.add_review(pull, request.user, sent["body"], sent["comments"])
+        return self._as("PullRequestReview", **self._post_fields(repo, pull, review), state="COMMENTED")
+
+    @route("POST", r"~/pulls/(\d+)/comments")
+    def _create_comment(self, request, repo, number):
+        sent = self._body(request, "ReposOwnerRepoPullsPullNumberCommentsPostBody")
+        self._check_comments(repo, sent["commit_id"], "", [sent])
+        review = repo.add_review(repo.pull(number), request.user, "", [sent])
+        return Response(
+            201, self._as("PullRequestReviewComment", **self._comment_fields(review, review["comments"][0]))
+        )
+
+    @route("DELETE", r"~/pulls/(\d+)/reviews/(\d+)")
+    def _delete_review(self, request, repo, number, review_id):
+        pull = repo.pull(number)
+        review = next(post for post in pull.posts if post["id"] == int(review_id))
+        if review["state"] != "PENDING":
+            raise refusal(422, "Can not delete a non-pending pull request review")
+        pull.posts.remove(review)
+        return self._as("PullRequestReview", **self._post_fields(repo, pull, review), state="PENDING")

@@ -1,0 +1,252 @@
+"""A real Gitea on loopback, driven as forges.py describes. `shared_gitea()` starts one for the whole test run."""
+
+import atexit
+import getpass
+import os
+import pwd
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import httpx
+
+from portal.embedded.programs import install
+from reviews.hosts.protocol import PullRef
+from tests.support.forges import HostedRepo, Public, fresh_name, visible
+from tests.support.git_repo import GitRepo
+
+SCOPES = ("write:repository", "read:user")
+_STATES = {"passed": "success", "failed": "failure", "pending": "pending"}
+_SETTINGS = """
+RUN_MODE = prod
+RUN_USER = {user}
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[service]
+DISABLE_REGISTRATION = true
+[picture]
+DISABLE_GRAVATAR = true
+ENABLE_FEDERATED_AVATAR = false
+[cron.update_checker]
+ENABLED = false
+[actions]
+ENABLED = false
+[mirror]
+ENABLED = false
+[openid]
+ENABLE_OPENID_SIGNIN = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[log]
+LEVEL = Warn
+"""
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Gitea did not get there in {seconds} s."
+        time.sleep(0.1)
+    return result
+
+
+@cache
+def shared_gitea():
+    server = GiteaServer()
+    atexit.register(server.close)
+    return server
+
+
+class GiteaServer:
+    """Its people are `admin`, `author` and `bot`, the product's account."""
+
+    def __init__(self):
+        program = install("gitea", ["gitea=1.25.5"]) / "bin" / "gitea"
+        self.folder = Path(tempfile.mkdtemp(prefix="gitea-"))
+        self._password = secrets.token_urlsafe(16)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        self._http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=120, trust_env=False, verify=False)
+        self._process = self._start(program, port)
+        try:
+            wait_until(self._is_up)
+            self._tokens = {"admin": self.issue_token("admin", ["all"])}
+            for name in ("author", "bot"):
+                person = {"username": name, "email": f"{name}@example.invalid", "password": self._password}
+                self.call("POST", "/admin/users", {**person, "must_change_password": False})
+                self._tokens[name] = self.issue_token(name, ["all"])
+            self.call("POST", "/orgs", {"username": "acme"})
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self, program, port):
+        user = "nobody" if os.geteuid() == 0 else getpass.getuser()  # Gitea refuses root.
+        settings = self.folder / "app.ini"
+        settings.write_text(_SETTINGS.format(user=user, folder=self.folder, port=port))
+        options = {"env": {"PATH": os.environ["PATH"], "HOME": str(self.folder), "USER": user}, "cwd": self.folder}
+        if os.geteuid() == 0:
+            options |= {"user": user, "group": pwd.getpwnam(user).pw_gid, "extra_groups": []}
+            for path in (self.folder, settings):
+                shutil.chown(path, user)
+        gitea = [program, "--work-path", self.folder, "--config", settings]
+        admin = ["--username", "admin", "--password", self._password, "--email", "admin@example.invalid"]
+        for step in (["migrate"], ["admin", "user", "create", "--admin", *admin, "--must-change-password=false"]):
+            done = subprocess.run([*gitea, *step], capture_output=True, text=True, **options)
+            assert done.returncode == 0, done.stdout + done.stderr
+        with (self.folder / "gitea.log").open("wb") as log:
+            return subprocess.Popen([*gitea, "web"], stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
+
+    def _is_up(self):
+        assert self._process.poll() is None, (self.folder / "gitea.log").read_text()
+        try:
+            return self._http.get(f"{self.url}/api/healthz").is_success
+        except httpx.TransportError:
+            return False
+
+    def request(self, method, path, body=None, *, who="admin"):
+        return self._http.request(method, path, json=body, headers={"Authorization": f"token {self._tokens[who]}"})
+
+    def call(self, method, path, body=None, *, who="admin"):
+        reply = self.request(method, path, body, who=who)
+        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
+        return reply.json() if reply.content else None
+
+    def issue_token(self, user="bot", scopes=SCOPES, name=None):
+        body = {"name": name or secrets.token_hex(8), "scopes": list(scopes)}
+        reply = self._http.post(f"/users/{user}/tokens", json=body, auth=(user, self._password))
+        return reply.raise_for_status().json()["sha1"]
+
+    def revoke_token(self, name):
+        self._http.delete(f"/users/bot/tokens/{name}", auth=("bot", self._password)).raise_for_status()
+
+    def push_url(self, name):
+        return self.url.replace("://", f"://author:{self._tokens['author']}@") + f"/{name}.git"
+
+    def create_repo(self, files=None, *, name=None):
+        return GiteaRepo(self, name or fresh_name(), files or {"README.md": "# App\n"})
+
+    def close(self):
+        self._http.close()
+        self._process.terminate()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+
+class GiteaRepo(HostedRepo):
+    """Commits are made in `clone` and pushed with git, as an author would."""
+
+    kind = "gitea"
+
+    def __init__(self, server, name, files):
+        self.server = server
+        self.name = self._current_name = f"acme/{name}"
+        self.url, self.api_url = f"{server.url}/{self.name}", f"{server.url}/api/v1"
+        self.token = server.issue_token(name=f"for-{name}")
+        self._branches = {}  # Number -> the repository that it comes from, and its branch there.
+        server.call("POST", "/orgs/acme/repos", {"name": name, "private": True, "default_branch": "main"})
+        for person, permission in (("author", "write"), ("bot", "read")):
+            self.call("PUT", f"/collaborators/{person}", {"permission": permission})
+        self.clone = GitRepo(server.folder / "clones" / name, files, bare=True)
+        self.send("main")
+        wait_until(lambda: not self.call("GET", "")["empty"])
+
+    def call(self, method, path, body=None, *, who="admin"):
+        return self.server.call(method, f"/repos/{self._current_name}{path}", body, who=who)
+
+    def send(self, branch, to=None):
+        self.clone.git("push", "--quiet", "--force", self.server.push_url(to or self._current_name), branch)
+
+    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False):
+        local = self.clone.open_pull(files)
+        source = self.call("POST", "/forks", {"name": fresh_name()}, who="author")["full_name"] if fork else None
+        self.send(local.head_ref, source)
+        fields = {
+            "base": "main",
+            "head": f"author:{local.head_ref}" if fork else local.head_ref,
+            "title": f"WIP: {title}" if draft else title,
+            "labels": [self._label(label) for label in labels],
+        }
+        number = self.call("POST", "/pulls", fields, who="author")["number"]
+        self._branches[number] = source, local
+        return PullRef(number, "main", local.head_ref)
+
+    def _label(self, name):
+        known = {label["name"]: label["id"] for label in self.call("GET", "/labels")}
+        return known.get(name) or self.call("POST", "/labels", {"name": name, "color": "#00aabb"})["id"]
+
+    def push(self, ref, files):
+        source, local = self._branches[ref.number]
+        head = self.clone.push(local, files)
+        self.send(local.head_ref, source)
+        return head
+
+    def head(self, ref):
+        return self.clone.git("rev-parse", self._branches[ref.number][1].head_ref)
+
+    def close(self, ref):
+        self.call("PATCH", f"/pulls/{ref.number}", {"state": "closed"})
+
+    def merge(self, ref):
+        path = f"/repos/{self._current_name}/pulls/{ref.number}/merge"  # Refused until Gitea has checked for conflicts.
+        wait_until(lambda: self.server.request("POST", path, {"Do": "merge"}).is_success)
+
+    def mark_ready(self, ref):
+        title = self.call("GET", f"/pulls/{ref.number}")["title"]
+        self.call("PATCH", f"/pulls/{ref.number}", {"title": title.removeprefix("WIP: ")}, who="author")
+
+    def set_status(self, ref, name, state):
+        self.call("POST", f"/statuses/{self.head(ref)}", {"context": name, "state": _STATES[state]})
+
+    def review_as(self, who, ref, body, event="COMMENT", comments=()):
+        fields = {"event": event, "body": body, "comments": list(comments)}
+        self.call("POST", f"/pulls/{ref.number}/reviews", fields, who=who)
+
+    def add_webhook(self, url, secret):
+        config = {"url": url, "content_type": "json", "secret": secret}
+        self.call("POST", "/hooks", {"type": "gitea", "active": True, "events": ["pull_request"], "config": config})
+
+    def rename(self, name):
+        self._current_name = self.call("PATCH", "", {"name": name})["full_name"]
+
+    def revoke_token(self):
+        self.server.revoke_token(f"for-{self.name.partition('/')[2]}")
+
+    def public(self, ref):
+        found = []
+        for review in self.call("GET", f"/pulls/{ref.number}/reviews", who="author"):
+            if review["user"]["login"] == "bot" and review["state"] == "COMMENT":
+                found += [Public(visible(review["body"]))] if visible(review["body"]) else []
+                comments = self.call("GET", f"/pulls/{ref.number}/reviews/{review['id']}/comments", who="author")
+                for comment in sorted(comments, key=lambda comment: comment["id"]):
+                    at = (comment["position"], "new") if comment["position"] else (comment["original_position"], "old")
+                    found.append(Public(comment["body"], comment["path"], *at))
+        return found
