@@ -21,6 +21,15 @@ INSTALLED_APPS = [
     "reviews.teams",
     "reviews.approvals",
     "reviews.pulls",
+    "reviews.oversight",
+    "reviews.web.accounts",
+    "reviews.web.admin.apps.PortalAdminConfig",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
+    "reviews.web",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -36,6 +45,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "reviews.web.middleware.ContentSecurityPolicyMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -45,6 +55,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "reviews.web.middleware.RefusalMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "reviews.web.accounts.middleware.SignInRequiredMiddleware",
+    "reviews.web.accounts.middleware.TimeZoneMiddleware",
 ]
 
 TEMPLATES = [
@@ -57,6 +71,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "reviews.web.context.frame",
             ],
         },
     },

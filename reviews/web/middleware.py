@@ -1,0 +1,27 @@
+"""What holds for every page: the Content-Security-Policy, and the answer to a refusal."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.deprecation import MiddlewareMixin
+
+from reviews.errors import Refusal
+
+POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+
+
+class ContentSecurityPolicyMiddleware(MiddlewareMixin):
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        # Browsers hold a form's redirects to form-action too, and an OpenID provider may pass through any host.
+        may_leave = request.path.startswith("/accounts/")
+        response.headers.setdefault("Content-Security-Policy", POLICY if may_leave else f"{POLICY}; form-action 'self'")
+        return response
+
+
+class RefusalMiddleware(MiddlewareMixin):
+    """A view lets a Refusal through unless it has a form to show again."""
+
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if not isinstance(exception, Refusal):
+            return None
+        template = {403: "403.html", 404: "404.html"}.get(exception.status, "errors/refused.html")
+        return render(request, template, {"exception": exception.detail}, status=exception.status)
