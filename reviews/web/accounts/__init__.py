@@ -1,0 +1,1 @@
+"""Signing in, invitations and each person's own settings."""

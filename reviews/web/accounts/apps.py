@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class AccountsConfig(AppConfig):
+    name = "reviews.web.accounts"
+    verbose_name = "Invitations"

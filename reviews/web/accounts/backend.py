@@ -1,0 +1,27 @@
+"""Who a typed name or email address means."""
+
+from typing import Any
+
+from django.contrib.auth.backends import ModelBackend
+from django.db.models import Q
+from django.http import HttpRequest
+
+from reviews.teams.models import User
+
+
+def people_called(typed: str) -> list[User]:
+    """A match on the user name comes first. Several accounts may share an address."""
+    if not (typed := typed.strip()):
+        return []
+    found = User.objects.filter(Q(username__iexact=typed) | Q(email__iexact=typed))
+    return sorted(found, key=lambda user: user.username.lower() != typed.lower())
+
+
+class NameOrEmailBackend(ModelBackend):
+    def authenticate(
+        self, request: HttpRequest | None, username: str | None = None, password: str | None = None, **others: Any
+    ) -> User | None:
+        people = people_called(username or "")
+        if not people:
+            User().set_password(password or "")  # So that an unknown name takes as long as a wrong password.
+        return next((user for user in people if user.check_password(password or "") and user.is_active), None)

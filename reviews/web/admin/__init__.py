@@ -1,0 +1,1 @@
+"""Django admin: the site, and a page for each model."""
