@@ -3,6 +3,7 @@ name: countersign
 
 x-environment: &environment
   COUNTERSIGN_URL: ${COUNTERSIGN_URL:?the address that people will use}
+  COUNTERSIGN_TRUSTED_PROXIES: ${COUNTERSIGN_TRUSTED_PROXIES:-1}
   DATABASE_URL: postgresql://countersign_app:${APP_PASSWORD:?from openssl rand -hex 24}@postgres/countersign
   REDIS_URL: redis://:${REDIS_PASSWORD:?from openssl rand -hex 24}@redis/0
 

@@ -104,6 +104,10 @@ def _install_files(unpacked: Path) -> None:
             (settings.DATA_DIR / name).rename(replaced / name)
         if (unpacked / name).exists():
             (unpacked / name).rename(settings.DATA_DIR / name)
+    # The new log origin cites the last checkpoint signed here, as the record of what the restore has abandoned.
+    if (last_signed := replaced / AUDIT / "checkpoint").exists():
+        (settings.DATA_DIR / AUDIT).mkdir(exist_ok=True)
+        shutil.copy(last_signed, settings.DATA_DIR / AUDIT)
 
 
 def _mark(backup_id: str | None) -> None:

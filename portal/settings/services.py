@@ -56,7 +56,9 @@ DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,
     "max_size": environment.count("COUNTERSIGN_DATABASE_POOL", 6),
     "timeout": 15,
-    "reconnect_timeout": 2,  # Left alone, the pool's pauses between attempts double for five minutes.
+    # Left alone, the pool's pauses between attempts double for five minutes. This starts them afresh every two seconds.
+    "reconnect_timeout": 2,
+    "reconnect_failed": lambda pool: pool.check(),
 }
 
 # In PostgreSQL, so that no request depends on Redis.

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from typing import Any
 
 from django.core.management.commands import migrate
@@ -10,7 +11,5 @@ class Command(migrate.Command):
     needs_schema = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if options["plan"] or options["check_unapplied"]:
-            return super().handle(*args, **options)
-        with schema.changing():
-            return super().handle(*args, **options)
+        with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
+            super().handle(*args, **options)
