@@ -35,6 +35,11 @@ class Finding:
     suggestion: str | None = None  # Replacement for the lines; `check` moves it into `body`.
     fingerprint: str = ""  # Set by `check`: a hash of the code commented on, whatever its line number.
 
+    @property
+    def identity(self) -> tuple[str | None, int | None, str]:
+        """What tells one checked finding from another within a review."""
+        return self.path, self.line, self.body
+
 
 @dataclass(frozen=True)
 class HeldBack:

@@ -31,14 +31,22 @@ def validate_patterns(text: str) -> None:
     _compile(text)
 
 
+def is_excluded(path: str, patterns: str) -> bool:
+    """Whether the repository's own patterns match. Such a file is kept from the analysers and the model's tools too."""
+    return _compile(patterns).match_file(path)
+
+
+def skipped_by_default(path: str) -> str:
+    return next((reason for reason, spec in _DEFAULT_SPECS.items() if spec.match_file(path)), "")
+
+
 def skip_reason(file: FileDiff, patterns: str) -> str:
     """Why the file is skipped, or nothing. The repository's patterns win, so `!uv.lock` brings a default back."""
     ignored = _compile(patterns).check_file(file.path).include
     if ignored is not None:
         return "matches the repository's ignore patterns" if ignored else ""
-    for reason, spec in _DEFAULT_SPECS.items():
-        if spec.match_file(file.path):
-            return reason
+    if reason := skipped_by_default(file.path):
+        return reason
     # Only a mark that the base already had counts: a change cannot exempt itself from review.
     opening = file.hunks[0].lines[:5] if file.hunks else ()
     marked = any(

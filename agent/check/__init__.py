@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from agent.check.placing import anchor, place
+from agent.check.placing import anchor, file_named, place
 from agent.check.repeats import History, Point
 from agent.contract import MODEL_SOURCE, SEVERITIES, Brief, Finding, HeldBack
 from agent.diff.model import FileDiff
-from agent.diff.paths import resolve
 from agent.redaction import secret_values
 
 MAX_SUMMARY_CHARS = 40_000  # Hosts refuse a review's text at about 65,000, and edits need room.
@@ -34,8 +33,8 @@ def check_findings(findings: Iterable[Finding], brief: Brief, sent_back: Sequenc
     """
     files = {file.path: file for file in brief.files}
     history = History(files, sent_back)
-    exempt = {(finding.path, finding.line, finding.body) for finding in sent_back}
-    earlier = [old for old in brief.earlier if (old.finding.path, old.finding.line, old.finding.body) not in exempt]
+    exempt = {finding.identity for finding in sent_back}
+    earlier = [old for old in brief.earlier if old.outcome != "rejected" or old.finding.identity not in exempt]
     decided = [(Point(old.finding), _REPEAT_REASONS[old.outcome]) for old in earlier]
     carried = {old.finding for old in earlier if old.outcome == "approved"}
     room = max(brief.max_findings - len(carried), len(sent_back))
@@ -73,20 +72,13 @@ def _placed(findings: Iterable[Finding], files: Mapping[str, FileDiff], brief: B
         return secret_values("\n".join(line.text for file in chosen for hunk in file.hunks for line in hunk.lines))
 
     for finding in findings:
-        file = _file_named(finding, known)
+        file = file_named(finding, known)
         from_linter = finding.source != MODEL_SOURCE and bool(finding.path)
         if not finding.body.strip() or (from_linter and file is None):
             continue
         lines = anchor(finding, file)
         placed = place(finding, file, lines, brief.dialect, secrets_in(file.path if file else None))
         yield placed, from_linter and not lines
-
-
-def _file_named(finding: Finding, known: Mapping[str, FileDiff]) -> FileDiff | None:
-    path = resolve(finding.path or "", known)
-    if path is None and finding.source == MODEL_SOURCE and (finding.path or "").startswith(("a/", "b/")):
-        path = resolve((finding.path or "")[2:], known)
-    return known[path] if path else None
 
 
 def _distinct(placed: Iterable[tuple[Finding, bool]]) -> list[tuple[Finding, bool]]:
@@ -101,5 +93,5 @@ def _distinct(placed: Iterable[tuple[Finding, bool]]) -> list[tuple[Finding, boo
 
     distinct: dict[object, tuple[Finding, bool]] = {}
     for finding, missed in sorted(placed, key=rank):
-        distinct.setdefault((finding.path, finding.side, finding.line, finding.body), (finding, missed))
+        distinct.setdefault((finding.identity, finding.side), (finding, missed))
     return list(distinct.values())

@@ -1,17 +1,25 @@
 """Ties a finding to its lines of the diff and writes the exact text that would be posted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from agent.check.markdown import code_block, code_span, neutralise, reveal
 from agent.check.repeats import fingerprint
 from agent.contract import MAX_COMMENT_CHARS, MODEL_SOURCE, Dialect, Finding
 from agent.diff.model import FileDiff, Line
+from agent.diff.paths import resolve
 from agent.redaction import REDACTED, redact
 from agent.text import shorten
 
 MAX_WHY_CHARS = 2000
 MAX_LABEL_CHARS = 60
+
+
+def file_named(finding: Finding, known: Mapping[str, FileDiff]) -> FileDiff | None:
+    path = resolve(finding.path or "", known)
+    if path is None and finding.source == MODEL_SOURCE and (finding.path or "").startswith(("a/", "b/")):
+        path = resolve((finding.path or "")[2:], known)
+    return known[path] if path else None
 
 
 def anchor(finding: Finding, file: FileDiff | None) -> tuple[Line, ...]:

@@ -1,0 +1,19 @@
+"""Failing CI."""
+
+import re
+from collections.abc import Sequence
+
+from agent.check.markdown import code_span
+from agent.contract import Check, Finding
+
+MAX_NAMED = 20
+
+
+def failing_checks(checks: Sequence[Check]) -> list[Finding]:
+    failed = sorted({check.name: check.url for check in checks if check.state == "failed"}.items())
+    if not failed:
+        return []
+    rows = [f"- {code_span(name[:200])}" + (f" {url}" if re.match("https?://", url) else "") for name, url in failed]
+    more = [f"- and {len(rows) - MAX_NAMED} more"] * (len(rows) > MAX_NAMED)
+    body = "\n".join(["CI is failing on this commit:", "", *rows[:MAX_NAMED], *more])
+    return [Finding(body, source="ci", severity="major", category="ci")]

@@ -1,0 +1,80 @@
+"""A diff as the model reads it: real line numbers, the code around each hunk, and no secrets."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+from agent.diff.model import FileDiff, Line
+from agent.plan import MAX_LINE_CHARS
+from agent.redaction import redact, secret_values
+from agent.text import shorten
+
+SURROUNDING_LINES = 20
+_MARKS = {"added": "+", "removed": "-", "context": " "}
+
+
+def printable(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)
+
+
+class NumberedDiff:
+    """One file. It is redacted whole, once, so that a secret is hidden even where a split falls inside it."""
+
+    def __init__(self, file: FileDiff) -> None:
+        self.file = file
+        self._lines = [line for hunk in file.hunks for line in hunk.lines]
+        self._hunk_starts = [0, *accumulate(len(hunk.lines) for hunk in file.hunks)]
+
+    @cached_property
+    def _raw(self) -> str:
+        return "\n".join(line.text for line in self._lines)
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return redact(self._raw).split("\n")
+
+    @cached_property
+    def _new_numbers(self) -> set[int | None]:
+        return {line.new for line in self._lines}
+
+    def lines(self, start: int = 0, stop: int | None = None) -> Sequence[Line]:
+        return self._lines[start:stop]
+
+    def heading(self) -> str:
+        file = self.file
+        origin = f" from {printable(file.old_path)}" if file.old_path != file.path else ""
+        return redact(f"### {printable(file.path)} ({file.status}{origin})")
+
+    def render(self, start: int = 0, stop: int | None = None, whole: str | None = None, spare: int = 0) -> str:
+        """Lines `start` to `stop`, with up to `spare` characters of the `whole` file around them."""
+        stop = len(self._lines) if stop is None else stop
+        around = redact(whole, secret_values(self._raw)).removesuffix("\n").split("\n") if whole else []
+        hunks = range(bisect_right(self._hunk_starts, start) - 1, bisect_right(self._hunk_starts, stop - 1))
+        share = spare // max(2 * len(hunks), 1)
+        shown: set[int] = set()
+        rows = []
+        for index in hunks:
+            first, last = max(self._hunk_starts[index], start), min(self._hunk_starts[index + 1], stop)
+            numbers = [line.new for line in self._lines[first:last] if line.new]
+            rows.append("@@")
+            if numbers:
+                rows += reversed(self._surrounding(around, numbers[0], -1, share, shown))
+            for line, text in zip(self._lines[first:last], self._texts[first:last], strict=True):
+                rows.append(f"{line.new or line.old} {_MARKS[line.kind]}{shorten(text, MAX_LINE_CHARS)}")
+            if numbers:
+                rows += self._surrounding(around, numbers[-1], 1, share, shown)
+        return "\n".join(rows)
+
+    def _surrounding(self, around: Sequence[str], edge: int, step: int, room: int, shown: set[int]) -> list[str]:
+        rows = []
+        for number in range(edge + step, edge + step * (SURROUNDING_LINES + 1), step):
+            if not 0 < number <= len(around) or number in shown or number in self._new_numbers:
+                break
+            row = f"{number} ~{around[number - 1]}"
+            if (room := room - len(row)) < 0:
+                break
+            shown.add(number)
+            rows.append(row)
+        return rows

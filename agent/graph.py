@@ -1,0 +1,189 @@
+"""The review graph. Node names are stored data: renaming one strands every thread that waits on it.
+
+analyse -> agent <-> tools -> check -> human_review -> publish
+             ^                              |
+             +------------------------------+   an answer, or drafts sent back
+"""
+
+from collections import defaultdict
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Unpack
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command, interrupt
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass as validated
+
+from agent import prompts
+from agent.analysers import run_analysers
+from agent.briefing import sent_back_message
+from agent.check import check_findings
+from agent.contract import MAX_REDRAFTS, Earlier, Finding, SentBack
+from agent.conversation import MAX_QUESTIONS, Entry
+from agent.coverage import coverage_of
+from agent.desk import Desk
+from agent.models import capacity_of
+from agent.parallel import run_parts
+from agent.plan import Plan, make_plan
+from agent.reading import READERS
+from agent.redaction import redact
+from agent.sources import each
+from agent.state import State, talks_in
+from agent.turns import answer_calls, speak
+
+
+@validated(config=ConfigDict(extra="forbid"))
+class Resume:
+    """Checked before the graph takes it: a bad value that was let in would be saved, and wedge the thread."""
+
+    publish: bool
+    reply: str | None
+    sent_back: list[SentBack]
+
+
+def analyse(state: State, runtime: Runtime[Desk]) -> Command:
+    desk = runtime.context
+    if desk.brief.follow_up:
+        return _go(state, coverage=[(file.path, False, "read in the first review") for file in desk.brief.files])
+    desk.run.progress(f"Reading {len(desk.readable)} of {len(desk.brief.files)} changed files")
+    analysis = run_analysers(desk)
+    model = desk.run.model
+    plan = make_plan(desk.brief, desk.skipped, capacity_of(model).part_chars) if model else Plan([], desk.skipped)
+    return _go(
+        state,
+        parts=plan.parts,
+        coverage=coverage_of(desk.brief.files, plan, analysis.unlinted),
+        analysed=[asdict(finding) for finding in analysis.findings],
+        prompt_version=prompts.VERSION if plan.parts else "",
+    )
+
+
+def agent(state: State, runtime: Runtime[Desk]) -> Command:
+    desk, talks = runtime.context, talks_in(state)
+    _ = desk.guidelines  # Fetched here once, not by every part at the same moment.
+    withheld = [(path, reason) for path, reviewed, reason in state["coverage"] if not reviewed]
+    any_drafts = any(talk.drafts for talk in talks)
+    speaking = [talk for talk in talks if talk.wants_model]
+    unread = {talk.part for talk in talks if not talk.entries}
+
+    def report(entry: Entry) -> None:
+        unread.discard(entry["part"])
+        if len(talks) > 1:  # Also the portal's chance to stop a long review that is no longer wanted.
+            desk.run.progress(f"Read {len(talks) - len(unread)} of {len(talks)} parts")
+
+    jobs = [partial(speak, desk, state["parts"], talk, withheld, any_drafts=any_drafts) for talk in speaking]
+    return _go(state, log=run_parts(jobs, report))
+
+
+def tools(state: State, runtime: Runtime[Desk]) -> Command:
+    desk = runtime.context
+    calling = [talk for talk in talks_in(state) if talk.calls]
+    asked = sum("answer" in entry for entry in state["log"])
+    asker = next((talk for talk in calling if talk.asks and asked < MAX_QUESTIONS), None)
+    _ = desk.brief  # Asked for on the caller's thread, before any other needs it.
+    if any(call["name"] in READERS for talk in calling for call in talk.calls):
+        desk.run.progress("The model is reading the code")
+    log = each(lambda talk: answer_calls(desk, state["parts"][talk.part], talk, may_ask=talk is asker), calling)
+    return _go(state, log=log)
+
+
+def check(state: State, runtime: Runtime[Desk]) -> Command:
+    brief = runtime.context.brief
+    findings = [Finding(**draft) for talk in talks_in(state) for draft in talk.drafts]
+    restored: list[Finding] = []
+    if state["round"] == 0:
+        findings += [*(Finding(**stored) for stored in state.get("analysed", ())), *brief.uploaded]
+        restored = list(dict.fromkeys(brief.restored))
+    known = {old.finding.identity for old in brief.earlier}
+    settled = [*restored, *(Finding(**stored) for stored in state.get("settled", ()))]
+    carried = [Earlier(old, "approved") for old in settled if old.identity not in known]
+    sent_back = [Finding(**stored) for stored in state.get("sent_back", ())]
+    checked = check_findings(findings, replace(brief, earlier=[*brief.earlier, *carried]), sent_back)
+    update = State(
+        proposed=[asdict(finding) for finding in (*restored, *checked.proposed)],
+        held_back=[(asdict(held.finding), held.reason) for held in checked.held_back],
+    )
+    if update["proposed"]:
+        return Command(goto="human_review", update=update)
+    return _finish(update, approved=state.get("approved", False))
+
+
+def human_review(state: State) -> Command:
+    """Runs again from the top on resume, so it interrupts once and has no other effect."""
+    talks = talks_in(state)
+    asker = next((talk for talk in talks if talk.question), None)
+    answer = interrupt({"question": asker.question if asker else None}, response_schema=Resume)
+    if asker:
+        reply = prompts.NOTES["answered"].format(reply=redact(answer.reply)) if answer.reply else None
+        return _go(state, log=[asker.entry(answer=reply or prompts.NOTES["declined"])])
+    if not (answer.sent_back and can_redraft(state)):
+        return _finish({}, approved=answer.publish)
+
+    by_part = defaultdict(list)
+    for item in answer.sent_back:
+        by_part[_author_of(item.finding, state)].append(item)
+    returned = {item.finding.identity for item in answer.sent_back}
+    reopened = [old for old in state["proposed"] if Finding(**old).identity in returned]
+    next_round = state["round"] + 1
+    update = State(
+        round=next_round,
+        approved=answer.publish,
+        log=[{"part": part, "round": next_round, "note": sent_back_message(items)} for part, items in by_part.items()],
+        sent_back=[*state.get("sent_back", ()), *reopened],
+        settled=[*state.get("settled", ()), *(old for old in state["proposed"] if old not in reopened)],
+    )
+    return Command(goto="agent", update=update)
+
+
+def publish(state: State, runtime: Runtime[Desk]) -> State:
+    runtime.context.run.publish()
+    return State(ended=True)
+
+
+def can_redraft(state: State) -> bool:
+    return bool(state.get("parts")) and state["round"] < MAX_REDRAFTS
+
+
+def _go(state: State, /, **update: Unpack[State]) -> Command:
+    """Apply the update, and go wherever the conversations then need."""
+    talks = talks_in({**state, **update, "log": [*state.get("log", ()), *update.get("log", ())]})
+    needs = {
+        "human_review": any(talk.question for talk in talks),
+        "tools": any(talk.calls for talk in talks),
+        "agent": any(talk.wants_model for talk in talks),
+    }
+    return Command(goto=next((node for node, needed in needs.items() if needed), "check"), update=update)
+
+
+def _finish(update: State, *, approved: bool) -> Command:
+    return Command(goto="publish", update=update) if approved else Command(goto=END, update={**update, "ended": True})
+
+
+def _author_of(finding: Finding, state: State) -> int:
+    """The part that drafted the finding or, for an analyser's, one that read its file."""
+
+    def claim(part: int) -> tuple[bool, bool]:
+        drafts = (draft for entry in state["log"] if entry["part"] == part for draft in entry.get("drafts", ()))
+        wrote = any(
+            (draft["path"], draft["line"]) == (finding.path, finding.line)
+            if finding.path
+            else draft["body"][:30] in finding.body
+            for draft in drafts
+        )
+        return wrote, any(state["coverage"][piece[0]][0] == finding.path for piece in state["parts"][part])
+
+    return max(range(len(state["parts"])), key=claim)
+
+
+def build() -> StateGraph:
+    builder = StateGraph(State, context_schema=Desk)
+    builder.add_node("analyse", analyse, destinations=("agent", "check"))
+    builder.add_node("agent", agent, destinations=("tools", "check"))
+    builder.add_node("tools", tools, destinations=("agent", "check", "human_review"))
+    builder.add_node("check", check, destinations=("human_review", "publish", END))
+    builder.add_node("human_review", human_review, destinations=("agent", "publish", END))
+    builder.add_node("publish", publish)
+    builder.add_edge(START, "analyse")
+    return builder

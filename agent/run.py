@@ -1,0 +1,98 @@
+"""Start, resume and recovery, as one step that is safe to repeat."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, Interrupt
+from langsmith import tracing_context
+from psycopg import Connection
+
+from agent import graph
+from agent.contract import Answer, Coverage, Finding, Finished, HeldBack, Paused, Report, ReviewFailed, Run
+from agent.conversation import MAX_STEPS
+from agent.desk import Desk
+from agent.parallel import PARTS_AT_ONCE
+from agent.state import State, talks_in
+from agent.text import clean_all
+
+
+def saver_for(connection: Connection[Any]) -> PostgresSaver:
+    """A saver that rebuilds no class that a checkpoint names."""
+    if not connection.autocommit:
+        raise ValueError("The saver's connection must be in autocommit mode, or its checkpoints would be lost.")
+    return PostgresSaver(connection, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
+
+
+def advance(
+    saver: BaseCheckpointSaver[Any], thread_id: str, run: Run, answer_for: Callable[[str], Answer | None]
+) -> Paused | Finished:
+    """Take the thread as far as it can go. The caller holds the thread's lock, on the saver's connection.
+
+    After any exception, ReviewFailed included, calling again goes on from the last checkpoint.
+    `run.brief`, `run.progress` and `run.publish` are only called on the caller's thread.
+    """
+    reviewer = _compiled().copy({"checkpointer": saver})
+    config: RunnableConfig = {
+        "configurable": {"thread_id": thread_id},
+        "recursion_limit": 2 * MAX_STEPS + 10,
+        "max_concurrency": PARTS_AT_ONCE + 4,  # Checkpoints are written from the same pool.
+    }
+    snapshot = reviewer.get_state(config)
+    start: State | Command | None
+    if snapshot.created_at is None:
+        start = State(round=0)
+    elif snapshot.interrupts:
+        pause = snapshot.interrupts[0]
+        if (answer := answer_for(pause.id)) is None:
+            return _paused(pause, snapshot.values, run)
+        start = Command(resume={pause.id: clean_all(asdict(answer))})
+    elif snapshot.tasks:  # Not `next`, which is empty between a node's writes and their checkpoint.
+        start = None
+    else:
+        return _finished(snapshot.values)
+    with tracing_context(enabled=False):
+        state: Any = reviewer.invoke(start, config, context=Desk(run), durability="sync")
+    pauses = state.get("__interrupt__")
+    return _paused(pauses[0], state, run) if pauses else _finished(state)
+
+
+@cache
+def _compiled() -> CompiledStateGraph[Any, Any, Any, Any]:
+    return graph.build().compile()
+
+
+def _paused(pause: Interrupt, state: Any, run: Run) -> Paused:
+    if question := pause.value["question"]:
+        return Paused(pause.id, _report(state), question=question)
+    findings = [Finding(**stored) for stored in state["proposed"]]
+    return Paused(pause.id, _report(state), findings, can_redraft=bool(run.model) and graph.can_redraft(state))
+
+
+def _finished(state: Any) -> Finished:
+    if not state.get("ended"):
+        raise ReviewFailed("This review stopped at a step that this version does not have. Start a new review.")
+    return Finished(_report(state))
+
+
+def _report(state: State) -> Report:
+    unfinished = {piece[0] for talk in talks_in(state) if talk.capped for piece in state["parts"][talk.part]}
+    used = [entry["usage"] for entry in state.get("log", ()) if "usage" in entry]
+    tokens = {name: sum(usage[name] for usage in used) for name in ("input_tokens", "output_tokens")}
+    return Report(
+        coverage=[
+            Coverage(row[0], False, "the model reached its limit on steps or tokens")
+            if index in unfinished
+            else Coverage(*row)
+            for index, row in enumerate(state["coverage"])
+        ],
+        held_back=[HeldBack(Finding(**stored), reason) for stored, reason in state.get("held_back", ())],
+        usage={**tokens, "calls": len(used)},
+        prompt_version=state.get("prompt_version", ""),
+    )

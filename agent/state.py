@@ -1,0 +1,36 @@
+"""What a checkpoint holds. Keys are stored data, and values are plain: a waiting thread outlives upgrades."""
+
+import operator
+from collections.abc import Sequence
+from typing import Annotated, Any, TypedDict
+
+from langgraph.channels.delta import DeltaChannel
+
+from agent.conversation import Conversation, Entry, conversations
+from agent.plan import Part
+
+Stored = dict[str, Any]  # A Finding's fields.
+
+
+def _append(log: list[Entry], batches: Sequence[list[Entry]]) -> list[Entry]:
+    return [*log, *(entry for batch in batches for entry in batch)]
+
+
+class State(TypedDict, total=False):
+    round: int
+    parts: Sequence[Part]
+    coverage: list[tuple[str, bool, str]]
+    analysed: list[Stored]
+    prompt_version: str
+    # An ordinary channel would store the whole log again at every step.
+    log: Annotated[list[Entry], DeltaChannel(_append, snapshot_frequency=1000)]
+    proposed: list[Stored]  # In this round.
+    settled: list[Stored]  # Proposed in earlier rounds, and not sent back.
+    sent_back: list[Stored]
+    held_back: Annotated[list[tuple[Stored, str]], operator.add]
+    approved: bool  # Whether the latest answer left anything to publish.
+    ended: bool
+
+
+def talks_in(state: State) -> list[Conversation]:
+    return conversations(state.get("log", ()), state.get("parts", ()), state["round"])
