@@ -21,6 +21,7 @@ INSTALLED_APPS = [
     "reviews.teams",
     "reviews.approvals",
     "reviews.pulls",
+    "reviews.outside",
     "reviews.oversight",
     "reviews.web.accounts",
     "reviews.web.admin.apps.PortalAdminConfig",

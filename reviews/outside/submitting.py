@@ -1,0 +1,119 @@
+"""An agent's pause becomes an ordinary approval, once for each key, and the agent can take it back."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from agent.text import clean, shorten
+from reviews.approvals.access import get_approval
+from reviews.approvals.assigning import assignable
+from reviews.approvals.deciding import require_pending
+from reviews.approvals.models import Approval
+from reviews.approvals.opening import Draft, open_approval
+from reviews.approvals.settling import close_pending
+from reviews.approvals.standing import standings
+from reviews.audit import log
+from reviews.errors import Conflict, Forbidden, Invalid, NotFound
+from reviews.outside import payloads
+from reviews.outside.models import Submission
+from reviews.teams.models import Agent, User
+
+TITLE_CHARS = 300
+
+
+def require_agent(caller: User | Agent, to: str) -> Agent:
+    if not isinstance(caller, Agent):
+        raise Forbidden(f"Only an outside agent's token can {to}.")
+    return caller
+
+
+def take_turn(agent: Agent) -> None:
+    """Until the transaction ends. The row that two requests race to create cannot be locked, so the agent's is."""
+    Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+
+
+def submit(
+    *,
+    agent: User | Agent,
+    key: str,
+    action_requests: Any,
+    review_configs: Any,
+    assignee: str | None = None,
+    expires_in: float | str | None = None,
+    title: str = "",
+) -> tuple[Approval, bool]:
+    """The approval, and whether this call opened it. Rules may have settled it already."""
+    agent = require_agent(agent, "ask for an approval")
+    key = payloads.identifier(key, "key")
+    drafts = payloads.drafts_of(action_requests, review_configs, agent.name)
+    lifetime = payloads.lifetime(expires_in)
+    assignee, title = _one_line(assignee, "assignee"), _one_line(title, "title")
+    tools = [[draft.tool, sorted(draft.allowed_decisions), draft.schema] for draft in drafts]
+    terms = hashlib.sha256(_canonical([tools, assignee.lower(), lifetime.total_seconds(), title]).encode()).hexdigest()
+
+    with log.atomic():
+        take_turn(agent)
+        if earlier := Submission.objects.select_related("approval").filter(agent=agent, key=key).first():
+            if earlier.terms != terms or not _same_text(earlier.approval, drafts):
+                raise Conflict(
+                    f"This key belongs to approval {earlier.pk}, which has other content. Use a new key.",
+                    code="key_reused",
+                )
+            return earlier.approval, False
+        approval = Approval(
+            team=agent.team,
+            agent=agent,
+            thread=str(uuid.uuid4()),
+            key=key,
+            title=shorten(title or f"{agent.name}: {', '.join(dict.fromkeys(d.tool for d in drafts))}", TITLE_CHARS),
+            context={"agent": agent.name},
+            assignee=assignable(agent.team, assignee) if assignee else None,
+            expires_at=timezone.now() + lifetime,
+        )
+        open_approval(approval, drafts)
+        Submission.objects.create(approval=approval, agent=agent, key=key, terms=terms)
+    return approval, True
+
+
+def _one_line(text: Any, where: str) -> str:
+    if not isinstance(text, str | None):
+        raise Invalid(f"{where} must be text.")
+    return shorten(" ".join(clean(text or "").split()), TITLE_CHARS)
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def _same_text(approval: Approval, drafts: Sequence[Draft]) -> bool:
+    """Compared with the text itself: a hash of it would outlive an erasure, and could be guessed."""
+    for standing, draft in zip(standings(approval), drafts, strict=True):
+        proposal, note = standing.original, standing.original.note
+        if not proposal.draft.erased and _canonical(proposal.args) != _canonical(draft.args):
+            return False
+        if not (note and note.erased) and (note.body if note else "") != draft.note:
+            return False
+    return True
+
+
+def submitted(*, agent: User | Agent, key: str) -> Approval:
+    agent = require_agent(agent, "look an approval up by its key")
+    if found := Submission.objects.filter(agent=agent, key=payloads.identifier(key, "key")).first():
+        return get_approval(agent, found.pk)
+    raise NotFound("No approval has that key.")
+
+
+@log.atomic()
+def withdraw(*, agent: User | Agent, approval_id: UUID | str) -> Approval:
+    approval = get_approval(agent, approval_id, lock=True)
+    require_agent(agent, "withdraw an approval")
+    if approval.status != Approval.Status.CANCELLED:
+        require_pending(approval)
+        close_pending(Approval.objects.filter(pk=approval.pk), Approval.Status.CANCELLED, "Withdrawn by its agent.")
+        approval.refresh_from_db(fields=["status", "settled_at"])
+    return approval
