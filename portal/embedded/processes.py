@@ -24,14 +24,15 @@ class Process(Daemon):
 
     def start(self, *, show_output: bool = False) -> None:
         environment = os.environ | {SUPERVISED: "1", "COUNTERSIGN_DATA_DIR": str(self.data_dir)}
-        options = {"cwd": layout.IMPORT_ROOT, "env": environment, "stderr": subprocess.STDOUT}
+        # Logs go to standard error. Standard output has only Celery's farewells.
+        options = {"cwd": layout.IMPORT_ROOT, "env": environment, "stdout": subprocess.DEVNULL}
         if not show_output:
             with self.open_log() as log:
-                return self.spawn(self.command, stdout=log, **options)
+                return self.spawn(self.command, stderr=log, **options)
         # Relayed, not inherited: if we were killed, an orphan would keep our caller's pipe open.
-        self.spawn(self.command, stdout=subprocess.PIPE, **options)
+        self.spawn(self.command, stderr=subprocess.PIPE, **options)
         assert self.child
-        threading.Thread(target=self._relay, args=[self.child.stdout], daemon=True).start()
+        threading.Thread(target=self._relay, args=[self.child.stderr], daemon=True).start()
 
     def _relay(self, output: IO[bytes]) -> None:
         with output:

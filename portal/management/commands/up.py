@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser
 from contextlib import suppress
 from typing import Any
@@ -31,7 +32,8 @@ class Command(BaseCommand):
             if demo:
                 call_command("demo")
             elif not get_user_model().objects.exists():
-                self.stdout.write("Nobody can sign in yet. In another terminal: countersign user add NAME --admin")
+                program = "bin/countersign" if sys.argv[0].endswith("manage.py") else "countersign"
+                self.stdout.write(f"Nobody can sign in yet. In another terminal: {program} user add NAME --admin")
             self.stdout.flush()
             connections.close_all()
             supervisor.keep_running()
