@@ -1,0 +1,159 @@
+"""What only an outside agent does: ask, withdraw, claim a thread and report."""
+
+from typing import Any
+from uuid import UUID
+
+from django.urls import path
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from reviews.api.authentication import caller
+from reviews.api.errors import errors
+from reviews.api.shapes import ApprovalSerializer, TextField, describe
+from reviews.approvals.access import get_approval
+from reviews.approvals.models import DecisionType
+from reviews.outside import claiming, payloads, reporting, submitting
+from reviews.outside.models import Report
+
+TAGS = ["outside agents"]
+
+
+class ActionRequestSerializer(serializers.Serializer):
+    name = serializers.CharField(max_length=payloads.MAX_TOOL_CHARS)
+    args = serializers.DictField()
+    description = serializers.CharField(required=False, allow_blank=True, allow_null=True)
+
+
+class ReviewConfigSerializer(serializers.Serializer):
+    action_name = serializers.CharField(max_length=payloads.MAX_TOOL_CHARS)
+    allowed_decisions = serializers.ListField(child=serializers.ChoiceField(DecisionType.values), min_length=1)
+    args_schema = serializers.DictField(required=False, allow_null=True, help_text="A JSON Schema for edits.")
+
+
+def _checked_by_submit(shape: Any, **options: Any) -> serializers.Field:
+    """Described here and checked in reviews.outside.payloads."""
+    return extend_schema_field(shape)(type("Described", (serializers.JSONField,), {}))(**options)
+
+
+def _name(help_text: str) -> TextField:
+    return TextField(max_length=payloads.MAX_NAME_CHARS, trim_whitespace=False, help_text=help_text)
+
+
+class SubmissionSerializer(serializers.Serializer):
+    key = _name("Your own name for this pause. Sending it again gives the same approval.")
+    action_requests = _checked_by_submit(ActionRequestSerializer(many=True))
+    review_configs = _checked_by_submit(ReviewConfigSerializer(many=True))
+    assignee = TextField(required=False, allow_blank=True, allow_null=True, help_text="The one member who may decide.")
+    expires_in = _checked_by_submit(
+        {"oneOf": [{"type": "number"}, {"type": "string"}]},
+        required=False,
+        allow_null=True,
+        help_text="Seconds, or a length of time such as 72h, which is the default.",
+    )
+    title = TextField(required=False, allow_blank=True, allow_null=True)
+
+
+class ReportSerializer(serializers.Serializer):
+    id = serializers.UUIDField(read_only=True)
+    outcome = serializers.ChoiceField(Report.Outcome.values)
+    proposal = serializers.UUIDField(source="proposal_id", default=None, allow_null=True, help_text="Null: all.")
+    message = TextField(default="", allow_blank=True, allow_null=True)
+    created_at = serializers.DateTimeField(read_only=True)
+
+
+class ClaimingSerializer(serializers.Serializer):
+    name = _name("Your own name for the thread.")
+    holder = _name("A random name for the process that asks.")
+    seconds = serializers.FloatField(
+        default=claiming.DEFAULT_SECONDS, min_value=0, max_value=claiming.MAX_SECONDS, help_text="0 lets go."
+    )
+    renew = serializers.BooleanField(default=False, help_text="Refuse if anyone else has held it in between.")
+    progress = serializers.DictField(required=False, allow_null=True, help_text="Kept for the next holder.")
+
+
+class ClaimSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    until = serializers.DateTimeField()
+    progress = serializers.DictField()
+
+
+def _sent(shape: type[serializers.Serializer], request: Request) -> dict[str, Any]:
+    body = shape(data=request.data)
+    body.is_valid(raise_exception=True)
+    return body.validated_data
+
+
+class SubmitApproval:
+    @extend_schema(
+        tags=TAGS,
+        request=SubmissionSerializer,
+        responses={200: ApprovalSerializer, 201: ApprovalSerializer, **errors(409, 413)},
+    )
+    def post(self, request: Request) -> Response:
+        """Ask for an approval. The same key and content again gives 200 and the same approval."""
+        agent = submitting.require_agent(caller(request), "ask for an approval")
+        approval, created = submitting.submit(agent=agent, **_sent(SubmissionSerializer, request))
+        return Response(describe(approval, agent), status=201 if created else 200)
+
+
+class ByKey(APIView):
+    @extend_schema(
+        tags=TAGS, parameters=[OpenApiParameter("key", required=True)], responses={200: ApprovalSerializer, **errors()}
+    )
+    def get(self, request: Request) -> Response:
+        """The approval that you asked for with this key."""
+        approval = submitting.submitted(agent=caller(request), key=request.query_params.get("key", ""))
+        return Response(describe(approval, caller(request)))
+
+
+class WithdrawApproval(APIView):
+    @extend_schema(tags=TAGS, request=None, responses={200: ApprovalSerializer, **errors(409)})
+    def post(self, request: Request, id: UUID) -> Response:
+        """Take back an approval that is still waiting. Its `resume` rejects every action."""
+        return Response(describe(submitting.withdraw(agent=caller(request), approval_id=id), caller(request)))
+
+
+class Reports(APIView):
+    @extend_schema(tags=TAGS, responses={200: ReportSerializer(many=True), **errors()})
+    def get(self, request: Request, id: UUID) -> Response:
+        """What the agent has reported, oldest first."""
+        reports = get_approval(caller(request), id).reports.select_related("message")
+        return Response(ReportSerializer(reports, many=True).data)
+
+    @extend_schema(
+        tags=TAGS,
+        request=ReportSerializer,
+        responses={200: ReportSerializer, 201: ReportSerializer, **errors(409, 413)},
+    )
+    def post(self, request: Request, id: UUID) -> Response:
+        """Say what happened when you acted. Saying it again gives 200 and the same report."""
+        get_approval(caller(request), id)
+        agent = submitting.require_agent(caller(request), "report on an approval")
+        sent = _sent(ReportSerializer, request)
+        report, created = reporting.report(
+            agent=agent,
+            approval_id=id,
+            outcome=sent["outcome"],
+            proposal=sent["proposal_id"],
+            message=sent["message"] or "",
+        )
+        return Response(ReportSerializer(report).data, status=201 if created else 200)
+
+
+class Claims(APIView):
+    @extend_schema(tags=TAGS, request=ClaimingSerializer, responses={200: ClaimSerializer, **errors(409, 413)})
+    def post(self, request: Request) -> Response:
+        """Take, renew or let go of a lease, so that only one of your processes resumes a thread."""
+        agent = submitting.require_agent(caller(request), "claim a thread")
+        return Response(ClaimSerializer(claiming.claim(agent=agent, **_sent(ClaimingSerializer, request))).data)
+
+
+urlpatterns = [
+    path("approvals/by-key/", ByKey.as_view(), name="approval-by-key"),
+    path("approvals/<uuid:id>/withdraw/", WithdrawApproval.as_view(), name="withdraw-approval"),
+    path("approvals/<uuid:id>/reports/", Reports.as_view(), name="reports"),
+    path("claims/", Claims.as_view(), name="claims"),
+]
