@@ -55,7 +55,7 @@ def export_log(folder: Path, *, with_texts: bool = False, progress: Progress = l
     (folder / "texts.jsonl").unlink(missing_ok=True)
     if with_texts:
         with (folder / "texts.jsonl").open("wb") as file:
-            file.writelines(text_lines(Text.objects.defer("words").iterator(200)))
+            file.writelines(text_lines(tree.one_by_one(Text.objects.defer("words"), "id", 200)))
     (folder / "key").write_bytes(f"{checkpoints.key_for(note)}\n".encode())
     (folder / "checkpoint").write_bytes(str(note).encode())
     if refusal:

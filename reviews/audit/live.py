@@ -43,8 +43,8 @@ def verify(kept: Note | None, key: VerifierKey | None, since: Note | None, progr
 
 
 def _stored_notes(key: VerifierKey) -> Iterator[Note]:
-    for text in Checkpoint.objects.order_by("size").values_list("note", flat=True).iterator():
-        note = Note.parse(text)
+    for row in tree.one_by_one(Checkpoint.objects.all(), "id"):
+        note = Note.parse(row.note)
         if note.origin == key.name and not key.signed(note):  # An earlier origin may have had another key.
             raise Unproven(f"The stored checkpoint of {note.size} entries has a false signature.")
         yield note
@@ -100,7 +100,8 @@ def _check_nodes(completed: dict[merkle.Place, bytes]) -> None:
 def _check_texts() -> int:
     erased = {text for entry in Entry.objects.filter(type=Event.ERASED) for text in entry.facts.get("erased", ())}
     count = 0
-    for key, salt, content, words in Text.objects.values_list("id", "salt", "content", "words").iterator(200):
+    texts = Text.objects.values_list("id", "salt", "content", "words", named=True)
+    for key, salt, content, words in tree.one_by_one(texts, "id", 200):
         count += 1
         if content is None:
             fault = "" if key in erased else "was erased, and the log has no record of that"

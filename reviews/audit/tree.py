@@ -1,6 +1,7 @@
 """The tree as stored: leaves on the entries, and nodes from the level up at which a row is worth its space."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from django.db.models import Max, Q, QuerySet
@@ -24,6 +25,10 @@ def in_batches(rows: QuerySet[Any, Any], key: str = "seq", size: int = BATCH) ->
     while batch := list(rest[:size]):
         yield batch
         rest = rows.filter(**{f"{key}__gt": getattr(batch[-1], key)})
+
+
+def one_by_one(rows: QuerySet[Any, Any], key: str, size: int = BATCH) -> Iterator[Any]:
+    return chain.from_iterable(in_batches(rows, key, size))
 
 
 def _subtrees(wanted: Sequence[merkle.Place]) -> dict[merkle.Place, bytes]:

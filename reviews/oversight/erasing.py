@@ -1,0 +1,194 @@
+"""Erases a leaked secret wherever we hold it. The secret goes into no URL, queue or log, and neither does its hash."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.db import connection, models
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Cast
+
+from reviews.approvals.models import Approval, Proposal
+from reviews.approvals.settling import close_pending
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.models import ERASED, Entry, Mention, Text
+from reviews.audit.texts import keep, storable
+from reviews.errors import Invalid
+from reviews.pulls.ending import purge
+from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, Upload
+
+SHORTEST, LONGEST, MOST_LINES = 6, 20_000, 200
+CAUSE = "An admin erased text that it held."
+TEXTS, DIFFS, AGENT_STATE = "drafts, edits, reasons and findings", "stored diffs", "the agent's saved state"
+# Here only the secret is replaced, and the text around it stays.
+REDACTED = {
+    "pulls.PullRequest": ["title", "description"],
+    "pulls.Review": ["note", "error", "checks"],
+    "pulls.DiffFile": ["gap", "reason"],
+    "pulls.HeldFinding": ["reason"],
+    "pulls.Lesson": ["text"],
+    "pulls.Repository": ["instructions", "ignore", "poll_error"],
+    "approvals.Approval": ["title", "context"],
+}
+IN_AGENT_STATE = """
+SELECT thread_id FROM checkpoints WHERE strpos(checkpoint::text || metadata::text, %(text)s) > 0
+UNION SELECT thread_id FROM checkpoint_blobs WHERE position(%(bytes)s IN blob) > 0
+UNION SELECT thread_id FROM checkpoint_writes WHERE position(%(bytes)s IN blob) > 0
+"""
+
+
+class Secret:
+    """Each line is looked for by itself, since a diff puts a sign before every line of a key."""
+
+    def __init__(self, typed: str) -> None:
+        lines = [line.strip() for line in storable(typed).lstrip("\ufeff").splitlines()]
+        lines = [line for line in lines if line and not (line.startswith("-----") and line.endswith("-----"))]
+        if len(typed) > LONGEST or len(lines) > MOST_LINES:
+            raise Invalid(f"Give at most {LONGEST:,} characters, on at most {MOST_LINES} lines.")
+        lines = [line for line in lines if len(line) >= SHORTEST]
+        if not lines:
+            raise Invalid(f"Give at least {SHORTEST} characters of the secret, or other text would be erased with it.")
+        in_json = [json.dumps(line, ensure_ascii=only)[1:-1] for line in lines for only in (True, False)]
+        self.spellings = sorted({*lines, *in_json}, key=len, reverse=True)
+
+    def held_by(self, model: type[models.Model], *columns: str) -> QuerySet[Any]:
+        texts = {f"text_{name}": Cast(name, models.TextField()) for name in columns}
+        tests = [Q(**{f"{name}__contains": spelling}) for name in texts for spelling in self.spellings]
+        return model._base_manager.alias(**texts).filter(Q(*tests, _connector=Q.OR))
+
+    def removed_from(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.removed_from(name): self.removed_from(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.removed_from(item) for item in value]
+        for spelling in self.spellings if isinstance(value, str) else ():
+            value = value.replace(spelling, ERASED)
+        return value
+
+
+@dataclass
+class Report:
+    places: dict[str, int] = field(default_factory=dict)
+    beyond_reach: dict[str, int] = field(default_factory=dict)  # Such as a file's name in a signed entry.
+    to_cancel: int = 0
+    posts: list[str] = field(default_factory=list)  # Pages on the code host that may show it.
+
+
+class _Traces:
+    def __init__(self, secret: Secret) -> None:
+        self.texts = list(secret.held_by(Text, "content").values_list("pk", flat=True))
+        self.diffs = list(secret.held_by(DiffFile, "patch").values_list("review_id", flat=True))
+        self.states = _threads_holding(secret)
+        self.rows = {
+            model: list(secret.held_by(model, *columns).values_list("pk", flat=True)) for model, columns in _redacted()
+        }
+        cited = Entry.objects.filter(seq__in=Mention.objects.filter(text__in=self.texts).values("seq"))
+        noted = Proposal.objects.filter(note__in=self.texts)
+        uploads = Upload.objects.filter(content__in=self.texts)
+        self.threads = {
+            *cited.exclude(review=None).values_list("review", flat=True),
+            *noted.values_list("approval__thread", flat=True),
+            *Approval.objects.filter(pk__in=self.rows[Approval]).values_list("thread", flat=True),
+            *map(str, HeldFinding.objects.filter(content__in=self.texts).values_list("review_id", flat=True)),
+            *map(str, self.diffs),
+            *self.states,
+        }
+        self.reviews = Review.objects.select_related("pull").filter(
+            Q(pk__in=list(_uuids(self.threads)))
+            | Q(pull__in=self.rows[PullRequest])
+            | Q(head_sha__in=uploads.values("commit"), pull__repository__in=uploads.values("repository"))
+        )
+
+    def report(self) -> Report:
+        places = {TEXTS: len(self.texts), DIFFS: len(self.diffs), AGENT_STATE: len(self.states)}
+        places |= {str(model._meta.verbose_name_plural): len(keys) for model, keys in self.rows.items()}
+        live = {str(review.pk) for review in self.reviews if review.is_under_way}
+        live |= set(self.approvals().filter(status=Approval.Status.PENDING).values_list("thread", flat=True))
+        posts = {review.posted_url or review.pull.url for review in self.reviews}
+        return Report({name: n for name, n in places.items() if n}, to_cancel=len(live), posts=sorted(posts - {""}))
+
+    def approvals(self) -> QuerySet[Approval]:
+        return Approval.objects.filter(thread__in=self.threads)
+
+
+def _redacted() -> Iterator[tuple[type[models.Model], list[str]]]:
+    return ((apps.get_model(label), columns) for label, columns in REDACTED.items())
+
+
+def _uuids(threads: set[str | None]) -> Iterator[UUID]:
+    for thread in filter(None, threads):
+        with suppress(ValueError):
+            yield UUID(thread)
+
+
+def _threads_holding(secret: Secret) -> set[str]:
+    found: set[str] = set()
+    with connection.cursor() as cursor:
+        for spelling in secret.spellings:
+            cursor.execute(IN_AGENT_STATE, {"text": spelling, "bytes": spelling.encode()})
+            found.update(thread for (thread,) in cursor.fetchall())
+    return found
+
+
+def _elsewhere(secret: Secret, *, skip_erasable: bool) -> dict[str, int]:
+    """Reads every other column of every table, so that a place nobody listed is reported rather than missed."""
+    erasable = {**dict(_redacted()), Text: ["content"]}
+    erasable[DiffFile] = [*erasable[DiffFile], "patch"]
+    found = {}
+    for model in apps.get_models():
+        kinds = models.CharField | models.TextField | models.JSONField
+        columns = {one.name for one in model._meta.concrete_fields if isinstance(one, kinds)}
+        columns -= set(erasable.get(model, ())) if skip_erasable else set()
+        if columns and (count := secret.held_by(model, *columns).count()):
+            found["signed log entries" if model is Entry else str(model._meta.verbose_name_plural)] = count
+    return found
+
+
+def survey(secret: Secret) -> Report:
+    report = _Traces(secret).report()
+    report.beyond_reach = _elsewhere(secret, skip_erasable=True)
+    return report
+
+
+def erase(secret: Secret, reason: str = "") -> Report:
+    """The caller has seen that an admin is asking."""
+    with log.atomic():
+        traces = _Traces(secret)
+        report = traces.report()
+        if report.places:
+            _erase(secret, traces, report, reason)
+    report.beyond_reach = _elsewhere(secret, skip_erasable=False)
+    return report
+
+
+def _erase(secret: Secret, traces: _Traces, report: Report, reason: str) -> None:
+    holding = traces.states | set(map(str, traces.diffs))
+    for review in traces.reviews.order_by("pk"):
+        if review.is_under_way or review.status == Review.Status.FAILED or str(review.pk) in holding:
+            purge(review, CAUSE)
+    close_pending(traces.approvals(), Approval.Status.CANCELLED, CAUSE)
+    for model, columns in _redacted():
+        for key, *values in model._base_manager.filter(pk__in=traces.rows[model]).values_list("pk", *columns):
+            clean = {
+                name: _fitted(model, name, secret.removed_from(old))
+                for name, old in zip(columns, values, strict=True)
+                if old
+            }
+            model._base_manager.filter(pk=key).update(**clean)
+    # Looked for afresh: the log has just kept the "before" of any setting that was changed above.
+    erased = list(secret.held_by(Text, "content").values_list("pk", flat=True))
+    Text.objects.filter(pk__in=erased).update(salt=None, content=None, words=None)
+    why = secret.removed_from(reason.strip())
+    log.record(
+        Event.ERASED, erased=erased, places=report.places, cancelled=report.to_cancel, reason=keep(why) if why else None
+    )
+
+
+def _fitted(model: type[models.Model], column: str, value: Any) -> Any:
+    stored = model._meta.get_field(column)
+    return value[: stored.max_length] if isinstance(stored, models.CharField) else value

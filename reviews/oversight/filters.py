@@ -1,0 +1,157 @@
+"""The log's filters, read alike from a page's URL, the API's and an export's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+
+from reviews.audit import tree
+from reviews.audit.events import Event, Outcome
+from reviews.audit.models import Entry
+from reviews.audit.words import words_in
+from reviews.errors import Invalid
+from reviews.oversight import dates, history, search
+
+LARGEST = 2**63 - 1
+OTHER_NAMES = {"actor": "person", "type": "event", "from": "since", "to": "until", "search": "q", "repo": "repository"}
+EVENT_GROUPS = {
+    "approval": "Approvals",
+    "review": "Reviews",
+    "account": "Sign-in",
+    "log": "The log itself",
+}
+
+
+def event_choices() -> list[Any]:
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for event in Event:
+        group = EVENT_GROUPS.get(event.partition(".")[0], "People and settings")
+        groups.setdefault(group, []).append((event.value, event.label))
+    return [("", "Any event"), *groups.items()]
+
+
+class PeriodField(forms.CharField):
+    def clean(self, value: Any) -> dates.Period | None:
+        text = super().clean(value)
+        try:
+            return dates.period(text) if text else None
+        except Invalid as error:
+            raise forms.ValidationError(error.detail) from None
+
+
+class AnyCaseChoiceField(forms.ChoiceField):
+    def to_python(self, value: Any) -> str:
+        return str(value or "").strip().lower()
+
+
+class NumberField(forms.IntegerField):
+    widget = forms.TextInput
+
+    def to_python(self, value: Any) -> int | None:
+        return super().to_python(str(value or "").strip().lstrip("#!"))
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[Entry]  # Newest first.
+    newer: bool
+    older: bool
+
+
+class Filters(forms.Form):
+    q = forms.CharField(label="Search", max_length=300, help_text="Words in an entry, or in a text that it cites.")
+    person = forms.CharField(max_length=200, help_text="The name that they had at the time.")
+    team = forms.CharField(max_length=200, help_text="A present or former name.")
+    repository = forms.CharField(max_length=500, help_text="A present or former name.")
+    pull = NumberField(label="Pull request", min_value=0, max_value=LARGEST, help_text="Its number.")
+    event = AnyCaseChoiceField(choices=event_choices, help_text="A type, such as approval.decided.")
+    outcome = AnyCaseChoiceField(choices=[("", "Any outcome"), *Outcome.choices], help_text="ok, refused or failed.")
+    since = PeriodField(label="From", max_length=60, help_text="A month, day or time, included.")
+    until = PeriodField(label="To", max_length=60, help_text="A month, day or time, included.")
+    review = forms.CharField(max_length=200, help_text="A review's id.")
+    approval = forms.CharField(max_length=200, help_text="An approval's id.")
+
+    def __init__(self, query: Mapping[str, Any]) -> None:
+        given = {OTHER_NAMES.get(name, name): str(query[name]).strip() for name in query}
+        self.given = {name: given[name] for name in self.base_fields if given.get(name)}
+        super().__init__(self.given, label_suffix="")
+        for field in self.fields.values():
+            field.required = False
+
+    def clean_q(self) -> str:
+        text = self.cleaned_data["q"]
+        if text and not words_in(text):
+            raise forms.ValidationError("Search needs at least one letter or digit.")
+        return text
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until[1] <= since[0]:
+            self.add_error("until", "The end date lies before the start date.")
+
+    def _unsearched(self) -> QuerySet[Entry]:
+        if not self.is_valid():
+            raise Invalid(" ".join(f"{name}: {errors[0]}" for name, errors in self.errors.items()))
+        wanted = self.cleaned_data
+        exact = {
+            "actor": wanted["person"].removeprefix("@").lower(),
+            "type": wanted["event"],
+            "outcome": wanted["outcome"],
+            "pull": wanted["pull"],
+            "review": wanted["review"].lower(),
+            "approval": wanted["approval"].lower(),
+        }
+        where = Q(**{column: value for column, value in exact.items() if value not in ("", None)})
+        for kind in ("team", "repository"):
+            if wanted[kind]:
+                where &= Q(**{f"{kind}_id__in": history.ids_named(kind, wanted[kind])})
+        if wanted["since"]:
+            where &= Q(seq__gte=_first_from(wanted["since"][0]))
+        if wanted["until"]:
+            where &= Q(seq__lt=_first_from(wanted["until"][1]))
+        return Entry.objects.filter(where).defer("words", "leaf")
+
+    def entries(self) -> QuerySet[Entry]:
+        entries = self._unsearched()
+        return search.matching(entries, self.cleaned_data["q"]) if self.cleaned_data["q"] else entries
+
+    def page(self, size: int, *, before: int | None = None, after: int | None = None) -> Page:
+        entries = self._unsearched().order_by("-seq")
+        if after is not None:
+            entries = entries.filter(seq__gt=after).order_by("seq")
+        elif before is not None:
+            entries = entries.filter(seq__lt=before)
+        text = self.cleaned_data["q"]
+        found = search.first_matching(entries, text, size + 1) if text else list(entries[: size + 1])
+        if after is not None:
+            return Page(found[:size][::-1], newer=len(found) > size, older=True)
+        return Page(found[:size], newer=before is not None, older=len(found) > size)
+
+
+class WhoCouldApprove(forms.Form):
+    repository = forms.CharField(max_length=500)
+    date = PeriodField(label="On", max_length=60, required=False)
+
+    def clean_repository(self) -> list[int]:
+        name = self.cleaned_data["repository"]
+        if found := history.ids_named("repository", name):
+            return found
+        raise forms.ValidationError(f"The log knows of no repository named “{name}”.")
+
+    def clean_date(self) -> dates.Period:
+        return self.cleaned_data["date"] or dates.period("today")
+
+
+def _first_from(moment: datetime) -> int:
+    seq = Entry.objects.filter(time__gte=moment).order_by("time", "seq").values_list("seq", flat=True).first()
+    return tree.size() if seq is None else seq
+
+
+def position(query: Mapping[str, Any], name: str) -> int | None:
+    text = str(query.get(name, "")).strip()
+    if text and not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise Invalid(f"{name} must be a whole number, 0 or more.")
+    return int(text) if text else None

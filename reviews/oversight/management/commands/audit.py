@@ -1,0 +1,192 @@
+import getpass
+import json
+import sys
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from rich.console import Console
+from rich.progress import Progress as Bar
+
+from reviews.audit import checkpoints, copies
+from reviews.audit.export import export_log
+from reviews.audit.formats import Note, Receipt, Unproven, VerifierKey
+from reviews.audit.verifier import Progress, Verified, read_text, verify_export
+from reviews.errors import Invalid, NotFound
+from reviews.oversight import dates, erasing
+from reviews.oversight.reconciling import KINDS, reconcile
+from reviews.oversight.verifying import verify_live
+from reviews.pulls.models import Repository
+
+KEY_HELP = "The verifier key that you were given, or a file that holds it."
+REPORT_EVERY = 200_000  # Entries, when progress goes to a file.
+
+
+def _key(given: str | None) -> VerifierKey | None:
+    if given is None:
+        return None
+    with suppress(OSError):  # A key can be too long for a file name.
+        if Path(given).is_file():
+            given = read_text(Path(given))
+    return VerifierKey.parse(given)
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Progress]:
+    console, reported = Console(stderr=True), 0
+    if console.is_terminal:
+        with Bar(console=console, transient=True) as bar:
+            task = bar.add_task(title, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+
+    def report(done: int, total: int) -> None:
+        nonlocal reported
+        if done - reported >= REPORT_EVERY:
+            reported = done
+            print(f"{title}: {done:,} of {total:,} entries", file=sys.stderr)
+
+    yield report
+
+
+class Command(BaseCommand):
+    help = "Export, verify and look after the audit log."
+    requires_system_checks = []
+
+    @staticmethod
+    def needs_database(argv: Sequence[str]) -> bool:
+        options = Command().create_parser("countersign", "audit")
+        options.called_from_command_line = True
+        parsed = options.parse_args(argv)
+        return not (parsed.action == "check-receipt" or getattr(parsed, "folder", None))
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+
+        def action(name: str, text: str) -> ArgumentParser:
+            return actions.add_parser(name, help=text, description=text)
+
+        export = action("export", "Write entries.jsonl, checkpoint and key.")
+        export.add_argument("--out", type=Path, required=True, metavar="DIR")
+        export.add_argument(
+            "--with-texts", action="store_true", help="Also texts.jsonl: the drafts, edits and reasons."
+        )
+
+        verify = action("verify", "Check an export, with no database, or else the live log. Exits 1 unless intact.")
+        verify.add_argument("folder", nargs="?", type=Path, metavar="DIR")
+        verify.add_argument("--key", metavar="VKEY", help=KEY_HELP)
+        verify.add_argument("--since", type=Path, metavar="CHECKPOINT_FILE", help="A checkpoint that you kept.")
+
+        action("checkpoint", "Sign a checkpoint, send its copies and print it.")
+        action("key", "Print the verifier key.")
+        action("receipt", "Print an entry's receipt.").add_argument("seq", type=int)
+        receipt = action("check-receipt", "Check a receipt, with no database.")
+        receipt.add_argument("file", type=Path)
+        receipt.add_argument("--key", metavar="VKEY", required=True, help=KEY_HELP)
+
+        compare = action("reconcile", "Compare our account's posts with what was signed. Exits 1 unless they agree.")
+        compare.add_argument("--repository", metavar="NAME")
+        compare.add_argument("--since", metavar="DATE", help="Only pull requests seen since then, or open now.")
+
+        erase = action("erase", "Erase a leaked secret wherever we hold it. The secret is read from standard input.")
+        erase.add_argument("--reason", default="", help="For the log.")
+        erase.add_argument("--dry-run", action="store_true", help="Only say where it is.")
+
+        restart = action("new-origin", "Carry on after a change of signing key, or a database that went back in time.")
+        restart.add_argument("--reason", required=True, help="For the log.")
+
+    def handle(self, *, action: str, **options: Any) -> None:
+        try:
+            getattr(self, f"do_{action.replace('-', '_')}")(**options)
+        except Unproven as error:
+            self.stdout.write(f"FAILED. {error}")
+            sys.exit(1)
+        except OSError as error:
+            raise CommandError(f"{error.filename or 'A file'}: {error.strerror}.") from error
+
+    def do_export(self, *, out: Path, with_texts: bool, **options: Any) -> None:
+        with _progress("Exporting") as progress:
+            note = export_log(out, with_texts=with_texts, progress=progress)
+        self.stdout.write(f"Wrote {note.size:,} entries to {out}. Keep a copy of its checkpoint away from this server.")
+
+    def do_verify(self, *, folder: Path | None, key: str | None, since: Path | None, **options: Any) -> None:
+        earlier = Note.parse(read_text(since)) if since else None
+        if folder and folder.is_file():
+            raise Invalid(f"{folder} is a file. Give the directory that holds entries.jsonl, unzipping it if need be.")
+        with _progress("Verifying") as progress:
+            if folder:
+                result = verify_export(folder, _key(key), earlier, progress)
+            else:
+                result = verify_live(_key(key), earlier, progress)
+        self.report(result, earlier, live=not folder)
+        if folder and not key:
+            self.stdout.write("The key came with the export. Pass --key with one that you got separately.")
+
+    def report(self, result: Verified, earlier: Note | None, *, live: bool) -> None:
+        self.stdout.write(f"Intact: {result.entries:,} entries of {result.note.origin}.")
+        if live:
+            self.stdout.write(f"{result.decisions:,} stored decisions match their entries.")
+        if result.texts:
+            self.stdout.write(f"{result.texts:,} texts match their hashes, or are erased.")
+        for entry in result.restarts:
+            self.stdout.write(f"At entry {entry['seq']} the log took a new origin. Entries may have been lost there.")
+        if earlier:
+            self.stdout.write(f"The first {earlier.size:,} entries are as they were at your earlier checkpoint.")
+        else:
+            self.stdout.write("To rule out a rewrite by the key's holder, pass --since with a checkpoint kept earlier.")
+
+    def do_checkpoint(self, **options: Any) -> None:
+        note = checkpoints.sign()
+        copies.send(note)
+        self.stdout.write(str(note))
+
+    def do_key(self, **options: Any) -> None:
+        self.stdout.write(str(checkpoints.key_for(checkpoints.covering(0))))
+
+    def do_receipt(self, *, seq: int, **options: Any) -> None:
+        self.stdout.write(str(checkpoints.receipt(seq)))
+
+    def do_check_receipt(self, *, file: Path, key: str, **options: Any) -> None:
+        receipt, verifier = Receipt.parse(read_text(file)), _key(key)
+        assert verifier
+        receipt.check(verifier)
+        self.stdout.write(f"Genuine: this is entry {receipt.index} of {receipt.note.origin}.")
+        self.stdout.write(json.dumps(json.loads(receipt.entry), indent=2))
+
+    def do_reconcile(self, *, repository: str | None, since: str | None, **options: Any) -> None:
+        chosen = Repository.objects.filter(name__iexact=repository.strip()) if repository else None
+        if chosen is not None and not chosen:
+            raise NotFound(f"There is no repository named {repository!r}.")
+        start = dates.period(since)[0] if since else None
+        result = reconcile(chosen, start, lambda name: self.stderr.write(f"Reading {name}", style_func=str))
+        for one in result.differences:
+            where = f" ({one.where})" if one.where else ""
+            self.stdout.write(f"{one.repository}#{one.pull}: {KINDS[one.kind]}{where}. {one.url}")
+        for gap in result.unchecked:
+            self.stdout.write(f"{gap['name']}: not checked. {gap['problem']}")
+        self.stdout.write(
+            f"Pull requests: {result.pulls}. Posts: {result.posts}. Differences: {len(result.differences)}."
+        )
+        if not result.agrees:
+            sys.exit(1)
+
+    def do_erase(self, *, reason: str, dry_run: bool, **options: Any) -> None:
+        secret = erasing.Secret(getpass.getpass("Secret: ") if sys.stdin.isatty() else sys.stdin.read())
+        report = erasing.survey(secret) if dry_run else erasing.erase(secret, reason)
+        for place, count in report.places.items():
+            self.stdout.write(f"{'Found in' if dry_run else 'Erased from'} {place}: {count}")
+        for place, count in report.beyond_reach.items():
+            self.stdout.write(f"Still in {place}: {count}")
+        for url in report.posts:
+            self.stdout.write(f"Look on the code host too: {url}")
+        if not (report.places or report.beyond_reach):
+            self.stdout.write("We do not hold it.")
+        if report.beyond_reach:
+            sys.exit(1)
+
+    def do_new_origin(self, *, reason: str, **options: Any) -> None:
+        note = checkpoints.start_new_origin(reason)
+        self.stdout.write(f"The log is now {note.origin}. Give your auditors its key:\n{checkpoints.key_for(note)}")

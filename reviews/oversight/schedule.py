@@ -1,0 +1,39 @@
+"""What the scheduler calls, and how a page asks for a slow check. Nothing here is slow or uses the network."""
+
+from dataclasses import asdict
+from datetime import timedelta
+
+from django.utils import timezone
+
+from reviews.audit import checkpoints, copies, origin
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
+from reviews.jobs import Lane, ring
+from reviews.oversight.models import Run
+
+VERIFY_EVERY = timedelta(days=1)
+
+
+def latest(event: Event) -> Entry | None:
+    return Entry.objects.filter(type=event).order_by("-seq").first()
+
+
+def sign_checkpoint() -> None:
+    if copies.owed(checkpoints.sign()):
+        ring("oversight.copy_checkpoint", lane=Lane.CHORES, expires=60)
+
+
+def request(kind: str) -> None:
+    source = origin.current()
+    actor = source.who()
+    asked = {"channel": source.channel, "address": source.address, "actor": actor and asdict(actor)}
+    Run.objects.bulk_create([Run(kind=kind, origin=asked)], ignore_conflicts=True)
+    ring("oversight.run", str(kind), lane=Lane.CHORES, expires=60)
+
+
+def ring_for_checks() -> None:
+    for run in Run.objects.all():
+        ring("oversight.run", run.kind, lane=Lane.CHORES, expires=60)
+    last = latest(Event.VERIFIED) or Entry.objects.order_by("seq").first()
+    if last and last.time < timezone.now() - VERIFY_EVERY:
+        request(Run.Kind.VERIFY)

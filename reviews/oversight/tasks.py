@@ -1,0 +1,43 @@
+import logging
+
+import psycopg
+from celery import shared_task
+from django.conf import settings
+
+from reviews.audit import checkpoints, copies, log, origin
+from reviews.audit.formats import Unproven
+from reviews.oversight.models import Run
+from reviews.oversight.reconciling import reconcile
+from reviews.oversight.verifying import verify_live
+
+logger = logging.getLogger(__name__)
+
+
+@shared_task(name="oversight.copy_checkpoint")
+def copy_checkpoint() -> None:
+    if note := checkpoints.stored():
+        copies.send(note)
+
+
+@shared_task(name="oversight.run")
+def run(kind: str) -> None:
+    # The lock has a connection to itself, and so goes when this worker does.
+    with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as guard:
+        key = (log.LOCK_SPACE, log.FIRST_FREE_LOCK + Run.Kind.values.index(kind))
+        if guard.execute("SELECT pg_try_advisory_lock(%s, %s)", key).fetchone() != (True,):
+            return
+        if owed := Run.objects.filter(kind=kind).first():
+            _perform(owed)
+            owed.delete()
+
+
+def _perform(owed: Run) -> None:
+    asked = owed.origin
+    with origin.acting(asked["channel"], asked["address"], asked["actor"] and origin.Actor(**asked["actor"])):
+        if owed.kind == Run.Kind.RECONCILE:
+            reconcile()
+            return
+        try:
+            verify_live()
+        except Unproven as error:
+            logger.error("The audit log is not intact. %s", error)

@@ -1,0 +1,80 @@
+from datetime import timedelta
+from typing import Any, cast
+from urllib.parse import urlencode
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
+
+from reviews.approvals.models import Approval
+from reviews.audit import checkpoints
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
+from reviews.oversight import access, history
+from reviews.oversight.filters import Filters, WhoCouldApprove, position
+from reviews.oversight.reading import read
+from reviews.oversight.schedule import latest
+from reviews.pulls.models import Repository
+from reviews.teams.models import Team, User
+from reviews.web.audit.guard import for_readers
+
+PAGE_SIZE = 50
+TIMELINE_PAGE = 200
+MOST_SUGGESTED = 500
+
+
+def _names(model: Any, column: str = "name") -> list[str]:
+    return list(model.objects.values_list(column, flat=True)[:MOST_SUGGESTED])
+
+
+@require_safe
+@for_readers
+def log(request: HttpRequest) -> HttpResponse:
+    filters = Filters(request.GET)
+    context: dict[str, Any] = {
+        "filters": filters,
+        "query": urlencode(filters.given),
+        "suggested": {"person": _names(User, "username"), "team": _names(Team), "repository": _names(Repository)},
+        "verified": latest(Event.VERIFIED),
+        "contradiction": checkpoints.contradiction(),
+    }
+    if filters.is_valid():
+        page = filters.page(PAGE_SIZE, before=position(request.GET, "before"), after=position(request.GET, "after"))
+        context |= {"page": page, "readings": read(page.entries)}
+    return render(request, "audit/log.html", context, status=400 if filters.errors else 200)
+
+
+@require_safe
+@for_readers
+def entry(request: HttpRequest, seq: int) -> HttpResponse:
+    (reading,) = read([get_object_or_404(Entry, seq=seq)])
+    return render(request, "audit/entry.html", {"reading": reading})
+
+
+@require_safe
+@login_required
+def timeline(request: HttpRequest, thread: str) -> HttpResponse:
+    entries = access.timeline(cast(User, request.user), thread)
+    first = entries[0]
+    found = list(entries.filter(seq__gte=position(request.GET, "start") or 0)[: TIMELINE_PAGE + 1])
+    context = {
+        "thread": thread,
+        "about": first.data,
+        "approval": Approval.objects.filter(thread=thread).order_by("created_at").last(),
+        "readings": read(found[:TIMELINE_PAGE]),
+        "more": found[TIMELINE_PAGE:],
+    }
+    return render(request, "audit/timeline.html", context)
+
+
+@require_safe
+@for_readers
+def approvers(request: HttpRequest) -> HttpResponse:
+    form = WhoCouldApprove(request.GET if "repository" in request.GET else None, label_suffix="")
+    context: dict[str, Any] = {"form": form, "suggested": {"repository": _names(Repository)}}
+    if form.is_valid():
+        period = form.cleaned_data["date"]
+        tenures = [one for key in form.cleaned_data["repository"] for one in history.who_could_approve(key, period)]
+        context |= {"tenures": tenures, "start": period[0], "last": period[1] - timedelta.resolution, "answered": True}
+    return render(request, "audit/approvers.html", context, status=400 if form.errors else 200)

@@ -1,0 +1,68 @@
+import pytest
+from django.db import connection
+
+from reviews.audit.events import Event
+from reviews.errors import Invalid
+from reviews.oversight.erasing import Secret, erase, survey
+from reviews.oversight.verifying import verify_live
+from reviews.pulls.models import Lesson
+from tests.audit.helpers import logged
+from tests.support.desk import BUGGY, drafted, edit, fresh, sign, work
+from tests.support.factories import TeamFactory, approval_of, refund
+
+LEAK = "zq7leaked42"
+
+
+def tables_holding(text):
+    """Reads every row of every table, without the product's help."""
+    found = []
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f'SELECT t::text FROM "{table}" t')
+            if any(text in row or text.encode().hex() in row for (row,) in cursor.fetchall()):
+                found.append(table)
+    return found
+
+
+def test_a_secret_goes_from_every_table_and_the_log_still_verifies(repository, git_repo, lead):
+    posted = drafted(repository, git_repo.open_pull({"a.py": BUGGY}))
+    count = posted.approval.proposals.count()
+    sign(lead, posted.approval, edit(body=f"Rotate {LEAK}."), *[{"type": "reject", "message": "Fine."}] * (count - 1))
+    work()
+    leaking = drafted(repository, git_repo.open_pull({"b.py": f"{BUGGY}# {LEAK}\n"}, title=f"Use {LEAK} here"))
+    innocent = drafted(repository, git_repo.open_pull({"c.py": BUGGY}))
+    Lesson.objects.create(repository=repository, text=f"Never mention {LEAK}.")
+    assert {"audit_text", "pulls_difffile", "pulls_pullrequest", "pulls_lesson"} <= set(tables_holding(LEAK))
+
+    expected = survey(Secret(f" {LEAK}\r\n"))
+    assert fresh(leaking).status == "waiting"
+    report = erase(Secret(LEAK), f"{LEAK} was pasted by mistake")
+    work()
+
+    assert report == expected
+    assert (report.to_cancel, report.beyond_reach, tables_holding(LEAK)) == (1, {}, [])
+    assert [fresh(one).status for one in (posted, leaking, innocent)] == ["posted", "cancelled", "waiting"]
+    assert Lesson.objects.get().text == "Never mention [erased]."
+    assert len(logged(Event.ERASED)) == 1
+    assert verify_live().decisions == count
+
+
+@pytest.mark.parametrize("secret", ['pa"ss\\wörd', "-----BEGIN KEY-----\nAAAABBBB\nCCCCDDDD\n-----END KEY-----"])
+def test_a_secret_is_found_inside_an_outside_agents_json(team, secret):
+    approval = approval_of(team, refund(amount=secret), context={"note": [secret]})
+    erase(Secret(secret))
+    approval.refresh_from_db()
+    assert (approval.status, approval.proposals.get().draft.erased) == ("cancelled", True)
+    assert "[erased]" in approval.context["note"][0]
+
+
+def test_what_cannot_be_erased_is_reported(db):
+    TeamFactory(name=LEAK)
+    assert erase(Secret(LEAK)).beyond_reach == {"signed log entries": 1, "teams": 1}
+    assert not logged(Event.ERASED)
+
+
+@pytest.mark.parametrize("typed", ["", "  abc  ", "a\nb\nc\nd\ne\nf", "x" * 20_001])
+def test_too_little_or_too_much_is_refused(typed):
+    with pytest.raises(Invalid):
+        Secret(typed)
