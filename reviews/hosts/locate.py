@@ -47,6 +47,8 @@ def locate(text: str, kind: str | None = None, api_url: str = "") -> Location:
     if len(text) > MAX_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
         raise ValueError(f"A repository's address is one line of at most {MAX_CHARS} characters.")
     known = _kind_named(kind)
+    text = re.sub(r"(?i)^git\+(?=\w+://)", "", text)
+    text = re.sub(r"(?i)^(https://)?api\.github\.com/repos/", "https://github.com/", text)
     if text.lower().startswith("file://"):
         text = unquote(urlsplit(text).path)
     if known == "git" and "://" in text:
@@ -97,8 +99,10 @@ def _local(text: str) -> Location:
 
 def _split(url: str, what: str) -> tuple[SplitResult, str]:
     """The URL's parts, and its origin with no credentials."""
+    if "://" not in url:
+        url = f"http://{url}" if re.match(r"(?i)(localhost|127\.0\.0\.1|\[::1\])(:|/|$)", url) else f"https://{url}"
     try:
-        parts = urlsplit(url if "://" in url else f"https://{url}")
+        parts = urlsplit(url)
         host, port = (parts.hostname or "").rstrip("."), parts.port
         host.encode("idna")
     except ValueError:
@@ -106,7 +110,7 @@ def _split(url: str, what: str) -> tuple[SplitResult, str]:
     if not re.fullmatch(r"[\w.:-]+", host):
         raise ValueError(f"{what} has no valid host name.")
     scheme = parts.scheme
-    if scheme in ("ssh", "git", "git+ssh"):
+    if scheme in ("ssh", "git"):
         scheme, port = "https", None  # The SSH port says nothing about the web one.
     if scheme not in ("http", "https"):
         raise ValueError(f"{what} must begin with https://, http:// or ssh://.")
@@ -123,11 +127,13 @@ def _remote(text: str, kind: HostKind | None, api_url: str) -> Location:
         text = f"ssh://{scp['host']}/{scp['path']}"
     parts, origin = _split(text, "The repository's URL")
     host = urlsplit(origin).hostname or ""
-    path = "".join(f"/{unquote(part)}" for part in parts.path.split("/") if part)
+    path = "".join(f"/{part}" for part in parts.path.split("/") if part)
     api_origin, api_path = "", ""
     if api_url:
         api_parts, api_origin = _split(api_url, "The API's URL")
         api_path = api_parts.path.rstrip("/")
+        if not re.fullmatch(r"[\w/.+~%-]*", api_path):
+            raise ValueError("The API's URL holds a space or another character that does not belong in one.")
     kind = kind or _infer_kind(host, path, api_path)
     if _PUBLIC.get(host, kind) != kind:
         raise ValueError(f"{host} is a {_PUBLIC[host]} host, not {kind}.")
@@ -139,7 +145,7 @@ def _remote(text: str, kind: HostKind | None, api_url: str) -> Location:
     if not api_url:
         api_url = _default_api(kind, host, origin + prefix)
     elif kind == "github":  # Its API may be at a host's root, as api.github.com is.
-        api_url = api_origin + api_path if api_path or api_origin != origin else _default_api(kind, host, origin)
+        api_url = _default_api(kind, host, origin) if api_origin == "https://github.com" else api_origin + api_path
     else:
         api_url = api_origin + api_path.removesuffix(_API_PATHS[kind]) + _API_PATHS[kind]
     if api_origin and parts.scheme not in ("http", "https") and urlsplit(api_origin).hostname == host:

@@ -1,7 +1,6 @@
 """Checks a webhook's signature and names the pull request that it is about. Nothing else in it is trusted."""
 
 import base64
-import binascii
 import hashlib
 import hmac
 import json
@@ -82,7 +81,7 @@ def _from_gitlab(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
         return False
     try:
         key = base64.b64decode(secret.removeprefix("whsec_").encode(), validate=True)
-    except binascii.Error:
+    except ValueError:
         return False
     signed = f"{headers.get('webhook-id', '')}.{sent_at}.".encode(errors="replace") + body
     expected = "v1," + base64.b64encode(hmac.digest(key, signed, "sha256")).decode()

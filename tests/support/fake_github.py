@@ -293,6 +293,11 @@ class FakeGitHub(FakeForge):
         comments = [self._comment_fields(post, inner) for post in repo.pull(number).posts for inner in post["comments"]]
         return self._listed(request, "PullRequestReviewComment", comments)
 
+    @route("GET", r"~/pulls/(\d+)/reviews/(\d+)/comments")
+    def _review_comments(self, request, repo, number, review_id):
+        review = next(post for post in repo.pull(number).posts if post["id"] == int(review_id))
+        return self._listed(request, "ReviewComment", [self._comment_fields(review, c) for c in review["comments"]])
+
     def _check_comments(self, repo, commit, body, comments):
         if any(len(text) > 65_536 for text in (body, *(comment["body"] for comment in comments))):
             raise refusal(422, "Unprocessable Entity", errors=["Body is too long (maximum is 65536 characters)"])

@@ -128,6 +128,12 @@ class FakeGitLab(FakeForge):
             "changes_count": f"{repo.max_files}+" if count > repo.max_files else str(count),
         }
 
+    @route("GET", r"~/merge_requests/(\d+)/versions")
+    def _versions(self, request, repo, number):
+        heads = [] if repo.preparing else repo.git.heads(repo.pull(number).ref)[::-1]
+        versions = [{"head_commit_sha": head, "base_commit_sha": repo.merge_base(repo.base, head)} for head in heads]
+        return self._paged(request, [{**version, "start_commit_sha": repo.base} for version in versions])
+
     def _changed(self, repo, number):
         return [] if repo.preparing else repo.diff(repo.base, repo.pull(number).head)[: repo.max_files]
 

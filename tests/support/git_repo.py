@@ -77,6 +77,9 @@ class GitRepo(Repo):
     def head(self, ref):
         return self._heads[ref.head_ref][-1]
 
+    def heads(self, ref):
+        return self._heads[ref.head_ref]
+
     def close(self, ref):
         self.git("update-ref", "-d", f"refs/heads/{ref.head_ref}")
 

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 
 from agent.contract import Check
-from agent.diff.parse import parse_diff
 from reviews.hosts import limits
+from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.posting import GiteaPosting
 from reviews.hosts.protocol import (
     Credential,
-    HeadMoved,
     HostDiff,
     HostRefused,
-    HostUnavailable,
     Location,
     Pull,
     PullRef,
@@ -21,8 +19,6 @@ from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.api import Api, Query, checked_token
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
-
-CATCH_UP_SECONDS = 60
 
 
 class Gitea(GiteaPosting):
@@ -59,7 +55,7 @@ class Gitea(GiteaPosting):
         """The server may cap the page size at anything, so the count of all items says when to stop."""
         items: list[Record] = []
         for reply in self._api.pages(path, {**query, "limit": 50}, lambda reply, page: True):
-            page = reply.record().records(key) if key else reply.records()
+            page = reply.record().page(key) if key else reply.records()
             items += page
             total = reply.header_number("x-total-count")
             if not page or (len(page) < 50 if total is None else len(items) >= total):
@@ -67,33 +63,7 @@ class Gitea(GiteaPosting):
         return items
 
     def fetch_diff(self, pull: Pull) -> HostDiff:
-        """A push shows in `head.sha` at once, but the diff is made from a ref and a merge base that follow later."""
-        number = pull.ref.number
-        refs = self._api.get_unless((404,), f"~/git/refs/pull/{number}/head")
-        if refs is None or [ref.text("object.sha") for ref in refs.records()] != [pull.head_sha]:
-            self._unmoved(pull)
-            raise self._catching_up()
-        text = self._api.get(f"~/pulls/{number}.diff", limit=limits.MAX_DIFF_BYTES, what="The diff").git_diff()
-        files = parse_diff(text)
-        size = _size(len(files), sum(file.added for file in files), sum(file.removed for file in files))
-        if size != pull.extra.get("size"):
-            now, quiet_for = self._unmoved(pull)
-            # Sizes can also differ for good (submodules, how renames are found), so the wait has an end.
-            if now.extra.get("size", size) != size and quiet_for < CATCH_UP_SECONDS:
-                raise self._catching_up()
-        return HostDiff(text)
-
-    def _unmoved(self, pull: Pull) -> tuple[Pull, float]:
-        """The pull request as it is now, and the seconds since it last changed."""
-        reply = self._api.get(f"~/pulls/{pull.ref.number}")
-        record = reply.record()
-        now = _pull(record)
-        if now.head_sha != pull.head_sha:
-            raise HeadMoved(f"Pull request {pull.ref.number} has a newer commit than {pull.head_sha[:12]}.")
-        return now, (reply.sent_at - (record.time("updated_at") or reply.sent_at)).total_seconds()
-
-    def _catching_up(self) -> HostUnavailable:
-        return HostUnavailable(f"{self._api.source} is still preparing the diff of the latest push.", retry_after=1)
+        return HostDiff(exact_diff(self._api, pull))
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         statuses = self._listing(f"~/commits/{limits.commit_id(pull.head_sha)}/status", {}, "statuses")
@@ -117,15 +87,8 @@ class Gitea(GiteaPosting):
         return files
 
 
-def _size(files: int, added: int, removed: int) -> str:
-    return f"{files} +{added} -{removed}"
-
-
 def _pull(pull: Record) -> Pull:
-    extra = {}
-    if pull.has("changed_files"):
-        extra["size"] = _size(pull.number("changed_files"), pull.number("additions", 0), pull.number("deletions", 0))
     login = pull.text("user.login", "").lower()
     # The API does not say which accounts are bots.
     is_bot = login in ("gitea-actions", "forgejo-actions", "renovate") or login.endswith(("-bot", "_bot", ".bot"))
-    return shapes.read_pull(pull, author_is_bot=is_bot, extra=extra)
+    return shapes.read_pull(pull, author_is_bot=is_bot)

@@ -20,6 +20,7 @@ from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.replies import Record
 
 QUIET_SECONDS = 5  # A pending review that changed more recently may belong to a post that is still running.
+_SMALLEST_PAGE = 10
 _PUBLISHED = ("COMMENT", "APPROVED", "REQUEST_CHANGES")
 
 
@@ -73,9 +74,16 @@ class GiteaPosting:
         return seen
 
     def _our_reviews(self, pull: Pull) -> tuple[list[Record], datetime]:
-        """Asked for no page, Gitea sends them all. Its pages can be short before the last."""
-        reply = self._api.get(f"~/pulls/{pull.ref.number}/reviews")
-        return list(filter(self._account.wrote, reply.records())), reply.sent_at
+        """Asked for no page, Gitea sends them all. In case a server does not, the total is checked."""
+        path = f"~/pulls/{pull.ref.number}/reviews"
+        reply = self._api.get(path)
+        reviews, total = reply.records(), reply.header_number("x-total-count") or 0
+        size = min(max(len(reviews), _SMALLEST_PAGE), 50)
+        if total > max(len(reviews), size):
+            # Other people's pending reviews are counted but not sent, so a short page need not be the last.
+            pages = self._api.pages(path, {"limit": size}, lambda _, page: page * size < total)
+            reviews = list({review.number("id"): review for page in pages for review in page.records()}.values())
+        return list(filter(self._account.wrote, reviews)), reply.sent_at
 
     def _comments(self, pull: Pull, review: Record) -> list[Record]:
         """Other people's replies are filed under our review too."""

@@ -25,7 +25,7 @@ class GitHubApi(Api):
 
     def listing(self, path: str, query: Query | None = None, *, key: str = "") -> Iterator[Record]:
         for reply in self.pages(path, {**(query or {}), "per_page": 100}, _links_to_more):
-            yield from reply.record().records(key) if key else reply.records()
+            yield from reply.record().page(key) if key else reply.records()
 
     def _exchange(self, *request: Any) -> Reply:
         try:

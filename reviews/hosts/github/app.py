@@ -60,13 +60,16 @@ class App:
                 raise HostRefused(
                     f"GitHub does not accept this private key for App {self._id}. Check both, and the portal's clock."
                 ) from refusal
-            raise
+            raise HostRefused(str(refusal)) from refusal
 
     def token(self) -> str:
         with self._lock:
             if time.time() >= self._good_until:
                 path = f"/app/installations/{self._installation().number('id')}/access_tokens"
-                self._token = self._api.write("POST", path).record().text("token")
+                try:
+                    self._token = self._api.write("POST", path).record().text("token")
+                except Refusal as refusal:  # Or its status would pass for that of the request that needed the token.
+                    raise HostRefused(f"App {self._id} was given no token. {refusal}") from refusal
                 self._good_until = time.time() + TOKEN_SECONDS
             return self._token
 

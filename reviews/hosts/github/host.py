@@ -9,7 +9,6 @@ from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.posting import GitHubPosting
 from reviews.hosts.protocol import (
     Credential,
-    HeadMoved,
     HostDiff,
     HostRefused,
     HostUnavailable,
@@ -21,7 +20,7 @@ from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.patches import DiffBuilder, file_patch
-from reviews.hosts.remote.replies import OddReply, Record
+from reviews.hosts.remote.replies import Record
 
 MAX_FOLDER_REQUESTS = 200
 _STATUSES: dict[str, FileStatus] = {"added": "added", "removed": "deleted", "renamed": "renamed", "copied": "copied"}
@@ -79,7 +78,7 @@ class GitHub(GitHubPosting):
     def fetch_diff(self, pull: Pull) -> HostDiff:
         """Neither form of the diff takes a commit id, so the head is checked on both sides of reading it."""
         path = f"~/pulls/{pull.ref.number}"
-        changed_files = self._unmoved(pull).number("changed_files", 0)
+        changed_files = shapes.unmoved(self._api, pull).number("changed_files", 0)
         try:
             reply = self._api.get(
                 path, accept="application/vnd.github.diff", limit=limits.MAX_DIFF_BYTES, what="The diff"
@@ -89,14 +88,8 @@ class GitHub(GitHubPosting):
             if refusal.status not in (406, 422):  # Over 300 files or 20,000 lines, or too slow to make.
                 raise
             diff = self._diff_by_file(path, changed_files)
-        self._unmoved(pull)
+        shapes.unmoved(self._api, pull)
         return diff
-
-    def _unmoved(self, pull: Pull) -> Record:
-        now = self._api.get(f"~/pulls/{pull.ref.number}").record()
-        if now.commit("head.sha") != pull.head_sha:
-            raise HeadMoved(f"Pull request {pull.ref.number} has a newer commit than {pull.head_sha[:12]}.")
-        return now
 
     def _diff_by_file(self, pull_path: str, changed_files: int) -> HostDiff:
         diff = DiffBuilder()
@@ -137,8 +130,6 @@ class GitHub(GitHubPosting):
         for _ in range(MAX_FOLDER_REQUESTS):
             prefix, tree_id = folders.pop()
             tree = self._api.get(f"~/git/trees/{tree_id}", {"recursive": 1}).record()
-            if not tree.has("tree"):
-                raise OddReply(self._api.source, "is not a tree")
             if tree.flag("truncated"):
                 tree = self._api.get(f"~/git/trees/{tree_id}").record()
                 inside = [entry for entry in tree.records("tree") if entry.text("type") == "tree"]
@@ -150,7 +141,7 @@ class GitHub(GitHubPosting):
 
 
 def _pull(pull: Record) -> Pull:
-    return shapes.read_pull(pull, author_is_bot=pull.text("user.type", "") == "Bot", extra={})
+    return shapes.read_pull(pull, author_is_bot=pull.text("user.type", "") == "Bot")
 
 
 def _check_run(run: Record) -> Check:

@@ -29,7 +29,7 @@ MAX_BODY_CHARS = 65_536
 @dataclass(frozen=True)
 class _Found:
     review: PostedReview
-    comments: Sequence[SeenComment]
+    comments: Sequence[SeenComment]  # Those that are public, when some are not.
 
 
 class GitHubPosting:
@@ -89,7 +89,9 @@ class GitHubPosting:
                 if body.marker:  # One without a marker is a person's draft, and is theirs to finish.
                     self._api.write("DELETE", f"{path}/reviews/{review.number('id')}")
             elif body.marker == marker:
-                comments = _comments_of(review, self._ours(f"{path}/comments")) if body.parts else ()
+                if not body.parts or len(self._ours(f"{path}/reviews/{review.number('id')}/comments")) >= body.parts:
+                    return _Found(_posted(review), ())
+                comments = _comments_of(review, self._ours(f"{path}/comments"))
                 return _Found(replace(_posted(review), complete=len(comments) >= body.parts), comments)
         return None
 

@@ -93,12 +93,9 @@ class GitLab(GitLabPosting):
         ]
         # A fork's pipeline, or one for the merged result, leaves no statuses on this commit.
         request = self._api.get(f"~/merge_requests/{pull.ref.number}").record()
-        if request.has("head_pipeline") and request.text("sha", "") == pull.head_sha:
+        if _has_current_pipeline(request, pull.head_sha):
             pipeline = _check("pipeline", request.text("head_pipeline.status"), request.link("head_pipeline.web_url"))
-            is_current = request.text("head_pipeline.sha", "") == pull.head_sha or request.text(
-                "head_pipeline.ref", ""
-            ).endswith(("/merge", "/train"))
-            if is_current and pipeline.state not in {check.state for check in checks}:
+            if pipeline.state not in {check.state for check in checks}:
                 checks.append(pipeline)
         return checks
 
@@ -164,6 +161,11 @@ def _patch(file: Record) -> tuple[str, str]:
     elif not hunks and not file.has("collapsed") and status != "modified":  # Older releases do not say why.
         gap = "GitLab sent no lines: none changed, or too many"
     return file_patch(status, file.text("old_path"), file.text("new_path"), hunks, old_mode, mode), gap
+
+
+def _has_current_pipeline(request: Record, head_sha: str) -> bool:
+    of_merged_result = request.text("head_pipeline.ref", "").endswith(("/merge", "/train"))
+    return request.text("head_pipeline.sha", "") == head_sha or (of_merged_result and request.text("sha") == head_sha)
 
 
 def _check(name: str, status: str, url: str, *, may_fail: bool = False) -> Check:

@@ -4,6 +4,7 @@ Draft notes are not used: publishing them is no more atomic, and it takes along 
 """
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 
 MAX_BODY_CHARS = 1_000_000
+_QUICK_ACTION = re.compile(r"^/[a-z_]+(?=\s|$)", re.I | re.M)
 
 
 class GitLabPosting:
@@ -45,14 +47,18 @@ class GitLabPosting:
         bodies = [markers.hide(text, review.marker, part, len(parts)) for part, (text, _) in enumerate(parts, 1)]
         if max(map(len, bodies)) > MAX_BODY_CHARS:
             raise HostRefused(f"GitLab takes at most {MAX_BODY_CHARS:,} characters in a note.")
+        # Drafts are neutralised before anyone signs them. This is the last guard: a command would run with our rights.
+        if command := _QUICK_ACTION.search("\n".join(bodies).replace("\r", "")):
+            raise HostRefused(
+                f"A line that begins {command[0][:40]} would run as a GitLab command, so nothing was sent."
+            )
         notes = self._notes_by_part(pull, review.marker)
         refs = pull.extra
         for part, (body, (_, comment)) in enumerate(zip(bodies, parts, strict=True), 1):
             if part in notes:
                 continue
             if comment and not refs:
-                request = self._api.prepared(pull)
-                refs = {name: request.commit(f"diff_refs.{name}") for name in DIFF_REFS}
+                refs = self._diff_refs(pull)
             try:
                 notes[part] = self._send(pull, body, _position(comment, refs) if comment else None)
             except Refusal as refusal:
@@ -72,6 +78,13 @@ class GitLabPosting:
             comments = tuple(_seen(note) for note in notes if note.has("position"))
             seen.append(SeenReview(posted.id, posted.url, _marked(notes[0]).marker, summary, comments))
         return seen
+
+    def _diff_refs(self, pull: Pull) -> dict[str, str]:
+        """From the diff's versions, which still have them if a push comes halfway through the post."""
+        for version in self._api.listing(f"~/merge_requests/{pull.ref.number}/versions"):
+            if version.text("head_commit_sha", "") == pull.head_sha:
+                return {name: version.commit(name.replace("_sha", "_commit_sha")) for name in DIFF_REFS}
+        raise self._api.preparing()
 
     def _our_notes(self, pull: Pull) -> list[Record]:
         # Oldest first, so that a note added meanwhile does not shift the pages.

@@ -64,6 +64,12 @@ class Record:
     def records(self, name: str) -> list["Record"]:
         return [Record(item, self._source) for item in self._typed(name, list, [])]
 
+    def page(self, name: str) -> list["Record"]:
+        """Like `records`, but the field must be there, if only as null."""
+        if name not in self._fields:
+            raise OddReply(self._source, f"has no {name!r}")
+        return self.records(name)
+
     def link(self, name: str) -> str:
         """Pages show these as links, and anyone who can set a CI status can choose one."""
         url = self.text(name, "")

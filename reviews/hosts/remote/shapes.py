@@ -1,17 +1,16 @@
 """The parts of GitHub's API that Gitea copies: pull requests, statuses, files and trees."""
 
-from collections.abc import Mapping
 from typing import Literal
 from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
-from reviews.hosts.protocol import Pull, PullRef
+from reviews.hosts.protocol import HeadMoved, Pull, PullRef
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.replies import Record
 
 
-def read_pull(pull: Record, *, author_is_bot: bool, extra: Mapping[str, str]) -> Pull:
+def read_pull(pull: Record, *, author_is_bot: bool) -> Pull:
     state: Literal["open", "closed", "merged"] = "open"
     if pull.text("state") != "open":
         state = "merged" if pull.flag("merged") or pull.has("merged_at") else "closed"
@@ -29,8 +28,15 @@ def read_pull(pull: Record, *, author_is_bot: bool, extra: Mapping[str, str]) ->
         labels=tuple(label.text("name") for label in pull.records("labels")),
         url=pull.link("html_url"),
         created_at=pull.time("created_at"),
-        extra=extra,
     )
+
+
+def unmoved(api: Api, pull: Pull) -> Record:
+    """The pull request as it is now, provided that it still has the same head."""
+    now = api.get(f"~/pulls/{pull.ref.number}").record()
+    if now.text("head.sha") != pull.head_sha:
+        raise HeadMoved(f"Pull request {pull.ref.number} has a newer commit than {pull.head_sha[:12]}.")
+    return now
 
 
 def read_status(status: Record, state: str) -> Check:
@@ -57,4 +63,4 @@ def regular_file(api: Api, sha: str, path: str) -> Record | None:
 
 
 def tree_files(tree: Record) -> list[str]:
-    return [entry.text("path") for entry in tree.records("tree") if entry.text("mode", "100").startswith("100")]
+    return [entry.text("path") for entry in tree.page("tree") if entry.text("mode", "100").startswith("100")]

@@ -1,0 +1,58 @@
+"""Gitea makes a pull request's diff from a ref and a stored merge base, and both can lag a push by seconds.
+
+Until they catch up, the diff is that of the old head, or holds whatever the author has merged in from the base branch.
+"""
+
+from agent.diff.parse import parse_diff
+from reviews.hosts import limits
+from reviews.hosts.protocol import HostUnavailable, Pull
+from reviews.hosts.remote import shapes
+from reviews.hosts.remote.api import Api
+from reviews.hosts.remote.replies import Reply
+
+
+def exact_diff(api: Api, pull: Pull) -> str:
+    path = f"~/pulls/{pull.ref.number}"
+
+    def download() -> str:
+        return api.get(f"{path}.diff", limit=limits.MAX_DIFF_BYTES, what="The diff").git_diff()
+
+    # The list of files names its commit and finds the merge base afresh, so a diff that agrees with it is right.
+    listing = api.get(f"{path}/files", {"limit": 50})
+    if _is_of(listing, pull.head_sha) and _agree(listing, text := download()):
+        return text
+    # They can also differ for good, as over a submodule, so ask outright.
+    if not _has_caught_up(api, pull):
+        raise HostUnavailable(f"{api.source} is still preparing the diff of the latest push.", retry_after=1)
+    text = download()
+    shapes.unmoved(api, pull)
+    return text
+
+
+def _is_of(listing: Reply, head_sha: str) -> bool:
+    return any(file.text("contents_url", "").endswith(f"?ref={head_sha}") for file in listing.records())
+
+
+def _agree(listing: Reply, diff: str) -> bool:
+    sizes = {file.path: (file.added, file.removed) for file in parse_diff(diff)}
+    return len(sizes) == listing.header_number("x-total-count") and all(
+        sizes.get(file.text("filename")) == (file.number("additions", 0), file.number("deletions", 0))
+        for file in listing.records()
+    )
+
+
+def _has_caught_up(api: Api, pull: Pull) -> bool:
+    now = shapes.unmoved(api, pull)
+    refs = api.get_unless((404,), f"~/git/refs/pull/{pull.ref.number}/head")
+    if refs is None or [ref.text("object.sha") for ref in refs.records()] != [pull.head_sha]:
+        return False
+    merge_base, base = now.text("merge_base", ""), now.text("base.sha", "")
+    if now.text("state") != "open" or merge_base in ("", base):  # A closed one is never brought up to date.
+        return True
+
+    def commits_since(commit: str) -> int | None:
+        brief = {"stat": "false", "files": "false", "verification": "false"}
+        query = {"sha": pull.head_sha, "not": limits.commit_id(commit), "limit": "1", **brief}
+        return api.get("~/commits", query).header_number("x-total-count")
+
+    return commits_since(merge_base) == commits_since(base)

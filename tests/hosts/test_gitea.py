@@ -1,0 +1,184 @@
+"""Gitea's own traps, on a real one."""
+
+import json
+import socket
+from collections import Counter
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import pytest
+
+from agent.diff.parse import parse_diff
+from reviews.hosts.connect import connect
+from reviews.hosts.gitea import posting
+from reviews.hosts.protocol import Credential, HostRefused, HostUnavailable, OutgoingReview
+from reviews.hosts.webhooks import read_delivery
+from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, patiently, publish
+from tests.support.gitea import wait_until
+from tests.support.wire import Response, WireServer
+
+pytestmark = pytest.mark.slow
+
+LEFTOVER = {"path": "app.py", "body": "Nobody signed this.", "new_position": 2}
+
+
+@pytest.fixture(scope="module")
+def repo(gitea):
+    return gitea.create_repo(FILES)
+
+
+@pytest.fixture
+def host(repo, proxy):
+    return repo.host(proxy, repo.host().check_access())
+
+
+@pytest.fixture
+def pull(repo, host):
+    return host.fetch_pull(repo.open_pull(CHANGE))
+
+
+def changed_paths(host, ref):
+    return {file.path for file in parse_diff(patiently(lambda: host.fetch_diff(host.fetch_pull(ref))).text)}
+
+
+def test_a_small_review_takes_ten_requests(host, pull, proxy):
+    host.fetch_diff(pull)
+    host.fetch_checks(pull)
+    host.read_file(pull.head_sha, "app.py")
+    host.read_file(pull.base_sha, "AGENTS.md")
+    host.find_review(pull, REVIEW.marker)
+    host.fetch_pull(pull.ref)
+    host.post_review(pull, REVIEW)
+    host.fetch_pull(pull.ref)
+
+    assert len(proxy.requests) == 10
+    assert len(proxy.connections) == 1
+
+
+def test_the_diff_just_after_a_push_to_a_fork_is_that_of_the_push(repo, host):
+    ref = repo.open_pull(CHANGE, fork=True)
+
+    repo.push(ref, {"later.py": "x\n"})
+
+    assert changed_paths(host, ref) == {"app.py", "later.py"}
+
+
+def test_the_diff_just_after_merging_the_base_in_holds_none_of_the_bases_changes(gitea):
+    repo = gitea.create_repo(FILES)
+    ref = repo.open_pull(CHANGE)
+    repo.clone.commit("main", {"theirs.py": "x\n"})
+    repo.clone.commit(ref.head_ref, {"theirs.py": "x\n"}, merge="main")
+    repo.clone.commit("main", {"newer.py": "x\n"})
+    repo.send("main")
+
+    repo.send(ref.head_ref)
+
+    assert changed_paths(repo.host(), ref) == {"app.py"}
+
+
+def test_a_diff_that_never_agrees_with_the_list_of_files_is_still_read(repo, host, proxy):
+    ref = repo.open_pull(CHANGE)
+    repo.clone.commit("main", {"newer.py": "x\n"})
+    repo.send("main")
+    proxy.refuse(200, [], path="/files$")
+
+    assert "+2.5" in host.fetch_diff(host.fetch_pull(ref)).text
+
+
+def test_a_post_that_broke_off_is_removed_before_it_is_sent_again(repo, host, pull, proxy, monkeypatch):
+    monkeypatch.setattr(posting, "QUIET_SECONDS", 2)
+    review = OutgoingReview("cs-1", "Many.", [comment(f"Number {n}.", new=2) for n in range(60)])
+
+    def give_up_partway(request):
+        address = urlsplit(repo.api_url)
+        headers = {**request.headers, "host": address.netloc}
+        head = f"POST {request.target} HTTP/1.1\r\n" + "".join(f"{k}: {v}\r\n" for k, v in headers.items())
+        with socket.create_connection((address.hostname, address.port)) as connection:
+            connection.sendall(f"{head}\r\n".encode() + request.body)
+            reviews = f"/pulls/{pull.ref.number}/reviews"
+            wait_until(lambda: any(found["comments_count"] for found in repo.call("GET", reviews, who="bot")))
+        return Response(504)
+
+    proxy.intercept(give_up_partway, method="POST")
+    with pytest.raises(HostUnavailable):
+        publish(host, pull, review)
+
+    patiently(lambda: publish(host, pull, review))
+
+    assert Counter(repo.public(pull.ref)) == as_public(review)
+
+
+def test_a_pending_review_is_left_alone_while_it_may_still_be_growing(repo, host, pull, monkeypatch):
+    repo.review_as("bot", pull.ref, "Draft", "PENDING", [LEFTOVER])
+    monkeypatch.setattr(posting, "QUIET_SECONDS", 600)
+
+    with pytest.raises(HostUnavailable, match="may still be storing"):
+        publish(host, pull)
+
+    monkeypatch.setattr(posting, "QUIET_SECONDS", 0)
+    publish(host, pull)
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+def test_a_review_that_took_along_someone_elses_draft_is_withdrawn(repo, host, pull, proxy):
+    proxy.before(lambda: repo.review_as("bot", pull.ref, "Draft", "PENDING", [LEFTOVER]), method="POST")
+
+    with pytest.raises(HostUnavailable, match="withdrawn"):
+        publish(host, pull)
+
+    publish(host, pull)
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+def test_our_review_is_found_past_the_first_page_and_plain_comments_are_listed(gitea, repo, host, pull, proxy):
+    for number in range(51):
+        repo.review_as("author", pull.ref, f"Number {number}")
+    posted = publish(host, pull)
+    repo.call("POST", f"/issues/{pull.ref.number}/comments", {"body": "By hand."}, who="bot")
+    wider = gitea.issue_token(scopes=["write:repository", "read:user", "read:issue"])
+
+    assert host.find_review(pull, REVIEW.marker) == posted
+    proxy.intercept(lambda request: proxy.forward(replace(request, target=f"{request.target}?page=1")))
+    assert host.find_review(pull, REVIEW.marker) == posted
+    seen = connect(repo.location, Credential(wider)).own_reviews(pull)
+    assert [review.summary for review in seen] == [REVIEW.summary, "By hand."]
+
+
+def test_a_tree_of_several_pages_is_listed_whole(repo, host):
+    added = {f"many/{number}.txt": "x\n" for number in range(1001)}
+    head = repo.clone.commit("many", added, parent="main")
+    repo.send("many")
+
+    assert set(added) < set(host.list_files(head))
+
+
+@pytest.mark.parametrize(
+    ("scopes", "lacking"), [(["write:repository"], "read:user"), (["read:repository", "read:user"], "write:repository")]
+)
+def test_a_missing_scope_is_named(gitea, repo, scopes, lacking):
+    with pytest.raises(HostRefused, match=lacking):
+        connect(repo.location, Credential(gitea.issue_token(scopes=scopes))).check_access()
+
+
+class Receiver(WireServer):
+    def respond(self, request):
+        return Response(204)
+
+
+def test_real_deliveries_name_the_pull_request_but_not_for_our_own_review(gitea):
+    repo = gitea.create_repo(FILES)
+    with Receiver() as receiver:
+        repo.add_webhook(receiver.url, "a secret")
+        ref = repo.open_pull(CHANGE)
+        publish(repo.host(), repo.host().fetch_pull(ref))
+        repo.push(ref, {"later.py": "x\n"})
+
+        def numbers():
+            return {
+                json.loads(sent.body)["action"]: read_delivery("gitea", sent.headers, sent.body, "a secret").number
+                for sent in list(receiver.requests)
+            }
+
+        wait_until(lambda: {"opened", "synchronized", "reviewed"} <= set(numbers()))
+
+    assert (numbers()["opened"], numbers()["synchronized"], numbers()["reviewed"]) == (ref.number, ref.number, None)

@@ -1,0 +1,235 @@
+"""GitHub's own limits and traps, on a fake that is held to GitHub's OpenAPI description."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from agent.contract import Check
+from agent.diff.parse import parse_diff
+from reviews.hosts.connect import connect
+from reviews.hosts.github import app
+from reviews.hosts.protocol import Credential, HostRefused, HostUnavailable, OutgoingReview
+from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, publish
+from tests.support.fake_github import ALL_PERMISSIONS, APP_USER_ID
+from tests.support.flaky_proxy import ALWAYS
+
+
+@pytest.fixture
+def repo(github):
+    return github.create_repo(FILES)
+
+
+@pytest.fixture
+def pull(repo):
+    return repo.host().fetch_pull(repo.open_pull(CHANGE))
+
+
+def with_token(repo, **grant):
+    return connect(repo.location, Credential(repo.forge.issue_token(**grant)))
+
+
+def read_diff(repo, files):
+    diff = repo.host().fetch_diff(repo.host().fetch_pull(repo.open_pull(files)))
+    return {file.path: file for file in parse_diff(diff.text)}, diff
+
+
+def test_over_300_files_are_read_by_pages(repo):
+    awkward = {'x b/"é"\t.py': "x\n", "gone.txt": None, "old.txt": None, "new name.txt": FILES["old.txt"]}
+
+    files, diff = read_diff(repo, {**{f"{n}.py": f"x = {n}\n" for n in range(301)}, **CHANGE, **awkward})
+
+    assert (len(files), diff.gaps, diff.unlisted) == (305, {}, 0)
+    assert [line.text for line in files["app.py"].span("new", 2, 3)] == ["2", "2.5"]
+    assert [files[path].status for path in ('x b/"é"\t.py', "gone.txt")] == ["added", "deleted"]
+    assert (files["new name.txt"].status, files["new name.txt"].old_path) == ("renamed", "old.txt")
+
+
+def test_over_20000_lines_are_read_by_pages_and_the_gaps_reported(repo):
+    files, diff = read_diff(repo, {"huge.txt": "x\n" * 20_001, "logo.png": b"\0\1", **CHANGE})
+
+    assert (files["app.py"].added, files["huge.txt"].hunks) == (2, ())
+    assert "too large" in diff.gaps["huge.txt"]
+    assert set(diff.gaps) == {"huge.txt", "logo.png"}
+
+
+def test_files_past_the_3000_that_github_lists_are_counted(repo):
+    files, diff = read_diff(repo, {f"{n}.py": "x\n" for n in range(3002)})
+
+    assert (len(files), diff.unlisted) == (3000, 2)
+
+
+def test_a_file_over_a_megabyte_and_a_truncated_tree_are_read_whole(repo):
+    added = {"big.txt": "x" * (2**20 + 1), **{f"a/{folder}/{n}": "x\n" for folder in "bc" for n in range(5)}}
+    head = repo.head(repo.open_pull(added))
+    repo.tree_limit = 9
+
+    assert len(repo.host().read_file(head, "big.txt")) == 2**20 + 1
+    assert set(repo.host().list_files(head)) == {*FILES, *added} - {"link"}
+
+
+def test_check_runs_count_as_well_as_statuses_unless_the_token_cannot_see_them(repo, pull):
+    repo.set_status(pull.ref, "deploy", "passed")
+    repo.set_check_run(pull.ref, "tests", "completed", "timed_out")
+    repo.set_check_run(pull.ref, "docs", "completed", "skipped")
+    repo.set_check_run(pull.ref, "lint", "in_progress")
+
+    states = {check.name: check.state for check in repo.host().fetch_checks(pull)}
+
+    assert states == {"deploy": "passed", "tests": "failed", "docs": "passed", "lint": "pending"}
+    assert with_token(repo, permissions={"statuses": "read"}).fetch_checks(pull) == [Check("deploy", "passed")]
+
+
+def test_polling_reads_every_page_and_knows_bots(repo, pull):
+    first = repo.pulls[1]
+    for number in range(2, 103):
+        repo.pulls[number] = replace(first, ref=replace(first.ref, number=number), author="dependabot[bot]")
+
+    assert [listed.author_is_bot for listed in repo.host().open_pulls()] == [False] + [True] * 101
+
+
+def test_our_review_is_found_on_the_last_page(repo, pull):
+    for number in range(101):
+        repo.review_as("author", pull.ref, f"Number {number}")
+
+    posted = publish(repo.host(), pull)
+
+    assert repo.host().find_review(pull, REVIEW.marker) == posted
+
+
+def test_a_range_is_sent_as_one(repo, pull):
+    publish(repo.host(), pull)
+
+    sent = repo.pulls[1].posts[0]["comments"][-1]
+    assert (sent["start_line"], sent["line"], sent["start_side"]) == (2, 3, "RIGHT")
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "cause"),
+    [("Here.", 108, "Line could not be resolved"), ("x" * 65_537, 2, "65,536")],
+    ids=["line", "size"],
+)
+def test_a_review_that_github_cannot_take_is_refused_whole(repo, pull, body, line, cause):
+    with pytest.raises(HostRefused, match=cause):
+        publish(repo.host(), pull, OutgoingReview("cs-1", "Summary", [comment(body, new=line)]))
+
+    assert repo.public(pull.ref) == []
+
+
+def test_a_review_published_in_spite_of_a_422_counts_as_posted(repo, pull):
+    repo.keeps_on_422 = len(REVIEW.comments)
+
+    assert publish(repo.host(), pull).complete
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_a_review_published_in_part_is_finished_with_only_what_it_lacks(repo, pull, proxy, kept):
+    host, repo.keeps_on_422 = repo.host(proxy), kept
+    proxy.store_then(502, path="/comments$")
+
+    for _ in range(2):
+        with pytest.raises(HostUnavailable):
+            publish(host, pull)
+        assert not host.find_review(pull, REVIEW.marker).complete
+    publish(host, pull)
+
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+    assert host.find_review(pull, REVIEW.marker).complete
+    [seen] = host.own_reviews(pull)
+    assert [found.body for found in seen.comments] == [sent.body for sent in REVIEW.comments]
+
+
+def test_a_pending_review_is_removed_only_if_it_is_ours(repo, pull):
+    repo.review_as("bot", pull.ref, "Broken\n\n<!-- countersign:cs-1 0/4 -->", "PENDING")
+    publish(repo.host(), pull)
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+    repo.review_as("bot", pull.ref, "A person's draft", "PENDING")
+    with pytest.raises(HostRefused, match="one pending review"):
+        publish(repo.host(), pull, replace(REVIEW, marker="cs-2"))
+    assert repo.pulls[1].posts[-1]["body"] == "A person's draft"
+
+
+def test_plain_comments_by_our_account_are_listed(repo, pull):
+    repo.comment_as("bot", pull.ref, "By hand.")
+    repo.comment_as("author", pull.ref, "Thanks.")
+
+    assert [(seen.marker, seen.summary) for seen in repo.host().own_reviews(pull)] == [(None, "By hand.")]
+
+
+@pytest.mark.parametrize(
+    ("grant", "lacking"),
+    [
+        ({"scopes": "public_repo, read:org"}, "scope `repo`"),
+        ({"permissions": {"pull_requests": "read", "contents": "read"}}, r"Pull requests \(write\), Commit statuses"),
+        ({"permissions": {"pull_requests": "write", "statuses": "read"}}, r": Contents \(read\)\.$"),
+    ],
+)
+def test_what_a_token_lacks_is_named(repo, grant, lacking):
+    with pytest.raises(HostRefused, match=lacking):
+        with_token(repo, **grant).check_access()
+
+
+def test_a_fine_grained_token_with_enough_is_accepted_unless_the_repository_is_archived(repo):
+    host = with_token(repo, permissions={"pull_requests": "write", "contents": "read", "statuses": "read"})
+    assert host.check_access() == "bot#11"
+
+    repo.archived = True
+
+    with pytest.raises(HostRefused, match="archived"):
+        host.check_access()
+
+
+def test_a_rate_limit_on_check_runs_is_not_taken_for_a_missing_permission(repo, pull, proxy):
+    proxy.refuse(403, {"message": "You have exceeded a secondary rate limit"}, path="check-runs", times=ALWAYS)
+
+    with pytest.raises(HostUnavailable):
+        repo.host(proxy).fetch_checks(pull)
+
+
+def tokens_made(github, repo):
+    return sum(request.path.endswith(f"/{repo.id}/access_tokens") for request in github.requests)
+
+
+def test_an_app_posts_under_its_own_account_with_one_token_an_hour(github, repo, pull, monkeypatch):
+    host = connect(repo.location, repo.install_app())
+
+    assert host.check_access() == f"review-app[bot]#{APP_USER_ID}"
+    posted = publish(host, pull)
+
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+    assert repo.host().find_review(pull, REVIEW.marker) is None
+    assert tokens_made(github, repo) == 1
+    later = time.time() + app.TOKEN_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    monkeypatch.setattr(github, "_check_app_signature", lambda token: None)  # Its clock has not moved.
+    assert host.find_review(pull, REVIEW.marker) == posted
+    assert tokens_made(github, repo) == 2
+
+
+def test_an_apps_withdrawn_token_is_replaced(github, repo, pull):
+    key = repo.install_app()
+    host = connect(repo.location, replace(key, secret=key.secret.replace("\n", "\\n")))
+    host.fetch_pull(pull.ref)
+    github.tokens.popitem()
+
+    with pytest.raises(HostUnavailable):
+        host.fetch_pull(pull.ref)
+    assert host.fetch_pull(pull.ref) == pull
+
+
+@pytest.mark.parametrize(
+    ("permissions", "change", "cause"),
+    [
+        (None, {}, "not installed on acme/"),
+        ({"pull_requests": "read", "contents": "read", "statuses": "read"}, {}, r"Pull requests \(write\), Checks"),
+        (ALL_PERMISSIONS, {"app_id": "78"}, "does not accept this private key for App 78"),
+        (ALL_PERMISSIONS, {"secret": "a-token"}, "must hold the whole of the App's private key"),
+        (ALL_PERMISSIONS, {"app_id": ""}, "add --app-id"),
+    ],
+)
+def test_what_is_wrong_with_an_app_is_named(repo, permissions, change, cause):
+    with pytest.raises(HostRefused, match=cause):
+        connect(repo.location, replace(repo.install_app(permissions), **change)).check_access()

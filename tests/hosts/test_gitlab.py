@@ -1,0 +1,133 @@
+"""GitLab's own limits and traps, on a fake."""
+
+from collections import Counter
+
+import pytest
+
+from agent.contract import Check
+from agent.diff.parse import parse_diff
+from reviews.hosts.connect import connect
+from reviews.hosts.protocol import Credential, HostRefused, HostUnavailable, OutgoingReview
+from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, publish
+
+
+@pytest.fixture
+def repo(gitlab):
+    return gitlab.create_repo(FILES, name=f"acme/platform/app{len(gitlab.repos)}")
+
+
+@pytest.fixture
+def host(repo):
+    return repo.host()
+
+
+@pytest.fixture
+def pull(repo, host):
+    return host.fetch_pull(repo.open_pull(CHANGE))
+
+
+def test_a_new_merge_request_is_waited_for_and_never_read_as_empty(repo, host):
+    repo.preparing = True
+    pull = host.fetch_pull(repo.open_pull(CHANGE))
+
+    with pytest.raises(HostUnavailable, match="still preparing"):
+        host.fetch_diff(pull)
+
+    repo.preparing = False
+    assert pull.base_sha == repo.base
+    assert "+2.5" in host.fetch_diff(pull).text
+    publish(host, pull)
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+@pytest.mark.parametrize(("has_raw_diffs", "lines", "gaps"), [(True, 9000, []), (False, 0, ["long.txt"])])
+def test_a_collapsed_file_is_read_from_the_raw_diff_or_reported(repo, host, has_raw_diffs, lines, gaps):
+    repo.has_raw_diffs = has_raw_diffs
+
+    diff = host.fetch_diff(host.fetch_pull(repo.open_pull({"long.txt": "x\n" * 9000, **CHANGE})))
+
+    assert {file.path: file.added for file in parse_diff(diff.text)} == {"app.py": 2, "long.txt": lines}
+    assert list(diff.gaps) == gaps
+
+
+def test_files_are_read_by_pages_and_those_past_the_servers_limit_reported(repo, host):
+    repo.max_files = 40
+
+    diff = host.fetch_diff(host.fetch_pull(repo.open_pull({f"{n}.py": f"{n}\n" for n in range(45)})))
+
+    assert (len(parse_diff(diff.text)), diff.unlisted) == (40, 1)
+
+
+@pytest.mark.parametrize("polled", [False, True])
+def test_a_review_of_more_than_sixty_notes_is_finished_in_the_next_minute(repo, host, pull, polled):
+    pull = host.open_pulls()[0] if polled else pull
+    review = OutgoingReview("cs-1", "Many.", [comment("The same.", new=2)] * 70)
+
+    with pytest.raises(HostUnavailable) as raised:
+        publish(host, pull, review)
+    assert (raised.value.retry_after, len(repo.public(pull.ref))) == (60, 60)
+    assert not host.find_review(pull, review.marker).complete
+
+    repo.note_times.clear()
+    repo.push(pull.ref, {"app.py": "rewritten\n"})
+    publish(host, pull, review)
+
+    assert Counter(repo.public(pull.ref)) == as_public(review)
+
+
+@pytest.mark.parametrize("lost", range(5))
+def test_whichever_notes_answer_is_lost_each_note_is_posted_once(repo, pull, proxy, lost):
+    proxy.store_then_drop(skip=lost)
+
+    with pytest.raises(HostUnavailable):
+        publish(repo.host(proxy), pull)
+    publish(repo.host(proxy), pull)
+
+    assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+def test_a_refused_position_says_how_much_is_public(host, pull):
+    review = OutgoingReview("cs-1", "", [comment("Fine.", new=2), comment("Nowhere.", new=108)])
+
+    with pytest.raises(HostRefused, match=r"1 of the review's 2 notes are public.*valid line code"):
+        publish(host, pull, review)
+
+
+@pytest.mark.parametrize("text", ["/merge", "Fine.\n\n/Close now", "Fine.\n\r/approve"])
+def test_a_quick_action_that_reaches_the_adapter_is_never_sent(repo, host, pull, text):
+    with pytest.raises(HostRefused, match="would run as a GitLab command"):
+        publish(host, pull, OutgoingReview("cs-1", text, [comment("First.", new=2)]))
+
+    assert (repo.commands_run, repo.public(pull.ref)) == ([], [])
+
+
+def test_a_slash_that_is_no_command_is_posted_as_it_is(repo, host, pull):
+    review = OutgoingReview("cs-1", "Do not /merge yet.\n\\/close\n```c\n// note\n /bin/sh\n```", [])
+
+    publish(host, pull, review)
+
+    assert (repo.commands_run, Counter(repo.public(pull.ref))) == ([], as_public(review))
+
+
+def test_our_notes_are_found_behind_an_empty_page_and_system_notes_are_not_ours(repo, host, pull):
+    for _ in range(100):
+        repo.review_as("author", pull.ref, "Hidden", internal=True)
+    repo.review_as("bot", pull.ref, "mentioned in issue", system=True)
+
+    posted = publish(host, pull)
+
+    assert host.find_review(pull, REVIEW.marker) == posted
+    assert [seen.marker for seen in host.own_reviews(pull)] == [REVIEW.marker]
+
+
+def test_a_pipeline_that_leaves_no_statuses_counts_only_for_its_own_commit(repo, host, pull):
+    repo.pipelines[1] = {"status": "failed", "sha": pull.head_sha, "web_url": "javascript:alert(1)"}
+    assert host.fetch_checks(pull) == [Check("pipeline", "failed")]
+
+    repo.push(pull.ref, {"later.py": "x\n"})
+    assert host.fetch_checks(host.fetch_pull(pull.ref)) == []
+
+
+def test_a_read_only_token_is_told_which_scope_it_lacks(gitlab, repo):
+    with pytest.raises(HostRefused, match="scope `api`"):
+        connect(repo.location, Credential(gitlab.issue_token(scopes=["read_api"]))).check_access()

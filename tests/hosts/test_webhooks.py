@@ -1,0 +1,106 @@
+import base64
+import hashlib
+import hmac
+import json
+import time
+from urllib.parse import urlencode
+
+import pytest
+
+from reviews.hosts.webhooks import BadSignature, Delivery, read_delivery
+
+SECRET = "a sécret"
+KEY = bytes(range(32))
+SIGNING_TOKEN = "whsec_" + base64.b64encode(KEY).decode()
+PULL = json.dumps({"action": "synchronize", "number": 7, "pull_request": {"number": 7}}).encode()
+MERGE_REQUEST = json.dumps({"object_attributes": {"iid": 7, "action": "update"}}).encode()
+
+
+def signature(body):
+    return hmac.new(SECRET.encode(), body, "sha256").hexdigest()
+
+
+def from_github(body, event="pull_request", **more):
+    headers = {"X-GitHub-Event": event, "X-GitHub-Delivery": "d-1", "X-Hub-Signature-256": f"sha256={signature(body)}"}
+    return read_delivery("github", headers | more, body, SECRET)
+
+
+def signed_by_gitlab(age=0):
+    sent_at = str(int(time.time()) - age)
+    digest = base64.b64encode(hmac.digest(KEY, f"d-1.{sent_at}.".encode() + MERGE_REQUEST, "sha256")).decode()
+    signed = {"webhook-id": "d-1", "webhook-timestamp": sent_at, "webhook-signature": f"v1,older v1,{digest}"}
+    return {"X-Gitlab-Event": "Merge Request Hook", **signed}
+
+
+def test_githubs_published_example_passes_the_signature_check():
+    headers = {"x-hub-signature-256": "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}
+
+    with pytest.raises(ValueError, match="not valid JSON"):
+        read_delivery("github", headers, b"Hello, World!", "It's a Secret to Everybody")
+
+
+def test_github_may_send_json_or_a_form():
+    form = urlencode({"payload": PULL}).encode()
+
+    assert from_github(PULL) == Delivery("d-1", 7)
+    assert from_github(form, **{"Content-Type": "application/x-www-form-urlencoded"}) == Delivery("d-1", 7)
+
+
+@pytest.mark.parametrize("name", ["Gitea", "Forgejo"])
+def test_gitea_and_forgejo_have_headers_of_their_own(name):
+    headers = {f"X-{name}-Event": "pull_request", f"X-{name}-Delivery": "d-1", f"X-{name}-Signature": signature(PULL)}
+
+    assert read_delivery("gitea", headers, PULL, SECRET) == Delivery("d-1", 7)
+
+
+def test_gitlab_may_send_the_secret_or_sign():
+    headers = {"X-Gitlab-Event": "Merge Request Hook", "X-Gitlab-Token": "plain", "X-Gitlab-Event-UUID": "shared"}
+
+    by_token = read_delivery("gitlab", headers, MERGE_REQUEST, "plain")
+
+    assert by_token == Delivery(hashlib.sha256(MERGE_REQUEST).hexdigest(), 7)
+    assert read_delivery("gitlab", signed_by_gitlab(), MERGE_REQUEST, SIGNING_TOKEN) == Delivery("d-1", 7)
+
+
+@pytest.mark.parametrize("event", ["ping", "pull_request_review", "pull_request_review_comment", "push"])
+def test_pings_and_reviews_concern_no_pull_request(event):
+    assert from_github(PULL, event).number is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "headers", "body", "secret"),
+    [
+        ("github", {}, PULL, SECRET),
+        ("github", {"X-Hub-Signature-256": "sha256=é\udc80"}, PULL, SECRET),
+        ("github", {"X-Hub-Signature-256": f"sha256={signature(PULL)}"}, PULL + b" ", SECRET),
+        ("github", {"X-Gitlab-Token": SECRET}, PULL, SECRET),
+        ("gitea", {"X-Gitea-Signature": hmac.new(b"", PULL, "sha256").hexdigest()}, PULL, ""),
+        ("gitlab", {"X-Gitlab-Token": ""}, MERGE_REQUEST, ""),
+        ("gitlab", {"X-Gitlab-Token": "wrong"}, MERGE_REQUEST, SECRET),
+        ("gitlab", signed_by_gitlab(), MERGE_REQUEST, SECRET),
+        ("gitlab", signed_by_gitlab(), MERGE_REQUEST + b" ", SIGNING_TOKEN),
+        ("gitlab", signed_by_gitlab(age=7200), MERGE_REQUEST, SIGNING_TOKEN),
+        ("git", {"X-Gitea-Signature": signature(PULL)}, PULL, SECRET),
+    ],
+)
+def test_a_delivery_without_proof_is_turned_away(kind, headers, body, secret):
+    with pytest.raises(BadSignature):
+        read_delivery(kind, headers, body, secret)
+
+
+MALFORMED = [
+    b"",
+    b"[]",
+    b"\xff",
+    b"[" * 100_000,
+    b"{}",
+    b'{"pull_request": 1}',
+    b'{"number": true}',
+    b'{"number": 1e99}',
+]
+
+
+@pytest.mark.parametrize("body", MALFORMED, ids=range(len(MALFORMED)))
+def test_a_malformed_body_is_named(body):
+    with pytest.raises(ValueError, match="The delivery"):
+        from_github(body)
