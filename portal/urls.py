@@ -1,7 +1,11 @@
 from django.contrib import admin
 from django.urls import URLPattern, URLResolver, include, path
 
+from reviews.api.webhooks import webhook
+
 urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("reviews.web.accounts.urls")),
+    path("api/v1/", include("reviews.api.urls")),
+    path("webhooks/<int:repository_id>/", webhook, name="webhook"),
     path("admin/", admin.site.urls),
 ]

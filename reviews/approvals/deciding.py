@@ -3,6 +3,7 @@
 import copy
 import uuid
 from collections.abc import Sequence
+from typing import NoReturn
 from uuid import UUID
 
 from django.utils import timezone
@@ -38,6 +39,16 @@ def decide(*, actor: User | Agent, approval_id: UUID | str, digest: str, choices
         record_refusal(actor, approval_id, refusal)
         if refusal.code == Status.EXPIRED:
             expire(Approval.objects.filter(pk=approval_id))
+        raise
+
+
+def refuse_malformed(actor: User | Agent, approval_id: UUID | str, detail: str) -> NoReturn:
+    """For a request that could not be read as choices. Someone who may not decide is told only that."""
+    try:
+        authorise(actor, access.get_approval(actor, approval_id))
+        raise Invalid(detail)
+    except Refusal as refusal:
+        record_refusal(actor, approval_id, refusal)
         raise
 
 

@@ -5,12 +5,15 @@ from django.utils import timezone
 from reviews.approvals.choices import Choice
 from reviews.approvals.deciding import decide
 from reviews.approvals.standing import standings
+from reviews.audit.models import Entry
 from reviews.pulls import lifecycle, repositories
 from reviews.pulls.access import all_reviews
 from reviews.pulls.actions import request_review
 from reviews.pulls.models import PullRequest, Repository, Review
 from reviews.pulls.running import advance_review
+from tests.support.stack import wait_for
 
+WEBHOOK_SECRET = "hook secret"
 BUGGY = "import subprocess\n\n\ndef run(command, seen=[]):\n    return subprocess.call(command, shell=True)\n"
 
 
@@ -32,14 +35,20 @@ def work_later():
     work()
 
 
+def drafted_after_waits(review):
+    """A real Gitea takes a moment to catch up with a push, and the worker is told to come back."""
+    wait_for(lambda: work_later() or fresh(review).status not in ("queued", "drafting"), "the draft")
+    return fresh(review)
+
+
 def fresh(review):
     return all_reviews().get(pk=review.pk)
 
 
 def connect(team, repo, **settings):
     """Connect one of the test drivers' repositories, as `repo add` does."""
-    repository = Repository(team=team, kind=repo.kind, api_url=getattr(repo, "api_url", ""), **settings)
-    repositories.point_at(repository, repo.url, token=getattr(repo, "token", ""), webhook_secret="hook secret")
+    repository = Repository(team=team, kind=repo.kind, **{"api_url": repo.api_url, **settings})
+    repositories.point_at(repository, repo.url, token=repo.token, webhook_secret=WEBHOOK_SECRET)
     repositories.save_new(repository, repositories.list_backlog(repository))
     return repository
 
@@ -50,9 +59,7 @@ def ask(repository, ref):
 
 
 def drafted(repository, ref):
-    review = ask(repository, ref)
-    work()
-    return fresh(review)
+    return drafted_after_waits(ask(repository, ref))
 
 
 def sign(actor, approval, *answers):
@@ -66,3 +73,7 @@ def sign(actor, approval, *answers):
 
 def edit(**args):
     return {"type": "edit", "args": args}
+
+
+def logged(event):
+    return list(Entry.objects.filter(type=event).order_by("seq"))

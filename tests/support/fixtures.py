@@ -67,3 +67,30 @@ def waiting_review(repository, git_repo):
     from tests.support.desk import BUGGY, drafted
 
     return drafted(repository, git_repo.open_pull({"run.py": BUGGY}, title="Run commands"))
+
+
+@pytest.fixture
+def model(settings):
+    """A model server on loopback, configured as the portal's model. Set `model.script` to change what it says."""
+    from tests.support.model_server import ModelServer
+
+    with ModelServer() as server:
+        settings.REVIEW_MODEL, settings.REVIEW_MODEL_URL = "openai:loopback", server.url
+        yield server
+
+
+@pytest.fixture
+def api(db):
+    """`api(who)` is a client with that person's or agent's token."""
+    from rest_framework.test import APIClient
+
+    from reviews.teams.tokens import issue_token
+
+    def client_for(holder):
+        client = APIClient()
+        client.default_format = "json"
+        if holder is not None:
+            client.credentials(HTTP_AUTHORIZATION=f"Bearer {issue_token(holder)}")
+        return client
+
+    return client_for

@@ -1,0 +1,68 @@
+import json
+import secrets
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from portal.demo import sample
+from reviews.audit import log
+from reviews.errors import Conflict
+from reviews.outside import demo as outside_demo
+from reviews.pulls import repositories
+from reviews.pulls.actions import request_review
+from reviews.pulls.models import Repository
+from reviews.teams import people
+from reviews.teams.models import Role, Team, User
+
+TEAM = "demo"
+ACCOUNTS = {
+    "lead": "decides on reviews",
+    "senior": "also decides what rules escalate",
+    "auditor": "reads and verifies the log",
+    "admin": "manages people and repositories",
+}
+
+
+class Command(BaseCommand):
+    help = "Add sample accounts and a sample repository, and have its branches reviewed. `up --demo` runs this."
+
+    def handle(self, **options: Any) -> None:
+        folder: Path = settings.DATA_DIR / "demo"
+        if not (folder / "shop").exists():
+            sample.create(folder / "shop")
+        passwords = self.passwords(folder / "passwords.json")
+        if not Team.objects.filter(name__iexact=TEAM).exists():
+            self.populate(folder / "shop", passwords)
+        if repository := Repository.objects.filter(url=str(folder / "shop"), is_active=True).first():
+            for branch in sample.branches():
+                if not repository.pulls.filter(head_ref=branch).exists():
+                    request_review(actor=None, repository=repository, base="main", head=branch)
+
+        self.stdout.write(f"\nSign in at {settings.PORTAL_URL}/\n\n")
+        for name, purpose in ACCOUNTS.items():
+            self.stdout.write(f"  {name:<8} {passwords[name]}  {purpose}")
+        self.stdout.write(f"\nThe sample repository is {folder / 'shop'}. Signed reviews become git notes there.\n\n")
+
+    def passwords(self, file: Path) -> dict[str, str]:
+        """Kept, for the owner's eyes only, so that a second start can print them again."""
+        if not file.exists() or not file.stat().st_size:
+            file.touch(mode=0o600)
+            file.write_text(json.dumps({name: secrets.token_hex(8) for name in ACCOUNTS}))
+        return json.loads(file.read_text())
+
+    @log.atomic()
+    def populate(self, path: Path, passwords: dict[str, str]) -> None:
+        if taken := User.objects.filter(username__in=ACCOUNTS).first():
+            raise Conflict(f"The demo needs the user name {taken}. Give it its own COUNTERSIGN_DATA_DIR.")
+        users = {
+            name: people.add_user(name, password=password, is_admin=name == "admin", is_auditor=name == "auditor")
+            for name, password in passwords.items()
+        }
+        team = people.set_role(users["lead"], TEAM, Role.APPROVER).team
+        people.set_role(users["senior"], TEAM, Role.SENIOR)
+        repository = Repository(team=team)
+        repositories.point_at(repository, str(path))
+        repositories.save_new(repository, None)
+        outside_demo.set_up(team, users["senior"])

@@ -1,0 +1,90 @@
+"""How much a caller may send, and how often."""
+
+import json
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from rest_framework.parsers import BaseParser
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from agent.text import clean
+from reviews.errors import Invalid, Refusal
+
+MAX_BODY_BYTES = 2_500_000
+MAX_SARIF_BYTES = 20_000_000
+MAX_NESTING = 64
+REQUESTS_PER_MINUTE = 12_000
+TOO_DEEP = f"JSON may nest at most {MAX_NESTING} deep."
+
+
+class TooLarge(Refusal):
+    status = 413
+    code = "too_large"
+
+
+def read_at_most(stream: Any, limit: int) -> bytes:
+    body = stream.read(limit + 1)
+    if len(body) > limit:
+        raise TooLarge(f"This request's body may be at most {limit:,} bytes.")
+    return body
+
+
+def _storable(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Invalid("JSON numbers must be finite.")
+    if isinstance(value, dict | list) and depth >= MAX_NESTING:
+        raise Invalid(TOO_DEEP)
+    if isinstance(value, dict):
+        return {clean(name): _storable(inner, depth + 1) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_storable(inner, depth + 1) for inner in value]
+    return value
+
+
+class JsonParser(BaseParser):
+    media_type = "application/json"
+    max_bytes = MAX_BODY_BYTES
+
+    def parse(self, stream: Any, media_type: str | None = None, parser_context: Mapping[str, Any] | None = None) -> Any:
+        try:
+            return _storable(json.loads(read_at_most(stream, self.max_bytes)))
+        except RecursionError as error:
+            raise Invalid(TOO_DEEP) from error
+        except ValueError as error:
+            raise Invalid(f"The body is not JSON: {error}") from error
+
+
+class SarifParser(JsonParser):
+    media_type = "*/*"  # curl calls a file a form unless it is told otherwise.
+    max_bytes = MAX_SARIF_BYTES
+
+
+class PerMinuteThrottle(BaseThrottle):
+    """Counted in each web process's memory, so that it costs no query and does not need Redis."""
+
+    _lock = threading.Lock()
+    _minute = 0
+    _counts: Counter[Any] = Counter()
+
+    @staticmethod
+    def minute() -> int:
+        return int(time.time() // 60)
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        cls, minute = PerMinuteThrottle, self.minute()
+        who = request.user  # Callers with no token, who can only fetch the schema, share one count.
+        with cls._lock:
+            if minute != cls._minute:
+                cls._minute, cls._counts = minute, Counter()
+            cls._counts[who] += 1
+            return cls._counts[who] <= REQUESTS_PER_MINUTE
+
+    def wait(self) -> float:
+        return 60 - time.time() % 60

@@ -1,0 +1,149 @@
+from dataclasses import asdict
+from typing import Any
+from uuid import UUID
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field, inline_serializer
+from rest_framework import serializers
+from rest_framework.generics import GenericAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from agent.text import clean
+from reviews.api.authentication import person
+from reviews.api.errors import errors
+from reviews.api.limits import SarifParser
+from reviews.api.lists import status_parameter, with_status
+from reviews.api.shapes import TextField
+from reviews.errors import Invalid
+from reviews.pulls import actions, additions
+from reviews.pulls.access import get_repository, get_review, visible_reviews
+from reviews.pulls.findings import held_findings
+from reviews.pulls.models import Review
+
+REVIEW_STATUSES = Review.Status.values
+
+
+class ReviewRequestSerializer(serializers.Serializer):
+    repository = TextField(max_length=200)
+    number = serializers.IntegerField(required=False, min_value=1, max_value=2**53)
+    base = TextField(required=False, max_length=500, help_text="For local git.")
+    head = TextField(required=False, max_length=500, help_text="For local git.")
+
+
+class CoverageSerializer(serializers.Serializer):
+    path = serializers.CharField()
+    reviewed = serializers.BooleanField()
+    reason = serializers.CharField(allow_blank=True)
+
+
+class HeldBackSerializer(serializers.Serializer):
+    id = serializers.IntegerField()
+    reason = serializers.CharField()
+    source = serializers.CharField()  # type: ignore[assignment]
+    body = serializers.CharField()
+    path = serializers.CharField(allow_null=True)
+    line = serializers.IntegerField(allow_null=True)
+    severity = serializers.CharField()
+
+
+class ReviewSummarySerializer(serializers.Serializer):
+    id = serializers.UUIDField()
+    repository = serializers.CharField(source="repository.name")
+    number = serializers.IntegerField(source="pull.number")
+    title = serializers.CharField(source="pull.title", allow_blank=True)
+    head_sha = serializers.CharField()
+    status = serializers.ChoiceField(REVIEW_STATUSES)
+    approval = serializers.UUIDField(source="approval_id", allow_null=True)
+    error = serializers.CharField(allow_blank=True, help_text="Why it failed.")
+    note = serializers.CharField(allow_blank=True, help_text="What is happening now, or why it ended.")
+    model = serializers.CharField(allow_blank=True, help_text="Empty when no model took part.")
+    ci = serializers.CharField()
+    url = serializers.CharField()
+    posted_url = serializers.CharField(allow_blank=True)
+    created_at = serializers.DateTimeField()
+
+
+class ReviewSerializer(ReviewSummarySerializer):
+    coverage = serializers.SerializerMethodField()
+    unlisted_files = serializers.IntegerField(help_text="Changed files that the host would not name.")
+    held_back = serializers.SerializerMethodField()
+
+    @extend_schema_field(CoverageSerializer(many=True))
+    def get_coverage(self, review: Review) -> list[Any]:
+        return list(review.files.values("path", "reviewed", "reason"))
+
+    @extend_schema_field(HeldBackSerializer(many=True))
+    def get_held_back(self, review: Review) -> list[dict[str, Any]]:
+        return [{"id": row.pk, "reason": row.reason, **asdict(finding)} for row, finding in held_findings(review)]
+
+
+class ReviewList(GenericAPIView):
+    @extend_schema(
+        operation_id="reviews_list",
+        parameters=[status_parameter(REVIEW_STATUSES), OpenApiParameter("repository")],
+        responses={200: ReviewSummarySerializer(many=True), **errors()},
+    )
+    def get(self, request: Request) -> Response:
+        """The reviews that you may read, newest first."""
+        reviews = with_status(visible_reviews(person(request)), request, REVIEW_STATUSES)
+        if name := clean(request.query_params.get("repository", "")):
+            reviews = reviews.filter(pull__repository=get_repository(person(request), name))
+        return self.get_paginated_response(ReviewSummarySerializer(self.paginate_queryset(reviews), many=True).data)
+
+    @extend_schema(request=ReviewRequestSerializer, responses={202: ReviewSerializer, **errors(409, 413, 503)})
+    def post(self, request: Request) -> Response:
+        """Start a review, unless one of the same commit is under way."""
+        actor = person(request)
+        body = ReviewRequestSerializer(data=request.data)
+        body.is_valid(raise_exception=True)
+        repository = get_repository(actor, body.validated_data.pop("repository"))
+        review = actions.request_review(actor=actor, repository=repository, **body.validated_data)
+        return Response(ReviewSerializer(review).data, status=202)
+
+
+class ReviewDetail(APIView):
+    @extend_schema(responses={200: ReviewSerializer, **errors()})
+    def get(self, request: Request, id: UUID) -> Response:
+        return Response(ReviewSerializer(get_review(person(request), id)).data)
+
+
+class Withdraw(APIView):
+    @extend_schema(request=None, responses={200: ReviewSerializer, **errors(409)})
+    def post(self, request: Request, id: UUID) -> Response:
+        return Response(ReviewSerializer(actions.withdraw_review(actor=person(request), review_id=id)).data)
+
+
+class Retry(APIView):
+    @extend_schema(request=None, responses={202: ReviewSerializer, **errors(409)})
+    def post(self, request: Request, id: UUID) -> Response:
+        """Carry on from where it failed. Decisions already taken stand."""
+        return Response(ReviewSerializer(actions.retry_review(actor=person(request), review_id=id)).data, status=202)
+
+
+class Restore(APIView):
+    @extend_schema(request=None, responses={202: ReviewSerializer, **errors(409)})
+    def post(self, request: Request, id: UUID, held_id: int) -> Response:
+        """Bring back a held-back finding. Answers with the review in which it now waits."""
+        review = additions.restore_finding(actor=person(request), review_id=id, held_id=held_id)
+        return Response(ReviewSerializer(review).data, status=202)
+
+
+class Sarif(APIView):
+    parser_classes = [SarifParser]
+
+    @extend_schema(
+        parameters=[OpenApiParameter("repository", required=True), OpenApiParameter("commit", required=True)],
+        request={"application/json": OpenApiTypes.OBJECT},
+        responses={202: inline_serializer("Uploaded", {"findings": serializers.IntegerField()}), **errors(413)},
+    )
+    def post(self, request: Request) -> Response:
+        """A linter's SARIF file, as the body. Its findings join the proposals for that commit."""
+        actor = person(request)
+        name, commit = (clean(request.query_params.get(each, "")) for each in ("repository", "commit"))
+        if not name or not commit:
+            raise Invalid("Give repository and commit in the query string.")
+        repository = get_repository(actor, name)
+        count = additions.upload_sarif(actor=actor, repository=repository, commit=commit, document=request.data)
+        return Response({"findings": count}, status=202)

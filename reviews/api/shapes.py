@@ -1,0 +1,128 @@
+"""What goes in and out for approvals and decisions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rest_framework import serializers
+
+from reviews.approvals.access import decidable
+from reviews.approvals.choices import Choice
+from reviews.approvals.models import Approval, DecisionType, Reason
+from reviews.approvals.standing import Standing, deciders, standings_by_approval
+from reviews.outside.resuming import resume_of
+from reviews.teams.access import roles_of
+from reviews.teams.models import Agent, User
+
+APPROVAL_STATUSES = Approval.Status.values
+
+
+class TextField(serializers.CharField):
+    """DRF would turn a number into text without a word."""
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            self.fail("invalid")
+        return super().to_internal_value(data)
+
+
+class ChoiceSerializer(serializers.Serializer):
+    proposal = serializers.UUIDField()
+    type = serializers.ChoiceField(DecisionType.values)
+    args = serializers.DictField(required=False, allow_null=True, help_text="For an edit: the changed arguments.")
+    message = TextField(required=False, allow_blank=True, allow_null=True)
+    reason = serializers.ChoiceField(Reason.values, required=False, allow_blank=True, allow_null=True)
+    redraft = serializers.BooleanField(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> Choice:
+        fields = super().to_internal_value(data)
+        # Dropping a stray `body` or `tool` would sign something other than what the caller meant.
+        if unknown := sorted(data.keys() - self.fields.keys()):
+            raise serializers.ValidationError({unknown[0][:100]: "A decision has no such field."})
+        given = {name: value for name, value in fields.items() if value is not None}
+        return Choice(**given | {"proposal": str(fields["proposal"])})
+
+
+class DecisionsSerializer(serializers.Serializer):
+    digest = TextField(max_length=200)
+    decisions = serializers.ListField(child=ChoiceSerializer(), max_length=1000)
+
+
+class ProposalSerializer(serializers.Serializer):
+    id = serializers.UUIDField()
+    tool = serializers.CharField()
+    args = serializers.DictField()
+    source = serializers.CharField()  # type: ignore[assignment]
+    why = serializers.CharField(allow_blank=True)
+    allowed_decisions = serializers.ListField(child=serializers.ChoiceField(DecisionType.values))
+    can_redraft = serializers.BooleanField()
+    can_decide = serializers.BooleanField(help_text="Whether the caller's decisions must include it.")
+    signers_needed = serializers.IntegerField()
+    needs_senior = serializers.BooleanField()
+    signed_by = serializers.ListField(child=serializers.CharField())
+    policy = serializers.DictField()
+    outcome = serializers.CharField(allow_null=True, help_text="Null while it is open.")
+    final_args = serializers.DictField(allow_null=True)
+    decided_by = serializers.ListField(child=serializers.CharField())
+
+
+class ApprovalSerializer(serializers.Serializer):
+    id = serializers.UUIDField()
+    status = serializers.ChoiceField(APPROVAL_STATUSES)
+    title = serializers.CharField(allow_blank=True)
+    team = serializers.CharField()
+    review = serializers.UUIDField(allow_null=True)
+    agent = serializers.CharField(allow_null=True)
+    assignee = serializers.CharField(allow_null=True)
+    digest = serializers.CharField()
+    url = serializers.CharField()
+    created_at = serializers.DateTimeField()
+    expires_at = serializers.DateTimeField()
+    settled_at = serializers.DateTimeField(allow_null=True)
+    proposals = ProposalSerializer(many=True)
+    resume = serializers.DictField(allow_null=True, help_text="For an outside agent, once it is settled.")
+    decided_by = serializers.CharField(allow_null=True, help_text="Everyone who decided, separated by commas.")
+
+
+def describe_all(approvals: Sequence[Approval], caller: User | Agent) -> list[dict[str, Any]]:
+    standings = standings_by_approval([approval.pk for approval in approvals])
+    roles = roles_of(caller) if isinstance(caller, User) and any(each.is_pending for each in approvals) else {}
+    described = []
+    for approval in approvals:
+        its, role = standings[approval.pk], roles.get(approval.team_id)
+        mine = decidable(caller, role, approval, its) if isinstance(caller, User) else []
+        described.append(_approval(approval, its, {each.proposal.pk for each in mine}))
+    return described
+
+
+def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
+    return describe_all([approval], caller)[0]
+
+
+def _approval(approval: Approval, standings: list[Standing], decidable_ids: set[Any]) -> dict[str, Any]:
+    same = ("id", "status", "title", "digest", "url", "created_at", "expires_at", "settled_at")
+    is_decided = approval.status == Approval.Status.DECIDED
+    return {
+        **{name: getattr(approval, name) for name in same},
+        "team": approval.team.name,
+        "review": None if approval.agent else approval.thread,
+        "agent": approval.agent and approval.agent.name,
+        "assignee": approval.assignee and approval.assignee.username,
+        "proposals": [_proposal(each, each.proposal.pk in decidable_ids) for each in standings],
+        "resume": resume_of(approval, standings) if approval.agent else None,
+        "decided_by": ", ".join(deciders(standings)) if is_decided else None,
+    }
+
+
+def _proposal(standing: Standing, can_decide: bool) -> dict[str, Any]:
+    proposal = standing.proposal
+    same = ("id", "tool", "args", "source", "allowed_decisions", "can_redraft", "signers_needed", "needs_senior")
+    return {
+        **{name: getattr(proposal, name) for name in same},
+        "why": proposal.note.body if proposal.note else "",
+        "policy": proposal.policy,
+        "can_decide": can_decide,
+        "signed_by": [signature.decided_by for signature in standing.signatures],
+        "outcome": standing.outcome,
+        "final_args": standing.final_args if standing.is_signed else None,
+        "decided_by": deciders([standing]),
+    }

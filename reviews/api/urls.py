@@ -1,0 +1,23 @@
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularAPIView
+
+from reviews.api import approvals, audit, outside, reviews
+from reviews.api.errors import no_such_route
+
+app_name = "api"
+urlpatterns = [
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("reviews/", reviews.ReviewList.as_view(), name="reviews"),
+    path("reviews/<uuid:id>/", reviews.ReviewDetail.as_view(), name="review"),
+    path("reviews/<uuid:id>/withdraw/", reviews.Withdraw.as_view(), name="withdraw-review"),
+    path("reviews/<uuid:id>/retry/", reviews.Retry.as_view(), name="retry"),
+    path("reviews/<uuid:id>/held-back/<int:held_id>/restore/", reviews.Restore.as_view(), name="restore"),
+    path("sarif/", reviews.Sarif.as_view(), name="sarif"),
+    path("approvals/", approvals.ApprovalList.as_view(), name="approvals"),
+    path("approvals/<uuid:id>/", approvals.ApprovalDetail.as_view(), name="approval"),
+    path("approvals/<uuid:id>/decisions/", approvals.Decisions.as_view(), name="decisions"),
+    path("approvals/<uuid:id>/assignee/", approvals.Assignee.as_view(), name="assignee"),
+    *outside.urlpatterns,
+    *audit.urlpatterns,
+    re_path("", no_such_route, name="no-such-route"),
+]

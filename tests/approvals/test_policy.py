@@ -1,0 +1,159 @@
+import pytest
+from django.core.exceptions import ValidationError
+
+from reviews.approvals.models import Rule
+from reviews.approvals.policy import switch_rule
+from reviews.approvals.standing import standings
+from reviews.errors import Conflict, Forbidden, Invalid
+from tests.support.desk import edit, logged, sign
+from tests.support.factories import RuleFactory, approval_of, refund
+
+
+def switched_on(senior, team, **fields):
+    rule = RuleFactory(team=team, action="approve", **fields)
+    return switch_rule(actor=senior, rule_id=rule.pk, version=rule.version)
+
+
+@pytest.fixture
+def bands(team, senior):
+    small = switched_on(senior, team, name="small", condition="args.amount < 50")
+    RuleFactory(team=team, action="ask", condition="args.amount <= 200")
+    RuleFactory(team=team, action="senior", name="large", condition="args.amount > 200")
+    return small
+
+
+@pytest.mark.parametrize(
+    ("amount", "who"),
+    [(0, "rule"), (49, "rule"), (49.99, "rule"), (50, "lead"), (50.0, "lead"), (200, "lead"), (200.01, "senior")],
+)
+def test_three_bands_at_their_boundaries(bands, team, lead, senior, amount, who):
+    approval = approval_of(team, refund(amount))
+    assert approval.is_pending == (who != "rule")
+    if who == "senior":
+        with pytest.raises(Forbidden, match="senior"):
+            sign(lead, approval)
+    if who != "rule":
+        assert sign({"lead": lead, "senior": senior}[who], approval).status == "decided"
+
+
+def test_an_automatic_decision_names_its_rule_version_and_senior(bands, team):
+    approval_of(team, refund(5))
+    (entry,) = logged("approval.decided")
+    assert entry.data["actor"] == "rule:small"
+    assert {"rule": "small", "version": 1, "switched_on_by": "senior"}.items() <= entry.facts["rule"].items()
+
+
+def test_an_approver_cannot_edit_an_amount_past_their_band(bands, team, lead, senior):
+    approval = sign(lead, approval_of(team, refund(100)), edit(amount=5000))
+    assert approval.is_pending
+    assert standings(sign(senior, approval))[0].final_args["amount"] == 5000
+
+
+def test_an_edit_that_a_rule_would_reject_is_refused(team, lead):
+    RuleFactory(team=team, action="reject", name="cap", condition="args.amount > 1000")
+    with pytest.raises(Invalid, match="cap"):
+        sign(lead, approval_of(team), edit(amount=5000))
+
+
+def test_an_approving_rule_does_nothing_until_a_senior_switches_it_on(team, lead, admin, senior):
+    rule = RuleFactory(team=team, action="approve")
+    assert approval_of(team).is_pending
+    for other in (lead, admin):
+        with pytest.raises(Forbidden):
+            switch_rule(actor=other, rule_id=rule.pk, version=1)
+    switch_rule(actor=senior, rule_id=rule.pk, version=1)
+    assert not approval_of(team).is_pending
+
+
+def test_changing_a_rule_makes_a_new_version_that_is_off(bands, team, senior):
+    bands.condition = "args.amount < 5000"
+    bands.save()
+    assert approval_of(team, refund(5)).is_pending
+    with pytest.raises(Conflict):
+        switch_rule(actor=senior, rule_id=bands.pk, version=1)
+    assert logged("rule.changed")[-1].facts["changes"]["version"] == {"before": 1, "after": 2}
+
+
+def test_a_rule_goes_off_with_its_senior(bands, team, senior):
+    senior.memberships.update(role="approver")
+    assert approval_of(team, refund(5)).is_pending
+
+
+def test_no_rule_approves_what_a_model_wrote(team, senior):
+    switched_on(senior, team)
+    approval = approval_of(team, refund(source="model"), refund(source="ruff"))
+    assert [each.outcome for each in standings(approval)] == [None, "approve"]
+
+
+@pytest.mark.parametrize("condition", ["args.missing > 1", "args.order < 5", "1 / 0 == 1", "args.amount", "1 +"])
+def test_after_a_rule_errs_a_person_decides(team, senior, condition):
+    RuleFactory(team=team, action="senior", name="broken", condition=condition)
+    switched_on(senior, team)
+    approval = approval_of(team)
+    assert approval.is_pending
+    assert "broken" in approval.proposals.get().policy["errors"][0]
+
+
+def test_a_rule_loosened_while_a_person_is_asked_changes_nothing(team, lead, senior):
+    asking = RuleFactory(team=team, action="ask")
+    approval = approval_of(team)
+    asking.delete()
+    switched_on(senior, team)
+    assert standings(sign(lead, approval, "reject"))[0].outcome == "reject"
+
+
+def test_a_rule_can_limit_the_decisions(team, lead):
+    RuleFactory(team=team, allowed_decisions=["approve", "reject"])
+    with pytest.raises(Invalid, match="not allowed"):
+        sign(lead, approval_of(team), edit(amount=1))
+
+
+def test_a_rule_reads_the_proposals_context(team):
+    RuleFactory(team=team, action="reject", condition="tool == 'refund' && source == 'shop' && ci == 'failed'")
+    assert approval_of(team, context={"ci": "passed"}).is_pending
+    assert standings(approval_of(team, context={"ci": "failed"}))[0].outcome == "reject"
+
+
+class TestTwoPeople:
+    @pytest.fixture
+    def approval(self, team):
+        RuleFactory(team=team, action="two_people")
+        return approval_of(team)
+
+    def test_one_person_cannot_sign_twice(self, approval, lead, colead):
+        assert sign(lead, approval).is_pending
+        with pytest.raises(Conflict, match="another person"):
+            sign(lead, approval)
+        assert sign(colead, approval).status == "decided"
+
+    def test_an_edit_voids_the_earlier_signature(self, approval, lead, colead):
+        before = sign(lead, approval).digest
+        edited = sign(colead, approval, edit(amount=70))
+        assert edited.is_pending
+        assert edited.digest != before
+        (standing,) = standings(sign(lead, approval))
+        assert [each.decided_by for each in standing.closed_by] == ["colead", "lead"]
+        assert (standing.outcome, standing.final_args["amount"]) == ("edit", 70)
+
+    def test_an_edit_that_changes_nothing_is_a_second_signature(self, approval, lead, colead):
+        sign(lead, approval)
+        assert sign(colead, approval, edit(amount=100)).status == "decided"
+
+    def test_either_can_reject(self, approval, lead, colead):
+        sign(lead, approval)
+        (standing,) = standings(sign(colead, approval, "reject"))
+        assert (standing.outcome, standing.final) == ("reject", None)
+
+
+@pytest.mark.parametrize(("condition", "cause"), [("amount < 50", "no variable 'amount'"), ("1 +", "Syntax error")])
+def test_a_wrong_condition_is_named_on_saving(team, condition, cause):
+    with pytest.raises(ValidationError, match=cause):
+        Rule(team=team, name="rule", condition=condition).full_clean()
+
+
+def test_a_condition_may_name_its_own_loop_variable(team):
+    rule = Rule(team=team, name="rule", condition="paths.exists(p, p.startsWith('db/')) &&\r\n type(args.n) == int")
+    rule.full_clean()
+    rule.condition = "paths.exists(p, q.startsWith('db/'))"
+    with pytest.raises(ValidationError, match="'q'"):
+        rule.full_clean()

@@ -1,0 +1,186 @@
+"""Exactly once, whatever the host does."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from reviews.errors import Invalid
+from reviews.pulls import actions, intake, publishing
+from reviews.pulls.models import Review, seal
+from reviews.teams.models import SiteSettings
+from tests.support.desk import drafted, drafted_after_waits, edit, fresh, logged, sign, work, work_later
+from tests.support.flaky_proxy import ALWAYS
+from tests.support.forges import Public
+from tests.support.model_server import calls, comment, turns
+
+SIGNED = [Public("Please check this change to a.txt.", "a.txt", 1), Public("Mine.", "b.txt", 1)]
+on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
+on_gitlab = pytest.mark.parametrize("repo", ["gitlab"], indirect=True)
+
+
+@pytest.fixture
+def ref(repo):
+    return repo.open_pull({"a.txt": "one\n", "b.txt": "two\n"})
+
+
+@pytest.fixture
+def signed(hosted, ref, lead):
+    """Decided, and not yet posted."""
+    review = drafted(hosted, ref)
+    sign(lead, review.approval, "approve", edit(body="Mine."))
+    return review
+
+
+def public(repo, ref):
+    return sorted(repo.public(ref), key=lambda each: each.path or "")
+
+
+def seconds_until(review):
+    return (fresh(review).due_at - timezone.now()).total_seconds()
+
+
+@pytest.mark.parametrize("fault", ["store_then", "store_then_drop"])
+def test_a_host_that_errs_after_writing_has_one_review(signed, repo, proxy, ref, fault):
+    getattr(proxy, fault)()
+    work()
+    assert fresh(signed).status == "posting"
+    work_later()
+    assert (fresh(signed).status, public(repo, ref)) == ("posted", SIGNED)
+    assert len(logged("review.posted")) == 1
+
+
+def test_a_push_before_the_retry_leaves_it_posted_not_stale(signed, hosted, repo, proxy, ref):
+    proxy.store_then(502)
+    work()
+    repo.push(ref, {"c.txt": "three\n"})
+    intake.sync(hosted, ref)
+    work_later()
+    assert (fresh(signed).status, public(repo, ref)) == ("posted", SIGNED)
+
+
+def test_a_push_between_decision_and_post_posts_nothing_and_reviews_the_new_head(signed, repo, ref):
+    head = repo.push(ref, {"c.txt": "three\n"})
+    work()
+    assert (fresh(signed).status, repo.public(ref)) == ("stale", [])
+    assert drafted_after_waits(Review.objects.get(head_sha=head)).status == "waiting"
+
+
+@pytest.mark.parametrize("ending", ["close", "merge"])
+@on_github
+def test_closing_between_decision_and_post_cancels(signed, repo, ref, ending):
+    getattr(repo, ending)(ref)
+    work()
+    assert (fresh(signed).status, repo.public(ref)) == ("cancelled", [])
+
+
+@on_github
+def test_a_push_during_the_post_is_put_on_record(signed, repo, proxy, ref):
+    proxy.before(lambda: repo.push(ref, {"c.txt": "three\n"}), method="POST")
+    work()
+    assert fresh(signed).status == "posted"
+    assert logged("review.head_moved")[0].facts["head"] == repo.head(ref)
+
+
+def test_our_marker_under_another_account_does_not_count(signed, repo, ref):
+    repo.review_as("author", ref, f"<!-- countersign:{signed.marker} -->")
+    work()
+    assert public(repo, ref) == SIGNED
+
+
+@on_github
+def test_a_long_outage_is_waited_out_with_growing_pauses(signed, repo, proxy, ref):
+    proxy.refuse(503, times=ALWAYS)
+    pauses = []
+    for _ in range(30):
+        work_later()
+        pauses.append(round(seconds_until(signed)))
+    assert pauses[0] < pauses[3] < pauses[-1] <= 45
+    assert (fresh(signed).status, len(logged("review.post_delayed"))) == ("posting", 1)
+    assert "503" in fresh(signed).note
+
+    proxy.heal()
+    work_later()
+    assert public(repo, ref) == SIGNED
+
+
+@on_github
+def test_a_rate_limit_is_waited_out_as_told(signed, repo, proxy, ref):
+    proxy.rate_limit(600, method="POST")
+    work()
+    assert 500 < seconds_until(signed) <= 600
+    work_later()
+    assert public(repo, ref) == SIGNED
+
+
+@on_github
+def test_a_revoked_token_fails_with_the_cause_and_the_decision_stands(signed, hosted, repo, ref, lead):
+    repo.revoke_token()
+    work()
+    assert fresh(signed).status == "failed"
+    assert "token" in fresh(signed).error.lower()
+
+    hosted.sealed_token = seal(repo.forge.issue_token())
+    hosted.save()
+    actions.retry_review(actor=lead, review_id=signed.pk)
+    work()
+    assert public(repo, ref) == SIGNED
+
+
+@on_github
+def test_after_a_worker_dies_while_posting_the_host_gets_time_to_finish(signed, repo, proxy, ref, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(publishing, "_send", lambda *args: exit())
+        work()
+    requests_before = len(proxy.requests)
+    work()
+    assert (len(proxy.requests), fresh(signed).status) == (requests_before, "posting")
+    work_later()
+    assert public(repo, ref) == SIGNED
+
+
+@pytest.mark.parametrize(("fault", "status"), [("store_then", "posted"), ("refuse", "cancelled")])
+@on_github
+def test_withdrawing_after_an_attempt_ends_as_the_host_has_it(signed, repo, proxy, ref, lead, fault, status):
+    getattr(proxy, fault)(502, method="POST")
+    work()
+    actions.withdraw_review(actor=lead, review_id=signed.pk)
+    work_later()
+    assert (fresh(signed).status, public(repo, ref)) == (status, SIGNED if status == "posted" else [])
+
+
+@on_github
+def test_after_a_restore_what_the_host_has_is_not_posted_again(signed, repo, ref):
+    repo.review_as("bot", ref, "Old summary.\n\n<!-- countersign:countersign-forgotten -->")
+    host = signed.repository.host()
+    earlier = publishing.signed_review(fresh(signed))
+    host.post_review(fresh(signed).as_reviewed, type(earlier)("countersign-lost", "", earlier.comments[:1]))
+    SiteSettings.objects.create(restored_at=timezone.now() - timedelta(minutes=1))
+    work()
+    assert public(repo, ref) == [Public("Old summary."), *SIGNED]
+
+
+def test_ranges_removed_lines_and_misplaced_comments_land_as_shown(model, hosted, repo, lead):
+    ref = repo.open_pull({"README.md": None, "a.txt": "one\ntwo\nthree\n"})
+    model.script = turns(
+        calls(
+            comment("A range.", path="a.txt", start_line=1, line=3),
+            comment("A removed line.", path="README.md", line=1, side="old"),
+            comment("Far away.", path="a.txt", line=108),
+        )
+    )
+    review = drafted(hosted, ref)
+    shown = {each.args["body"] for each in review.approval.proposals.all()}
+    sign(lead, review.approval)
+    work()
+    assert {each.body for each in repo.public(ref)} == shown
+    places = {(each.path, each.line, each.side) for each in repo.public(ref)}
+    assert places == {("a.txt", 3, "new"), ("README.md", 1, "old"), (None, None, "new")}
+
+
+@on_gitlab
+def test_an_edit_cannot_run_a_gitlab_command(hosted, ref, lead):
+    review = drafted(hosted, ref)
+    with pytest.raises(Invalid, match="command"):
+        sign(lead, review.approval, "approve", edit(body="Fine.\r/merge"))
+    assert sign(lead, review.approval, "approve", edit(body="Then /merge it.\n/usr/bin is fine.")).status == "decided"
