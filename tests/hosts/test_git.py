@@ -94,7 +94,7 @@ def test_a_bare_repository_takes_reviews(tmp_path):
     assert len(repo.public(pull.ref)) == 5
 
 
-@pytest.mark.parametrize("name", ["--output=written", "-h", "main:app.py", "main..change-1", "main change-1"])
+@pytest.mark.parametrize("name", ["--output=written", "-h", "main..change-1", "main change-1"])
 def test_a_name_that_looks_like_an_option_or_a_range_is_only_an_unknown_name(repo, pull, name):
     with pytest.raises(HostRefused, match="no branch or revision"):
         repo.host().fetch_pull(PullRef(1, name, "change-1"))
@@ -103,7 +103,7 @@ def test_a_name_that_looks_like_an_option_or_a_range_is_only_an_unknown_name(rep
     assert not (repo.path / "written").exists()
 
 
-@pytest.mark.parametrize("name", ["", " ", "main\nmain", "a\0", "\udc80", "main@{upstream}", "main@{99}"])
+@pytest.mark.parametrize("name", ["", " ", "main\nmain", "a\0", "\udc80", ":/Start", "main@{upstream}", "main@{99}"])
 def test_a_name_that_cannot_be_a_revision_is_refused(repo, name):
     with pytest.raises(HostRefused):
         repo.host().fetch_pull(PullRef(1, name, "main"))

@@ -1,10 +1,13 @@
 """Runs git so that nothing in the repository's configuration can run a program or reach the network."""
 
+import io
 import os
+import re
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 from agent.text import clean
 from reviews.hosts import limits
@@ -26,6 +29,11 @@ _ENVIRONMENT = {
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "SUDO_UID")
 
 
+class Stored(NamedTuple):
+    id: str
+    content: bytes
+
+
 class Git:
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -36,6 +44,17 @@ class Git:
             # If the repository is removed, one around its folder must not stand in for it.
             "GIT_CEILING_DIRECTORIES": str(Path(folder).parent),
         }
+
+    def objects(self, *names: str, limit: int = limits.MAX_LISTING_BYTES) -> list[Stored | None]:
+        """What each one-line name means, if anything. On stdin, a name cannot be taken for an option."""
+        asked = "".join(f"{name}\n" for name in names).encode()
+        answers = io.BytesIO(self.run("cat-file", "--batch", stdin=asked, limit=limit))
+
+        def next_object() -> Stored | None:
+            found = re.fullmatch(rb"([0-9a-f]+) (?:commit|tree|blob|tag) (\d+)\n", answers.readline())
+            return Stored(found[1].decode(), answers.read(int(found[2]) + 1)[:-1]) if found else None
+
+        return [next_object() for _ in names]
 
     def run(
         self,

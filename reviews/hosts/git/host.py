@@ -1,6 +1,5 @@
 """Local git: a pair of revisions is the pull request, and a review is a note on its head commit."""
 
-import io
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from agent.contract import Check
 from agent.text import clean
 from reviews.hosts import limits
 from reviews.hosts.git import notes
-from reviews.hosts.git.command import Git
+from reviews.hosts.git.command import Git, Stored
 from reviews.hosts.protocol import (
     HostDiff,
     HostRefused,
@@ -26,6 +25,7 @@ from reviews.hosts.protocol import (
 )
 
 NOTES_REF = "refs/notes/countersign"
+MAX_FOLDER_BYTES = 8 * 2**20
 
 
 def _text(output: bytes) -> str:
@@ -50,11 +50,11 @@ class LocalGit:
         base, head = self._commits(ref.base_ref, ref.head_ref)
         if head is None:
             missing = f"{self._name} has no branch or revision {ref.head_ref!r}"
-            return Pull(ref, "closed", "", base[0] if base else "", missing)
+            return Pull(ref, "closed", "", base.id if base else "", missing)
         if base is None:
             raise HostRefused(f"{self._name} has no branch or revision {ref.base_ref!r}.")
-        (base_sha, _), (head_sha, commit) = base, head
-        headers, _, message = commit.partition("\n\n")
+        base_sha, head_sha = base.id, head.id
+        headers, _, message = _text(head.content).partition("\n\n")
         title, _, description = message.strip().partition("\n")
         author = re.search(r"^author (.*?) ?<.*> (\d{1,10}) ", headers, re.M)
         return Pull(
@@ -69,22 +69,14 @@ class LocalGit:
             created_at=datetime.fromtimestamp(int(author[2]), UTC) if author else None,
         )
 
-    def _commits(self, *names: str) -> list[tuple[str, str] | None]:
-        """The id and text of the commit that each name means. On stdin, a name cannot be taken for an option."""
+    def _commits(self, *names: str) -> list[Stored | None]:
         for name in names:
-            if not name.strip() or len(name) > 1000 or not name.isprintable():
+            # A colon would make the name that of a file, or a search of every commit's message.
+            if not name.strip() or len(name) > 1000 or not name.isprintable() or ":" in name:
                 raise HostRefused(f"{name[:80]!r} is not a branch or revision.")
         # The branch is asked for first, because git would prefer a tag of the same name.
-        asked = "".join(f"refs/heads/{name.strip()}^{{commit}}\n{name.strip()}^{{commit}}\n" for name in names)
-        answers = io.BytesIO(self._git.run("cat-file", "--batch", stdin=asked.encode()))
-
-        def next_commit() -> tuple[str, str] | None:
-            found = re.fullmatch(rb"([0-9a-f]+) (\w+) (\d+)\n", answers.readline())
-            content = answers.read(int(found[3]) + 1) if found else b""
-            return (found[1].decode(), _text(content)) if found and found[2] == b"commit" else None
-
-        pairs = [(next_commit(), next_commit()) for _ in names]
-        return [branch or revision for branch, revision in pairs]
+        found = self._git.objects(*(f"{at}{name.strip()}^{{commit}}" for name in names for at in ("refs/heads/", "")))
+        return [branch or revision for branch, revision in zip(found[::2], found[1::2], strict=True)]
 
     def _find_merge_base(self, base_sha: str, head_sha: str) -> str:
         ids = limits.commit_id(base_sha), limits.commit_id(head_sha)
@@ -105,13 +97,20 @@ class LocalGit:
         return ()
 
     def read_file(self, sha: str, path: str) -> bytes | None:
-        if not limits.is_plain_path(path):
+        if not limits.is_plain_path(path) or re.search("[\r\n]", path):
             return None
-        entry = self._git.run("ls-tree", "-z", "--long", limits.commit_id(sha), "--", path)
-        file = re.match(rb"100\d{3} blob (\w+) +(\d+)\t", entry)
-        if not file or int(file[2]) > limits.MAX_FILE_BYTES:
+        folder, _, name = path.rpartition("/")
+        names = limits.commit_id(sha), f"{sha}:{folder}", f"{sha}:{path}"
+        try:
+            commit, tree, file = self._git.objects(*names, limit=limits.MAX_FILE_BYTES + MAX_FOLDER_BYTES)
+        except limits.TooLarge:
             return None
-        return self._git.run("cat-file", "blob", file[1].decode())
+        if commit is None:
+            raise HostRefused(f"{self._name} no longer has the commit {sha[:12]}.")
+        # Only its folder's entry tells a file from a symbolic link.
+        if tree and file and re.search(rb"100[0-7]{3} %s\0" % re.escape(name.encode()), tree.content):
+            return file.content if len(file.content) <= limits.MAX_FILE_BYTES else None
+        return None
 
     def list_files(self, sha: str) -> Sequence[str]:
         entries = self._git.run("ls-tree", "-r", "-z", limits.commit_id(sha), what="The list of files").split(b"\0")
@@ -135,7 +134,5 @@ class LocalGit:
         sha = limits.commit_id(pull.head_sha)
         # Git files a note under its commit's id, split into more folders as notes grow in number.
         places = ("".join(f"{sha[at : at + 2]}/" for at in range(0, cut, 2)) + sha[cut:] for cut in range(0, 10, 2))
-        asked = "".join(f"{NOTES_REF}:{place}\n" for place in places)
-        answers = self._git.run("cat-file", "--batch", stdin=asked.encode())
-        found = re.search(rb"^[0-9a-f]+ blob (\d+)\n", answers, re.M)
-        return notes.read(_text(answers[found.end() :][: int(found[1])]), sha) if found else ()
+        note = next(filter(None, self._git.objects(*(f"{NOTES_REF}:{place}" for place in places))), None)
+        return notes.read(_text(note.content), sha) if note else ()

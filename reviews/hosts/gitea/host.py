@@ -76,7 +76,7 @@ class Gitea(GiteaPosting):
     def list_files(self, sha: str) -> Sequence[str]:
         files: list[str] = []
         entries = 0
-        query = {"recursive": "true", "per_page": 1000}
+        query = {"recursive": "true", "per_page": "1000"}
         for reply in self._api.pages(f"~/git/trees/{limits.commit_id(sha)}", query, lambda reply, page: True):
             tree = reply.record()
             page = len(tree.records("tree"))

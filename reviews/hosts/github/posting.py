@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agent.diff.model import Side
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.protocol import (
     HostRefused,
@@ -120,7 +121,7 @@ def _marker(post: Record) -> str | None:
     return markers.reveal(post.text("body", "")).marker
 
 
-def _place(comment: OutgoingComment) -> tuple[str, str, int | None]:
+def _place(comment: OutgoingComment) -> tuple[str, Side, int | None]:
     return comment.path, comment.side, comment.end.on(comment.side)
 
 

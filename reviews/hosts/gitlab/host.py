@@ -151,7 +151,8 @@ def _pull(request: Record, tip: Callable[[str], str]) -> Pull:
 
 def _patch(file: Record) -> tuple[str, str]:
     """A file's part of the diff, and why it has no lines if it should have."""
-    status = next((status for flag, status in _STATUS_FLAGS.items() if file.flag(flag)), "modified")
+    flagged = [status for flag, status in _STATUS_FLAGS.items() if file.flag(flag)]
+    status: FileStatus = flagged[0] if flagged else "modified"
     hunks, old_mode, mode = file.text("diff", ""), file.text("a_mode", ""), file.text("b_mode", "")
     gap = ""
     if not hunks and (file.flag("too_large") or file.flag("collapsed")):
