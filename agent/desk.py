@@ -1,6 +1,7 @@
 """What one call of `advance` works from. It is all rebuilt on demand, and none of it is checkpointed."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from agent.contract import Brief, ModelSettings, ReviewFailed, Run
@@ -12,10 +13,10 @@ from agent.sources import Sources
 T = TypeVar("T")
 
 
+@dataclass
 class Desk:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self._kept: dict[Hashable, Any] = {}
+    run: Run
+    _kept: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         """Not `cached_property`: before Python 3.12 its one lock would make all reviews wait on each other's host."""

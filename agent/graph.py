@@ -177,7 +177,7 @@ def _author_of(finding: Finding, state: State) -> int:
     return max(range(len(state["parts"])), key=claim)
 
 
-def build() -> StateGraph:
+def build() -> StateGraph[State, Desk]:
     builder = StateGraph(State, context_schema=Desk)
     builder.add_node("analyse", analyse, destinations=("agent", "check"))
     builder.add_node("agent", agent, destinations=("tools", "check"))

@@ -2,10 +2,10 @@
 
 import re
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from time import sleep
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -86,7 +86,7 @@ def ask(settings: ModelSettings, messages: Sequence[BaseMessage], waits: Sequenc
             asked_for = _retry_after(error)
             if not (remaining and _is_passing(error)) or timeouts > 1 or asked_for > MAX_RETRY_AFTER:
                 raise ReviewFailed(f"The model {settings.name} {_explain(error, settings)}") from None
-            time.sleep(max(remaining.pop(0), asked_for))
+            sleep(max(remaining.pop(0), asked_for))
             continue
         if fault := _fault_in(reply, provider_of(settings)[0]):
             raise ReviewFailed(f"The model {settings.name} {fault}.")

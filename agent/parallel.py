@@ -10,8 +10,9 @@ from agent.conversation import Entry
 PARTS_AT_ONCE = 8
 
 
-@task(name="part")
-def _saved(job: Callable[[], Entry]) -> Entry:
+@task
+def part(job: Callable[[], Entry]) -> Entry:
+    """Its name is stored data, like a node's."""
     return job()
 
 
@@ -26,7 +27,7 @@ def run_parts(jobs: Sequence[Callable[[], Entry]], on_done: Callable[[Entry], No
     try:
         while running or len(futures) < len(jobs):
             while len(running) < PARTS_AT_ONCE and len(futures) < len(jobs):
-                futures.append(_saved(jobs[len(futures)]))
+                futures.append(part(jobs[len(futures)]))
                 running.add(futures[-1])
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for future in done:

@@ -29,20 +29,31 @@ _ISSUED = [
     ]
 ]
 _KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:(?!-----).){0,12000})", re.DOTALL)
-_KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{20,}=*|[A-Za-z0-9+/]{2,}=+(?=\s*$|\\n)")
+_KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{20,}=*|(?<!\\)[A-Za-z0-9+/]{2,19}={1,2}(?=\r?$|\\n)", re.MULTILINE)
 # A hunk can show the middle of a key without its header.
-_LONE_KEY_LINE = re.compile(r"^[ \t]*((?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)\r?$", re.MULTILINE)
-_URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)")
-_BEARER = re.compile(r"(?:Bearer|Basic) ((?=[\w.~+/-]*\d)[\w.~+/-]{20,}=*)")
-_ASSIGNED = re.compile(
-    r"(password|passwd|passphrase|secret|token|(?:api|access|secret|private|account|signing|encryption)[_-]?key)"
-    r"""["']?\]?(?:: ?str)?[ \t]{0,40}(?::=|=>|[=:])[ \t]{0,40}"""
-    r"""(?:b?(["'`])([^\s"'`]{6,500})\2|([\w+/=!@#%^&*~-]{8,500})(?=[ \t\r;]|$))""",
-    re.IGNORECASE | re.MULTILINE,
+_LONE_KEY_LINE = re.compile(r"\n[ \t]*+([A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)(?=\r?\n|\Z)")
+_URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}+:([^\s/@\"']{3,200}+)@([\w.-]*)")
+_BEARER = re.compile(r"B(?:earer|asic) ([\w.~+/-]{20,}+=*)")
+_ASSIGNMENT = (
+    r"""["']?\]?(?:: ?str)?[ \t]{0,40}+(?::=|=>|[=:])[ \t]{0,40}+"""
+    r"""(?:b?(["'`])([^\s"'`]{6,500}+)\1|([\w+/=!@#%^&*~-]{8,500}+)(?![^\s;]))"""
 )
+_KEY_NAMES = "|".join(
+    f"(?<={word}key)|(?<={word}[_-]key)" for word in ("api", "access", "secret", "private", "account", "signing")
+)
+# Matched against lower-cased text, which is many times faster than ignoring case. True: even a plain word is hidden.
+_ASSIGNED = [
+    (re.compile(name + _ASSIGNMENT), always)
+    for name, always in [
+        ("pass(?:word|wd|phrase)", True),
+        ("secret", True),
+        ("token", False),
+        (f"key(?:{_KEY_NAMES})", False),
+    ]
+]
 _TEMPLATE = re.compile(r"^(?:[$<{%]|\[redacted\]|\*+$)|[$#]\{|\{\{")
 _PLACEHOLDER = re.compile(r"example|change.?me|dummy|sample|fake|test|your|xxxx|placeholder|password|secret", re.I)
-_NAME_IN_CODE = re.compile(r"[A-Za-z]+\d{0,3}(?:_[A-Za-z]+\d{0,3})+|(?:[A-Z]?[a-z]{2,}\d{0,3})+")
+_NAME_IN_CODE = re.compile(r"(?:_*+[A-Z]{0,2}+[a-z]{2,}+\d{0,3}+)++|[A-Za-z]++\d{0,3}(?:_[A-Za-z]++\d{0,3}|_\d{1,3})++")
 
 
 @dataclass(frozen=True)
@@ -103,31 +114,34 @@ def _private_keys(text: str) -> Iterator[Secret]:
         for index, match in enumerate(_KEY_MATERIAL.finditer(text, *block.span(1))):
             opens_key = index == 0 and match.start() - block.start(1) < 100 and len(match[0]) >= 32
             yield Secret(*match.span(), "a private key" if opens_key else "", issued=opens_key)
-    for match in _LONE_KEY_LINE.finditer(text):
-        yield Secret(*match.span(1))
+    for match in _LONE_KEY_LINE.finditer(f"\n{text}"):
+        if match[1].lower() != match[1] != match[1].upper():  # A hash is written in one case.
+            yield Secret(match.start(1) - 1, match.end(1) - 1)
 
 
 def _named(text: str) -> Iterator[Secret]:
     for match in _URL_PASSWORD.finditer(text):
         if not _TEMPLATE.search(match[1]):
-            yield _doubtful(match, 1, "" if match[2] in ("localhost", "127.0.0.1") else "a password in a URL")
+            yield _doubtful(
+                match[1], match.start(1), "" if match[2] in ("localhost", "127.0.0.1") else "a password in a URL"
+            )
     for match in _BEARER.finditer(text):
-        yield _doubtful(match, 1, "an authorization header")
-    for match in _ASSIGNED.finditer(text):
-        group = 3 if match[3] else 4
-        value = match[group]
-        if match[3]:
-            hide = _looks_random(value) or match[1].lower().startswith(("pass", "secret"))
-        else:
-            hide = _looks_random(value) and not (len(value) < 30 and _NAME_IN_CODE.fullmatch(value))
-        if hide and not _TEMPLATE.search(value):
-            yield _doubtful(match, group, "a hard-coded credential")
+        if _looks_random(match[1]):
+            yield _doubtful(match[1], match.start(1), "an authorization header")
+    lowered = text.encode("ascii", "replace").decode().lower()  # One character for each, so that offsets hold.
+    for pattern, always in _ASSIGNED:
+        for match in pattern.finditer(lowered):
+            quoted = bool(match[1])
+            start, end = match.span(2 if quoted else 3)
+            value = text[start:end]
+            random = _looks_random(value) and (quoted or not _NAME_IN_CODE.fullmatch(value))
+            if (random or (quoted and always)) and not _TEMPLATE.search(value):
+                yield _doubtful(value, start, "a hard-coded credential")
 
 
-def _doubtful(match: re.Match[str], group: int, kind: str) -> Secret:
-    value = match[group]
+def _doubtful(value: str, start: int, kind: str) -> Secret:
     convincing = _looks_random(value) and len(set(value)) >= 9 and not _PLACEHOLDER.search(value)
-    return Secret(*match.span(group), kind if convincing else "")
+    return Secret(start, start + len(value), kind if convincing else "")
 
 
 def _looks_random(value: str) -> bool:

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -34,14 +35,23 @@ def parse_sarif(document: Json, paths: Collection[str] | None = None) -> list[Fi
         raise ValueError(f"The report has {len(runs):,} runs; the limit is {MAX_RUNS}.")
     if (total := sum(len(_field(run, "results", list) or ()) for run in runs)) > MAX_RESULTS:
         raise ValueError(f"The report has {total:,} results; the limit is {MAX_RESULTS:,}.")
-    changed = None if paths is None else set(paths)
     findings: list[Finding] = []
     for number, run in enumerate(runs, start=1):
         try:
-            findings += _Run(run).findings(changed)
+            findings += _Run(run).findings()
         except ValueError as error:
             raise ValueError(f"Run {number}: {error}") from None
-    return findings
+    return findings if paths is None else in_changed_files(findings, set(paths))
+
+
+def in_changed_files(findings: Sequence[Finding], changed: Collection[str]) -> list[Finding]:
+    """Those of a linter's findings that are in changed files, with the paths that the diff uses."""
+    meant = {path: match for path in {f.path for f in findings if f.path} if (match := resolve(path, changed))}
+    checkouts = {path: path.replace("\\", "/").removesuffix(match) for path, match in meant.items()}
+    roots = {root for root in checkouts.values() if len(root) > len("./")}
+    # If /ci/ is the checkout, /ci/lib/ is not: /ci/lib/setup.py only ends like the changed setup.py.
+    mistaken = {root for root in roots if any(root[: end + 1] in roots for end in range(len(root) - 1))}
+    return [replace(f, path=meant[f.path]) for f in findings if f.path in meant and checkouts[f.path] not in mistaken]
 
 
 def _field(holder: Json, path: str, kind: type[T]) -> T | None:
@@ -87,19 +97,19 @@ class _Run:
         self.rules_by_id = {_field(rule, "id", str): rule for rule in every_rule}
         self.artifacts = _objects(run, "artifacts")
 
-    def findings(self, changed: Collection[str] | None) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
         for number, result in enumerate(_objects(self.run, "results"), start=1):
             try:
-                if _is_open(result) and (finding := self._finding(result, changed)):
+                if _is_open(result) and (finding := self._finding(result)):
                     yield finding
             except ValueError as error:
                 raise ValueError(f"result {number}: {error}") from None
 
-    def _finding(self, result: Json, changed: Collection[str] | None) -> Finding | None:
+    def _finding(self, result: Json) -> Finding | None:
         rule = self._rule(result)
         message = self._message(result, rule)
         location = _field(_item(_objects(result, "locations"), 0), "physicalLocation", dict) or {}
-        path = self._path(_field(location, "artifactLocation", dict) or {}, changed)
+        path = self._path(_field(location, "artifactLocation", dict) or {})
         if not path:
             return None
         start = max(_field(location, "region.startLine", int) or 0, 0)
@@ -149,7 +159,7 @@ class _Run:
         # A link to a number points at one of the result's other locations, which a comment does not have.
         return _storable(re.sub(r"\[([^\[\]]+)\]\(\d+\)", r"\1", text), MAX_COMMENT_CHARS // 4)
 
-    def _path(self, location: Json, changed: Collection[str] | None) -> str | None:
+    def _path(self, location: Json) -> str | None:
         if "uri" not in location:
             location = _field(_item(self.artifacts, _field(location, "index", int)), "location", dict) or {}
         path = _decode(_field(location, "uri", str) or "")
@@ -158,17 +168,10 @@ class _Run:
         for _ in range(_MAX_BASE_DEPTH):
             location = _entry(_field(self.run, "originalUriBaseIds", dict), _field(location, "uriBaseId", str))
             base = _decode(_field(location, "uri", str) or "")
-            # The outermost absolute base is the checkout. Leaving it off keeps the path exact.
-            if not base or (base.startswith("/") and not self._below_another_base(base)):
+            if not base:
                 break
             path = posixpath.join(base, path)
-        path = posixpath.normpath(path)
-        return path if changed is None else resolve(path, changed)
-
-    def _below_another_base(self, base: str) -> bool:
-        bases = _field(self.run, "originalUriBaseIds", dict) or {}
-        others = (_decode(_field(_entry(bases, name), "uri", str) or "") for name in list(bases)[:_MAX_BASE_DEPTH])
-        return any(other.startswith("/") and other != base and base.startswith(other) for other in others)
+        return posixpath.normpath(path)
 
 
 def _decode(uri: str) -> str:

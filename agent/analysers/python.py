@@ -34,13 +34,12 @@ def lint(sources: Sequence[tuple[FileDiff, str]]) -> list[Finding]:
         return []
     findings = []
     broken = set()
-    added = [{line.new for hunk in file.hunks for line in hunk.lines if line.kind == "added"} for file, _ in sources]
     for report in _reports(sources):
         index = int(Path(report["filename"]).relative_to(report["root"]).parts[0].partition(".")[0])
         file, code = sources[index][0], report["code"] or _SYNTAX_ERROR
         first, last = report["location"]["row"], report["end_location"]["row"]
         rows = range(first, last + 1) if last - first < _MAX_STATEMENT_LINES else [first]
-        line = next((row for row in rows if row in added[index]), None)
+        line = next((row for row in rows if _is_added(file, row)), None)
         if line is None or index in broken or (is_test(file.path) and code.startswith(_FINE_IN_TESTS)):
             continue
         if code == _SYNTAX_ERROR:  # The errors after the first are its echoes.
@@ -51,6 +50,10 @@ def lint(sources: Sequence[tuple[FileDiff, str]]) -> list[Finding]:
             Finding(body, "ruff", file.path, line, severity=severity, category=code, why=report["url"] or "")
         )
     return findings
+
+
+def _is_added(file: FileDiff, number: int) -> bool:
+    return any(line.kind == "added" for line in file.span("new", number, number))
 
 
 def _reports(sources: Sequence[tuple[FileDiff, str]]) -> list[dict[str, Any]]:

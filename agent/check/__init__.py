@@ -10,6 +10,7 @@ from agent.check.repeats import History, Point
 from agent.contract import MODEL_SOURCE, SEVERITIES, Brief, Finding, HeldBack
 from agent.diff.model import FileDiff
 from agent.redaction import secret_values
+from agent.sarif import in_changed_files
 
 MAX_SUMMARY_CHARS = 40_000  # Hosts refuse a review's text at about 65,000, and edits need room.
 
@@ -71,14 +72,17 @@ def _placed(findings: Iterable[Finding], files: Mapping[str, FileDiff], brief: B
         chosen = [files[path]] if path else files.values()
         return secret_values("\n".join(line.text for file in chosen for hunk in file.hunks for line in hunk.lines))
 
-    for finding in findings:
+    drafted = [finding for finding in findings if finding.body.strip()]
+    linted = in_changed_files([finding for finding in drafted if _from_linter(finding)], files)
+    for finding in [*(finding for finding in drafted if not _from_linter(finding)), *linted]:
         file = file_named(finding, known)
-        from_linter = finding.source != MODEL_SOURCE and bool(finding.path)
-        if not finding.body.strip() or (from_linter and file is None):
-            continue
         lines = anchor(finding, file)
         placed = place(finding, file, lines, brief.dialect, secrets_in(file.path if file else None))
-        yield placed, from_linter and not lines
+        yield placed, _from_linter(finding) and not lines
+
+
+def _from_linter(finding: Finding) -> bool:
+    return finding.source != MODEL_SOURCE and bool(finding.path)
 
 
 def _distinct(placed: Iterable[tuple[Finding, bool]]) -> list[tuple[Finding, bool]]:

@@ -25,7 +25,7 @@ _INLINE = re.compile(
     rf"""(?P<image>!)?\[(?P<label>[^\[\]`\\]{{0,300}})\]\((?P<target>{_URL})\)
     | <(?P<autolink>{_URL})>
     | (?P<url>\b{_URL})
-    | (?P<mention>(?:\\|(?<![A-Za-z0-9]))@(?=\S)(?:[\w./-]*\w)?)
+    | (?P<mention>(?:\\|(?<![A-Za-z0-9]))@(?=\S)(?:[\w./@-]*[\w@])?)
     | (?P<angle>\\<|<(?!=?\s))
     | (?P<escaped>\\[!-/:-@\[-`{{-~])
     | (?P<ticks>`+)
@@ -59,12 +59,12 @@ def neutralise(text: str, *, quick_actions: bool = False) -> str:
     """No mention, image, HTML, disguised link, open fence or command survives. Code is kept as it is."""
     lines = iter(reveal(text).split("\n"))
     maths = text.count("$") > 1
-    out = []
+    out: list[str] = []
     for line in lines:
         if fence := _FENCE.fullmatch(line):
             out.append(code_block(_fenced(lines, fence), _language(fence[3]), quick_actions=quick_actions))
         else:
-            out.append(_disarm_line(_prose(line, maths), quick_actions))
+            out.append(_disarm_line(_prose(line, maths), out[-1] if out else "", quick_actions))
     return "\n".join(out).strip()
 
 
@@ -88,12 +88,12 @@ def _language(info: str) -> str:
     return word if harmless else ""
 
 
-def _disarm_line(line: str, quick_actions: bool) -> str:
+def _disarm_line(line: str, previous: str, quick_actions: bool) -> str:
     if quick_actions:
         line = re.sub(r"^(\s*)/(?=\w)", r"\1\\/", line)
     if line.lstrip().startswith(">>>"):  # GitLab's fenced quotation, which can end in the middle of a code block.
         return line.replace(">", "\\>", 1)
-    if re.fullmatch(r"[\s>|:-]+", line) and re.search("[|:]", line):
+    if re.fullmatch(r"[\s>|:-]+", line) and (re.search("[|:]", line) or "|" in previous):
         # Without its ruler a table is plain text. As a table it could hide surplus cells and cut a code span in two.
         return line.replace("-", "\\-", 1)
     if re.match(r"\s*```", line):  # A code span, which a loose reader would take for a fence.
@@ -113,7 +113,8 @@ def _prose(line: str, maths: bool) -> str:
         else:
             piece = _rewrite(match, maths)
         # A span must not run into the one before it, nor be swallowed by a bare address.
-        if piece.startswith("`") and re.search(r"(?:`|(?:://|www\.)\S*)$", out.rpartition(" ")[2], re.IGNORECASE):
+        word = out.rpartition(" ")[2].lower()
+        if piece.startswith("`") and (word.endswith("`") or "://" in word or "www." in word):
             out += " "
         # Taking a link apart must not bring together the halves of a new one.
         if (match["target"] or match["autolink"]) and out[-1:].strip():

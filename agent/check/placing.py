@@ -13,11 +13,12 @@ from agent.text import shorten
 
 MAX_WHY_CHARS = 2000
 MAX_LABEL_CHARS = 60
+_LONGEST_LINT_RANGE = 200
 
 
 def file_named(finding: Finding, known: Mapping[str, FileDiff]) -> FileDiff | None:
     path = resolve(finding.path or "", known)
-    if path is None and finding.source == MODEL_SOURCE and (finding.path or "").startswith(("a/", "b/")):
+    if path is None and (finding.path or "").startswith(("a/", "b/")):
         path = resolve((finding.path or "")[2:], known)
     return known[path] if path else None
 
@@ -33,8 +34,9 @@ def anchor(finding: Finding, file: FileDiff | None) -> tuple[Line, ...]:
     if lines:
         return lines if any(line.kind != "context" for line in lines) else ()
     # A linter's range is often a whole statement, of which the diff shows a part.
-    changed = (line for hunk in file.hunks for line in hunk.lines if line.kind != "context")
-    return next(((line,) for line in changed if start <= (line.number(finding.side) or 0) <= end), ())
+    numbers = range(start, min(end, start + _LONGEST_LINT_RANGE) + 1)
+    shown = (line for number in numbers for line in file.span(finding.side, number, number))
+    return next(((line,) for line in shown if line.kind != "context"), ())
 
 
 def place(

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,25 +22,18 @@ _FILLER = re.compile(
 
 def fingerprint(file: FileDiff, side: Side, lines: Sequence[Line]) -> str:
     """A hash of the last line with its neighbours, then one of each telling line. Spacing is left out."""
-    surroundings = next(
-        mark for number, mark in _surroundings(file, side, lines[-1]) if number == lines[-1].number(side)
-    )
     telling = [line for line in lines if re.search(r"\w", line.text)] or lines
     if len(telling) > _LINES_HASHED:
         telling = [*telling[: _LINES_HASHED - 3], *telling[-3:]]
-    return surroundings + "".join(_hash(side, line.text) for line in telling)
+    return _surroundings(file, side, lines[-1].number(side) or 0) + "".join(_hash(side, line.text) for line in telling)
 
 
 def _hash(*texts: str) -> str:
     return hashlib.sha256("\n".join("".join(text.split()) for text in texts).encode()).hexdigest()[:_HASH_CHARS]
 
 
-def _surroundings(file: FileDiff, side: Side, only: Line | None = None) -> Iterator[tuple[int, str]]:
-    for hunk in file.hunks:
-        lines = [line for line in hunk.lines if line.number(side)]
-        for index, line in enumerate(lines):
-            if only is None or line is only:
-                yield line.number(side) or 0, _hash(*(near.text for near in lines[max(index - 1, 0) : index + 2]))
+def _surroundings(file: FileDiff, side: Side, number: int) -> str:
+    return _hash(*(line.text for near in (number - 1, number, number + 1) for line in file.span(side, near, near)))
 
 
 @dataclass
@@ -133,8 +126,9 @@ class History:
             return False
         if (path, side) not in self._marks:
             marks = self._marks[path, side] = {}
-            for number, mark in _surroundings(self._files[path], side):
-                marks.setdefault(mark, []).append(number)
+            file = self._files[path]
+            for number in filter(None, (line.number(side) for hunk in file.hunks for line in hunk.lines)):
+                marks.setdefault(_surroundings(file, side, number), []).append(number)
         # Where the old finding's line still stands between the same neighbours, an equal line elsewhere is new code.
         ends = self._marks[path, side].get(old.finding.fingerprint[:_HASH_CHARS])
         reach = max(len(old.lines), len(old.code))

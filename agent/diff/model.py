@@ -1,6 +1,8 @@
 """A parsed git diff."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 Side = Literal["new", "old"]
@@ -37,8 +39,19 @@ class FileDiff:
 
     def span(self, side: Side, start: int, end: int) -> tuple[Line, ...]:
         """Lines `start` to `end` of one side, or nothing unless a single hunk holds them all."""
-        for hunk in self.hunks:
-            lines = tuple(line for line in hunk.lines if start <= (line.number(side) or 0) <= end)
-            if lines:
-                return lines if start > 0 and len(lines) == end - start + 1 else ()
-        return ()
+        hunks = self._sides[side]
+        index = bisect_right(hunks, start, key=lambda lines: lines[0].number(side) or 0) - 1
+        if index < 0 or end < start:
+            return ()
+        first = hunks[index][0].number(side) or 0
+        lines = hunks[index][start - first : end - first + 1]
+        return lines if len(lines) == end - start + 1 else ()
+
+    @cached_property
+    def _sides(self) -> dict[Side, list[tuple[Line, ...]]]:
+        """Each hunk's lines on each side, where their numbers run without a gap."""
+        sides: tuple[Side, ...] = ("new", "old")
+        return {
+            side: [lines for hunk in self.hunks if (lines := tuple(line for line in hunk.lines if line.number(side)))]
+            for side in sides
+        }

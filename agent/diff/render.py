@@ -28,16 +28,14 @@ class NumberedDiff:
         self._hunk_starts = [0, *accumulate(len(hunk.lines) for hunk in file.hunks)]
 
     @cached_property
-    def _raw(self) -> str:
-        return "\n".join(line.text for line in self._lines)
+    def _secrets(self) -> list[str]:
+        return secret_values("\n".join(line.text for line in self._lines))
 
     @cached_property
-    def _texts(self) -> list[str]:
-        return redact(self._raw).split("\n")
-
-    @cached_property
-    def _new_numbers(self) -> set[int | None]:
-        return {line.new for line in self._lines}
+    def _redacted(self) -> dict[Line, str]:
+        """Only the lines that redaction changes."""
+        texts = redact("\n".join(line.text for line in self._lines)).split("\n")
+        return {line: text for line, text in zip(self._lines, texts, strict=True) if text != line.text}
 
     def lines(self, start: int = 0, stop: int | None = None) -> Sequence[Line]:
         return self._lines[start:stop]
@@ -50,7 +48,7 @@ class NumberedDiff:
     def render(self, start: int = 0, stop: int | None = None, whole: str | None = None, spare: int = 0) -> str:
         """Lines `start` to `stop`, with up to `spare` characters of the `whole` file around them."""
         stop = len(self._lines) if stop is None else stop
-        around = redact(whole, secret_values(self._raw)).removesuffix("\n").split("\n") if whole else []
+        around = redact(whole, self._secrets).removesuffix("\n").split("\n") if whole else []
         hunks = range(bisect_right(self._hunk_starts, start) - 1, bisect_right(self._hunk_starts, stop - 1))
         share = spare // max(2 * len(hunks), 1)
         shown: set[int] = set()
@@ -61,7 +59,8 @@ class NumberedDiff:
             rows.append("@@")
             if numbers:
                 rows += reversed(self._surrounding(around, numbers[0], -1, share, shown))
-            for line, text in zip(self._lines[first:last], self._texts[first:last], strict=True):
+            for line in self._lines[first:last]:
+                text = self._redacted.get(line, line.text)
                 rows.append(f"{line.new or line.old} {_MARKS[line.kind]}{shorten(text, MAX_LINE_CHARS)}")
             if numbers:
                 rows += self._surrounding(around, numbers[-1], 1, share, shown)
@@ -70,7 +69,7 @@ class NumberedDiff:
     def _surrounding(self, around: Sequence[str], edge: int, step: int, room: int, shown: set[int]) -> list[str]:
         rows = []
         for number in range(edge + step, edge + step * (SURROUNDING_LINES + 1), step):
-            if not 0 < number <= len(around) or number in shown or number in self._new_numbers:
+            if not 0 < number <= len(around) or number in shown or self.file.span("new", number, number):
                 break
             row = f"{number} ~{around[number - 1]}"
             if (room := room - len(row)) < 0:
