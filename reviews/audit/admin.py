@@ -13,7 +13,7 @@ class NewestOnly(Paginator):
     """Counting a long log is slow. The audit page reaches all of it."""
 
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return len(self.object_list.values_list("seq")[:10_000])  # type: ignore[attr-defined]
 
 
@@ -21,7 +21,7 @@ class NewestOnly(Paginator):
 class EntryAdmin(admin.ModelAdmin):
     list_display = ["seq", "time", "type", "outcome", "who"]
     list_filter = ["outcome", "type"]
-    fields = [*list_display, "line"]
+    fields = ["seq", "time", "type", "outcome", "who", "line"]
     ordering = ["-seq"]
     sortable_by = ["seq"]
     paginator = NewestOnly

@@ -8,7 +8,7 @@ from django.db import OperationalError, connection
 
 # Whoever owns a table, its schema or the triggers' function can drop the triggers, or turn them into nothing.
 POWERS = """
-SELECT current_user, array_agg(c.relname::text ORDER BY c.relname)
+SELECT current_user, count(*)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relname = ANY(%s) AND pg_table_is_visible(c.oid) AND (
     pg_has_role(c.relowner, 'MEMBER') OR pg_has_role(n.nspowner, 'MEMBER')
@@ -34,7 +34,7 @@ def weaknesses() -> list[checks.Warning]:
         unguarded = [name for (name,) in cursor.fetchall()]
     found = []
     if exposed:
-        message = f"The database role {role} could lift the audit log's protection ({', '.join(exposed)})."
+        message = f"The database role {role} could lift the audit log's protection."
         hint = "Run as a role that owns nothing, and give the owner in DATABASE_OWNER_URL. See docs/auditors.md."
         found.append(checks.Warning(message, hint, id="audit.W001"))
     if unguarded:

@@ -37,7 +37,7 @@ class Event(models.TextChoices):
 
     EXPORTED = "log.exported", "Log exported"
     ERASED = "log.erased", "Text erased"
-    VERIFIED = "log.verified", "Log verified"
+    VERIFIED = "log.verified", "Verification run"
     RECONCILED = "log.reconciled", "Posts compared with the code host"
     RESTORED = "log.restored", "Restored from a backup"
     NEW_ORIGIN = "log.new_origin", "Log continued under a new origin"

@@ -27,7 +27,7 @@ def erase_only(table_name: str) -> migrations.RunSQL:
     """As `append_only`, but a row may lose its salt, content and words, all at once."""
     return migrations.RunSQL(
         [
-            *append_only(table_name).sql,  # type: ignore[misc]
+            *append_only(table_name).sql,
             f'DROP TRIGGER append_only ON "{table_name}"',
             f'CREATE TRIGGER append_only BEFORE DELETE ON "{table_name}" FOR EACH ROW EXECUTE FUNCTION audit_refuse()',
             f'CREATE TRIGGER erase_only BEFORE UPDATE ON "{table_name}" FOR EACH ROW '

@@ -15,7 +15,7 @@ from reviews.audit.texts import keep
 
 
 @dataclass(frozen=True)
-class _Watch:
+class Watch:
     model: type[Model]
     kind: str
     fields: Sequence[str]
@@ -63,7 +63,7 @@ class _Watch:
         log.record(Event(f"{self.kind}.{verb}"), about=self.about(row), **facts)
 
 
-_watches: dict[type[Model], _Watch] = {}
+watches: dict[type[Model], Watch] = {}
 
 
 def watch(
@@ -76,13 +76,13 @@ def watch(
 ) -> None:
     """Secret fields are logged only as "changed", and text fields as erasable Texts."""
     Event(f"{kind}.added")
-    _watches[model] = _Watch(model, kind, fields, secret, text, about)
+    watches[model] = Watch(model, kind, fields, secret, text, about)
     pre_delete.connect(_removed, sender=model)
     _wrap_writes()
 
 
 def _removed(sender: type[Model], instance: Model, **kwargs: Any) -> None:
-    _watches[sender].record("removed", instance)
+    watches[sender].record("removed", instance)
 
 
 @cache
@@ -92,7 +92,7 @@ def _wrap_writes() -> None:
 
     @wraps(save_base)
     def watched_save(row: Model, *args: Any, **options: Any) -> None:
-        watched, only = _watches.get(type(row)), options.get("update_fields")
+        watched, only = watches.get(type(row)), options.get("update_fields")
         if not watched or (only and not watched.covers(only)):
             return save_base(row, *args, **options)
         with log.atomic():
@@ -102,7 +102,7 @@ def _wrap_writes() -> None:
 
     @wraps(update)
     def watched_update(rows: QuerySet[Any], **values: Any) -> int:
-        watched = _watches.get(rows.model)
+        watched = watches.get(rows.model)
         if not watched or not watched.covers(values):
             return update(rows, **values)
         with log.atomic():
@@ -113,7 +113,7 @@ def _wrap_writes() -> None:
 
     @wraps(bulk_create)
     def watched_bulk_create(rows: QuerySet[Any], objs: Iterable[Model], *args: Any, **options: Any) -> list[Any]:
-        watched = _watches.get(rows.model)
+        watched = watches.get(rows.model)
         if not watched:
             return bulk_create(rows, objs, *args, **options)
         with log.atomic():

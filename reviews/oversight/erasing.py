@@ -33,6 +33,7 @@ REDACTED = {
     "pulls.HeldFinding": ["reason"],
     "pulls.Lesson": ["text"],
     "pulls.Repository": ["instructions", "ignore", "poll_error"],
+    "outside.Claim": ["progress"],
     "approvals.Approval": ["title", "context"],
 }
 IN_AGENT_STATE = """
@@ -137,7 +138,7 @@ def _threads_holding(secret: Secret) -> set[str]:
 
 def _elsewhere(secret: Secret, *, skip_erasable: bool) -> dict[str, int]:
     """Reads every other column of every table, so that a place nobody listed is reported rather than missed."""
-    erasable = {**dict(_redacted()), Text: ["content"]}
+    erasable: dict[Any, list[str]] = {**dict(_redacted()), Text: ["content"]}
     erasable[DiffFile] = [*erasable[DiffFile], "patch"]
     found = {}
     for model in apps.get_models():

@@ -142,7 +142,7 @@ def start(filters: Filters, form: str) -> Export:
     note = checkpoints.sign()
     wanted = filters.entries().filter(seq__lt=note.size).order_by("seq").values_list("seq", flat=True)
     seqs = array("q", wanted.iterator(20_000))
-    facts = {
+    facts: dict[str, Any] = {
         "format": form,
         "time_zone": timezone.get_current_timezone_name(),
         "entries": len(seqs),

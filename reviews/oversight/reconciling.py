@@ -32,7 +32,7 @@ class Difference:
     kind: str
     repository: str
     pull: int
-    url: str
+    url: str  # Or the post's id, where it has no page.
     review: str = ""
     where: str = ""
 
@@ -121,16 +121,16 @@ def _compare(seen: list[SeenReview], reviews: list[Review], asked_at: datetime) 
         review = by_marker.get(post.marker or "")
         if review is None:
             if not _of_another_pull(post, reviews):
-                yield "unsigned", post.url, "", ""
+                yield "unsigned", post.url or post.id, "", ""
             continue
         kind, where = ("duplicate", "") if review.pk in met else _judge(post, review)
         met.add(review.pk)
         if kind:
-            yield kind, post.url, str(review.pk), where
+            yield kind, post.url or post.id, str(review.pk), where
     for review in reviews:
         posted = review.status == Review.Status.POSTED and review.ended_at and review.ended_at < asked_at
         if posted and review.pk not in met and all(post.id != review.posted_id for post in seen):
-            yield "missing", review.posted_url, str(review.pk), ""
+            yield "missing", review.posted_url or review.posted_id, str(review.pk), ""
 
 
 def _of_another_pull(post: SeenReview, reviews: list[Review]) -> bool:

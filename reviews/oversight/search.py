@@ -46,7 +46,7 @@ def first_matching(entries: QuerySet[Entry], text: str, count: int) -> list[Entr
         return []
     cited: Any = Mention.objects.filter(seq=OuterRef("seq"), text__words=AllWords(text)).values("seq")[:1]
     near = entries.filter(seq__range=(min(window), max(window))).alias(cited=Subquery(cited))
-    found = list(near.filter(Q(words=AllWords(text)) | Q(cited__isnull=False))[:count])
+    found: list[Entry] = list(near.filter(Q(words=AllWords(text)) | Q(cited__isnull=False))[:count])
     if len(found) == count or len(window) < WINDOW:
         return found
     return list(matching(entries, text)[:count])

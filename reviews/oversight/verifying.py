@@ -1,4 +1,5 @@
 from contextlib import suppress
+from typing import Any
 
 from django.db import connection, transaction
 
@@ -13,7 +14,7 @@ def verify_live(
     key: VerifierKey | None = None, since: Note | None = None, progress: Progress = lambda *_: None
 ) -> Verified:
     """Verify the log, its texts and the stored decisions, and log the result. Raises Unproven."""
-    given = {"own_key": key is not None, "since": since and since.size}
+    given: dict[str, Any] = {"key_given": key is not None, "since": since.size if since else None}
     try:
         result = _verify(key, since, progress)
     except Unproven as error:

@@ -50,7 +50,8 @@ def test_an_untouched_log_verifies_live_and_exported(decided, tmp_path):
 
 FORGED = """
 INSERT INTO approvals_decision (id, proposal_id, type, decided_by, role, digest, reason, redraft, created_at, final_id)
-SELECT gen_random_uuid(), id, 'approve', 'lead', 'approver', '', '', false, now(), draft_id FROM approvals_proposal LIMIT 1
+SELECT gen_random_uuid(), id, 'approve', 'lead', 'approver', '', '', false, now(), draft_id
+FROM approvals_proposal LIMIT 1
 """
 EDITED = "replace(line, 'lead', 'boss')"
 REHASHED = f"line = {EDITED}, leaf = sha256('\\x00'::bytea || convert_to({EDITED}, 'UTF8'))"

@@ -14,7 +14,7 @@ from reviews.audit.formats import Signer
 from reviews.audit.models import Entry
 from reviews.audit.texts import unsaved
 
-WORDS = ["query", "cache", "retry", "timeout", "index", "lock", "thread", "socket", "header", "token", "branch", "parser", "buffer", "schema", "cursor"]
+WORDS = ["query", "cache", "retry", "timeout", "index", "lock", "thread", "socket", "header", "token", "parser"]
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
 

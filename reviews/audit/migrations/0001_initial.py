@@ -69,7 +69,7 @@ class Migration(migrations.Migration):
                             ("account.secured", "Password or second factor changed"),
                             ("log.exported", "Log exported"),
                             ("log.erased", "Text erased"),
-                            ("log.verified", "Log verified"),
+                            ("log.verified", "Verification run"),
                             ("log.reconciled", "Posts compared with the code host"),
                             ("log.restored", "Restored from a backup"),
                             ("log.new_origin", "Log continued under a new origin"),

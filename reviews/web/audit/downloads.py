@@ -39,8 +39,7 @@ def receipt(request: HttpRequest, seq: int) -> HttpResponse:
 @require_GET
 @for_readers
 def checkpoint(request: HttpRequest) -> HttpResponse:
-    note = checkpoints.sign()
-    return _file(f"checkpoint-{note.size}.txt", note)
+    return _file("checkpoint.txt", checkpoints.sign())
 
 
 @require_GET

@@ -11,7 +11,7 @@ from django.core.management import BaseCommand, CommandError
 from rich.console import Console
 from rich.progress import Progress as Bar
 
-from reviews.audit import checkpoints, copies
+from reviews.audit import catalogue, checkpoints, copies
 from reviews.audit.export import export_log
 from reviews.audit.formats import Note, Receipt, Unproven, VerifierKey
 from reviews.audit.verifier import Progress, Verified, read_text, verify_export
@@ -61,7 +61,7 @@ class Command(BaseCommand):
         options = Command().create_parser("countersign", "audit")
         options.called_from_command_line = True
         parsed = options.parse_args(argv)
-        return not (parsed.action == "check-receipt" or getattr(parsed, "folder", None))
+        return not (parsed.action in ("check-receipt", "events") or getattr(parsed, "folder", None))
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -81,6 +81,7 @@ class Command(BaseCommand):
         verify.add_argument("--since", type=Path, metavar="CHECKPOINT_FILE", help="A checkpoint that you kept.")
 
         action("checkpoint", "Sign a checkpoint, send its copies and print it.")
+        action("events", "Print the list of what is logged, in Markdown.")
         action("key", "Print the verifier key.")
         action("receipt", "Print an entry's receipt.").add_argument("seq", type=int)
         receipt = action("check-receipt", "Check a receipt, with no database.")
@@ -142,6 +143,9 @@ class Command(BaseCommand):
         note = checkpoints.sign()
         copies.send(note)
         self.stdout.write(str(note))
+
+    def do_events(self, **options: Any) -> None:
+        self.stdout.write(catalogue.as_markdown())
 
     def do_key(self, **options: Any) -> None:
         self.stdout.write(str(checkpoints.key_for(checkpoints.covering(0))))
