@@ -25,12 +25,12 @@ ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
 ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 # allauth's own would copy the address to a second table, where it would outlive an admin's change.
 ACCOUNT_PASSWORD_RESET_TOKEN_GENERATOR = "django.contrib.auth.tokens.PasswordResetTokenGenerator"
-# A whole office shares one address, so the tight limits are per account.
+# None per address, which a whole office may share. Passwords have their own throttle; "login_failed" is for codes.
 ACCOUNT_RATE_LIMITS = {
-    "login": "600/m/ip",
-    "login_failed": "100/m/ip,10/5m/key",
-    "reset_password": "100/m/ip,3/10m/key",
-    "reset_password_from_key": "100/m/ip",
+    "login": None,
+    "login_failed": "8/5m/key",
+    "reset_password": "3/10m/key",
+    "reset_password_from_key": None,
 }
 
 MFA_ADAPTER = "reviews.web.accounts.adapters.SecondFactorAdapter"
@@ -59,5 +59,4 @@ def single_sign_on_apps() -> list[dict[str, Any]]:
 
 
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": single_sign_on_apps()}}
-# A link, not a form: browsers hold a form's redirect to the Content-Security-Policy's form-action.
-SOCIALACCOUNT_LOGIN_ON_GET = True
+SOCIALACCOUNT_ADAPTER = "reviews.web.accounts.single_sign_on.SingleSignOnAdapter"

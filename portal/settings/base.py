@@ -21,6 +21,7 @@ INSTALLED_APPS = [
     "reviews.teams",
     "reviews.approvals",
     "reviews.pulls",
+    "reviews.notices",
     "reviews.outside",
     "reviews.oversight",
     "reviews.web.accounts",
@@ -60,6 +61,7 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "reviews.web.accounts.middleware.SignInRequiredMiddleware",
     "reviews.web.accounts.middleware.TimeZoneMiddleware",
+    "reviews.web.accounts.second_factor.SecondFactorMiddleware",
 ]
 
 TEMPLATES = [

@@ -4,3 +4,17 @@ from django.apps import AppConfig
 class AccountsConfig(AppConfig):
     name = "reviews.web.accounts"
     verbose_name = "Invitations"
+
+    def ready(self) -> None:
+        from reviews.audit.log import NOTHING, About
+        from reviews.audit.watch import watch
+        from reviews.web.accounts import record  # noqa: F401  (Connects its receivers.)
+        from reviews.web.accounts.models import Invitation
+
+        watch(
+            Invitation,
+            "invitation",
+            fields=["email", "team_id", "role", "is_admin", "is_auditor", "host_login", "expires_at", "accepted_by_id"],
+            secret=["digest"],
+            about=lambda row: About(team=row.team.name, team_id=row.team_id) if row.team else NOTHING,
+        )

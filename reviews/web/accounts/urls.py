@@ -1,9 +1,52 @@
 """allauth's routes are named one by one, so that none is open that the portal does not need."""
 
 from allauth.account import views as account
-from django.urls import path
+from allauth.mfa.base import views as mfa
+from allauth.mfa.totp import views as totp
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.contrib.auth.decorators import login_not_required
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+
+from reviews.web.accounts import entrance, own_settings, second_factor
+from reviews.web.accounts.single_sign_on import with_provider
+
+to_security = RedirectView.as_view(pattern_name="settings_security")
+
+accounts = [
+    path("login/", entrance.SignInView.as_view(), name="account_login"),
+    path("logout/", login_not_required(account.LogoutView.as_view()), name="account_logout"),
+    path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
+    path("invitation/<slug:token>/", entrance.accept_invitation, name="accept_invitation"),
+    path("password/change/", account.password_change, name="account_change_password"),
+    path("password/set/", to_security, name="account_set_password"),
+    path(
+        "password/reset/", login_not_required(entrance.ForgottenPasswordView.as_view()), name="account_reset_password"
+    ),
+    path("password/reset/done/", account.password_reset_done, name="account_reset_password_done"),
+    path("password/reset/key/done/", account.password_reset_from_key_done, name="account_reset_password_from_key_done"),
+    re_path(
+        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
+        account.password_reset_from_key,
+        name="account_reset_password_from_key",
+    ),
+    path("2fa/", to_security, name="mfa_index"),
+    path("2fa/authenticate/", mfa.authenticate, name="mfa_authenticate"),
+    path("2fa/reauthenticate/", mfa.reauthenticate, name="mfa_reauthenticate"),
+    path("2fa/totp/activate/", second_factor.SetUpView.as_view(), name="mfa_activate_totp"),
+    path("2fa/totp/deactivate/", totp.deactivate_totp, name="mfa_deactivate_totp"),
+    path("2fa/recovery-codes/", second_factor.RecoveryCodesView.as_view(), name="mfa_view_recovery_codes"),
+    path(
+        "2fa/recovery-codes/generate/", second_factor.NewRecoveryCodesView.as_view(), name="mfa_generate_recovery_codes"
+    ),
+    path("oidc/<slug:provider_id>/login/", with_provider(oidc.login), name="openid_connect_login"),
+    path("oidc/<slug:provider_id>/login/callback/", with_provider(oidc.callback), name="openid_connect_callback"),
+]
 
 urlpatterns = [
-    path("accounts/login/", account.login, name="account_login"),
-    path("accounts/logout/", account.logout, name="account_logout"),
+    path("accounts/", include(accounts)),
+    path("settings/", own_settings.profile, name="settings"),
+    path("settings/security/", own_settings.security, name="settings_security"),
+    path("settings/tokens/", own_settings.tokens, name="settings_tokens"),
+    path("settings/tokens/<int:token_id>/revoke/", own_settings.revoke_token, name="settings_revoke_token"),
 ]

@@ -1,0 +1,52 @@
+"""Invitations, and the sign-in attempts that throttling counts."""
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+
+from reviews.teams.models import Role, Team, User
+
+
+class Invitation(models.Model):
+    email = models.EmailField()
+    team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="invitations")
+    role = models.CharField(
+        max_length=10, choices=Role, default=Role.APPROVER, help_text="Approvers and seniors decide; viewers read."
+    )
+    is_admin = models.BooleanField("admin", default=False)
+    is_auditor = models.BooleanField("auditor", default=False)
+    host_login = models.CharField(max_length=300, blank=True, help_text="Their login on the code host.")
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    invited_by = models.ForeignKey(User, models.CASCADE, editable=False, related_name="+")
+    expires_at = models.DateTimeField(editable=False)
+    accepted_by = models.ForeignKey(User, models.CASCADE, null=True, editable=False, related_name="+")
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.email
+
+    def clean(self) -> None:
+        if self.email and (user := User.objects.filter(email__iexact=self.email).first()):
+            raise ValidationError({"email": f"That is the address of {user}. Change that account instead."})
+        if not (self.team_id or self.is_admin or self.is_auditor):
+            raise ValidationError({"team": "Choose a team, or make them an admin or an auditor."})
+
+    @classmethod
+    def usable(cls) -> models.QuerySet["Invitation"]:
+        """An invitation is good only while whoever sent it is still an admin."""
+        return cls.objects.filter(
+            accepted_by=None, expires_at__gt=timezone.now(), invited_by__is_admin=True, invited_by__is_active=True
+        )
+
+
+class Attempt(models.Model):
+    """A password that is being checked, or was wrong. Kept for minutes."""
+
+    account = models.CharField(max_length=64)
+    network = models.CharField(max_length=64)
+    time = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Attempt from {self.network}"

@@ -1,0 +1,79 @@
+"""What each person manages for themselves."""
+
+from functools import cache
+from typing import cast
+from zoneinfo import available_timezones
+
+from allauth.mfa.models import Authenticator
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from reviews.audit import log
+from reviews.teams.models import SiteSettings, User
+from reviews.teams.tokens import issue_token
+from reviews.web.accounts.second_factor import authenticator_of
+from reviews.web.accounts.single_sign_on import provider_name
+
+MAX_TOKENS = 100
+
+
+@cache
+def _time_zones() -> list[tuple[str, str]]:
+    names = sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))
+    return [(name, name.replace("_", " ")) for name in ("UTC", *names)]
+
+
+class TimeZoneForm(forms.Form):
+    time_zone = forms.ChoiceField(choices=_time_zones, help_text="Pages show times in this zone.")
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(label="What is it for?", max_length=100, required=False)
+
+
+def profile(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    form = TimeZoneForm(request.POST or None, initial={"time_zone": user.time_zone})
+    if form.is_valid():
+        user.time_zone = form.cleaned_data["time_zone"]
+        user.save(update_fields=["time_zone"])
+        messages.success(request, "Your time zone is saved.")
+        return redirect("settings")
+    memberships = user.memberships.select_related("team").order_by("team__name")
+    return render(request, "accounts/profile.html", {"form": form, "memberships": memberships})
+
+
+def security(request: HttpRequest) -> HttpResponse:
+    codes = Authenticator.objects.filter(user=request.user, type=Authenticator.Type.RECOVERY_CODES).first()
+    context = {
+        "authenticator": authenticator_of(request.user),
+        "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,
+        "is_required": SiteSettings.load().require_totp,
+        "provider": provider_name(),
+    }
+    return render(request, "accounts/security.html", context)
+
+
+@never_cache
+def tokens(request: HttpRequest) -> HttpResponse:
+    """A new token is shown in the answer to its own request, so it is never stored, even in the session."""
+    user, token = cast(User, request.user), ""
+    form = TokenForm(request.POST if request.method == "POST" else None)
+    if form.is_valid() and user.tokens.count() >= MAX_TOKENS:
+        form.add_error(None, f"You have {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
+    if form.is_valid():
+        token, form = issue_token(user, form.cleaned_data["name"]), TokenForm()
+    return render(request, "accounts/tokens.html", {"form": form, "new_token": token, "tokens": user.tokens.all()})
+
+
+@require_POST
+@log.atomic()
+def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
+    token = get_object_or_404(cast(User, request.user).tokens, pk=token_id)
+    token.delete()
+    messages.success(request, f"The token ending in {token.hint} is revoked.")
+    return redirect("settings_tokens")

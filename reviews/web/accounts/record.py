@@ -1,0 +1,58 @@
+"""Puts sign-ins, sign-outs and changes of password or second factor in the audit log."""
+
+from typing import Any
+
+from allauth.account.authentication import get_authentication_records
+from allauth.account.signals import user_logged_in
+from allauth.mfa.models import Authenticator
+from allauth.mfa.signals import authentication_failed
+from django.contrib.auth.signals import user_logged_out
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
+from django.http import HttpRequest
+
+from reviews.audit import log
+from reviews.audit.events import Event, Outcome
+from reviews.teams.models import User
+
+FACTORS = {"totp": "authenticator app", "recovery_codes": "recovery codes"}
+METHODS = {"socialaccount": "single sign-on", "totp": "authenticator app", "recovery_codes": "recovery code"}
+
+
+def failed_sign_in(user: User | None, reason: str) -> None:
+    """The entry has no actor: nobody has shown who they are. What they typed is left out, as it may be a password."""
+    named = {"name": user.username, "user_id": user.pk} if user else {}
+    log.record(Event.SIGN_IN_FAILED, actor=None, outcome=Outcome.REFUSED, reason=reason, **named)
+
+
+def secured(user: User, change: str, **options: Any) -> None:
+    log.record(Event.ACCOUNT_SECURED, name=user.username, user_id=user.pk, change=change, **options)
+
+
+@receiver(user_logged_in)
+def _signed_in(request: HttpRequest, user: User, **details: Any) -> None:
+    steps = dict.fromkeys(step.get("type", step["method"]) for step in get_authentication_records(request, user))
+    log.record(Event.SIGNED_IN, actor=user.as_actor(), method=" and ".join(METHODS.get(step, step) for step in steps))
+
+
+@receiver(user_logged_out)
+def _signed_out(user: User | None, **details: Any) -> None:
+    if user:
+        log.record(Event.SIGNED_OUT, actor=user.as_actor())
+
+
+@receiver(authentication_failed)
+def _wrong_code(user: User, **details: Any) -> None:
+    failed_sign_in(user, "wrong code")
+
+
+# The model's signals, unlike allauth's, are sent inside the transaction that makes the change.
+@receiver(post_save, sender=Authenticator)
+def _factor_saved(instance: Authenticator, created: bool, **details: Any) -> None:
+    if created:
+        secured(instance.user, f"{FACTORS[instance.type]} added")
+
+
+@receiver(post_delete, sender=Authenticator)
+def _factor_deleted(instance: Authenticator, **details: Any) -> None:
+    secured(instance.user, f"{FACTORS[instance.type]} removed")

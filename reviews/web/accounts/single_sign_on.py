@@ -1,0 +1,90 @@
+"""OpenID Connect. The provider vouches for an email address; the account or invitation must be here already."""
+
+import itertools
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialLogin
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from reviews.errors import Forbidden, Refusal
+from reviews.teams.models import User
+from reviews.web.accounts import invitations, record
+from reviews.web.accounts.models import Invitation
+
+logger = logging.getLogger(__name__)
+
+
+def provider_name() -> str:
+    """Empty when there is no provider."""
+    return next((app["name"] for app in settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"]), "")
+
+
+def _turned_away(request: HttpRequest, reason: str, status: int) -> HttpResponse:
+    return render(request, "accounts/turned_away.html", {"reason": reason}, status=status)
+
+
+def _person_with(email: str) -> User:
+    people = list(User.objects.filter(email__iexact=email))
+    active = [user for user in people if user.is_active]
+    if len(active) == 1:
+        return active[0]
+    if people:
+        raise Forbidden(f"Several accounts have the address {email}." if active else "Your account is closed.")
+    if invitation := Invitation.usable().filter(email__iexact=email).first():
+        return invitations.accept(invitation, free_name(email), None)
+    raise Forbidden(f"There is no account or invitation for {email}. Ask an admin to invite you.")
+
+
+def free_name(email: str) -> str:
+    stem = re.sub(r"[^\w.+-]", "", email.partition("@")[0])[:100] or "user"
+    names = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(2)))
+    return next(name for name in names if not User.objects.filter(username__iexact=name).exists())
+
+
+class SingleSignOnAdapter(DefaultSocialAccountAdapter):
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
+        """No link to the provider is stored, so an admin's change of address counts from the next sign-in."""
+        sociallogin.state["process"] = "login"
+        email = next((address.email for address in sociallogin.email_addresses if address.verified), "")
+        try:
+            # Outside ASCII, different addresses can be equal once their case is folded.
+            if not email or not email.isascii():
+                raise Forbidden("The provider did not give a verified email address for you.")
+            sociallogin.user = _person_with(email)
+        except Refusal as refusal:
+            named = User.objects.filter(email__iexact=email).first() if email else None
+            reason = "no one open account has the address" if email else "no verified address"
+            record.failed_sign_in(named, f"single sign-on: {reason}")
+            raise ImmediateHttpResponse(_turned_away(request, refusal.detail, 403)) from refusal
+
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
+        return False
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: str = "", exception: Exception | None = None, **details: Any
+    ) -> None:
+        logger.warning("Single sign-on did not finish: %s", exception or request.GET.get("error") or "no such attempt")
+        reason = "It was cancelled, took too long, or was refused by the provider."
+        raise ImmediateHttpResponse(_turned_away(request, reason, 401))
+
+
+def with_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """allauth fetches the provider's configuration outside its own error handling."""
+
+    @login_not_required
+    def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
+        try:
+            return view(request, provider_id)
+        except OSError as error:
+            logger.error("The OpenID provider cannot be reached: %s", error)
+            return _turned_away(request, "The provider cannot be reached. Try again in a moment.", 503)
+
+    return guarded

@@ -1,0 +1,25 @@
+"""allauth's forms and our own, drawn alike and in the portal's words."""
+
+from typing import Any
+
+from django import forms, template
+
+register = template.Library()
+
+LABELS = {
+    "Current Password": "Current password",
+    "New Password": "New password",
+    "New Password (again)": "New password again",
+    "Password confirmation": "Password again",
+}
+HELP = {"password1": "At least 8 characters, and not a common password.", "password2": "", "oldpassword": ""}
+
+
+@register.inclusion_tag("accounts/fields.html")
+def fields_of(form: forms.BaseForm, focus: bool = False) -> dict[str, Any]:
+    for position, field in enumerate(form):
+        field.label = LABELS.get(str(field.label), field.label)
+        field.help_text = "" if field.name == "password" else HELP.get(field.name, field.help_text)
+        field.field.widget.attrs.pop("placeholder", None)
+        field.field.widget.attrs["autofocus"] = focus and position == 0
+    return {"form": form}
