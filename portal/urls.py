@@ -7,5 +7,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("", include("reviews.web.accounts.urls")),
     path("api/v1/", include("reviews.api.urls")),
     path("webhooks/<int:repository_id>/", webhook, name="webhook"),
+    path("metrics", metrics, name="metrics"),
+    path("insights/", include("reviews.web.insights.urls")),
+    path("settings/notifications/", include("reviews.web.notices.urls")),
     path("admin/", admin.site.urls),
 ]

@@ -39,7 +39,7 @@ class ChoiceSerializer(serializers.Serializer):
         if unknown := sorted(data.keys() - self.fields.keys()):
             raise serializers.ValidationError({unknown[0][:100]: "A decision has no such field."})
         given = {name: value for name, value in fields.items() if value is not None}
-        return Choice(**given | {"proposal": str(fields["proposal"])})
+        return Choice(str(given.pop("proposal")), **given)
 
 
 class DecisionsSerializer(serializers.Serializer):

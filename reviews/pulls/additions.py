@@ -107,7 +107,7 @@ def _is_past_its_last_round(review: Review) -> bool:
 
 
 def _lock_open_approval(review: Review) -> Approval | None:
-    return lock_pending(Approval.objects.filter(pk=review.approval_id)).first()
+    return lock_pending(Approval.objects.filter(thread=str(review.pk))).first()
 
 
 def _add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:

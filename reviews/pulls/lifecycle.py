@@ -92,7 +92,7 @@ def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> N
     """Ends it with nothing posted. A worker then deletes its checkpoints, unless this is that worker."""
     closing = Approval.Status.STALE if status == Status.STALE else Approval.Status.CANCELLED
     if review.approval and review.approval.is_pending:
-        close_pending(Approval.objects.filter(pk=review.approval_id), closing, note)
+        close_pending(Approval.objects.filter(pk=review.approval.pk), closing, note)
     now = timezone.now()
     review.change(status=status, note=note, ended_at=now, due_at=now, rung_at=now)
     log.record(Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha)

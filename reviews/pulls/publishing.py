@@ -146,7 +146,10 @@ def _send(review: Review, host: CodeHost, outgoing: OutgoingReview) -> PostedRev
     except HostRefused:
         _keep_quiet(review, None)
         # GitHub has been seen to refuse a review and publish it all the same.
-        if (found := host.find_review(review.as_reviewed, review.marker)) and found.complete:
+        found = host.find_review(review.as_reviewed, review.marker)
+        if found is None:
+            review.change(post_attempted=False)
+        elif found.complete:
             return found
         raise
 

@@ -5,11 +5,14 @@ from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Upper
 from django.utils import timezone
 
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
 
 
@@ -200,6 +203,18 @@ class SiteSettings(models.Model):
 
     def __str__(self) -> str:
         return "Site settings"
+
+    def clean(self) -> None:
+        if self.awaits_reconciliation and not self.posting_paused:
+            problem = "Since the restore, nobody has compared the log with the code hosts. Reconcile first."
+            raise ValidationError({"posting_paused": problem})
+
+    @property
+    def awaits_reconciliation(self) -> bool:
+        if self.restored_at is None:
+            return False
+        since = Entry.objects.filter(type=Event.RECONCILED, time__gte=self.restored_at)
+        return not any(entry.facts.get("only") is None for entry in since)
 
     @classmethod
     def load(cls) -> "SiteSettings":
