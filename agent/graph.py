@@ -31,7 +31,7 @@ from agent.reading import READERS
 from agent.redaction import redact
 from agent.sources import each
 from agent.state import State, talks_in
-from agent.turns import answer_calls, speak
+from agent.turns import answer_calls, reminder, speak
 
 
 @validated(config=ConfigDict(extra="forbid"))
@@ -74,7 +74,8 @@ def agent(state: State, runtime: Runtime[Desk]) -> Command:
             desk.run.progress(f"Read {len(talks) - len(unread)} of {len(talks)} parts")
 
     jobs = [partial(speak, desk, state["parts"], talk, withheld, any_drafts=any_drafts) for talk in speaking]
-    return _go(state, log=run_parts(jobs, report))
+    replies = run_parts(jobs, report)
+    return _go(state, log=[*replies, *(note for entry in replies for note in reminder(talks[entry["part"]], entry))])
 
 
 def tools(state: State, runtime: Runtime[Desk]) -> Command:

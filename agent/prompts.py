@@ -57,6 +57,10 @@ NOTES = {
     "no_questions": "This question was not put to the lead. Go on with what you know.",
     "reading_spent": "You have read as much as one review allows. Finish with what you have.",
     "last_steps": "You are almost out of steps. Stage any remaining comments now, then finish.",
+    "unstaged": (
+        "Nobody will read that reply. If it names real problems, stage each with post_review_comment. "
+        "If it does not, say so in one sentence."
+    ),
     "sent_back": (
         "The lead sent these drafts back. For each, stage a new comment that meets the lead's note, or drop it if the "
         "note shows that it was wrong. Your other comments are settled: do not stage them again."

@@ -25,6 +25,7 @@ from agent.text import clean_all, shorten
 MAX_CALLS_IN_REPLY = 200
 MAX_QUESTION_CHARS = 4000
 _LEAST_READ_CHARS = 2000  # What even a failed read costs, so that the allowance also bounds requests to the host.
+_LONGEST_SIGN_OFF = 400
 _SIGNATURES = "__gemini_function_call_thought_signatures__"
 _CALL_AS_TEXT = re.compile(rf"""<tool_call>|["']name["']\s*:\s*["']{COMMENT_TOOL}|{COMMENT_TOOL}\s*[({{]""")
 
@@ -44,6 +45,14 @@ def speak(
     if fault := _fault(reply, Conversation(talk.part, talk.round, [*talk.entries, entry]), any_drafts):
         raise ReviewFailed(f"The model {desk.model.name} {fault}.")
     return entry
+
+
+def reminder(talk: Conversation, entry: Entry) -> list[Entry]:
+    """A model that writes its review as prose would pass for one that found nothing, so it is told once."""
+    reply = AIMessage(**entry["reply"])
+    note = talk.entry(note=NOTES["unstaged"])
+    essay = not (reply.tool_calls or talk.drafts) and len(reply.text) > _LONGEST_SIGN_OFF
+    return [note] if essay and note not in talk.entries and talk.steps_left > 2 else []
 
 
 def answer_calls(desk: Desk, part: Part, talk: Conversation, *, may_ask: bool) -> Entry:

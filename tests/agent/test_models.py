@@ -57,6 +57,14 @@ def test_an_empty_reply_ends_a_review_only_once_comments_are_staged(review, prov
         review(script=turns(calls(Call("get_diff")), Reply()), provider=provider).advance()
 
 
+@each_provider
+def test_a_model_that_writes_its_review_as_prose_is_reminded_once(review, server, provider):
+    essay = Reply("The loop never ends. " * 30)
+    assert isinstance(review(script=turns(essay, calls(comment("It loops."))), provider=provider).advance(), Paused)
+    assert "Nobody will read that reply" in server.requests[1].messages[-1].text
+    assert review(script=lambda talk: essay, provider=provider).advance().report.usage["calls"] == 2
+
+
 def test_a_block_is_a_failure_even_after_comments(review):
     with pytest.raises(ReviewFailed, match="safety"):
         review(script=turns(calls(comment("Hm.")), Reply(fault="safety")), provider="gemini").advance()
