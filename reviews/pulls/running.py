@@ -152,7 +152,7 @@ def _begin_drafting(review: Review) -> Review:
 
 
 def _releasing(callback: Callable[P, T]) -> Callable[P, T]:
-    """The graph calls back from threads of its own, and then waits on the model."""
+    """After calling back, the graph goes on to wait for the model."""
 
     @wraps(callback)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
