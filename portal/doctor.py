@@ -1,0 +1,202 @@
+"""The checks behind `countersign doctor`. Each runs on a thread with a time limit, so that none can hang the report."""
+
+import smtplib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from django.conf import settings
+from django.core import mail
+from django.db import connections
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+from agent.contract import ReviewFailed
+from portal import health
+from portal.database import schema
+from portal.embedded.daemon import wait_until
+from reviews.audit.checks import weaknesses
+from reviews.hosts.protocol import HostRefused, HostUnavailable
+from reviews.jobs import Lane, ring
+from reviews.notices.mail import explain
+from reviews.pulls.models import Repository
+from reviews.pulls.running import model_settings
+from reviews.teams.models import SiteSettings
+
+SERVER_SECONDS = 10
+WORKER_SECONDS = 10
+OUTSIDE_SECONDS = 60  # For the model, the mail server and the code hosts, which are all asked at once.
+SCHEDULER_SILENCE = 4 * health.HEARTBEAT_SECONDS
+_host_requests = threading.Semaphore(16)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["ok", "note", "failed", "skipped"]
+    detail: str
+    mend: str = ""
+
+
+Check = Callable[[], Verdict]
+
+
+def examine() -> Iterator[tuple[str, Verdict]]:
+    """What was checked and how it went, each as soon as it is known."""
+    servers = dict(_run({"Database": database, "Broker": broker}, SERVER_SECONDS))
+    yield from servers.items()
+    down = [name.lower() for name, verdict in servers.items() if verdict.state == "failed"]
+    has_database = "database" not in down
+
+    def needing(check: Check, *needs: str) -> Check:
+        missing = " and the ".join(name for name in down if name in needs)
+        return partial(Verdict, "skipped", f"Needs the {missing}.") if missing else check
+
+    checks = {
+        "Database role": needing(role, "database"),
+        **{f"Worker: {lane}": needing(partial(worker, lane), "database", "broker") for lane in Lane},
+        "Scheduler": needing(scheduler, "database"),
+        "Posting": needing(posting, "database"),
+        "Model": model,
+        "Mail": mail_server,
+    }
+    repositories = Repository.objects.filter(is_active=True) if has_database else ()
+    checks |= {f"Repository: {each}": partial(credential, each) for each in repositories}
+    if not repositories:
+        none = partial(Verdict, "note", "None is connected.", "Run `countersign repo add URL --team TEAM`.")
+        checks["Repositories"] = needing(none, "database")
+    yield from _run(checks, OUTSIDE_SECONDS + len(repositories) / 4)
+
+
+def database() -> Verdict:
+    if problem := health.database_problem():
+        return Verdict("failed", problem, _mend_server("PostgreSQL", "DATABASE_URL", settings.EMBEDDED_DATABASE))
+    if schema.table_comment(schema.RESTORE_MARK):
+        return Verdict("failed", "A restore into it was interrupted.", "Run `countersign restore` again.")
+    if not schema.is_current():
+        return Verdict("failed", "It answers, but its tables are missing or out of date.", "Run `countersign setup`.")
+    return Verdict("ok", "It answers, and its tables are up to date.")
+
+
+def broker() -> Verdict:
+    if problem := health.broker_problem():
+        return Verdict("failed", problem, _mend_server("Redis", "REDIS_URL", settings.EMBEDDED_BROKER))
+    return Verdict("ok", "It answers.")
+
+
+def role() -> Verdict:
+    found = weaknesses()
+    if not found:
+        return Verdict("ok", "It can add to the audit log, and cannot change it.")
+    # Running with one role is a choice that an operator may make. Triggers that are gone are not.
+    state: Literal["note", "failed"] = "note" if [each.id for each in found] == ["audit.W001"] else "failed"
+    return Verdict(state, " ".join(each.msg for each in found), " ".join(each.hint or "" for each in found))
+
+
+def worker(lane: Lane) -> Verdict:
+    before = health.last_beat(lane)  # Compared with itself, since the worker's clock may not be ours.
+    ring("portal.heartbeat", lane.value, lane=lane, expires=SCHEDULER_SILENCE)
+    if wait_until(lambda: health.last_beat(lane) != before, WORKER_SECONDS):
+        return Verdict("ok", "It took a task.")
+    mend = f"{_mend_process(f'worker {lane}')} If it is running, all its threads are busy: "
+    mend += f"raise COUNTERSIGN_{lane.upper()}_THREADS."
+    return Verdict("failed", f"No worker took a task within {WORKER_SECONDS} seconds.", mend)
+
+
+def scheduler() -> Verdict:
+    def is_beating() -> bool:
+        last = health.last_beat("scheduler")
+        return last is not None and (timezone.now() - last).total_seconds() < SCHEDULER_SILENCE
+
+    if wait_until(is_beating, WORKER_SECONDS):
+        return Verdict("ok", "It went round within the last minute.")
+    last = health.last_beat("scheduler")
+    silence = f"It last ran {timesince(last)} ago." if last else "It has never run."
+    return Verdict("failed", f"{silence} Nothing expires, is polled or is announced.", _mend_process("scheduler"))
+
+
+def posting() -> Verdict:
+    if SiteSettings.load().posting_paused:
+        return Verdict("note", "It is paused: signed reviews wait.", "An admin can resume it in the site settings.")
+    return Verdict("ok", "It is not paused.")
+
+
+def model() -> Verdict:
+    chosen = model_settings()
+    if chosen is None:
+        mend = "To use one, set GOOGLE_API_KEY or REVIEW_MODEL."
+        return Verdict("note", "None is configured, so findings come from the analysers alone.", mend)
+    from agent.models import check_model  # Over a second to import.
+
+    try:
+        check_model(replace(chosen, timeout=min(chosen.timeout, OUTSIDE_SECONDS * 0.75)))
+    except ReviewFailed as failure:
+        mend = "Check REVIEW_MODEL, REVIEW_MODEL_URL and the key (GOOGLE_API_KEY, OPENAI_API_KEY or REVIEW_MODEL_KEY)."
+        return Verdict("failed", str(failure), mend)
+    return Verdict("ok", f"{chosen.name} answers.")
+
+
+def mail_server() -> Verdict:
+    if not settings.MAIL_CONFIGURED:
+        mend = "To send them, set EMAIL_URL and EMAIL_FROM."
+        return Verdict("note", "No server is set, so no notices, invitations or password resets go by mail.", mend)
+    server = f"{settings.EMAIL_HOST}:{settings.EMAIL_PORT}"
+    try:
+        with mail.get_connection():
+            return Verdict("ok", f"{server} lets us in. Nothing was sent.")
+    except smtplib.SMTPAuthenticationError as error:
+        return Verdict("failed", explain(error), "Check the user and the percent-encoded password in EMAIL_URL.")
+    except OSError as error:
+        mend = f"Check that {server} is right, and that EMAIL_URL's scheme (smtp, smtp+tls, smtp+ssl) suits the port."
+        return Verdict("failed", explain(error), mend)
+
+
+def credential(repository: Repository) -> Verdict:
+    page = f"{settings.PORTAL_URL}/admin/pulls/repository/{repository.pk}/change/"
+    try:
+        with _host_requests:
+            account = repository.host().check_access()
+    except HostRefused as refusal:
+        what = "Put the folder back, or change its path" if repository.is_local else "Enter a token that works"
+        return Verdict("failed", str(refusal), f"{what} at {page}")
+    except HostUnavailable as outage:
+        return Verdict("failed", str(outage), f"Check that this machine reaches {repository.api_url or repository.url}")
+    return Verdict("ok", "It can be read." if repository.is_local else f"The credential works, as {account}.")
+
+
+def _mend_server(name: str, variable: str, embedded: bool) -> str:
+    if embedded:
+        return f"Read {name}'s log in {settings.DATA_DIR / 'logs'}, and run `countersign up` again."
+    return f"Start {name}, or correct {variable}."
+
+
+def _mend_process(command: str) -> str:
+    if settings.EMBEDDED_DATABASE or settings.EMBEDDED_BROKER:
+        return "Start the portal with `countersign up`."
+    return f"Run `countersign {command}`, with the same DATABASE_URL and REDIS_URL as here."
+
+
+def _run(checks: Mapping[str, Check], seconds: float) -> Iterator[tuple[str, Verdict]]:
+    """An executor would not do: at exit it waits for its threads."""
+
+    def run(check: Check, result: Future[Verdict]) -> None:
+        try:
+            verdict = check()
+        except Exception as error:  # One broken check must not cost the rest of the report.
+            verdict = Verdict("failed", f"{type(error).__name__}: {error}", "Mend that, and run this again.")
+        connections.close_all()
+        result.set_result(verdict)
+
+    results: dict[str, Future[Verdict]] = {name: Future() for name in checks}
+    for name, check in checks.items():
+        threading.Thread(target=run, args=(check, results[name]), daemon=True).start()
+    deadline = time.monotonic() + seconds
+    for name, result in results.items():
+        try:
+            yield name, result.result(max(deadline - time.monotonic(), 0))
+        except TimeoutError:
+            mend = "Check that it is running, and that no firewall drops this machine's connections to it."
+            yield name, Verdict("failed", f"No answer within {seconds:.0f} seconds.", mend)

@@ -1,0 +1,130 @@
+"""`/metrics`, for Prometheus. Read from PostgreSQL at each scrape, so every web process gives the same answer."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from django.contrib.auth.decorators import login_not_required
+from django.core.cache import cache
+from django.db.models import Count, F, Min, Q, Sum
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from portal import health
+from reviews.approvals.models import Approval
+from reviews.audit.events import Event
+from reviews.jobs import Lane
+from reviews.notices.models import Channel, Notice, Subscription
+from reviews.oversight.schedule import latest
+from reviews.pulls.models import Delivery, Repository, Review
+from reviews.teams.models import SiteSettings, Team, User
+from reviews.teams.tokens import holder_of
+
+Status = Review.Status
+LARGE_HISTORY = 10_000  # Reviews. From here on the totals over all of them are counted once a minute.
+HISTORY_SECONDS = 60
+
+
+@login_not_required
+@never_cache
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
+    holder = holder_of(token.strip()) if scheme.lower() == "bearer" else None
+    if isinstance(holder, User) and holder.reads_everything:
+        return HttpResponse(generate_latest(Portal()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    status, headers = (403, {}) if holder else (401, {"WWW-Authenticate": "Bearer"})
+    refusal = "Send an admin's or auditor's API token, as Authorization: Bearer TOKEN.\n"
+    return HttpResponse(refusal, content_type="text/plain", status=status, headers=headers)
+
+
+class Portal:
+    def collect(self) -> Iterator[Metric]:
+        for part in (_queues, _approvals, _reviews, _failures, _verification):
+            yield from part()
+
+
+def _queues() -> Iterator[Metric]:
+    due = Review.objects.filter(due_at__lte=timezone.now())
+    waiting = Review.objects.filter(status=Status.WAITING)
+    oldest = {
+        Lane.DRAFTS: [due.filter(status=Status.QUEUED).aggregate(at=Min("due_at"))],
+        Lane.POSTS: [
+            due.filter(status=Status.POSTING).aggregate(at=Min("due_at")),
+            waiting.aggregate(at=Min("approval__settled_at")),
+        ],
+        Lane.CHORES: [
+            Delivery.objects.filter(due_at__isnull=False).aggregate(at=Min("received_at")),
+            Notice.objects.filter(due_at__isnull=False).aggregate(at=Min("due_at")),
+        ],
+    }
+    ages = {lane.value: max(_age(each["at"]) for each in found) for lane, found in oldest.items()}
+    yield _gauges("queue_age_seconds", "How long the oldest work owed to this lane has waited.", "lane", ages)
+    beats = {name: health.last_beat(name) for name in ("scheduler", *map(str, Lane))}
+    times = {name: at.timestamp() if at else 0 for name, at in beats.items()}
+    yield _gauges("heartbeat_timestamp_seconds", "When it last showed life; 0 for never.", "process", times)
+
+
+def _approvals() -> Iterator[Metric]:
+    pending = Approval.objects.filter(status=Approval.Status.PENDING)
+    teams = list(pending.values(name=F("team__name")).annotate(count=Count("*"), since=Min("created_at")))
+    zeros = dict.fromkeys(Team.objects.values_list("name", flat=True), 0)
+    counts = zeros | {team["name"]: team["count"] for team in teams}
+    ages = zeros | {team["name"]: _age(team["since"]) for team in teams}
+    yield _gauges("approvals_waiting", "Approvals that wait for a person.", "team", counts)
+    yield _gauges("approval_age_seconds", "How long the oldest of them has waited.", "team", ages)
+    yield _gauge("posting_paused", "1 while an admin has paused all posting.", SiteSettings.load().posting_paused)
+
+
+def _reviews() -> Iterator[Metric]:
+    history = cache.get("metrics:history")
+    if history is None:
+        sums = {"input": Sum("input_tokens"), "output": Sum("output_tokens")}
+        history = list(Review.objects.values("status", "model").annotate(count=Count("*"), **sums))
+        if sum(row["count"] for row in history) >= LARGE_HISTORY:
+            cache.set("metrics:history", history, HISTORY_SECONDS)
+    counts = {status: sum(row["count"] for row in history if row["status"] == status) for status in Status.values}
+    yield _gauges("reviews", "Reviews in each status. A failed one stays so until it is tried again.", "status", counts)
+
+    tokens = Metric("countersign_tokens", "Tokens that the model read (input) and wrote (output).", "counter")
+    for model in sorted({row["model"] for row in history} - {""}):
+        for direction in ("input", "output"):
+            used = sum(row[direction] for row in history if row["model"] == model)
+            tokens.add_sample("countersign_tokens_total", {"model": model, "direction": direction}, used)
+    yield tokens
+
+
+def _failures() -> Iterator[Metric]:
+    delayed = Review.objects.filter(status__in=Review.UNDER_WAY, delays__gt=0).count()
+    yield _gauge("reviews_delayed", "Reviews under way that are waiting for a code host to answer.", delayed)
+    unreachable = Repository.objects.filter(is_active=True).exclude(poll_error="").count()
+    yield _gauge("repositories_failing", "Active repositories whose last poll failed.", unreachable)
+    failing = Subscription.objects.filter(user__is_active=True).exclude(error="")
+    counts = failing.aggregate(**{channel: Count("pk", filter=Q(channel=channel)) for channel in Channel.values})
+    yield _gauges("notices_failing", "People whose last notice could not be sent.", "channel", counts)
+
+
+def _verification() -> Iterator[Metric]:
+    last = latest(Event.VERIFIED)
+    at = last.time.timestamp() if last else 0
+    yield _gauge("audit_verified_timestamp_seconds", "When the audit log was last verified; 0 for never.", at)
+    if last:
+        yield _gauge("audit_intact", "1 when that verification found the log intact.", last.outcome == "ok")
+
+
+def _age(since: datetime | None) -> float:
+    return max((timezone.now() - since).total_seconds(), 0) if since else 0
+
+
+def _gauge(name: str, about: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"countersign_{name}", about, value=value)
+
+
+def _gauges(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"countersign_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

@@ -1,0 +1,22 @@
+"""Who is to hear about an approval. Asked when a notice is claimed, and again when it is sent."""
+
+import copy
+from collections.abc import Sequence
+
+from reviews.approvals.access import decidable
+from reviews.approvals.models import Approval
+from reviews.approvals.standing import Standing
+from reviews.notices.models import Occasion
+from reviews.teams.models import Role, User
+
+
+def concerns(occasion: str, user: User, role: str | None, approval: Approval, standings: Sequence[Standing]) -> bool:
+    if occasion == Occasion.ASSIGNED and approval.assignee_id != user.pk:
+        return False
+    if occasion == Occasion.ESCALATED:
+        if role != Role.SENIOR:
+            return False
+        # An assignee who does not answer is the very case for escalating, and a senior can take it over.
+        approval = copy.copy(approval)
+        approval.assignee = None
+    return bool(decidable(user, role, approval, standings))

@@ -1,0 +1,94 @@
+"""Who wants to hear what, and what they are owed. No title or text is kept here: it is read when a notice is sent."""
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from reviews.approvals.models import Approval
+from reviews.teams.models import User
+
+
+class Channel(models.TextChoices):
+    EMAIL = "email"
+    CHAT = "chat"
+
+
+class Occasion(models.TextChoices):
+    OPENED = "opened", "An approval opens"
+    ASSIGNED = "assigned", "An approval is assigned to me"
+    EXPIRING = "expiring", "An approval is about to expire"
+    ESCALATED = "escalated", "An approval escalates to seniors"
+
+
+class Undelivered(Exception):
+    """The message is shown to the recipient and logged, so it holds no secret."""
+
+
+class Subscription(models.Model):
+    """One person's choices for one channel. Until they make any there is no row, and they hear everything."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="subscriptions", db_index=False)
+    channel = models.CharField(max_length=5, choices=Channel)
+    muted = ArrayField(models.CharField(max_length=10, choices=Occasion), default=list)
+    service = models.CharField(max_length=10, blank=True, help_text="Whose webhook it is: Slack or Teams.")
+    sealed_webhook = models.TextField(blank=True)
+    tried_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True, help_text="Why the last attempt failed.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "channel"], name="one_subscription_per_channel")]
+
+    def __str__(self) -> str:
+        return f"{self.user} by {self.channel}"
+
+    @classmethod
+    def all_of(cls, user: User) -> dict[str, "Subscription"]:
+        stored = {each.channel: each for each in user.subscriptions.all()}
+        return {channel: stored.get(channel) or cls(user=user, channel=channel) for channel in Channel.values}
+
+    @property
+    def is_reachable(self) -> bool:
+        if self.channel == Channel.CHAT:
+            return bool(self.sealed_webhook)
+        return bool(settings.MAIL_CONFIGURED and self.user.email)
+
+    def wants(self, occasion: str) -> bool:
+        return self.is_reachable and occasion not in self.muted
+
+
+class Announced(models.Model):
+    """A pending approval as it stood when people were last told of it. Whatever differs from this is news."""
+
+    approval = models.OneToOneField(Approval, models.CASCADE, primary_key=True, related_name="announced")
+    team_id = models.BigIntegerField(default=0)
+    assignee_id = models.BigIntegerField(default=0, help_text="0: nobody.")
+    digest = models.CharField(max_length=64, blank=True)
+    escalated = models.BooleanField(default=False)
+    remind_at = models.DateTimeField(null=True, help_text="Empty once the reminder is out.")
+
+    def __str__(self) -> str:
+        return str(self.approval_id)
+
+
+class Notice(models.Model):
+    """One message to one person. Without an approval it is a test that they asked for."""
+
+    approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="+", db_index=False)
+    user = models.ForeignKey(User, models.CASCADE, related_name="notices", db_index=False)
+    channel = models.CharField(max_length=5, choices=Channel)
+    occasion = models.CharField(max_length=10, choices=Occasion, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="Empty once a sender has taken it.")
+    attempts = models.PositiveSmallIntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["approval", "user", "channel", "occasion"], name="one_notice_per_occasion"),
+            models.UniqueConstraint(fields=["user", "channel"], condition=Q(approval=None), name="one_test_at_a_time"),
+        ]
+        indexes = [models.Index(fields=["channel", "due_at"], condition=Q(due_at__isnull=False), name="notices_due")]
+
+    def __str__(self) -> str:
+        return f"{self.occasion or 'test'} notice to {self.user} by {self.channel}"

@@ -1,0 +1,46 @@
+"""What people do on their notifications page."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from django.db import transaction
+
+from reviews.errors import Invalid
+from reviews.notices.announcing import ring_sender
+from reviews.notices.chat import read_webhook
+from reviews.notices.models import Channel, Notice, Occasion, Subscription
+from reviews.pulls.models import seal
+from reviews.teams.models import User
+
+
+@transaction.atomic
+def choose(user: User, wanted: Mapping[str, Collection[str]]) -> None:
+    """`wanted` gives the occasions for each channel."""
+    for channel, occasions in wanted.items():
+        _change(user, channel, muted=[each for each in Occasion.values if each not in occasions])
+
+
+def connect_chat(user: User, pasted: str) -> str:
+    """Returns the name of the service."""
+    service, webhook = read_webhook(pasted)
+    _change(user, Channel.CHAT, service=service, sealed_webhook=seal(webhook), tried_at=None, error="")
+    return service
+
+
+def disconnect_chat(user: User) -> None:
+    _change(user, Channel.CHAT, service="", sealed_webhook="", tried_at=None, error="")
+
+
+def request_test(user: User, channel: str) -> None:
+    if not Subscription.all_of(user)[channel].is_reachable:
+        raise Invalid(f"There is nowhere to send a test by {channel} yet.")
+    Notice.objects.bulk_create([Notice(user=user, channel=channel)], ignore_conflicts=True)
+    ring_sender(channel)
+
+
+def channels_under_test(user: User) -> set[str]:
+    return set(user.notices.filter(approval=None).values_list("channel", flat=True))
+
+
+def _change(user: User, channel: str, **values: Any) -> None:
+    Subscription.objects.update_or_create(user=user, channel=channel, defaults=values)

@@ -1,0 +1,94 @@
+"""Sends what is due. A notice is marked as taken before it goes, so nothing but a seen failure sends it again."""
+
+import logging
+import threading
+from datetime import timedelta
+
+from django.db import connections, transaction
+from django.utils import timezone
+
+from reviews.approvals.standing import standings
+from reviews.hosts.protocol import HostRefused
+from reviews.notices import chat, mail
+from reviews.notices.audience import concerns
+from reviews.notices.models import Channel, Notice, Subscription, Undelivered
+from reviews.notices.wording import message_for
+from reviews.pulls.lifecycle import release_connection
+from reviews.pulls.models import unseal
+from reviews.teams.access import role_in
+
+logger = logging.getLogger(__name__)
+
+RETRY_AFTER = [timedelta(seconds=seconds) for seconds in (15, 120, 600, 1800)]
+SENDERS_PER_CHANNEL = 3
+_senders = {channel: threading.Semaphore(SENDERS_PER_CHANNEL) for channel in Channel.values}
+
+
+def start_sender(channel: str) -> None:
+    """On a thread of its own, so that a server that hangs holds none of the worker's, and not the other channel's."""
+
+    def run() -> None:
+        try:
+            send_due(channel)
+        except Exception:
+            logger.exception("Sending notices by %s failed", channel)
+        finally:
+            _senders[channel].release()
+            connections.close_all()
+
+    if _senders[channel].acquire(blocking=False):
+        threading.Thread(target=run, name=f"notices-{channel}", daemon=False).start()
+
+
+def send_due(channel: str) -> None:
+    # A worker that is stopping finishes the message in hand, and leaves the rest.
+    while threading.main_thread().is_alive() and (notice := _take(channel)):
+        subscription = Subscription.all_of(notice.user)[channel]
+        if _still_wanted(notice, subscription):
+            _attempt(notice, subscription)
+        if notice.approval is None:
+            notice.delete()
+
+
+@transaction.atomic
+def _take(channel: str) -> Notice | None:
+    due = Notice.objects.filter(channel=channel, due_at__lte=timezone.now()).order_by("attempts", "due_at")
+    due = due.select_related("user", "approval__team", "approval__agent", "approval__assignee")
+    if notice := due.select_for_update(of=["self"], skip_locked=True).first():
+        notice.due_at, notice.attempts = None, notice.attempts + 1
+        notice.save(update_fields=["due_at", "attempts"])
+    return notice
+
+
+def _still_wanted(notice: Notice, subscription: Subscription) -> bool:
+    approval, user = notice.approval, notice.user
+    if not subscription.wants(notice.occasion):
+        return False
+    if approval is None:
+        return True
+    role = role_in(user, approval.team_id)
+    return approval.expires_at > timezone.now() and concerns(notice.occasion, user, role, approval, standings(approval))
+
+
+def _attempt(notice: Notice, subscription: Subscription) -> None:
+    message, error = message_for(notice), ""
+    release_connection()
+    try:
+        if notice.channel == Channel.EMAIL:
+            mail.send(notice, message)
+        else:
+            chat.send(_webhook(subscription), message)
+    except Undelivered as failure:
+        error = str(failure)
+        logger.warning("Attempt %d at the %s failed: %s", notice.attempts, notice, error)
+        if notice.approval and notice.attempts <= len(RETRY_AFTER):
+            Notice.objects.filter(pk=notice.pk).update(due_at=timezone.now() + RETRY_AFTER[notice.attempts - 1])
+    outcome = {"tried_at": timezone.now(), "error": error}
+    Subscription.objects.update_or_create(user=notice.user, channel=notice.channel, defaults=outcome)
+
+
+def _webhook(subscription: Subscription) -> str:
+    try:
+        return unseal(subscription.sealed_webhook)
+    except HostRefused:
+        raise Undelivered("The webhook was stored under another key. Paste it again.") from None

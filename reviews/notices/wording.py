@@ -1,0 +1,69 @@
+"""What a notice says. Each part is one line of plain text; a channel escapes it for its own markup."""
+
+import unicodedata
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+from django.utils.timesince import timeuntil
+
+from agent.text import shorten
+from reviews.approvals.models import Approval
+from reviews.notices.models import Notice, Occasion
+
+SETTINGS_PATH = "/settings/notifications/"
+INVISIBLE_BREAK = "\N{ZERO WIDTH SPACE}"
+LONGEST_TITLE = 120
+
+
+@dataclass(frozen=True)
+class Message:
+    headline: str
+    lines: list[str]
+    url: str
+
+
+def message_for(notice: Notice) -> Message:
+    approval = notice.approval
+    if approval is None:
+        lines = [f"Notices for {notice.user} will arrive here."]
+        return Message("A test from Countersign", lines, settings.PORTAL_URL + SETTINGS_PATH)
+    lead = {
+        Occasion.OPENED: "Approval needed" if approval.agent else "Review needed",
+        Occasion.ASSIGNED: "Assigned to you",
+        Occasion.EXPIRING: "Expires soon",
+        Occasion.ESCALATED: "Escalated",
+    }[Occasion(notice.occasion)]
+    headline = f"{lead}: {shorten(_one_line(approval.title), LONGEST_TITLE)}"
+    lines = [_asker(approval)]
+    if approval.severities:
+        counts = ", ".join(f"{count} {severity}" for severity, count in approval.severities.items())
+        lines.append(f"Finding{pluralize(sum(approval.severities.values()))}: {counts}.")
+    if approval.assignee and approval.assignee != notice.user:
+        lines.append(f"It is assigned to {approval.assignee}. You can reassign it.")
+    lines.append(_deadline(approval, ZoneInfo(notice.user.time_zone)))
+    return Message(headline, [_one_line(line) for line in lines], approval.url)
+
+
+def _asker(approval: Approval) -> str:
+    context = approval.context
+    if approval.agent or "repository" not in context:
+        return f"{approval.agent or 'An agent'} waits for a decision from {approval.team}."
+    author = f" by {context['author']}" if context.get("author") else ""
+    return f"The review of {context['repository']}#{context.get('number')}{author} waits for a decision."
+
+
+def _deadline(approval: Approval, zone: ZoneInfo) -> str:
+    soon = (approval.expires_at - timezone.now()).total_seconds() < 60
+    left = "under a minute" if soon else timeuntil(approval.expires_at)
+    ends = approval.expires_at.astimezone(zone)
+    return f"It expires in {left}, on {ends:%a} {ends.day} {ends:%b at %H:%M %Z}. Silence approves nothing."
+
+
+def _one_line(text: str) -> str:
+    """Without control characters, and without those that turn the direction of the text around it."""
+    reordering = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+    kept = (" " if unicodedata.category(c) == "Cc" or unicodedata.bidirectional(c) in reordering else c for c in text)
+    return " ".join("".join(kept).split())

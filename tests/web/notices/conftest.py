@@ -1,0 +1,3 @@
+from tests.notices.conftest import chat_service, only_loopback, smtp
+
+__all__ = ["chat_service", "only_loopback", "smtp"]
