@@ -50,6 +50,8 @@ def request_review(
         raise Conflict(f"{repository} is switched off.", code="inactive")
     with host_errors_as_refusals():
         pull, seen_at = intake.ask_host(repository, _ref(repository, number, base.strip(), head.strip()))
+    if not pull.head_sha:  # A local branch that does not exist. The title says which.
+        raise Invalid(pull.title)
     with log.atomic():
         row = intake.observe(repository, pull, seen_at, automatic=False)
         if pull.state == "open":

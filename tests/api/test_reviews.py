@@ -30,5 +30,5 @@ def test_a_request_that_cannot_be_met_says_why(api, lead, repository):
     assert ask(repository="other", number=1)[0] == 404
     assert ask(repository="app") == (400, "app is a local repository: give a base and a head branch.")
     status, detail = ask(repository="app", base="main", head="--output=x")
-    assert status in (400, 409)
+    assert status == 400
     assert "--output=x" in detail
