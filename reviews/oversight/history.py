@@ -1,5 +1,6 @@
 """Answers about people, teams and repositories that come from the log alone, and so hold for any date."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,9 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from reviews.audit.models import Entry
-from reviews.audit.words import words_in
 from reviews.oversight.dates import Period
-from reviews.oversight.search import AllWords
 from reviews.teams.models import OWNER_ROLES
 
 
@@ -21,7 +20,7 @@ def _changes_to(*kinds: str) -> QuerySet[Entry]:
 
 def ids_named(kind: str, name: str) -> list[int]:
     """Every team or repository that ever had this name, in any letter case."""
-    entries = _changes_to(kind).filter(words=AllWords(name)) if words_in(name) else _changes_to(kind)
+    entries = _changes_to(kind).filter(line__icontains=json.dumps(name)) if name.isascii() else _changes_to(kind)
     return sorted({one.facts["id"] for one in entries if one.facts["values"]["name"].casefold() == name.casefold()})
 
 

@@ -11,6 +11,7 @@ from reviews.audit.events import Event
 from reviews.audit.models import Entry, Text
 from reviews.oversight.word_diff import Marked, word_diff
 
+LABELS = {event.value: str(event.label) for event in Event}
 VERBS = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 SUMMARY_FACTS = (
     "problem",
@@ -88,7 +89,7 @@ class Reading:
 
     @property
     def label(self) -> str:
-        return Event(self.entry.type).label if self.entry.type in Event.values else self.entry.type
+        return LABELS.get(self.entry.type, self.entry.type)
 
     @property
     def cited(self) -> list[Text]:

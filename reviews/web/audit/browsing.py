@@ -19,7 +19,7 @@ from reviews.pulls.models import Repository
 from reviews.teams.models import Team, User
 from reviews.web.audit.guard import for_readers
 
-PAGE_SIZE = 50
+PAGE_SIZE = 30
 TIMELINE_PAGE = 200
 MOST_SUGGESTED = 500
 

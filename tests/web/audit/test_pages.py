@@ -57,7 +57,7 @@ def test_draft_and_final_stand_side_by_side_as_text(as_auditor, decided):
 
 
 def test_paging_keeps_the_filter_and_costs_the_same_on_every_page(as_auditor, django_assert_max_num_queries):
-    write(120)
+    write(70)
     checkpoints.sign()
     seen, query = [], "person=lead"
     for _ in range(3):
@@ -66,10 +66,10 @@ def test_paging_keeps_the_filter_and_costs_the_same_on_every_page(as_auditor, dj
         page = answer.context["page"]
         seen += [entry.facts["number"] for entry in page.entries]
         query = f"person=lead&before={page.entries[-1].seq}"
-        assert (query.replace("&", "&amp;") in answer.text) == (len(seen) < 120)
-    assert seen == list(range(119, -1, -1))
+        assert (query.replace("&", "&amp;") in answer.text) == (len(seen) < 70)
+    assert seen == list(range(69, -1, -1))
     back = as_auditor.get(f"/audit/?person=lead&after={page.entries[0].seq}").context["page"]
-    assert [entry.facts["number"] for entry in back.entries] == seen[50:100]
+    assert [entry.facts["number"] for entry in back.entries] == seen[30:60]
 
 
 def test_a_bad_date_is_explained_and_the_other_filters_are_kept(as_auditor):
