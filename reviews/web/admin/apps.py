@@ -1,5 +1,12 @@
+from importlib import import_module
+
 from django.contrib.admin import apps
 
 
 class PortalAdminConfig(apps.AdminConfig):
     default_site = "reviews.web.admin.site.PortalAdminSite"
+
+    def ready(self) -> None:
+        super().ready()
+        for subject in ("people", "teams", "repositories", "rules", "records", "switches"):
+            import_module(f"reviews.web.admin.{subject}")

@@ -1,5 +1,7 @@
 """The admin site, behind the portal's own sign-in."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from django.conf import settings
@@ -11,6 +13,12 @@ from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
 from django.utils.http import urlencode
 
+SECTIONS = {
+    "People": ["User", "Invitation", "Team", "Membership", "Agent", "ApiToken"],
+    "Reviewing": ["Repository", "Rule", "Lesson", "SiteSettings"],
+    "The record": ["PullRequest", "Review", "Approval", "Decision", "Entry"],
+}
+
 
 class PortalAdminSite(admin.AdminSite):
     site_header = site_title = "Countersign admin"
@@ -21,8 +29,34 @@ class PortalAdminSite(admin.AdminSite):
         if admin_class and admin_class.__module__.startswith("reviews."):
             super().register(model_or_iterable, admin_class, **options)
 
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        """Grouped by what an admin came to do, not by package."""
+        apps = super().get_app_list(request, app_label)
+        pages = {model["object_name"]: model for app in apps for model in app["models"]}
+        sections = {title: [pages.pop(name) for name in names if name in pages] for title, names in SECTIONS.items()}
+        sections["Other"] = list(pages.values())
+        return [{"name": title, "models": models} for title, models in sections.items() if models]
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        """Whoever gets this far is signed in, so a second sign-in form would only confuse."""
+        guarded: Callable[..., HttpResponse] = super().admin_view(view, cacheable)
+
+        @wraps(guarded)
+        def for_admins(request: HttpRequest, *args: Any, **options: Any) -> HttpResponse:
+            if not self.has_permission(request):
+                raise PermissionDenied("Only an admin can open these pages.")
+            return guarded(request, *args, **options)
+
+        return for_admins
+
     @method_decorator(login_not_required)
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        if request.user.is_authenticated and not self.has_permission(request):
-            raise PermissionDenied("Only an admin can open these pages.")
         return redirect(f"{settings.LOGIN_URL}?{urlencode({'next': request.GET.get('next', '/admin/')})}")
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_change_password")
+
+    password_change_done = password_change
+
+    def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> Any:
+        return redirect("admin:index")

@@ -1,0 +1,168 @@
+"""Connecting repositories, their settings and their lessons."""
+
+import copy
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
+
+from reviews.errors import Refusal
+from reviews.pulls import repositories
+from reviews.pulls.actions import host_errors_as_refusals
+from reviews.pulls.lessons import MAX_LESSONS
+from reviews.pulls.models import Lesson, Repository, Review
+from reviews.web.admin.base import Button, LinesField, Page
+
+TYPED = ("url", "kind", "api_url", "app_id", "name")
+WORKED_OUT = ("path", "account", "sealed_token", "sealed_webhook_secret")
+CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
+
+
+class WriteOnlyTextarea(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class RepositoryForm(forms.ModelForm):
+    token = LinesField(
+        label="Token or App key",
+        required=False,
+        max_length=20_000,
+        widget=WriteOnlyTextarea({"rows": 2, "autocomplete": "off", "spellcheck": "false"}),
+        help_text="Stored encrypted and never shown, so paste it again after an error. Empty keeps the stored one.",
+    )
+    webhook_secret = forms.CharField(
+        required=False,
+        max_length=1000,
+        widget=forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"}),
+        help_text="Optional: without webhooks the host is polled. Empty keeps the stored one.",
+    )
+    review_backlog = forms.BooleanField(label="Also review the pull requests that are open now", required=False)
+    backlog: repositories.Backlog | None = None
+
+    class Meta:
+        help_texts = {
+            "url": "As you would paste it: a clone address, or the link to any of its pages.",
+            "kind": "Needed only when the address does not tell.",
+            "api_url": "Needed only when the API is not at its usual place.",
+            "app_id": "To act as a GitHub App. Its private key then goes in place of the token.",
+            "name": "What to call it here. Empty: its name on the host.",
+            "expires_after": "How long an approval waits, such as 72h or 3d.",
+        }
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.fields["kind"].required = self.fields["name"].required = False
+
+    def clean(self) -> None:
+        super().clean()
+        typed, stored = self.cleaned_data, self.instance
+        if self.errors:
+            return
+        if stored.pk and not CONNECTION & set(self.changed_data):
+            typed["name"] = typed["name"] or stored.path
+            return
+        # What was worked out from the old address must not be carried to another host.
+        if stored.pk and not typed["url"].startswith("/".join(stored.url.split("/")[:3]) + "/"):
+            typed |= {name: "" for name in ("kind", "api_url") if name not in self.changed_data}
+        tested = copy.copy(stored)
+        for name in TYPED:
+            setattr(tested, name, typed[name])
+        try:
+            repositories.point_at(tested, typed["url"], token=typed["token"], webhook_secret=typed["webhook_secret"])
+            if not stored.pk and not typed["review_backlog"]:
+                self.backlog = repositories.list_backlog(tested)
+        except Refusal as refusal:
+            raise ValidationError(refusal.detail) from refusal
+        stored.backlog_known &= tested.url == stored.url
+        typed |= {name: getattr(tested, name) for name in TYPED}
+        for name in WORKED_OUT:
+            setattr(stored, name, getattr(tested, name))
+
+
+@admin.register(Repository)
+class RepositoryPage(Page):
+    form = RepositoryForm
+    calls_out = True
+    list_display = ["name", "team", "kind", "mode", "is_active", "problem"]
+    list_filter = ["is_active", "kind", "team"]
+    search_fields = ["name", "url"]
+    readonly_fields = ["connection", "webhook_address"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        main = ["url", "team", "token", "webhook_secret"]
+        if obj:
+            main = ["connection", "url", "team"] if obj.is_local else ["connection", *main, "webhook_address"]
+        folded = [] if obj else ["collapse"]
+        return [
+            (None, {"fields": main if obj else [*main, "review_backlog"]}),
+            ("Name and host", {"fields": ["name", "kind", "api_url", "app_id"]}),
+            ("What to review", {"fields": Repository.INTAKE_SETTINGS, "classes": folded}),
+            ("Deciding", {"fields": ["expires_after", "authors_may_decide"], "classes": folded}),
+            ("Drafting", {"fields": ["ignore", "instructions", "max_findings", "budget_chars"], "classes": folded}),
+        ]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """One that has been reviewed is part of the record, and is switched off instead."""
+        return obj is None or not Review.objects.filter(pull__repository=obj).exists()
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Its pull requests are read-only here, but go with it."""
+        listed, counts, _, protected = super().get_deleted_objects(objs, request)
+        return listed, counts, set(), protected
+
+    def problem(self, repository: Repository) -> str:
+        return repository.poll_error
+
+    def connection(self, repository: Repository) -> str:
+        if repository.poll_error:
+            return f"The last poll failed: {repository.poll_error}"
+        return "On this machine." if repository.is_local else f"Posts as {repository.account}."
+
+    def webhook_address(self, repository: Repository) -> str:
+        state = "A secret is stored." if repository.sealed_webhook_secret else "It needs a secret."
+        return format_html("<code>{}</code> {}", repository.webhook_url, state)
+
+    def save_model(self, request: HttpRequest, obj: Repository, form: Any, change: bool) -> None:
+        if change:
+            obj.save()
+        else:
+            repositories.save_new(obj, form.backlog)
+
+    def response_add(self, request: HttpRequest, obj: Repository, post_url_continue: str | None = None) -> HttpResponse:
+        if not obj.is_local:
+            messages.info(request, f"Connected as {obj.account}. Its webhook address is {obj.webhook_url}")
+        return super().response_add(request, obj, post_url_continue)
+
+    def buttons(self, request: HttpRequest, row: Repository) -> list[Button]:
+        return [Button("test_connection", "Test the connection", f"Check that the portal can still reach {row}?")]
+
+    def test_connection(self, request: HttpRequest, repository: Repository) -> str:
+        with host_errors_as_refusals():
+            repository.host().check_access()
+        return "The connection works."
+
+
+class LessonForm(forms.ModelForm):
+    def clean_repository(self) -> Repository:
+        repository = self.cleaned_data["repository"]
+        if repository.lessons.exclude(pk=self.instance.pk).count() >= MAX_LESSONS:
+            raise ValidationError(f"It has {MAX_LESSONS} lessons, which is the limit. Remove or merge some first.")
+        return repository
+
+
+@admin.register(Lesson)
+class LessonPage(Page):
+    form = LessonForm
+    list_display = ["__str__", "repository", "created_by", "created_at"]
+    list_filter = ["repository"]
+    list_select_related = ["repository", "created_by"]
+    search_fields = ["text"]
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if not change:
+            obj.created_by = request.user
+        obj.save()

@@ -1,0 +1,27 @@
+"""The one row of site settings."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from reviews.teams.models import SiteSettings
+from reviews.web.admin.base import Page, never, page_of
+
+
+@admin.register(SiteSettings)
+class SiteSettingsPage(Page):
+    fields = ["posting_paused", "require_totp", "keep_diffs_days"]
+    has_add_permission = has_delete_permission = never
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> SiteSettings:
+        """The row is first written when it is first changed."""
+        return SiteSettings.load()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect(page_of(SiteSettings()))
+
+    def response_change(self, request: HttpRequest, obj: SiteSettings) -> HttpResponse:
+        messages.success(request, "The settings are saved.")
+        return redirect(page_of(obj))

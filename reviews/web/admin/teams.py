@@ -1,0 +1,128 @@
+"""Teams, their members, their outside agents, and API tokens."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from reviews.durations import format_duration
+from reviews.teams.models import OWNER_ROLES, Agent, ApiToken, Membership, Team
+from reviews.teams.tokens import issue_token
+from reviews.web.admin.base import Button, Fields, Page, link_to, never
+
+
+class MembershipRows(forms.BaseInlineFormSet):
+    def add_fields(self, form: Any, index: int | None) -> None:
+        super().add_fields(form, index)
+        for name, field in form.fields.items():
+            if not field.widget.is_hidden:
+                field.widget.attrs["aria-label"] = field.label
+            # Offering every person on every row would make a large team's page grow with the square of its size.
+            if name in ("user", "team") and form.instance.pk and not field.widget.is_hidden:
+                field.queryset = field.queryset.filter(pk=form.instance.serializable_value(name))
+                field.disabled, field.empty_label = True, None
+                field.widget.choices = field.choices
+
+
+class MembershipInline(Fields, admin.TabularInline):
+    model = Membership
+    formset = MembershipRows
+    extra = 1
+    ordering = ["team__name", "user__username"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
+        return super().get_queryset(request).select_related("user", "team")
+
+
+def _links(rows: QuerySet[Any], team: Team) -> str:
+    meta = rows.model._meta
+    add = reverse(f"admin:{meta.app_label}_{meta.model_name}_add")
+    listed = format_html_join("", "<div>{}</div>", ((link_to(row),) for row in rows))
+    return format_html('{}<a class="addlink" href="{}?team={}">Add {}</a>', listed, add, team.pk, meta.verbose_name)
+
+
+@admin.register(Team)
+class TeamPage(Page):
+    inlines = [MembershipInline]
+    list_display = ["name", "owners", "escalates_after"]
+    search_fields = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Team]:
+        return Team.objects.prefetch_related("memberships__user")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["its_repositories", "its_rules"] if obj else []
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return obj is None or not (obj.repositories.exists() or obj.agents.exists() or obj.approvals.exists())
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Accepted invitations cannot be deleted alone, but go with their team."""
+        listed, counts, _, protected = super().get_deleted_objects(objs, request)
+        return listed, counts, set(), protected
+
+    def owners(self, team: Team) -> str:
+        members = (member for member in team.memberships.all() if member.role in OWNER_ROLES and member.user.is_active)
+        return ", ".join(sorted(member.user.username for member in members)) or "Nobody can decide for this team"
+
+    def escalates_after(self, team: Team) -> str:
+        return format_duration(team.escalate_after) if team.escalate_after else ""
+
+    @admin.display(description="Repositories")
+    def its_repositories(self, team: Team) -> str:
+        return _links(team.repositories.all(), team)
+
+    @admin.display(description="Rules")
+    def its_rules(self, team: Team) -> str:
+        return _links(team.rules.all(), team)
+
+
+@admin.register(Membership)
+class MembershipPage(Page):
+    list_display = ["user", "team", "role"]
+    list_filter = ["role", "team"]
+    list_select_related = ["user", "team"]
+    search_fields = ["user__username", "team__name"]
+    ordering = ["team__name", "user__username"]
+
+
+@admin.register(Agent)
+class AgentPage(Page):
+    fields = ["name", "team", "is_active"]
+    list_display = ["name", "team", "is_active"]
+    list_filter = ["is_active", "team"]
+    search_fields = ["name"]
+    has_delete_permission = never  # Its approvals point at it. It is switched off instead.
+
+    def response_add(self, request: HttpRequest, obj: Agent, post_url_continue: str | None = None) -> HttpResponse:
+        return self.new_token(request, obj)
+
+    def buttons(self, request: HttpRequest, row: Agent) -> list[Button]:
+        return [Button("new_token", "Issue a token", f"Issue a token for {row}? Its others work until revoked.")]
+
+    def new_token(self, request: HttpRequest, agent: Agent) -> HttpResponse:
+        advice = "The agent sends it as “Authorization: Bearer TOKEN”."
+        return self.show_once(request, agent, f"Token for {agent}", advice, issue_token(agent))
+
+
+@admin.register(ApiToken)
+class TokenPage(Page):
+    """An admin cannot issue a person's token, which would let them decide in that person's name."""
+
+    fields = ["holder", "name", "hint", "created_at", "last_used_at"]
+    list_display = ["__str__", "name", "created_at", "last_used_at"]
+    list_select_related = ["user", "agent"]
+    search_fields = ["user__username", "agent__name", "name", "hint"]
+    actions = ["revoke"]
+    has_add_permission = has_change_permission = never
+
+    def get_actions(self, request: HttpRequest) -> Any:
+        return {"revoke": super().get_actions(request)["revoke"]} if "_popup" not in request.GET else {}
+
+    @admin.action(description="Revoke the selected tokens")
+    def revoke(self, request: HttpRequest, tokens: QuerySet[ApiToken]) -> None:
+        self.message_user(request, f"Tokens revoked: {tokens.delete()[0]}.")
