@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.urls import URLPattern, URLResolver, include, path
 
+from portal.metrics import metrics
 from reviews.api.webhooks import webhook
 
 urlpatterns: list[URLPattern | URLResolver] = [
@@ -10,5 +11,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("metrics", metrics, name="metrics"),
     path("insights/", include("reviews.web.insights.urls")),
     path("settings/notifications/", include("reviews.web.notices.urls")),
+    path("audit/", include("reviews.web.audit.urls")),
+    path("", include("reviews.web.urls")),
     path("admin/", admin.site.urls),
 ]

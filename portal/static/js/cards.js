@@ -1,0 +1,42 @@
+// The cards that this person can decide: which is current, and what is chosen in each.
+
+export const cards = () => [...document.querySelectorAll("[data-card][data-mine]")];
+export const current = () => document.querySelector("[data-card].current");
+export const field = (card, name) => card.querySelector(`[name="${name}-${card.dataset.card}"]`);
+export const offers = (card, name, value) => card.querySelector(`[name^="${name}-"][value="${value}"]`);
+export const chosen = (card, name = "choice") => card.querySelector(`[name^="${name}-"]:checked`)?.value ?? "";
+export const undecided = () => cards().filter((card) => !chosen(card));
+export const editedFields = (card) => [...card.querySelectorAll("[data-original]")].filter((each) => each.value !== each.dataset.original);
+
+export function check(card, name, value) {
+  for (const input of card.querySelectorAll(`[name^="${name}-"]`)) input.checked = input.value === value;
+}
+
+export function mark(card) {
+  current()?.classList.remove("current");
+  card?.classList.add("current");
+}
+
+export function goTo(card) {
+  if (!card) return;
+  mark(card);
+  card.focus({ preventScroll: true });
+  if (!isInView(card, 1)) card.scrollIntoView({ block: card.offsetHeight > innerHeight * 0.7 ? "start" : "center" });
+}
+
+// Whether this share of the card, or of the window if that is smaller, can be seen above the bar.
+export function isInView(card, share) {
+  const box = card.getBoundingClientRect();
+  const floor = Math.min(innerHeight, document.getElementById("decide").getBoundingClientRect().top);
+  return Math.min(box.bottom, floor) - Math.max(box.top, 0) >= share * Math.min(box.height, floor) - 1;
+}
+
+export function step(by) {
+  goTo(cards()[cards().indexOf(current()) + by] ?? current());
+}
+
+export function moveOn() {
+  const all = cards();
+  const later = all.slice(all.indexOf(current()) + 1);
+  goTo(later.find((card) => !chosen(card)) ?? undecided()[0] ?? current());
+}

@@ -1,0 +1,118 @@
+// Making, undoing and submitting choices. Keys and clicks both end here.
+
+import { cards, check, chosen, current, editedFields, field, goTo, isInView, moveOn, offers, undecided } from "./cards.js";
+import { remember } from "./unsent.js";
+
+const undoSteps = [];
+const known = new Map(); // Each card's choice and reason as of the last step.
+const stateOf = (card) => ({ choice: chosen(card), reason: chosen(card, "reason") });
+
+export function complain(words) {
+  const problem = document.getElementById("bar-problem");
+  if (problem) Object.assign(problem, { textContent: words, hidden: !words });
+}
+
+function showTally() {
+  const tally = document.getElementById("tally");
+  if (!tally) return;
+  const all = cards().length;
+  const left = undecided().length;
+  tally.textContent = left === all ? `${all} to decide` : `${all - left} of ${all} decided`;
+  document.querySelector('[data-command="undo"]').disabled = !undoSteps.length;
+  for (const button of document.querySelectorAll('[data-command$="-rest"]')) button.disabled = !left;
+}
+
+export function takeStock() {
+  for (const card of cards()) known.set(card.id, stateOf(card));
+  showTally();
+}
+
+export function noteChanges(changed) {
+  const before = changed.map((card) => [card.id, known.get(card.id)]);
+  if (changed.some((card) => JSON.stringify(stateOf(card)) !== JSON.stringify(known.get(card.id)))) undoSteps.push(before);
+  for (const card of changed) {
+    card.querySelector("[data-error]")?.remove();
+    remember(card);
+  }
+  complain("");
+  takeStock();
+}
+
+export function undo() {
+  const restored = [];
+  for (const [id, state] of undoSteps.pop() ?? []) {
+    const card = cards().find((each) => each.id === id);
+    if (!card) continue;
+    check(card, "choice", state.choice);
+    check(card, "reason", state.reason);
+    remember(card);
+    restored.push(card);
+  }
+  takeStock();
+  goTo(restored[0]);
+}
+
+export function choose(card, choice, reason = "") {
+  check(card, "choice", choice);
+  if (reason) check(card, "reason", reason);
+  noteChanges([card]);
+}
+
+export function write(card) {
+  const isEdit = chosen(card) === "edit";
+  const input = isEdit ? card.querySelector("[data-original]") : field(card, "message");
+  goTo(card);
+  input?.focus();
+  if (input?.setSelectionRange) input.setSelectionRange(input.value.length, input.value.length);
+}
+
+// A key never decides a card that is off the screen: it brings the card into view instead.
+function onCurrent(choice, action) {
+  const card = current();
+  if (!card || !offers(card, "choice", choice)) return;
+  isInView(card, 0.5) ? action(card) : goTo(card);
+}
+
+export function approve() {
+  onCurrent("approve", (card) => {
+    if (!(chosen(card) === "edit" && editedFields(card).length)) choose(card, "approve");
+    moveOn();
+  });
+}
+
+export function reject(reasonIndex) {
+  onCurrent("reject", (card) => {
+    const reason = card.querySelectorAll('[name^="reason-"]')[reasonIndex]?.value;
+    choose(card, "reject", reason);
+    reason ? moveOn() : goTo(card);
+  });
+}
+
+export function chooseAndWrite(choice) {
+  const card = current();
+  if (!card || !offers(card, "choice", choice)) return;
+  choose(card, choice);
+  write(card);
+}
+
+export function writeMessage() {
+  const card = current();
+  if (!card) return;
+  if (["reject", "send_back"].includes(chosen(card))) write(card);
+  else chooseAndWrite("respond");
+}
+
+export function chooseForTheRest(choice) {
+  const rest = undecided().filter((card) => offers(card, "choice", choice));
+  for (const card of rest) check(card, "choice", choice);
+  noteChanges(rest);
+}
+
+export function isComplete() {
+  const left = undecided();
+  if (left.length) {
+    complain(`${left.length} still ${left.length === 1 ? "needs" : "need"} a choice. Nothing is submitted until each has one.`);
+    goTo(left[0]);
+  }
+  return !left.length;
+}

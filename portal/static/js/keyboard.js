@@ -1,0 +1,17 @@
+import { keysAreOn } from "./storage.js";
+
+export const isTextField = (element) => element.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+
+// Runs `commands[key]` for a key pressed outside any text field. Only the keys in `repeating` may be held down.
+export function onKeys(commands, repeating = "jk") {
+  document.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || isTextField(event.target)) return;
+    if (document.querySelector("dialog[open]") || !(keysAreOn() || event.key === "?")) return;
+    // Caps Lock must not turn "approve" into "approve the rest".
+    const isLetter = /^[a-z]$/i.test(event.key);
+    const key = isLetter && !event.shiftKey && event.getModifierState("CapsLock") ? event.key.toLowerCase() : event.key;
+    if (!Object.hasOwn(commands, key)) return;
+    event.preventDefault();
+    if (!event.repeat || repeating.includes(key)) commands[key]();
+  });
+}

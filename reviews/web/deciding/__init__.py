@@ -1,0 +1,1 @@
+"""The one form on which reviews and outside agents' approvals are decided."""

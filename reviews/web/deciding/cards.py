@@ -1,0 +1,163 @@
+"""One proposal as a page shows it: where it stands, and what this person has filled in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from django.http import QueryDict
+from django.utils.safestring import SafeString
+
+from agent.contract import QUESTION_TOOL
+from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
+from reviews.approvals.models import Approval, Decision, DecisionType, Reason
+from reviews.approvals.standing import Standing
+from reviews.errors import Invalid
+from reviews.pulls.lessons import MAX_LESSON_CHARS
+from reviews.web.deciding.arguments import Argument, arguments_of, read_arguments
+from reviews.web.markdown import render_markdown
+
+SEND_BACK = "send_back"
+OPTIONS = {
+    "approve": ("Approve", "a"),
+    "edit": ("Edit", "e"),
+    "respond": ("Answer", "m"),
+    "reject": ("Reject", "r"),
+    SEND_BACK: ("Send back", "b"),
+}
+OUTCOMES = {"approve": "Approved", "edit": "Edited", "reject": "Rejected", "respond": "Answered"}
+
+
+@dataclass
+class Card:
+    standing: Standing
+    approval: Approval
+    posted: QueryDict
+    is_mine: bool = False  # This person can decide it now.
+    why_not: str = ""
+    is_earlier: bool = False  # Of a round before the newest.
+    has_one_field: bool = False
+    is_forgotten: bool = False  # The browser has no reason to keep what was typed here.
+    error: str = ""
+    replaced: Sequence[str] = field(default_factory=list)  # The lines of code that it is about.
+
+    reasons = Reason.choices
+
+    def __post_init__(self) -> None:
+        self.proposal = self.standing.proposal
+        self.id = str(self.proposal.pk)
+        self.details = self.proposal.details
+        self.is_question = self.proposal.tool == QUESTION_TOOL and bool(self.proposal.text_arg)
+        self.is_comment = bool(self.proposal.text_arg) and not self.is_question
+        self.chosen = self.value("choice")
+        self.reason = self.value("reason")
+        self.message = self.value("message")
+        self.is_lesson = bool(self.value("lesson")) and self.chosen == DecisionType.REJECT
+
+    def value(self, name: str, default: str = "") -> str:
+        return tidy(self.posted.get(f"{name}-{self.id}", default))
+
+    @cached_property
+    def options(self) -> dict[str, tuple[str, str]]:
+        """Each choice on offer, with its label and its key."""
+        allowed = set(self.proposal.allowed_decisions)
+        if self.proposal.can_redraft and DecisionType.REJECT in allowed:
+            allowed.add(SEND_BACK)
+        if self.proposal.draft.erased:
+            allowed -= {DecisionType.APPROVE, DecisionType.EDIT}
+        labels = OPTIONS | ({"reject": ("Decline", "r")} if self.is_question else {})
+        return {kind: label for kind, label in labels.items() if kind in allowed}
+
+    @property
+    def lines(self) -> str:
+        first, last = self.details.get("start_line"), self.details.get("line")
+        if not last:
+            return ""
+        words = f"lines {first} to {last}" if first else f"line {last}"
+        return f"old {words}" if self.details["side"] == "old" else words
+
+    @property
+    def place(self) -> str:
+        if self.lines:
+            return f"{self.details['path']}, {self.lines}"
+        return "Summary" if self.is_comment else "Question" if self.is_question else self.proposal.tool
+
+    @property
+    def match(self) -> str:
+        """The same for one source's drafts on the same code, in any review of the pull request."""
+        fingerprint = self.proposal.fingerprint
+        return f"{self.proposal.source} {self.details['path']} {fingerprint}" if fingerprint else ""
+
+    @property
+    def outcome(self) -> str:
+        if self.standing.sent_back:
+            return "Sent back"
+        if self.is_question and self.standing.outcome == DecisionType.REJECT:
+            return "Declined"
+        return OUTCOMES.get(self.standing.outcome or "", "")
+
+    @property
+    def history(self) -> list[tuple[Decision, str, bool]]:
+        """Each decision, the word for it, and whether it is a signature that a later edit made void."""
+        void = {each.pk for each in self.standing.decisions if each.final_id} - {s.pk for s in self.standing.signatures}
+        return [
+            (each, "sent back" if each.redraft else OUTCOMES[each.type].lower(), each.pk in void)
+            for each in self.standing.decisions
+        ]
+
+    @property
+    def was_edited(self) -> bool:
+        return (self.standing.final or self.proposal.draft).pk != self.standing.original.draft_id
+
+    @property
+    def text(self) -> str:
+        return (self.standing.final or self.proposal.draft).body
+
+    @property
+    def body(self) -> str:
+        return self.value("body", self.text)
+
+    @cached_property
+    def html(self) -> SafeString:
+        return render_markdown(self.text, self.replaced)
+
+    @property
+    def preview(self) -> SafeString:
+        return self.html if self.body == self.text else render_markdown(self.body, self.replaced)
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        args = self.standing.final_args
+        fields = arguments_of(f"arg-{self.id}", args, self.proposal.schema, as_one=self.has_one_field)
+        for each in fields:
+            each.typed = self.posted.get(each.field)
+        return fields
+
+    @property
+    def written(self) -> str:
+        """What this person wrote here and would be sorry to lose."""
+        if self.chosen != DecisionType.EDIT:
+            return self.message
+        if self.proposal.text_arg:
+            return self.body if self.body != self.text else ""
+        return "\n".join(f"{each.label}: {each.text}" for each in self.arguments if tidy(each.text) != each.shown)
+
+    def choice(self) -> Choice:
+        """Fields of the options that were not chosen are in the form too, and are left out here."""
+        if self.chosen == DecisionType.EDIT:
+            name = self.proposal.text_arg
+            choice = Choice(self.id, self.chosen, args={name: self.body} if name else read_arguments(self.arguments))
+            edited_args(choice.args, self.proposal)
+        elif self.chosen == SEND_BACK:
+            if not self.message.strip():
+                raise Invalid("Tell the model what to change.")
+            choice = Choice(self.id, DecisionType.REJECT, message=self.message, redraft=True)
+        elif self.chosen == DecisionType.REJECT:
+            if self.is_lesson and not 0 < len(self.message.strip()) <= MAX_LESSON_CHARS:
+                raise Invalid(f"Write the lesson in the note, in at most {MAX_LESSON_CHARS:,} characters.")
+            choice = Choice(self.id, self.chosen, message=self.message, reason=self.reason)
+        elif self.chosen:
+            choice = Choice(self.id, self.chosen, message=self.message if self.chosen == DecisionType.RESPOND else "")
+        else:
+            raise Invalid("Choose what to do with this.")
+        check_choice(choice, self.proposal)
+        return choice

@@ -1,0 +1,109 @@
+"""The cards of every round of one thread, and the choices posted for them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.http import QueryDict
+
+from reviews.approvals import access
+from reviews.approvals.choices import Choice
+from reviews.approvals.models import Approval
+from reviews.approvals.standing import deciders
+from reviews.errors import Invalid
+from reviews.pulls.rounds import Round
+from reviews.teams.access import role_in
+from reviews.teams.models import OWNER_ROLES, Role, User
+from reviews.web.deciding.cards import Card
+
+MAX_ARGUMENT_FIELDS = 400  # Django reads at most 1,000 fields of a form. Past this, each action has one JSON field.
+
+
+@dataclass(frozen=True)
+class Unsent:
+    """Text that this person wrote for a proposal and that never went anywhere."""
+
+    card: Card
+    text: str
+
+
+class DecidingForm:
+    def __init__(self, user: User, team_id: int, rounds: Sequence[Round], posted: QueryDict | None = None) -> None:
+        self.user, self.role = user, role_in(user, team_id)
+        self.is_owner = self.role in OWNER_ROLES
+        self.rounds = rounds
+        self.posted = QueryDict() if posted is None else posted
+        self.approval = rounds[-1].approval if rounds else None
+        self.is_pending = bool(self.approval and self.approval.is_pending)
+        self.barred = access.why_barred(user, self.role, self.approval) if self.approval and self.is_pending else None
+        self.cards = [card for each in rounds for card in self._cards_of(each)]
+        self.mine = [card for card in self.cards if card.is_mine]
+        self.problem = ""
+
+    def _cards_of(self, round_: Round) -> list[Card]:
+        approval, standings = round_.approval, round_.standings
+        mine = {each.proposal.pk for each in access.decidable(self.user, self.role, approval, standings)}
+        is_crowded = sum(len(each.proposal.args) for each in standings) > MAX_ARGUMENT_FIELDS
+        is_live = approval.is_pending and not self.barred
+        return [
+            Card(
+                each,
+                approval,
+                self.posted,
+                is_mine=each.proposal.pk in mine,
+                why_not=(is_live and each.is_open and access.why_not(self.user, self.role, each)) or "",
+                is_earlier=approval != self.approval,
+                has_one_field=is_crowded,
+                is_forgotten=each.proposal.draft.erased
+                or any((one.user_id, one.proposal_id) == (self.user.pk, each.proposal.pk) for one in each.decisions),
+            )
+            for each in standings
+        ]
+
+    def choices(self) -> list[Choice]:
+        """Raises Invalid when a card cannot be read, having marked each such card with the reason."""
+        found = []
+        for card in self.cards:
+            try:
+                if card.is_mine or card.chosen:
+                    found.append(card.choice())
+            except Invalid as error:
+                card.error = error.detail
+        if errors := [card.error for card in self.cards if card.error]:
+            raise Invalid(errors[0] if len(errors) == 1 else f"{len(errors)} choices are missing or need mending.")
+        return found
+
+    @property
+    def deciders(self) -> list[str]:
+        return deciders(self.rounds[-1].standings) if self.rounds else []
+
+    @property
+    def tally(self) -> str:
+        counts = Counter(card.outcome.lower() for card in self.cards if card.outcome and not card.is_earlier)
+        return ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+
+    @property
+    def unsent(self) -> list[Unsent]:
+        return [
+            Unsent(card, card.written)
+            for card in self.cards
+            if not (card.is_mine or card.is_forgotten) and card.written
+        ]
+
+    @property
+    def assignable(self) -> list[str]:
+        if not (self.approval and self.is_pending and self.role == Role.SENIOR):
+            return []
+        owners = self.approval.team.memberships.filter(role__in=OWNER_ROLES, user__is_active=True)
+        return list(owners.order_by("user__username").values_list("user__username", flat=True))
+
+    @property
+    def decision_count(self) -> int:
+        return sum(len(card.standing.decisions) for card in self.cards)
+
+
+def version_of(approval: Approval | None, decision_count: int, *more: object) -> str:
+    """Changes whenever a page that shows this approval should be drawn again."""
+    facts = approval and (approval.pk, approval.status, approval.digest, approval.assignee_id, approval.escalated_at)
+    return hashlib.sha256(repr((facts, decision_count, more)).encode()).hexdigest()[:16]

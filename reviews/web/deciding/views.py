@@ -1,0 +1,135 @@
+from collections.abc import Callable
+from functools import partial
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from reviews.approvals import assigning, deciding
+from reviews.approvals.access import get_approval
+from reviews.approvals.choices import edited_args, tidy
+from reviews.approvals.models import Approval, Decision
+from reviews.errors import Invalid, NotFound, Refusal
+from reviews.pulls.access import get_review
+from reviews.pulls.lessons import add_lesson
+from reviews.pulls.models import Review
+from reviews.teams.access import roles_of
+from reviews.teams.models import User
+from reviews.web.deciding.form import DecidingForm, version_of
+from reviews.web.deciding.outside import outside_form, outside_page
+from reviews.web.inbox.rows import approval_row
+from reviews.web.inbox.waiting import waiting_for
+from reviews.web.markdown import render_markdown
+from reviews.web.requests import PageRequest
+from reviews.web.review.files import commented_lines
+from reviews.web.review.page import review_form, review_page
+
+Show = Callable[..., HttpResponse]
+
+
+def _review_of(user: User, approval: Approval) -> Review | None:
+    return get_review(user, approval.thread) if "repository" in approval.context else None
+
+
+def _open(request: PageRequest, approval: Approval, posted: QueryDict | None = None) -> tuple[DecidingForm, Show]:
+    """The approval's form, and a function that answers with the page around it."""
+    if review := _review_of(request.user, approval):
+        form = review_form(request.user, review, posted)
+        return form, partial(review_page, request, review, form)
+    form = outside_form(request.user, approval, posted)
+    return form, partial(outside_page, request, approval, form)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def approval(request: PageRequest, approval_id: UUID) -> HttpResponse:
+    if request.method == "POST":
+        return _submit(request, approval_id)
+    _, show = _open(request, get_approval(request.user, approval_id))
+    return show()
+
+
+def _submit(request: PageRequest, approval_id: UUID) -> HttpResponse:
+    try:
+        found = get_approval(request.user, approval_id)
+    except NotFound as missing:
+        deciding.refuse_malformed(request.user, approval_id, missing.detail)
+    form, show = _open(request, found, request.POST)
+    if request.POST.get("then") == "preview":
+        return show()
+    try:
+        _decide(request, found, form)
+    except Refusal as refusal:
+        if not (refusal.status == 400 and any(card.error for card in form.cards)):
+            form, show = _open(request, get_approval(request.user, approval_id), request.POST)
+        form.problem = refusal.detail
+        return show(status=refusal.status)
+
+    _keep_lessons(request, found, form)
+    url = approval_row(found).url
+    if request.POST.get("then") == "next":
+        if following := waiting_for(request.user, roles_of(request.user)).exclude(thread=found.thread).first():
+            messages.success(request, f"Your decision on “{found.title}” is stored. This is the next one.")
+            url = approval_row(following).url
+        else:
+            messages.success(request, "Your decision is stored. Nothing else waits for you.")
+    return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
+
+
+def _decide(request: PageRequest, approval: Approval, form: DecidingForm) -> None:
+    digest = request.POST.get("digest", "")
+    choices = []
+    # A form that is out of date is refused for that, whatever is in it.
+    if approval.is_pending and digest == approval.digest:
+        try:
+            choices = form.choices()
+        except Invalid as error:
+            deciding.refuse_malformed(request.user, approval.pk, error.detail)
+    deciding.decide(actor=request.user, approval_id=approval.pk, digest=digest, choices=choices)
+
+
+def _keep_lessons(request: PageRequest, approval: Approval, form: DecidingForm) -> None:
+    lessons = [card.message for card in form.mine if card.is_lesson]
+    if lessons and (review := _review_of(request.user, approval)):
+        for text in lessons:
+            try:
+                add_lesson(actor=request.user, repository=review.repository, text=text)
+            except Refusal as refusal:
+                messages.warning(request, f"The lesson was not kept. {refusal.detail}")
+
+
+@require_safe
+def live(request: PageRequest, approval_id: UUID) -> HttpResponse:
+    """An outside agent's page again, unless it is still as the browser has it."""
+    found = get_approval(request.user, approval_id)
+    decisions = Decision.objects.filter(proposal__approval=found).count()
+    if request.GET.get("seen") == version_of(found, decisions, found.reports.count()):
+        return HttpResponse(status=204)
+    _, show = _open(request, found)
+    return show()
+
+
+@require_POST
+def preview(request: PageRequest, approval_id: UUID, proposal_id: UUID) -> HttpResponse:
+    found = get_approval(request.user, approval_id)
+    proposal = found.proposals.filter(pk=proposal_id).exclude(text_arg="").select_related("draft").first()
+    review = _review_of(request.user, found)
+    if proposal is None or review is None:
+        raise NotFound("There is no such comment.")
+    text = tidy(request.POST.get(f"body-{proposal_id}", ""))
+    try:
+        edited_args({proposal.text_arg: text}, proposal)
+    except Invalid as error:
+        return render(request, "deciding/preview.html", {"error": error.detail})
+    html = render_markdown(text, commented_lines(review, proposal.details))
+    return render(request, "deciding/preview.html", {"html": html})
+
+
+@require_POST
+def reassign(request: PageRequest, approval_id: UUID) -> HttpResponse:
+    assignee = tidy(request.POST.get("assignee", ""))
+    found = assigning.reassign(actor=request.user, approval_id=approval_id, assignee=assignee)
+    messages.success(request, f"Assigned to {found.assignee}." if found.assignee else "Any owner can decide this now.")
+    return redirect(approval_row(found).url)

@@ -1,0 +1,1 @@
+"""What waits, what is under way, what needs attention and what is done."""

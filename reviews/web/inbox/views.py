@@ -1,0 +1,39 @@
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+from django.views.decorators.vary import vary_on_headers
+
+from agent.contract import SEVERITIES
+from reviews.pulls.access import visible_repositories
+from reviews.teams.access import roles_of
+from reviews.teams.models import OWNER_ROLES
+from reviews.web.inbox.filters import Filters
+from reviews.web.inbox.paging import COUNT_LIMIT
+from reviews.web.inbox.tabs import LABELS, Tabs
+from reviews.web.requests import PageRequest
+
+
+@require_safe
+@vary_on_headers("HX-Request")
+def inbox(request: PageRequest) -> HttpResponse:
+    roles, filters = roles_of(request.user), Filters.read(request.GET)
+    owns_something = any(role in OWNER_ROLES for role in roles.values())
+    tab = request.GET.get("tab", "")
+    if tab not in LABELS:
+        tab = "waiting" if owns_something else "under-way"
+    tabs = Tabs(request.user, roles, filters)
+    page = tabs.page(tab, request.GET.get("start", ""))
+    counts = {name: tabs.count(name) for name in LABELS}
+    context = {
+        "tab": tab,
+        "tabs": [(name, LABELS[name], f"{COUNT_LIMIT}+" if n > COUNT_LIMIT else n) for name, n in counts.items()],
+        "page": page,
+        "filters": filters,
+        "severities": SEVERITIES,
+        "repositories": visible_repositories(request.user).values_list("pk", "name"),
+        "has_team": bool(roles),
+        "owns_something": owns_something,
+        "is_unused": not (page.rows or filters or any(counts.values()) or tabs.has_history()),
+    }
+    is_refresh = request.htmx and not request.htmx.history_restore_request
+    return render(request, "inbox/page.html#list" if is_refresh else "inbox/page.html", context)

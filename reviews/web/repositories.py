@@ -1,0 +1,110 @@
+"""The list of repositories, and each one's page: asking for a review, its reviews and its lessons."""
+
+import re
+from urllib.parse import unquote
+
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from agent.text import clean
+from reviews.errors import Invalid, NotFound, Refusal
+from reviews.pulls import lessons
+from reviews.pulls.access import visible_repositories
+from reviews.pulls.actions import request_review
+from reviews.pulls.models import Repository, Review
+from reviews.teams.access import require_owner, role_in, visible_to
+from reviews.teams.models import OWNER_ROLES, Team
+from reviews.web.inbox.paging import newest_first
+from reviews.web.inbox.tabs import review_source
+from reviews.web.requests import PageRequest, search_text
+
+PULL_LINK = re.compile(r"(?:https?://)?(.+?)(?:/-)?/(?:pulls?|merge_requests)/(\d{1,15})(?:[/?#].*)?", re.IGNORECASE)
+PULL_NAME = re.compile(r"(\S*?)\s*[#!]?\s*(\d{1,15})")
+
+
+def pull_number(repository: Repository, typed: str) -> int:
+    """From 12, #12, !12, acme/app#12 or the pull request's link."""
+    text = typed.strip()
+    if link := PULL_LINK.fullmatch(text):
+        if unquote(link[1]).casefold() != repository.url.partition("://")[2].rstrip("/").casefold():
+            raise Invalid(f"That link leads to another repository than {repository.url}.")
+        return int(link[2])
+    named = PULL_NAME.fullmatch(text[:300])
+    if named and named[1].casefold() in ("", repository.name.casefold()):
+        return int(named[2])
+    raise Invalid("Give the pull request's number, or paste its link.")
+
+
+def _get(request: PageRequest, repository_id: int) -> Repository:
+    if found := visible_repositories(request.user).filter(pk=repository_id).first():
+        return found
+    raise NotFound("There is no such repository.")
+
+
+def _page(request: PageRequest, repository: Repository, status: int = 200, **context: object) -> HttpResponse:
+    is_owner = role_in(request.user, repository.team_id) in OWNER_ROLES
+    reviews = review_source(Review.objects.filter(pull__repository=repository))
+    context |= {
+        "repository": repository,
+        "is_owner": is_owner,
+        "may_ask": is_owner or request.user.is_admin,
+        "page": newest_first([(reviews, "created_at")], request.GET.get("start", "")),
+        "lessons": repository.lessons.select_related("created_by"),
+        "typed": request.POST,
+    }
+    return render(request, "repositories/detail.html", context, status=status)
+
+
+@require_safe
+def index(request: PageRequest) -> HttpResponse:
+    search = search_text(request.GET)
+    repositories = list(visible_repositories(request.user).filter(name__icontains=search))
+    waiting = Review.objects.filter(status=Review.Status.WAITING, pull__repository__in=repositories)
+    counts = dict(waiting.values_list("pull__repository").annotate(Count("pk")))
+    context = {
+        "search": search,
+        "repositories": [(each, counts.get(each.pk, 0)) for each in repositories],
+        "teams": Team.objects.filter(visible_to(request.user, "pk")),
+    }
+    return render(request, "repositories/index.html", context)
+
+
+@require_safe
+def detail(request: PageRequest, repository_id: int) -> HttpResponse:
+    return _page(request, _get(request, repository_id))
+
+
+@require_POST
+def ask(request: PageRequest, repository_id: int) -> HttpResponse:
+    repository = _get(request, repository_id)
+    pull, base, head = (clean(request.POST.get(name, "")) for name in ("pull", "base", "head"))
+    try:
+        if not repository.is_local and not request.user.is_admin:
+            require_owner(request.user, repository.team, "ask for a review")
+        number = None if repository.is_local else pull_number(repository, pull)
+        return redirect(request_review(actor=request.user, repository=repository, number=number, base=base, head=head))
+    except Refusal as refusal:
+        if refusal.status == 403:
+            raise
+        return _page(request, repository, refusal.status, ask_error=refusal.detail)
+
+
+@require_POST
+def lesson(request: PageRequest, repository_id: int, lesson_id: int | None = None) -> HttpResponse:
+    """Adds a lesson, or changes or removes the one named."""
+    repository, text = _get(request, repository_id), request.POST.get("text", "")
+    try:
+        if lesson_id is None:
+            lessons.add_lesson(actor=request.user, repository=repository, text=text)
+        elif "remove" in request.POST:
+            lessons.remove_lesson(actor=request.user, lesson_id=lesson_id)
+        else:
+            lessons.edit_lesson(actor=request.user, lesson_id=lesson_id, text=text)
+    except Invalid as error:
+        return _page(request, repository, error.status, lesson_error=error.detail, lesson_id=lesson_id)
+    removed = lesson_id is not None and "remove" in request.POST
+    messages.success(request, "The lesson is removed." if removed else "The lesson goes into every review from now on.")
+    return redirect("web:repository", repository.pk)

@@ -1,0 +1,138 @@
+"""One file's diff as rows for the page: the lines around each comment, and gaps that load on demand."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.utils.safestring import SafeString, mark_safe
+
+from agent.diff.model import Hunk, Line
+from reviews.pulls.models import DiffFile
+from reviews.web.deciding.cards import Card
+from reviews.web.review.highlight import highlight, legible
+from reviews.web.review.patch import Patch
+
+ROWS_BEFORE, ROWS_AFTER = 7, 4
+LONGEST_RANGE_SHOWN = 60
+SMALLEST_GAP = 6  # Fewer rows than this are shown rather than folded.
+CHUNK = 300
+SIGNS = {"added": "+", "removed": "-", "context": ""}
+
+
+@dataclass
+class Code:
+    line: Line
+    html: SafeString
+    is_commented: bool = False
+    cards: list[Card] = field(default_factory=list)
+
+    def as_html(self) -> SafeString:
+        """Not a template, which would take longer over a page's lines than everything else together."""
+        line = self.line
+        css = f"{line.kind} commented" if self.is_commented else line.kind
+        numbers = f"<b>{line.old or ''}</b><b>{line.new or ''}</b><b>{SIGNS[line.kind]}</b>"
+        return mark_safe(f'<div class="code {css}">{numbers}<code>{self.html}</code></div>')
+
+
+@dataclass(frozen=True)
+class Header:
+    header: str
+
+
+@dataclass(frozen=True)
+class Gap:
+    start: int
+    stop: int
+    upwards: bool = False  # It opens from its end, which is the side nearest to a comment.
+
+    @property
+    def query(self) -> str:
+        return f"start={self.start}&stop={self.stop}{'&up' * self.upwards}"
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def step(self) -> int:
+        return min(self.size, CHUNK)
+
+
+DiffRow = Code | Header | Gap
+
+
+def lines_under(patch: Patch, anchor: Mapping[str, Any]) -> list[str]:
+    lines = patch.lines(anchor["side"], anchor["start_line"] or anchor["line"], anchor["line"])
+    return [legible(line) for line in lines]
+
+
+def stretch(file: DiffFile, start: int, stop: int, *, upwards: bool = False) -> list[DiffRow]:
+    """One chunk from either end of a gap, and the gap that is left. With no `stop`, it runs to the file's end."""
+    patch = Patch(file.patch)
+    stop = min(stop or len(patch), len(patch))
+    if stop - start <= CHUNK:
+        return list(_rows(file, patch, start, stop))
+    if upwards:
+        return [Gap(start, stop - CHUNK, upwards), *_rows(file, patch, stop - CHUNK, stop)]
+    return [*_rows(file, patch, start, start + CHUNK), Gap(start + CHUNK, stop)]
+
+
+def around(file: DiffFile, cards: Sequence[Card]) -> tuple[list[DiffRow], list[Card]]:
+    """The rows, with each card under its last line; and the cards whose lines are no longer stored."""
+    patch = Patch(file.patch)
+    windows, homeless = [], []
+    ending_at, commented = defaultdict(list), set()
+    for card in cards:
+        side, last = card.details["side"], card.details["line"]
+        first = max(card.details["start_line"] or last, last - LONGEST_RANGE_SHOWN)
+        top, bottom = patch.row_of(side, first), patch.row_of(side, last)
+        if top is None or bottom is None:
+            homeless.append(card)
+            continue
+        card.replaced = lines_under(patch, card.details)
+        windows.append((top - ROWS_BEFORE, bottom + 1 + ROWS_AFTER))
+        ending_at[side, last].append(card)
+        commented |= {(side, number) for number in range(first, last + 1)}
+
+    rows: list[DiffRow] = []
+    shown_until = 0
+    for start, stop in _merged(windows, len(patch)):
+        rows += [Gap(shown_until, start, upwards=not shown_until)] if start > shown_until else []
+        rows += _rows(file, patch, start, stop)
+        shown_until = stop
+    rows += [Gap(shown_until, len(patch))] if shown_until < len(patch) else []
+    for row in rows:
+        if isinstance(row, Code):
+            places = [("old", row.line.old), ("new", row.line.new)]
+            row.is_commented = not commented.isdisjoint(places)
+            row.cards = [card for place in places for card in ending_at.get(place, ())]
+    return rows, homeless
+
+
+def _merged(windows: list[tuple[int, int]], size: int) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, stop in sorted(windows):
+        start, stop = 0 if start < SMALLEST_GAP else start, size if size - stop < SMALLEST_GAP else stop
+        if merged and start - merged[-1][1] < SMALLEST_GAP:
+            start, earlier_stop = merged.pop()
+            stop = max(stop, earlier_stop)
+        merged.append((start, stop))
+    return merged
+
+
+def _rows(file: DiffFile, patch: Patch, start: int, stop: int) -> Iterator[DiffRow]:
+    for hunk in patch.hunks(start, stop):
+        if hunk.header:
+            yield Header(legible(hunk.header))
+        yield from _coloured(file.path, hunk)
+
+
+def _coloured(path: str, hunk: Hunk) -> Iterator[Code]:
+    """Each side is highlighted as the text that it is, so that a removed quote mark cannot upset the new lines."""
+    html: dict[Line, SafeString] = {}
+    has_removals = any(line.kind == "removed" for line in hunk.lines)
+    for other in ("added", "removed") if has_removals else ("removed",):
+        side = [line for line in hunk.lines if line.kind != other]
+        html.update(zip(side, highlight(path, [line.text for line in side]), strict=True))
+    return (Code(line, html[line]) for line in hunk.lines)

@@ -1,0 +1,95 @@
+"""A review's files: those with comments in full, and the rest a page at a time."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from django.db.models import Count, Sum
+from django.http import QueryDict
+
+from reviews.approvals.models import Proposal
+from reviews.pulls.models import DiffFile, Review
+from reviews.web.deciding.cards import Card
+from reviews.web.requests import search_text, whole_number
+from reviews.web.review.diff import DiffRow, around, lines_under
+from reviews.web.review.patch import Patch
+
+FILES_PER_PAGE = 25
+MAX_REASONS = 8
+
+
+@dataclass(frozen=True)
+class CommentedFile:
+    file: DiffFile
+    cards: list[Card]
+    rows: list[DiffRow]
+    homeless: list[Card]
+
+
+@dataclass(frozen=True)
+class FilePage:
+    files: list[DiffFile]
+    next_query: str  # Empty on the last page.
+
+
+@dataclass(frozen=True)
+class Coverage:
+    total: int
+    read: int
+    added: int
+    removed: int
+    reasons: list[Any]
+
+    @property
+    def unread(self) -> int:
+        return self.total - self.read
+
+
+def commented_files(review: Review, cards: Sequence[Card]) -> list[CommentedFile]:
+    by_path = defaultdict(list)
+    for card in cards:
+        if card.details.get("line"):
+            by_path[card.details["path"]].append(card)
+    found = []
+    # A file that became a link is in the diff twice under one path. The publisher takes the last, and so does this.
+    for file in {file.path: file for file in review.files.filter(path__in=by_path)}.values():
+        found.append(CommentedFile(file, by_path[file.path], *around(file, by_path[file.path])))
+    return found
+
+
+def commented_lines(review: Review, anchor: Mapping[str, Any]) -> list[str]:
+    file = review.files.filter(path=anchor["path"]).last() if anchor.get("line") else None
+    return lines_under(Patch(file.patch), anchor) if file else []
+
+
+def commented_paths(review: Review) -> set[str]:
+    proposals = Proposal.objects.filter(approval__thread=str(review.pk))
+    return {details["path"] for details in proposals.values_list("details", flat=True) if details.get("line")}
+
+
+def other_files(review: Review, commented: set[str], query: QueryDict) -> FilePage:
+    search, only_unread = search_text(query, "path"), bool(query.get("unread"))
+    files = review.files.defer("patch").exclude(path__in=commented).filter(position__gte=whole_number(query, "from"))
+    if search:
+        files = files.filter(path__icontains=search)
+    if only_unread:
+        files = files.filter(reviewed=False)
+    found = list(files[: FILES_PER_PAGE + 1])
+    if len(found) <= FILES_PER_PAGE:
+        return FilePage(found, "")
+    following = {"from": found.pop().position, "path": search, "unread": "on" if only_unread else ""}
+    return FilePage(found, urlencode(following))
+
+
+def coverage_of(review: Review) -> Coverage:
+    alike = review.files.values("reviewed", "reason").annotate(n=Count("*"), plus=Sum("added"), minus=Sum("removed"))
+    groups = list(alike.order_by("reviewed", "-n", "reason"))
+    return Coverage(
+        total=sum(group["n"] for group in groups),
+        read=sum(group["n"] for group in groups if group["reviewed"]),
+        added=sum(group["plus"] for group in groups),
+        removed=sum(group["minus"] for group in groups),
+        reasons=[group for group in groups if group["reason"]][:MAX_REASONS],
+    )

@@ -1,0 +1,57 @@
+"""Any stretch of one file's diff, without parsing the rest: a file can have a hundred thousand lines."""
+
+import re
+from bisect import bisect_left, bisect_right
+
+from agent.diff.model import Hunk, Side
+from agent.diff.parse import parse_diff
+
+_STARTS = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+_MARK_OF: dict[Side, str] = {"old": "-", "new": "+"}
+
+
+class Patch:
+    """Rows are counted from the first hunk's header, which is row 0."""
+
+    def __init__(self, text: str) -> None:
+        _, found, hunks = text.partition("\n@@ ")
+        self.rows = f"@@ {hunks}".removesuffix("\n").split("\n") if found else []
+        self._marks = "".join([row[:1] or " " for row in self.rows])
+        self._headers = [match.start() for match in re.finditer("@", self._marks)]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def row_of(self, side: Side, number: int) -> int | None:
+        hunk = bisect_right(self._headers, number, key=lambda header: self._next_number(side, header + 1)) - 1
+        if hunk < 0:
+            return None
+        end = self._headers[hunk + 1] if hunk + 1 < len(self._headers) else len(self)
+        rows = range(self._headers[hunk] + 1, end)
+        index = bisect_left(rows, number + 1, key=lambda row: self._next_number(side, row + 1))
+        return rows[index] if index < len(rows) else None
+
+    def hunks(self, start: int, stop: int) -> list[Hunk]:
+        """The hunks in these rows. One that began earlier comes without its header."""
+        rows = self.rows[start:stop]
+        if not rows:
+            return []
+        opening = ""
+        if self._marks[start] != "@":
+            old, new = self._next_number("old", start), self._next_number("new", start)
+            rows.insert(0, opening := f"@@ -{old},{len(self)} +{new},{len(self)} @@")
+        parsed = parse_diff("\n".join(["diff --git a/_ b/_", *rows, ""]))[0].hunks
+        return [Hunk("", hunk.lines) if hunk.header == opening else hunk for hunk in parsed]
+
+    def lines(self, side: Side, first: int, last: int) -> list[str]:
+        start, end = self.row_of(side, first), self.row_of(side, last)
+        if start is None or end is None:
+            return []
+        return [row[1:] for row in self.rows[start : end + 1] if row[:1] in ("", " ", _MARK_OF[side])]
+
+    def _next_number(self, side: Side, row: int) -> int:
+        """The number that this side's next line has, once the rows before `row` are read."""
+        header = self._headers[bisect_left(self._headers, row) - 1]
+        starts = _STARTS.match(self.rows[header])
+        first = int(starts[1 if side == "old" else 2]) if starts else 0
+        return first + self._marks.count(" ", header, row) + self._marks.count(_MARK_OF[side], header, row)

@@ -1,0 +1,33 @@
+"""A team's rules, where a senior reads one that approves and switches it on or off."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from reviews.approvals.policy import is_switched_on, switch_rule
+from reviews.errors import NotFound
+from reviews.teams.access import role_in, visible_to
+from reviews.teams.models import Role, Team
+from reviews.web.requests import PageRequest, whole_number
+
+
+@require_safe
+def rules(request: PageRequest, team_id: int) -> HttpResponse:
+    team = Team.objects.filter(visible_to(request.user, "pk"), pk=team_id).first()
+    if team is None:
+        raise NotFound("There is no such team.")
+    context = {
+        "team": team,
+        "rules": [(rule, is_switched_on(rule)) for rule in team.rules.select_related("switched_on_by")],
+        "is_senior": role_in(request.user, team.pk) == Role.SENIOR,
+    }
+    return render(request, "repositories/rules.html", context)
+
+
+@require_POST
+def switch(request: PageRequest, rule_id: int) -> HttpResponse:
+    on = request.POST.get("switch") == "on"
+    rule = switch_rule(actor=request.user, rule_id=rule_id, version=whole_number(request.POST, "version"), on=on)
+    messages.success(request, f"“{rule}” now approves in your name." if on else f"“{rule}” is switched off.")
+    return redirect("web:rules", rule.team_id)

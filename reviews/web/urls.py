@@ -1,0 +1,31 @@
+from django.urls import path
+
+from reviews.web import repositories, rules
+from reviews.web.deciding import views as deciding
+from reviews.web.inbox.views import inbox
+from reviews.web.review import views as review
+
+app_name = "web"
+urlpatterns = [
+    path("", inbox, name="inbox"),
+    path("reviews/<uuid:review_id>/", review.review, name="review"),
+    path("reviews/<uuid:review_id>/live/", review.live, name="review_live"),
+    path("reviews/<uuid:review_id>/files/", review.file_list, name="files"),
+    path("reviews/<uuid:review_id>/files/<int:position>/", review.file_lines, name="file"),
+    path("reviews/<uuid:review_id>/held-back/", review.held_back, name="held_back"),
+    path("reviews/<uuid:review_id>/held-back/<int:held_id>/restore/", review.restore, name="restore"),
+    path("reviews/<uuid:review_id>/withdraw/", review.withdraw, name="withdraw"),
+    path("reviews/<uuid:review_id>/retry/", review.retry, name="retry"),
+    path("reviews/<uuid:review_id>/again/", review.again, name="again"),
+    path("approvals/<uuid:approval_id>/", deciding.approval, name="approval"),
+    path("approvals/<uuid:approval_id>/live/", deciding.live, name="approval_live"),
+    path("approvals/<uuid:approval_id>/preview/<uuid:proposal_id>/", deciding.preview, name="preview"),
+    path("approvals/<uuid:approval_id>/reassign/", deciding.reassign, name="reassign"),
+    path("repositories/", repositories.index, name="repositories"),
+    path("repositories/<int:repository_id>/", repositories.detail, name="repository"),
+    path("repositories/<int:repository_id>/ask/", repositories.ask, name="ask"),
+    path("repositories/<int:repository_id>/lessons/", repositories.lesson, name="add_lesson"),
+    path("repositories/<int:repository_id>/lessons/<int:lesson_id>/", repositories.lesson, name="lesson"),
+    path("teams/<int:team_id>/rules/", rules.rules, name="rules"),
+    path("rules/<int:rule_id>/switch/", rules.switch, name="switch_rule"),
+]
