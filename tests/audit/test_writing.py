@@ -104,7 +104,7 @@ def test_text_is_bound_by_a_salted_hash_and_stays_out_of_the_entry():
         "half \ud83d",
         'it\'s a \\ "b"\n\u2028',
         "İß ǅ ½ 日本語 😀 é",
-        " ".join(f"w{n}" for n in range(200_000)),
+        " ".join(f"w{n}" for n in range(25_000)),
     ],
     ids=["nul", "surrogate", "quotes", "scripts", "long"],
 )

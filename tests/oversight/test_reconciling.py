@@ -8,7 +8,10 @@ from reviews.oversight.erasing import Secret, erase
 from reviews.oversight.reconciling import reconcile
 from reviews.pulls.outgoing import signed_review
 from tests.audit.helpers import logged
-from tests.support.desk import edit, fresh, sign, work
+from tests.support.desk import BUGGY, connect, drafted, edit, fresh, sign, work
+from tests.support.fake_github import FakeGitHub
+from tests.support.fake_gitlab import FakeGitLab
+from tests.support.gitea import shared_gitea
 
 
 @pytest.fixture
@@ -70,3 +73,26 @@ def test_a_host_that_cannot_be_read_is_not_agreement(posted, git_repo):
     shutil.rmtree(git_repo.path)
     result = reconcile()
     assert (result.agrees, len(result.unchecked)) == (False, 1)
+
+
+@pytest.fixture(params=["github", "gitlab", pytest.param("gitea", marks=pytest.mark.slow)])
+def hosted(request):
+    if request.param == "gitea":
+        yield shared_gitea().create_repo()
+        return
+    with FakeGitHub() if request.param == "github" else FakeGitLab() as server:
+        yield server.create_repo()
+
+
+def test_on_a_code_host_only_what_our_account_posted_unsigned_is_reported(transactional_db, hosted, team, lead):
+    repository = connect(team, hosted)
+    ref = hosted.open_pull({"run.py": BUGGY})
+    review = drafted(repository, ref)
+    rest = ["approve"] * (review.approval.proposals.count() - 1)
+    sign(lead, review.approval, edit(body="Voilà:\n\n```py\nx = 1 < 2\n```\n"), *rest)
+    work()
+    hosted.review_as("author", ref, "Thanks.")
+    assert (fresh(review).status, kinds()) == ("posted", [])
+    hosted.review_as("bot", ref, "Looks good.")
+    hosted.review_as("bot", hosted.open_pull({"other.py": "x = 1\n"}), "So does this, which was never reviewed.")
+    assert kinds() == ["unsigned", "unsigned"]
