@@ -1,5 +1,6 @@
 """Local git's own corners."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -150,6 +151,16 @@ def test_another_programs_lock_is_waited_for(repo, pull):
 
     lock.unlink()
     assert publish(repo.host(), pull).complete
+
+
+def test_a_lock_left_by_a_git_that_was_killed_is_removed(repo, pull):
+    lock = repo.path / ".git/refs/notes/countersign.lock"
+    lock.parent.mkdir()
+    lock.touch()
+    os.utime(lock, (lock.stat().st_mtime - 11,) * 2)
+
+    assert publish(repo.host(), pull).complete
+    assert not lock.exists()
 
 
 def test_a_removed_repository_is_not_replaced_by_the_one_around_it(repo):

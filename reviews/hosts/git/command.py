@@ -29,6 +29,10 @@ _ENVIRONMENT = {
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "SUDO_UID")
 
 
+class Locked(HostUnavailable):
+    pass
+
+
 class Stored(NamedTuple):
     id: str
     content: bytes
@@ -91,7 +95,7 @@ class Git:
         if process.returncode < 0:
             raise HostUnavailable(f"git {arguments[0]} was stopped, or took over {TIMEOUT} s, in {self._folder}.")
         if "File exists" in cause or "but expected" in cause:
-            raise HostUnavailable(f"Another git process holds a lock in {self._folder}: {cause}")
+            raise Locked(f"Another git process holds a lock in {self._folder}: {cause}")
         raise HostRefused(f"git {arguments[0]} failed in {self._folder}: {cause}")
 
 

@@ -2,7 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +13,7 @@ from agent.contract import Check
 from agent.text import clean
 from reviews.hosts import limits
 from reviews.hosts.git import notes
-from reviews.hosts.git.command import Git, Stored
+from reviews.hosts.git.command import Git, Locked, Stored
 from reviews.hosts.protocol import (
     HostDiff,
     HostRefused,
@@ -25,6 +27,7 @@ from reviews.hosts.protocol import (
 )
 
 NOTES_REF = "refs/notes/countersign"
+ABANDONED_LOCK_SECONDS = 10  # A live git holds it for as long as it takes to write one line.
 MAX_FOLDER_BYTES = 8 * 2**20
 
 
@@ -40,10 +43,13 @@ class LocalGit:
         self._merge_base = lru_cache(maxsize=256)(self._find_merge_base)  # Commits never change.
 
     def check_access(self) -> str:
-        store = Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
+        store = self._store()
         if not all(os.access(store / part, os.W_OK) for part in ("objects", "refs")):
             raise HostRefused(f"The portal's user cannot write to {store}, where reviews are stored as notes.")
         return "Countersign"
+
+    def _store(self) -> Path:
+        return Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         """A head that does not exist gives a closed pull request with no `head_sha`."""
@@ -122,10 +128,25 @@ class LocalGit:
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
         # Given as a blob, the text is kept exactly. Given as a message, git would tidy its white space.
         blob = self._git.run("hash-object", "-w", "--stdin", stdin=notes.write(review).encode()).decode().strip()
-        self._git.run("notes", "--ref", NOTES_REF, "append", "-C", blob, limits.commit_id(pull.head_sha))
+        append = ("notes", "--ref", NOTES_REF, "append", "-C", blob, limits.commit_id(pull.head_sha))
+        try:
+            self._git.run(*append)
+        except Locked:
+            if not self._remove_abandoned_lock():
+                raise
+            self._git.run(*append)
         if posted := self.find_review(pull, review.marker):
             return posted
         raise HostUnavailable(f"Another program overwrote {NOTES_REF} in {self._name}.", retry_after=1)
+
+    def _remove_abandoned_lock(self) -> bool:
+        """A git that is killed while it updates the ref leaves its lock behind, and no git ever removes that."""
+        lock = self._store() / f"{NOTES_REF}.lock"
+        with suppress(OSError):
+            if time.time() - lock.stat().st_mtime > ABANDONED_LOCK_SECONDS:
+                lock.unlink()
+                return True
+        return False
 
     def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
         """Those on `pull.head_sha`: a note belongs to a commit, not to a pair of branches."""
