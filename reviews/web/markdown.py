@@ -1,4 +1,4 @@
-"""A comment as a host would show it. HTML stays text and an image stays a link, so nothing in it is hidden or fetched."""
+"""A comment as a host would show it. HTML stays text and an image stays a link, so nothing is hidden or fetched."""
 
 from collections.abc import Sequence
 from typing import Any

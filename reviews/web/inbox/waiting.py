@@ -1,4 +1,4 @@
-"""What one person can decide now. This is `access.decidable` as SQL, so that it can be paged; a test keeps them equal."""
+"""What one person can decide now: `access.decidable` as SQL, so that it can be paged. A test keeps them equal."""
 
 from collections.abc import Mapping
 

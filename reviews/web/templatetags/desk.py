@@ -38,6 +38,13 @@ def web_link(url: str) -> str:
 
 
 @register.filter
+def linked(text: str) -> str:
+    """An analyser's reason is often just the address of its rule."""
+    is_address = web_link(text) and len(text.split()) == 1
+    return format_html('<a href="{0}" rel="noreferrer nofollow">{0}</a>', text) if is_address else text
+
+
+@register.filter
 def time_left(moment: datetime) -> SafeString:
     left = moment - timezone.now()
     words = f"{_roughly(left)} left" if left > timedelta(0) else "expired"

@@ -1,0 +1,171 @@
+import itertools
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from reviews.approvals.access import decidable
+from reviews.approvals.choices import Choice
+from reviews.approvals.deciding import decide
+from reviews.approvals.models import Approval
+from reviews.approvals.standing import standings
+from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.teams.access import roles_of
+from reviews.web.inbox import paging
+from reviews.web.inbox.waiting import waiting_for
+from tests.support.desk import sign
+from tests.support.factories import AgentFactory, RuleFactory, approval_of, refund
+
+
+@pytest.fixture
+def listed(client):
+    def titles(user, query=""):
+        client.force_login(user)
+        return [row.title for row in client.get(f"/?{query}").context["page"].rows]
+
+    return titles
+
+
+@pytest.fixture
+def stored_review(team):
+    repository = Repository.objects.create(name="acme/app", team=team, kind="gitea", url="http://localhost/acme/app")
+    numbers = itertools.count(1)
+
+    def store(title, status, *, state="open", head="a", **fields):
+        facts = {"title": title, "state": state, "head_sha": head, "seen_at": timezone.now()}
+        pull = PullRequest.objects.create(repository=repository, number=next(numbers), **facts)
+        ended_at = None if status in Review.UNDER_WAY else timezone.now()
+        return Review.objects.create(pull=pull, head_sha="a", status=status, **{"ended_at": ended_at} | fields)
+
+    return store
+
+
+def in_hours(hours):
+    return timezone.now() + timedelta(hours=hours)
+
+
+def test_escalated_approvals_come_first_and_then_those_with_least_time(listed, team, lead):
+    approval_of(team, title="later", expires_at=in_hours(9))
+    approval_of(team, title="sooner", expires_at=in_hours(1))
+    approval_of(team, title="escalated", expires_at=in_hours(50), escalated_at=timezone.now())
+    approval_of(team, title="overdue", expires_at=in_hours(-1))
+    assert listed(lead) == ["escalated", "sooner", "later"]
+
+
+def test_what_i_cannot_decide_is_under_way_instead(listed, team, lead, colead):
+    lead.host_login = "@Author"
+    lead.save()
+    approval_of(team, title="mine", barred_login="AUTHOR")
+    approval_of(team, title="theirs", assignee=colead)
+    approval_of(team, title="assigned", assignee=lead)
+    assert listed(lead) == ["assigned"]
+    assert listed(lead, "tab=under-way") == ["mine", "theirs"]
+
+
+@pytest.mark.parametrize("action", ["ask", "senior", "two_people"])
+def test_the_waiting_tab_agrees_with_the_guard_after_every_step(team, lead, colead, senior, action):
+    RuleFactory(team=team, condition="args.amount == 999", action="senior")
+    RuleFactory(team=team, action=action)
+    people = {lead: "approver", colead: "approver", senior: "senior"}
+    steps = [(lead, "approve", 0), (lead, "edit", 5), (lead, "edit", 999), (senior, "approve", 0), (senior, "edit", 6)]
+    seconds = [(colead, "edit", 7), (senior, "approve", 0), (colead, "reject", 0)]
+    for first, second in itertools.product(steps, seconds if action == "two_people" else seconds[1:2]):
+        approval = approval_of(team)
+        for who, kind, amount in (first, second):
+            if mine := decidable(who, people[who], approval, standings(approval)):
+                choice = Choice(str(mine[0].proposal.pk), kind, {"amount": amount} if amount else None)
+                approval = decide(actor=who, approval_id=approval.pk, digest=approval.digest, choices=[choice])
+            current = standings(approval)
+            for person, role in people.items():
+                is_listed = waiting_for(person, {team.pk: role}).filter(pk=approval.pk).exists()
+                assert is_listed == bool(decidable(person, role, approval, current)), (person, first, second)
+
+
+def test_what_is_left_for_a_senior_no_longer_waits_for_me(team, lead, senior):
+    RuleFactory(team=team, condition="args.amount > 200", action="senior")
+    approval = approval_of(team, refund(100), refund(300))
+    choice = Choice(str(standings(approval)[0].proposal.pk), "approve")
+    decide(actor=lead, approval_id=approval.pk, digest=approval.digest, choices=[choice])
+    assert [waiting_for(each, roles_of(each)).count() for each in (lead, senior)] == [0, 1]
+
+
+@pytest.mark.parametrize(("who", "titles"), [("viewer", 1), ("auditor", 1), ("admin", 1), ("outsider", 0)])
+def test_people_who_only_read_start_with_what_is_under_way(listed, request, team, who, titles):
+    approval_of(team)
+    assert len(listed(request.getfixturevalue(who))) == titles
+
+
+def test_no_tab_shows_another_teams_work(listed, stored_review, team, outsider):
+    approval_of(team)
+    for status in ("drafting", "failed", "posted"):
+        stored_review(status, status)
+    assert [listed(outsider, f"tab={tab}") for tab in ("under-way", "attention", "done")] == [[], [], []]
+
+
+def test_only_trouble_that_still_matters_needs_attention(listed, stored_review, lead):
+    stored_review("failed", "failed")
+    stored_review("delayed", "posting", delays=2)
+    stored_review("on its way", "posting")
+    stored_review("closed since", "failed", state="closed")
+    stored_review("pushed since", "failed", head="b")
+    Review.objects.create(pull=stored_review("reviewed since", "failed").pull, head_sha="a", status="posted")
+    Repository.objects.update(poll_error="The token is revoked.")
+    assert listed(lead, "tab=attention") == ["The host cannot be asked for pull requests", "delayed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("q=+CART+price", 1),
+        ("q=acme/app%2312", 1),
+        ("q=%2313", 0),
+        ("q=writer", 1),
+        ("q=%25", 0),
+        ("q=%00", 0),
+        ("repository=7", 1),
+        ("severity=Minor", 1),
+        ("severity=critical", 0),
+        ("repository=x&severity=y&tab=z&start=-1", 2),
+    ],
+)
+def test_search_and_filters_are_read_from_the_url(listed, team, lead, query, found):
+    context = {"repository": "acme/app", "repository_id": 7, "number": 12, "author": "writer"}
+    review = approval_of(team, title="Price the cart", context=context)
+    Approval.objects.filter(pk=review.pk).update(severities={"major": 1})
+    approval_of(team)
+    assert len(listed(lead, query)) == found
+
+
+@pytest.mark.parametrize("tab", ["under-way", "done"])
+def test_pages_hold_every_row_once(client, monkeypatch, stored_review, team, lead, viewer, tab):
+    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
+    agent, moment = AgentFactory(team=team), timezone.now()
+    for number in range(3):
+        approval_of(team, title=f"{number}", agent=agent)
+        sign(lead, approval_of(team, title=f"{number}", agent=agent))
+        stored_review(f"{number + 3}", "queued")
+        stored_review(f"{number + 3}", "posted", ended_at=moment)
+    Approval.objects.filter(status="decided").update(settled_at=moment)
+    client.force_login(viewer)
+    pages = [client.get("/", {"tab": tab}).context["page"]]
+    while pages[-1].next:
+        pages.append(client.get("/", {"tab": tab, "start": pages[-1].next}).context["page"])
+    assert sorted(row.title for page in pages for row in page.rows) == list("012345")
+
+
+def test_an_empty_portal_guides_only_its_admin(client, admin, lead):
+    for user, guided in ((admin, True), (lead, False)):
+        client.force_login(user)
+        assert ("/admin/pulls/repository/add/" in client.get("/").text) == guided
+
+
+@pytest.mark.parametrize(("tab", "queries"), [("waiting", 13), ("under-way", 14), ("attention", 15), ("done", 14)])
+def test_a_tab_takes_a_fixed_number_of_queries(
+    client, django_assert_num_queries, stored_review, team, lead, colead, tab, queries
+):
+    for status in ("queued", "failed", "posted") * 2:
+        stored_review(status, status, approval=approval_of(team, assignee=colead))
+        approval_of(team, assignee=lead)
+    client.force_login(lead)
+    with django_assert_num_queries(queries):
+        client.get("/", {"tab": tab})

@@ -1,0 +1,145 @@
+import pytest
+
+from reviews.approvals.models import Decision
+from reviews.approvals.opening import Draft
+from reviews.approvals.standing import standings
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
+from reviews.outside.reporting import report
+from tests.support.desk import edit, sign
+from tests.support.factories import AgentFactory, RuleFactory, approval_of, refund
+from tests.web.scenes import ids, submit
+
+
+@pytest.fixture
+def client(client, lead):
+    client.force_login(lead)
+    return client
+
+
+def with_value(team, value, **fields):
+    return approval_of(team, Draft("act", "shop", {"value": value}, ["approve", "edit", "reject"], **fields))
+
+
+def page_of(client, approval):
+    return " ".join(client.get(approval.get_absolute_url()).text.split())
+
+
+@pytest.mark.parametrize(
+    ("before", "typed", "after"),
+    [
+        (100, " 80 ", 80),
+        (100, "80.0", 80),
+        (100, "80.5", 80.5),
+        (100, "9007199254740993", 9007199254740993),
+        (1.5, "2", 2.0),
+        ("007", "008", "008"),
+        ("a\nb", "a\r\nc", "a\nc"),
+        ("a\r\nb", "a\r\nb", "a\r\nb"),
+        (True, "false", False),
+        (None, '"x"', "x"),
+        ([1], '[1, {"a": null}]', [1, {"a": None}]),
+    ],
+)
+def test_an_edited_argument_keeps_its_json_type(client, team, before, typed, after):
+    approval = with_value(team, before)
+    assert submit(client, approval, {"choice": "edit", "arg_0": typed}).status_code == 302
+    signed = standings(approval)[0].final_args["value"]
+    assert (signed, type(signed)) == (after, type(after))
+
+
+@pytest.mark.parametrize(
+    ("before", "typed"), [(1, "1,200"), (1, ""), (1, "NaN"), (1, "1e999"), ([], "[NaN]"), ([], "[1,"), ([], "[" * 9999)]
+)
+def test_an_unreadable_argument_is_named_and_shown_again(client, team, before, typed):
+    response = submit(client, with_value(team, before), {"choice": "edit", "arg_0": typed})
+    card = response.context["form"].cards[0]
+    assert (response.status_code, card.error[:5], card.arguments[0].text) == (400, "value", typed)
+    assert not Decision.objects.exists()
+
+
+def test_an_edit_is_checked_against_the_tools_schema(client, team):
+    approval = with_value(team, 5, schema={"properties": {"value": {"maximum": 9}}})
+    assert "greater than the maximum of 9" in submit(client, approval, {"choice": "edit", "arg_0": "10"}).text
+
+
+def test_a_tool_with_very_many_arguments_is_edited_as_one_field(client, team):
+    approval = approval_of(team, Draft("act", "shop", {f"a{n}": n for n in range(1500)}, ["approve", "edit"]))
+    [field] = client.get(approval.get_absolute_url()).context["form"].cards[0].arguments
+    assert submit(client, approval, {"choice": "edit", "arg": field.text.replace(": 0,", ": 7,")}).status_code == 302
+    assert standings(approval)[0].final_args["a0"] == 7
+
+
+def test_only_the_allowed_choices_are_offered_and_none_is_chosen(client, team):
+    page = page_of(client, approval_of(team, refund(allowed_decisions=["approve", "reject"], note="It broke.")))
+    assert 'value="approve"' in page and "It broke." in page and "The requester will read this" in page
+    assert 'value="edit"' not in page and " checked>" not in page.partition("<dialog")[0]
+
+
+def test_fields_of_options_that_were_not_chosen_are_ignored(client, team):
+    approval = approval_of(team)
+    submit(client, approval, {"choice": "approve", "message": "No.", "reason": "nit", "arg_1": "1"})
+    decision = Decision.objects.get()
+    assert (decision.type, decision.message, standings(approval)[0].final_args["amount"]) == ("approve", None, 100)
+
+
+@pytest.mark.parametrize(("who", "status"), [("viewer", 403), ("auditor", 403), ("admin", 403), ("outsider", 404)])
+def test_only_an_owner_decides_and_each_refusal_is_logged(client, request, team, who, status):
+    approval = approval_of(team)
+    client.force_login(request.getfixturevalue(who))
+    assert 'id="decide"' not in page_of(client, approval)
+    assert submit(client, approval, "approve").status_code == status
+    assert not Decision.objects.exists()
+    assert Entry.objects.filter(type=Event.DECISION_REFUSED).count() == 1
+
+
+def test_a_second_signer_sees_the_rule_the_edit_and_who_made_it(client, team, lead, colead):
+    RuleFactory(team=team, name="Four eyes", action="two_people")
+    approval = sign(lead, approval_of(team), edit(amount=70))
+    assert "it needs another person&#x27;s signature" in page_of(client, approval)
+    client.force_login(colead)
+    page = page_of(client, approval)
+    assert all(words in page for words in ("Four eyes", "1 of 2 signatures", "lead</strong> edited", "<dd>70</dd>"))
+    assert submit(client, approval, "approve").status_code == 302
+    assert standings(approval)[0].is_signed
+
+
+def test_a_form_opened_before_an_edit_is_refused(client, team, colead):
+    RuleFactory(team=team, action="two_people")
+    approval = approval_of(team)
+    form = {"digest": approval.digest, f"choice-{ids(approval)[0]}": "approve"}
+    sign(colead, approval, edit(amount=70))
+    response = client.post(approval.get_absolute_url(), form)
+    assert response.status_code == 409 and "changed after you opened" in response.text
+    assert response.context["form"].mine[0].chosen == ""
+
+
+def test_a_rules_decision_names_the_rule_and_its_senior(client, team, senior):
+    RuleFactory(team=team, name="Small", action="approve", switched_on_by=senior)
+    assert "Small</a> (version 1) approved this. senior switched it on." in page_of(client, approval_of(team))
+
+
+def test_only_a_senior_reassigns(client, team, lead, colead, senior):
+    approval = approval_of(team)
+    url = f"{approval.get_absolute_url()}reassign/"
+    assert client.post(url, {"assignee": "colead"}).status_code == 403
+    client.force_login(senior)
+    assert client.post(url, {"assignee": "colead"}).status_code == 302
+    client.force_login(lead)
+    assert "This is assigned to colead." in page_of(client, approval)
+
+
+def test_the_page_updates_when_the_agent_reports(client, team, lead):
+    agent = AgentFactory(team=team)
+    approval = sign(lead, approval_of(team, agent=agent))
+    url = approval.get_absolute_url()
+    live = f"{url}live/?seen={client.get(url).context['version']}"
+    assert client.get(live).status_code == 204
+    report(agent=agent, approval_id=approval.pk, outcome="failed", message="The card is <closed>.")
+    assert "The card is &lt;closed&gt;." in client.get(live).text
+
+
+def test_submit_and_next_opens_the_most_urgent_and_then_stays(client, team):
+    first, second = approval_of(team), approval_of(team)
+    assert submit(client, second, "approve", then="next").url == first.get_absolute_url()
+    assert submit(client, first, "approve", then="next").url == first.get_absolute_url()
