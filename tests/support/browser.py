@@ -11,13 +11,18 @@ A test fails when any of its pages logs an error, which a broken Content-Securit
 
 import os
 import shutil
+import threading
 from contextlib import contextmanager
 
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 from django.conf import settings
+from django.core.signals import request_finished, request_started
+from django.db import connections
 from django.test import Client
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.stack import wait_for
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 800}
@@ -31,9 +36,12 @@ def launched():
     if program is None:
         pytest.skip("Chromium is not installed.")
     expect.set_options(timeout=PATIENCE_MS)
+    connection = connections["default"]
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
-        # Playwright keeps an event loop in this thread, which Django takes for asynchronous code.
+        # Playwright keeps an event loop in this thread, which Django takes for asynchronous code: it would refuse
+        # queries, and open a second connection.
         patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        connections["default"] = connection
         # Chromium can resolve no name but the loopback's, so nothing in it reaches another host.
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
         program = playwright.chromium.launch(executable_path=program, args=[only_loopback, "--no-proxy-server"])
@@ -87,9 +95,18 @@ def chromium():
 
 @pytest.fixture
 def browser(live_server, transactional_db, chromium):
+    serving = set()
+
+    def note(signal, **details):
+        (serving.add if signal is request_started else serving.discard)(threading.current_thread())
+
+    request_started.connect(note)
+    request_finished.connect(note)
     browser = Browser(chromium, live_server.url)
     yield browser
     browser.close()
+    # Pages poll, and a request that is still being answered could deadlock with the emptying of the tables.
+    wait_for(lambda: not any(thread.is_alive() for thread in serving.copy() - {threading.current_thread()}))
 
 
 def sign_in(page, username, password):
