@@ -1,0 +1,19 @@
+"""`python -m tests.faults.mutant NAME ARGS` is `countersign ARGS` with one guard taken out."""
+
+import sys
+
+from portal.cli import main
+from reviews.hosts.gitea.posting import GiteaPosting
+from reviews.pulls import locks
+
+MUTATIONS = {
+    "no-marker-look-up": (GiteaPosting, "find_review", lambda host, pull, marker: None),
+    "no-posting-lock": (locks, "lock_within", lambda connection, name, seconds: True),
+    "no-locks": (locks, "try_lock", lambda connection, name: True),
+}
+
+if __name__ == "__main__":
+    owner, name, replacement = MUTATIONS[sys.argv.pop(1)]
+    assert hasattr(owner, name), f"{name} has been renamed, so replacing it would remove nothing."
+    setattr(owner, name, replacement)
+    main()

@@ -1,0 +1,216 @@
+"""An author and two leads take one pull request from its opening to its end, and note what they were told."""
+
+import itertools
+import random
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import httpx
+
+from tests.faults.world import LEADS
+from tests.support.stack import UNDER_WAY
+
+PATIENCE = 300  # For one step, faults included. Past it the review is stuck.
+
+
+class Stuck(Exception):
+    pass
+
+
+@dataclass(frozen=True, order=True)
+class Verdict:
+    """On one proposal. `text` is what was signed, or empty."""
+
+    proposal: str
+    type: str
+    text: str
+    redraft: bool
+
+
+@dataclass
+class Attempt:
+    """One lead's decision on one approval."""
+
+    approval: str
+    lead: str
+    verdicts: list[Verdict]
+    outdated: bool  # The author had pushed or closed before it was sent.
+    answer: str = ""  # "accepted", or the refusal's code.
+    unanswered: int = 0  # Tries that may have been stored though no answer said so.
+
+
+@dataclass(frozen=True)
+class Step:
+    """A wait for something that the product owes."""
+
+    what: str
+    began: float
+    ended: float
+
+
+@dataclass
+class Pull:
+    """What is planned for one pull request, and then what happened to it."""
+
+    repo: object
+    seed: str
+    asks: bool = True  # Or else it is left to the webhook and the poll.
+    races: bool = False
+    signs_all: bool = False
+    upset: str = ""  # "push" or "close"
+    upset_at: str = ""  # "before", "with" or "after" the first decision, or during the "post"
+    mishap: object = None  # Called just before the last decision, to lay a trap for the post.
+
+    number: int = 0
+    heads: list[str] = field(default_factory=list)
+    closed: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    stuck: str = ""
+
+    def __post_init__(self):
+        self.random = random.Random(self.seed)
+        self.is_local = self.repo.kind == "git"
+        self.git = self.repo if self.is_local else self.repo.clone
+        files = {f"{self.seed}-{index}.txt": f"Part {index}\n" for index in range(self.random.randint(1, 3))}
+        self.branch = self.git.open_pull(files)
+        self.key = self.repo.name, self.branch.head_ref
+        self.heads.append(self.git.head(self.branch))
+
+    def __str__(self):
+        return " ".join(self.key)
+
+    @property
+    def post_path(self):
+        return f"{re.escape(self.repo.name)}/pulls/{self.number}/reviews$"
+
+
+def push_branches(world):
+    """All at once: each push costs Gitea more than a review costs the product."""
+    for repo in world.hosted:
+        repo.send("refs/heads/*:refs/heads/*")
+
+
+class Story:
+    def __init__(self, world, pull):
+        self.world, self.pull = world, pull
+        self._upset_is_due = bool(pull.upset)
+        self._asked_about = None
+
+    def play(self):
+        try:
+            self.open()
+            while review := self.wait():
+                self.decide(review)
+        except Stuck as stuck:
+            self.pull.stuck = str(stuck)
+
+    def open(self):
+        pull = self.pull
+        if not pull.is_local:
+            fields = {"base": "main", "head": pull.branch.head_ref, "title": "Change things"}
+            pull.number = pull.repo.call("POST", "/pulls", fields, who="author")["number"]
+        if pull.upset_at == "post":
+            self.world.proxy.before(self._upset, method="POST", path=pull.post_path)
+
+    def wait(self):
+        """The review that is to be decided next, or None once everything has ended."""
+        pull, began = self.pull, time.monotonic()
+        decided = {attempt.approval for attempt in pull.attempts}
+        while time.monotonic() < began + PATIENCE and not self.world.closing.is_set():
+            reviews, head = self.world.reviews_of(pull), pull.heads[-1]
+            current = [] if pull.closed else [each for each in reviews if each.head == head]
+            if not current and not pull.closed:
+                self._ask(head)
+            ready = [each for each in current if each.approval_status == "pending" and each.approval not in decided]
+            if ready or ((current or pull.closed) and not any(each.status in UNDER_WAY for each in reviews)):
+                pull.steps.append(Step("a draft" if ready else "its end", began, time.monotonic()))
+                return ready[0] if ready else None
+            time.sleep(0.2)
+        raise Stuck(f"waited {PATIENCE} s at {pull.heads[-1][:8]}: {self.world.reviews_of(pull)}")
+
+    def _ask(self, head):
+        pull = self.pull
+        if pull.asks and self._asked_about != head:
+            which = {"base": "main", "head": pull.branch.head_ref} if pull.is_local else {"number": pull.number}
+            reply, _ = self._insist(LEADS[0], "POST", "reviews/", {"repository": pull.repo.name, **which})
+            assert reply.status_code == 202, reply.text
+            self._asked_about = head
+
+    def _insist(self, lead, method, path, body=None):
+        """The first real answer, and how many tries had none."""
+        deadline = time.monotonic() + PATIENCE
+        for unanswered in itertools.count():
+            try:
+                reply = self.world.leads[lead].request(method, path, json=body)
+                if reply.status_code < 500:
+                    return reply, unanswered
+            except httpx.TransportError:
+                pass
+            if time.monotonic() > deadline or self.world.closing.wait(1):
+                raise Stuck(f"{method} {path} was never answered")
+
+    def decide(self, review):
+        pull = self.pull
+        approval = self._insist(LEADS[0], "GET", f"approvals/{review.approval}/")[0].raise_for_status().json()
+        self._upset_if("before")
+        leads = pull.random.sample(LEADS, 2 if pull.races else 1)
+        choices = [[self._choose(lead, proposal) for proposal in approval["proposals"]] for lead in leads]
+        while pull.races and choices[0] == choices[1]:
+            choices[1] = [self._choose(leads[1], proposal) for proposal in approval["proposals"]]
+        outdated = pull.closed or review.head != pull.heads[-1]
+        attempts = [Attempt(approval["id"], *each, outdated) for each in zip(leads, choices, strict=True)]
+        pull.attempts += attempts
+        if pull.mishap:
+            pull.mishap(pull)
+        with ThreadPoolExecutor() as pool:
+            sending = [pool.submit(self._send, attempt, approval["digest"]) for attempt in attempts]
+            self._upset_if("with")
+            for each in sending:
+                each.result()
+        self._upset_if("after")
+
+    def _choose(self, lead, proposal):
+        odds = {"approve": 5, "edit": 3}
+        if not self.pull.signs_all:
+            odds |= {"reject": 2, "send back": int(proposal["can_redraft"])}
+        [choice] = self.pull.random.choices(list(odds), list(odds.values()))
+        body = proposal["args"]["body"]
+        text = {"approve": body, "edit": f"{body} Reworded by {lead}."}.get(choice, "")
+        return Verdict(proposal["id"], choice if text else "reject", text, choice == "send back")
+
+    def _send(self, attempt, digest):
+        decisions = []
+        for verdict in attempt.verdicts:
+            decisions.append({"proposal": verdict.proposal, "type": verdict.type})
+            if verdict.type == "edit":
+                decisions[-1]["args"] = {"body": verdict.text}
+            if verdict.redraft:
+                decisions[-1] |= {"redraft": True, "message": "Say what is wrong."}
+        path, body = f"approvals/{attempt.approval}/decisions/", {"digest": digest, "decisions": decisions}
+        reply, attempt.unanswered = self._insist(attempt.lead, "POST", path, body)
+        assert reply.status_code in (201, 409), reply.text
+        attempt.answer = "accepted" if reply.status_code == 201 else reply.json()["code"]
+
+    def _upset_if(self, moment):
+        if self.pull.upset_at == moment:
+            self._upset()
+
+    def _upset(self):
+        pull = self.pull
+        if not self._upset_is_due:
+            return
+        self._upset_is_due = False
+        if pull.upset == "close":
+            if pull.is_local:
+                pull.repo.close(pull.branch)
+            else:
+                pull.repo.call("PATCH", f"/pulls/{pull.number}", {"state": "closed"})
+            pull.closed = True
+        else:
+            head = pull.git.push(pull.branch, {f"{pull.seed}-pushed.txt": "More\n"})
+            if not pull.is_local:
+                pull.repo.send(pull.branch.head_ref)
+            pull.heads.append(head)

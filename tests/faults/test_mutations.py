@@ -1,0 +1,116 @@
+"""The judge must be able to convict. Each scene is played by the product as it is, and again with one guard removed."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+
+from portal.embedded.layout import IMPORT_ROOT
+from tests.faults.faults import Post
+from tests.faults.judge import Judge
+from tests.faults.notes_gate import REF_LOCKED, Gate
+from tests.faults.people import Pull, Story, push_branches
+from tests.faults.world import POSTS_WORKERS, World
+from tests.support.stack import COUNTERSIGN, wait_for
+
+pytestmark = pytest.mark.slow
+
+QUIET_SECONDS = 2  # In place of 30, so that a slow host can outlast it in a short test.
+RUNG_AGAIN_SECONDS = 14
+_serials = count(1)
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    env = {"COUNTERSIGN_POST_QUIET_SECONDS": str(QUIET_SECONDS), "PYTHONPATH": str(IMPORT_ROOT)}
+    with World(tmp_path_factory.mktemp("mutations"), env=env) as world:
+        yield world
+
+
+def run_posts_workers(world, mutation):
+    program = (sys.executable, "-m", "tests.faults.mutant", mutation) if mutation else COUNTERSIGN
+    if world.stack.program != program:
+        world.stack.program = program
+        world.kill(*POSTS_WORKERS)
+
+
+@contextmanager
+def deciding(world, *pulls):
+    """Everyone signs. Leaving the block waits until the reviews have ended."""
+    stories = [Story(world, pull) for pull in pulls]
+    push_branches(world)
+    for story in stories:
+        story.open()
+    reviews = [story.wait() for story in stories]
+    with ThreadPoolExecutor() as pool:
+        yield lambda: list(pool.map(Story.decide, stories, reviews))
+    assert [story.wait() for story in stories] == [None] * len(stories)
+
+
+def new_pull(repo):
+    return Pull(repo, f"scene-{next(_serials)}", signs_all=True)
+
+
+def verdict(world, *pulls):
+    return {problem.kind for problem in Judge(world).problems(pulls)}
+
+
+def has_posted(world, pull):
+    return [review.status for review in world.reviews_of(pull)] == ["posted"]
+
+
+@pytest.mark.parametrize(("mutation", "found"), [(None, set()), ("no-marker-look-up", {"duplicated"})])
+def test_only_the_marker_keeps_a_post_whose_answer_was_lost_from_being_repeated(world, mutation, found):
+    run_posts_workers(world, mutation)
+    pull = new_pull(world.hosted[0])
+    with deciding(world, pull) as decide:
+        world.proxy.store_then(502, path=pull.post_path)
+        decide()
+
+    assert verdict(world, pull) == found
+
+
+@pytest.mark.parametrize(("mutation", "found"), [(None, set()), ("no-locks", {"duplicated"})])
+def test_only_the_locks_keep_a_second_worker_from_overtaking_a_slow_post(world, mutation, found):
+    run_posts_workers(world, mutation)
+    pull = new_pull(world.hosted[0])
+    with deciding(world, pull) as decide:
+        post = Post(world.proxy, pull.post_path)
+        decide()
+        wait_for(post.arrived.is_set, "the post")
+        if mutation:
+            wait_for(lambda: has_posted(world, pull), "a second worker to post it")
+        else:
+            time.sleep(RUNG_AGAIN_SECONDS)
+        post.answer(post.store())
+
+    assert verdict(world, pull) == found
+
+
+@pytest.mark.parametrize(("mutation", "found"), [(None, set()), ("no-posting-lock", {"lost"})])
+def test_only_the_posting_lock_keeps_two_notes_from_overwriting_each_other(world, mutation, found):
+    run_posts_workers(world, mutation)
+    repo = world.local[0]
+    repo.git("config", "core.filesRefLockTimeout", "120000")  # Git's own patience, 0.1 s, made as long as the scene.
+    pulls = new_pull(repo), new_pull(repo)
+
+    def commits():
+        return repo.git("cat-file", "--batch-all-objects", "--batch-check=%(objecttype)").count("commit")
+
+    def is_one_postponed():
+        return world.stack.sql("SELECT 1 FROM pulls_review WHERE note LIKE 'Waiting for another review%'")
+
+    with deciding(world, *pulls) as decide:
+        first, second = Gate(repo, REF_LOCKED, "1"), Gate(repo, REF_LOCKED, "2")
+        before = commits()
+        decide()
+        wait_for(first.is_reached, "a worker to lock the notes")
+        wait_for(lambda: commits() == before + 2 or is_one_postponed(), "the other to write its own notes, or to wait")
+        first.open()
+        wait_for(lambda: any(has_posted(world, pull) for pull in pulls), "the first post")
+        second.open()
+
+    assert verdict(world, *pulls) == found
