@@ -72,6 +72,8 @@ class Approval(models.Model):
             models.Index(fields=["expires_at"], condition=Q(status="pending"), name="approvals_pending"),
             models.Index(fields=["team", "created_at"], name="approvals_by_team"),
             models.Index(fields=["created_at"], name="approvals_by_age"),
+            models.Index(fields=["escalated_at", "expires_at"], condition=Q(status="pending"), name="approvals_urgent"),
+            models.Index(fields=["settled_at"], condition=Q(agent__isnull=False), name="approvals_outside_settled"),
         ]
 
     def __str__(self) -> str:

@@ -238,6 +238,7 @@ class Review(models.Model):
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="reviews_due"),
             models.Index(fields=["status", "created_at"], name="reviews_by_status"),
+            models.Index(fields=["ended_at"], name="reviews_by_end"),
             models.Index(fields=["ended_at"], condition=Q(diff_purged=False), name="reviews_with_diffs"),
         ]
 

@@ -339,6 +339,18 @@ class Migration(migrations.Migration):
             model_name="approval",
             index=models.Index(fields=["created_at"], name="approvals_by_age"),
         ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
+                fields=["escalated_at", "expires_at"], condition=models.Q(status="pending"), name="approvals_urgent"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="approval",
+            index=models.Index(
+                fields=["settled_at"], condition=models.Q(agent__isnull=False), name="approvals_outside_settled"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="approval",
             constraint=models.UniqueConstraint(fields=("thread", "key"), name="one_approval_per_pause"),

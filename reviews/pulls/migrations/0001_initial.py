@@ -425,6 +425,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="review",
+            index=models.Index(fields=["ended_at"], name="reviews_by_end"),
+        ),
+        migrations.AddIndex(
+            model_name="review",
             index=models.Index(
                 condition=models.Q(("diff_purged", False)), fields=["ended_at"], name="reviews_with_diffs"
             ),
