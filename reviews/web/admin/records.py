@@ -41,9 +41,11 @@ class RecordPage(Page):
             return queryset, False
         if self.model is not PullRequest and re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", typed, re.I):
             return queryset.filter(pk=UUID(typed)), False
-        name, number = re.fullmatch(r"(.*?)\s*(?:(?:^|[#!])([0-9]{1,15}))?", typed, re.S).groups()  # type: ignore[union-attr]
+        name, _, number = typed.rpartition("#")
+        if not re.fullmatch(r"[0-9]{1,15}", number):
+            name, number = typed, ""
         by_name, by_number = self.pull_lookups
-        wanted = Q(**{f"{by_name}__iexact": name}) if name else Q()
+        wanted = Q(**{f"{by_name}__iexact": name.strip()}) if name else Q()
         return queryset.filter(wanted, Q(**{by_number: int(number)}) if number else Q()), False
 
 

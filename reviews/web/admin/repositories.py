@@ -21,6 +21,10 @@ WORKED_OUT = ("path", "account", "sealed_token", "sealed_webhook_secret")
 CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
 
 
+def _login(repository: Repository) -> str:
+    return repository.account.partition("#")[0]
+
+
 class WriteOnlyTextarea(forms.Textarea):
     def format_value(self, value: Any) -> None:
         return None
@@ -120,7 +124,7 @@ class RepositoryPage(Page):
     def connection(self, repository: Repository) -> str:
         if repository.poll_error:
             return f"The last poll failed: {repository.poll_error}"
-        return "On this machine." if repository.is_local else f"Posts as {repository.account}."
+        return "On this machine." if repository.is_local else f"Posts as {_login(repository)}."
 
     def webhook_address(self, repository: Repository) -> str:
         state = "A secret is stored." if repository.sealed_webhook_secret else "It needs a secret."
@@ -134,7 +138,7 @@ class RepositoryPage(Page):
 
     def response_add(self, request: HttpRequest, obj: Repository, post_url_continue: str | None = None) -> HttpResponse:
         if not obj.is_local:
-            messages.info(request, f"Connected as {obj.account}. Its webhook address is {obj.webhook_url}")
+            messages.info(request, f"Connected as {_login(obj)}. Its webhook address is {obj.webhook_url}")
         return super().response_add(request, obj, post_url_continue)
 
     def buttons(self, request: HttpRequest, row: Repository) -> list[Button]:

@@ -1,0 +1,98 @@
+import pytest
+from django.test import Client
+from django.utils import timezone
+
+from reviews.audit.models import Entry
+from reviews.errors import Conflict
+from reviews.teams.models import User
+from reviews.web.accounts import invitations
+from reviews.web.accounts.models import Invitation
+from tests.support.factories import PASSWORD, UserFactory
+from tests.web.accounts.helpers import link_in, logged, signed_in_as
+
+ADDRESS = "newcomer@example.invalid"
+ACCOUNT = {"username": "newcomer", "password1": PASSWORD, "password2": PASSWORD}
+
+
+@pytest.fixture
+def invite(admin, team, settings):
+    settings.PORTAL_URL = "http://testserver"
+    client = Client()
+    client.force_login(admin)
+    typed = {"email": ADDRESS, "team": team.pk, "role": "senior", "host_login": "new"}
+    return lambda **more: client.post("/admin/accounts/invitation/add/", typed | more)
+
+
+def test_a_mailed_invitation_makes_one_account_with_its_role(client, invite, smtp):
+    assert invite().status_code == 302
+    link = link_in(smtp.to(ADDRESS)[0].get_content())
+    assert client.post(link, ACCOUNT | {"is_admin": "on", "email": "other@example.invalid"}).url == "/"
+    user = User.objects.get(username=signed_in_as(client))
+    assert (user.email, user.host_login, user.is_admin) == (ADDRESS, "new", False)
+    assert list(user.memberships.values_list("team__name", "role")) == [("core", "senior")]
+    assert Client().post(link, ACCOUNT | {"username": "second"}).status_code == 404
+    assert [logged(kind)[-1]["actor"] for kind in ("invitation.added", "invitation.changed", "member.added")] == [
+        "admin",
+        "newcomer",
+        "newcomer",
+    ]
+
+
+def test_without_mail_the_admin_is_shown_a_link_that_is_stored_nowhere(client, invite):
+    answer = invite()
+    assert "No mail server is set" in answer.text and "no-store" in answer["Cache-Control"]
+    link = link_in(answer.text)
+    assert client.get(link).status_code == 200
+    assert link.split("/")[-2] not in str([*Invitation.objects.values(), *Entry.objects.values("line")])
+
+
+def test_when_mail_fails_the_admin_is_shown_the_link(client, invite, smtp):
+    smtp.refusal = "550 No"
+    answer = invite()
+    assert "did not take the message" in answer.text
+    assert client.get(link_in(answer.text)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "end_it",
+    [
+        lambda invite: Invitation.objects.update(expires_at=timezone.now()),
+        lambda invite: Invitation.objects.all().delete(),
+        lambda invite: User.objects.update(is_admin=False),
+        lambda invite: invite(email=ADDRESS.upper()),
+    ],
+    ids=["expired", "withdrawn", "sender demoted", "replaced"],
+)
+def test_an_invitation_that_has_ended_makes_no_account(client, invite, end_it):
+    link = link_in(invite().text)
+    end_it(invite)
+    assert client.post(link, ACCOUNT).status_code == 404
+
+
+def test_inviting_again_replaces_the_link(client, invite, admin):
+    first = link_in(invite().text)
+    client.force_login(admin)
+    second = link_in(client.post(f"/admin/accounts/invitation/{Invitation.objects.get().pk}/do/invite_again/").text)
+    assert (client.get(first).status_code, client.get(second).status_code) == (404, 200)
+
+
+def test_of_two_who_opened_one_link_only_the_first_gets_an_account(invite):
+    invite()
+    first, second = Invitation.objects.get(), Invitation.objects.get()
+    invitations.accept(first, "one", PASSWORD)
+    with pytest.raises(Conflict, match="has been used"):
+        invitations.accept(second, "two", PASSWORD)
+
+
+@pytest.mark.parametrize(
+    ("typed", "error"), [({"username": "ADMIN"}, "taken"), ({"password1": "a", "password2": "a"}, "too short")]
+)
+def test_a_mistake_does_not_use_up_the_invitation(client, invite, typed, error):
+    link = link_in(invite().text)
+    assert error in client.post(link, ACCOUNT | typed).text
+    assert client.post(link, ACCOUNT).status_code == 302
+
+
+def test_someone_with_an_account_is_not_invited(invite):
+    UserFactory(username="known", email=ADDRESS.upper())
+    assert "the address of known" in invite().text
