@@ -35,7 +35,7 @@ def read_webhook(pasted: str) -> tuple[str, str]:
         return SLACK, f"https://{place}"
     if TEAMS_HOOK.fullmatch(place):
         given = parse_qs(url.query)
-        query = {name: given[name][0] for name in ("api-version", "sig") if name in given}
+        query: dict[str, str] = {name: given[name][0] for name in ("api-version", "sig") if name in given}
         if "sig" not in query or not all(re.fullmatch(r"[A-Za-z0-9_-]+", value) for value in query.values()):
             raise Invalid("That Teams address lacks its signature. Copy all of it, with the part that starts sig=.")
         return TEAMS, f"https://{place}?{urlencode(query)}"

@@ -97,7 +97,7 @@ CHARTS = [
         "The median wait, from an approval opening to a person's decision.",
         "Nobody decided anything.",
         [Series("Median", "main")],
-        lambda tally: [max(tally.median or 0, 0)],
+        lambda tally: [0 if tally.median is None else max(tally.median, 0.1)],  # A wait of no seconds still has a row.
         units.DURATION,
         headings=["Median", "9 in 10 within"],
         cells=lambda tally: [duration(tally.median), duration(tally.slow)],

@@ -10,32 +10,32 @@ from django.db.models.expressions import Combinable
 from django.db.models.fields.json import KeyTextTransform
 
 from agent.contract import MODEL_SOURCE
-from reviews.approvals.models import Approval, Decision, DecisionType, Proposal, Reason
+from reviews.approvals.models import Approval, Decision, DecisionType, Proposal
 from reviews.web.insights.scope import Scope
 
-# The names come from our own enums, never from a request.
-COUNTS = {
-    **{kind: f"user_id IS NOT NULL AND type = '{kind}'" for kind in DecisionType.values},
-    **{f"rule_{kind}": f"user_id IS NULL AND type = '{kind}'" for kind in ("approve", "reject")},
-    **{reason: f"user_id IS NOT NULL AND type = 'reject' AND reason = '{reason}'" for reason in Reason.values},
-}
-# Arrays are gathered first because that much can be done without sorting the rows by group.
-DECISIONS = f"""
-WITH groups AS (
-    SELECT key, array_agg(waited) FILTER (WHERE user_id IS NOT NULL) AS waits,
-           ARRAY[{", ".join(f"count(*) FILTER (WHERE {test})" for test in COUNTS.values())}] AS counts
-    FROM ({{facts}}) facts GROUP BY key
+# The planner expects nearly as many groups as rows. It would sort them all on one core, and spill to disk.
+PLANNER = ("enable_sort = off", "parallel_tuple_cost = 0", "work_mem = '64MB'", "jit = off")
+# The waits are gathered in arrays, so that only the few groups are sorted by their key.
+DECISIONS = """
+WITH kinds AS (
+    SELECT key, type, reason, user_id IS NULL AS by_rule, count(*) AS count, array_agg(waited::integer) AS waits
+    FROM ({facts}) facts GROUP BY 1, 2, 3, 4
+), spreads AS (
+    SELECT key, percentile_disc(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY waited) AS spread
+    FROM (SELECT key, waits FROM kinds WHERE NOT by_rule ORDER BY key OFFSET 0) sorted, unnest(waits) waited
+    GROUP BY key
 )
-SELECT key, counts, (SELECT percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY w) FROM unnest(waits) w) FROM groups
-UNION ALL
-SELECT NULL, NULL, percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY w)
-FROM (SELECT unnest(waits) w FROM groups) waits
+SELECT
+    (SELECT json_agg(json_build_array(key, type, reason, by_rule, count)) FROM kinds),
+    (SELECT json_agg(json_build_array(key, spread)) FROM spreads),
+    (SELECT percentile_disc(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY waited) FROM kinds, unnest(waits) waited
+     WHERE NOT by_rule)
 """
 
 
 @dataclass
 class Tally:
-    """`counts` has the keys of COUNTS, and opened, expired, input_tokens and output_tokens."""
+    """`counts` has each type of decision, rule_TYPE, each reason, opened, expired, input_tokens and output_tokens."""
 
     counts: Counter[str] = field(default_factory=Counter)
     median: float | None = None  # Seconds from an approval's opening to a person's decision in it.
@@ -62,8 +62,7 @@ class Figures:
 @transaction.atomic
 def figures_for(scope: Scope) -> Figures:
     with connection.cursor() as cursor:
-        # With the defaults the joins spill to disk, and compiling a query takes longer than running it.
-        cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
+        cursor.execute("; ".join(f"SET LOCAL {setting}" for setting in PLANNER))
     figures = Figures()
     _count_decisions(scope, figures)
     _count_approvals(scope, figures)
@@ -83,18 +82,21 @@ def _count_decisions(scope: Scope, figures: Figures) -> None:
     sql, parameters = facts.query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(DECISIONS.format(facts=sql), parameters)
-        for key, counts, waits in cursor.fetchall():
-            tally = figures.groups[key] if counts else figures.total
-            tally.median, tally.slow = waits or (None, None)
-            if counts:
-                figures.add(key, **dict(zip(COUNTS, counts, strict=True)))
+        kinds, spreads, overall = cursor.fetchone()
+    for key, kind, reason, by_rule, count in kinds or ():
+        figures.add(key, **{f"rule_{kind}" if by_rule else kind: count})
+        if kind == DecisionType.REJECT and reason:
+            figures.add(key, **{reason: count})
+    for key, spread in spreads or ():
+        figures.groups[key].median, figures.groups[key].slow = spread
+    figures.total.median, figures.total.slow = overall or (None, None)
 
 
 def _count_approvals(scope: Scope, figures: Figures) -> None:
     counts = {"opened": Count("*"), "expired": Count("status", filter=Q(status=Approval.Status.EXPIRED))}
     if scope.by != "source":
-        for row in scope.approvals().values(group=_key(scope)).annotate(**counts):
-            figures.add(row["group"], opened=row["opened"], expired=row["expired"])
+        for key, opened, lapsed in scope.approvals().values_list(_key(scope)).annotate(**counts):
+            figures.add(key, opened=opened, expired=lapsed)
         return
     # An approval may hold several sources, so here the groups do not add up to the total.
     figures.total.counts.update(scope.approvals().aggregate(**counts))

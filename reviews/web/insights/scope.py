@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -65,7 +65,7 @@ class Scope:
 class NameField(forms.ChoiceField):
     def to_python(self, value: Any) -> str:
         typed = str(value or "").strip()
-        names = [name for name, _ in self.choices]  # type: ignore[union-attr]
+        names = [name for name, _ in cast(list[tuple[str, str]], self.choices)]
         return typed if typed in names else next((name for name in names if name.lower() == typed.lower()), typed)
 
 
