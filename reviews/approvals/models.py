@@ -14,6 +14,7 @@ from django.utils import timezone
 from reviews.approvals import conditions
 from reviews.audit.log import About
 from reviews.audit.models import Text
+from reviews.audit.watch import Watched
 from reviews.teams.models import Agent, Team, User
 
 
@@ -163,7 +164,7 @@ class Decision(models.Model):
         return f"{self.type} by {self.decided_by}"
 
 
-class Rule(models.Model):
+class Rule(Watched):
     class Action(models.TextChoices):
         APPROVE = "approve", "Approve"
         REJECT = "reject", "Reject"

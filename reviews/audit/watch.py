@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, wraps
-from typing import Any
+from typing import Any, ClassVar, Self, TypeVar
 
-from django.db.models import Model, QuerySet
+from django.db.models import Manager, Model, QuerySet
 from django.db.models.signals import pre_delete
 
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.log import About
 from reviews.audit.texts import keep
+
+M = TypeVar("M", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,56 @@ class Watch:
 watches: dict[type[Model], Watch] = {}
 
 
+class WatchedQuerySet(QuerySet[M]):
+    """Signals will not do: `update` and `bulk_create` send none, and `post_save` comes after the commit."""
+
+    def update(self, **values: Any) -> int:
+        watched = watches[self.model]
+        if not watched.covers(values):
+            return super().update(**values)
+        with log.atomic():
+            before = watched.stored(self.values("pk"))
+            count = super().update(**values)
+            watched.compare(before, before)
+        return count
+
+    def bulk_create(self, objs: Iterable[M], *args: Any, **options: Any) -> list[M]:
+        watched = watches[self.model]
+        with log.atomic():
+            # A conflict clause may touch rows that the caller never named, so the whole table is compared.
+            everything = self.model._base_manager.values_list("pk", flat=True)
+            before = watched.stored(everything)
+            created = super().bulk_create(objs, *args, **options)
+            watched.compare(before, everything)
+        return created
+
+
+class WatchedManager(Manager[M]):
+    def get_queryset(self) -> QuerySet[M]:
+        return WatchedQuerySet(self.model, using=self._db)
+
+
+class Watched(Model):
+    """Its app's `ready` calls `watch` to say which fields are logged."""
+
+    objects: ClassVar[WatchedManager[Self]] = WatchedManager()
+
+    class Meta:
+        abstract = True
+        base_manager_name = "objects"  # So that related managers and cascades are logged too.
+
+    def save_base(self, *args: Any, **options: Any) -> None:
+        watched, only = watches[type(self)], options.get("update_fields")
+        if only and not watched.covers(only):
+            return super().save_base(*args, **options)
+        with log.atomic():
+            before = watched.stored([self.pk])
+            super().save_base(*args, **options)
+            watched.compare(before, [self.pk])
+
+
 def watch(
-    model: type[Model],
+    model: type[Watched],
     kind: str,
     fields: Sequence[str] = (),
     secret: Sequence[str] = (),
@@ -78,52 +127,7 @@ def watch(
     Event(f"{kind}.added")
     watches[model] = Watch(model, kind, fields, secret, text, about)
     pre_delete.connect(_removed, sender=model)
-    _wrap_writes()
 
 
 def _removed(sender: type[Model], instance: Model, **kwargs: Any) -> None:
     watches[sender].record("removed", instance)
-
-
-@cache
-def _wrap_writes() -> None:
-    """Signals will not do: `update` and `bulk_create` send none, and `post_save` comes after the commit."""
-    save_base, update, bulk_create = Model.save_base, QuerySet.update, QuerySet.bulk_create
-
-    @wraps(save_base)
-    def watched_save(row: Model, *args: Any, **options: Any) -> None:
-        watched, only = watches.get(type(row)), options.get("update_fields")
-        if not watched or (only and not watched.covers(only)):
-            return save_base(row, *args, **options)
-        with log.atomic():
-            before = watched.stored([row.pk])
-            save_base(row, *args, **options)
-            watched.compare(before, [row.pk])
-
-    @wraps(update)
-    def watched_update(rows: QuerySet[Any], **values: Any) -> int:
-        watched = watches.get(rows.model)
-        if not watched or not watched.covers(values):
-            return update(rows, **values)
-        with log.atomic():
-            before = watched.stored(rows.values("pk"))
-            count = update(rows, **values)
-            watched.compare(before, before)
-        return count
-
-    @wraps(bulk_create)
-    def watched_bulk_create(rows: QuerySet[Any], objs: Iterable[Model], *args: Any, **options: Any) -> list[Any]:
-        watched = watches.get(rows.model)
-        if not watched:
-            return bulk_create(rows, objs, *args, **options)
-        with log.atomic():
-            # A conflict clause may touch rows that the caller never named, so the whole table is compared.
-            everything = rows.model._base_manager.values_list("pk", flat=True)
-            before = watched.stored(everything)
-            created = bulk_create(rows, objs, *args, **options)
-            watched.compare(before, everything)
-        return created
-
-    Model.save_base = watched_save  # type: ignore[method-assign,assignment]
-    QuerySet.update = watched_update  # type: ignore[method-assign,assignment]
-    QuerySet.bulk_create = watched_bulk_create  # type: ignore[method-assign,assignment]

@@ -20,6 +20,7 @@ from agent.ignore import validate_patterns
 from reviews.approvals.models import Approval, text_field
 from reviews.audit import log
 from reviews.audit.log import About
+from reviews.audit.watch import Watched
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Pull, PullRef
 from reviews.teams.models import Team, User
@@ -36,7 +37,7 @@ def unseal(sealed: str) -> str:
         raise HostRefused("This repository's secrets were stored under another key. Enter them again.") from error
 
 
-class Repository(models.Model):
+class Repository(Watched):
     class Host(models.TextChoices):
         GITHUB = "github", "GitHub"
         GITLAB = "gitlab", "GitLab"
@@ -353,7 +354,7 @@ class Upload(models.Model):
         return f"Findings for {self.commit[:8]}"
 
 
-class Lesson(models.Model):
+class Lesson(Watched):
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="lessons")
     text = models.TextField(max_length=1000)
     created_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")

@@ -14,6 +14,7 @@ from django.utils import timezone
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
+from reviews.audit.watch import Watched, WatchedManager
 
 
 class Role(models.TextChoices):
@@ -25,7 +26,7 @@ class Role(models.TextChoices):
 OWNER_ROLES = (Role.APPROVER, Role.SENIOR)
 
 
-class UserManager(BaseUserManager["User"]):
+class UserManager(WatchedManager["User"], BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
         return self.get(username__iexact=username)
 
@@ -36,7 +37,7 @@ class UserManager(BaseUserManager["User"]):
         return user
 
 
-class User(AbstractBaseUser):
+class User(Watched, AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     email = models.EmailField(blank=True)
     is_active = models.BooleanField("active", default=True, help_text="Switch this off to close the account.")
@@ -93,7 +94,7 @@ class User(AbstractBaseUser):
         return Actor(name=self.username, role=role or site_role, id=self.pk)
 
 
-class Team(models.Model):
+class Team(Watched):
     name = models.CharField(max_length=100)
     escalate_after = models.DurationField(
         null=True, blank=True, help_text="Tell the seniors about an approval that has waited this long, such as 24h."
@@ -111,7 +112,7 @@ class Team(models.Model):
         return self.name
 
 
-class Membership(models.Model):
+class Membership(Watched):
     team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(
@@ -125,7 +126,7 @@ class Membership(models.Model):
         return f"{self.user} in {self.team}"
 
 
-class Agent(models.Model):
+class Agent(Watched):
     """An outside agent. It asks for approvals and never decides."""
 
     team = models.ForeignKey(Team, models.PROTECT, related_name="agents")
@@ -150,7 +151,7 @@ class Agent(models.Model):
         return Actor(name=self.name, role="agent")
 
 
-class ApiToken(models.Model):
+class ApiToken(Watched):
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens")
     agent = models.ForeignKey(Agent, models.CASCADE, null=True, blank=True, related_name="tokens")
     name = models.CharField(max_length=100, blank=True)
@@ -178,7 +179,7 @@ class ApiToken(models.Model):
         return holder
 
 
-class SiteSettings(models.Model):
+class SiteSettings(Watched):
     """The switches that an admin can change while the portal runs. One row."""
 
     id = models.SmallIntegerField(primary_key=True, default=1, editable=False)

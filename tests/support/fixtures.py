@@ -1,5 +1,7 @@
 """The fixed cast, and a repository for it to own."""
 
+import shutil
+
 import pytest
 
 
@@ -94,3 +96,11 @@ def api(db):
         return client
 
     return client_for
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_checkpoint():
+    """Each test starts with an empty log, which would contradict the checkpoint of the test before."""
+    from reviews.audit.checkpoints import state_file
+
+    shutil.rmtree(state_file("checkpoint").parent, ignore_errors=True)

@@ -4,10 +4,11 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from reviews.audit.watch import Watched
 from reviews.teams.models import Role, Team, User
 
 
-class Invitation(models.Model):
+class Invitation(Watched):
     email = models.EmailField()
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="invitations")
     role = models.CharField(

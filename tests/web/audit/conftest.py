@@ -1,1 +1,0 @@
-from tests.audit.conftest import no_remembered_checkpoint  # noqa: F401
