@@ -21,7 +21,7 @@ METHODS = {"socialaccount": "single sign-on", "totp": "authenticator app", "reco
 
 def failed_sign_in(user: User | None, reason: str) -> None:
     """The entry has no actor: nobody has shown who they are. What they typed is left out, as it may be a password."""
-    named = {"name": user.username, "user_id": user.pk} if user else {}
+    named: dict[str, Any] = {"name": user.username, "user_id": user.pk} if user else {}
     log.record(Event.SIGN_IN_FAILED, actor=None, outcome=Outcome.REFUSED, reason=reason, **named)
 
 

@@ -19,7 +19,7 @@ MOST_LISTED = 10_000
 
 class NewestRows(Paginator):
     @cached_property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         return self.object_list.order_by().values("pk")[:MOST_LISTED].count()  # type: ignore[attr-defined]
 
 
@@ -28,7 +28,7 @@ class RecordPage(Page):
     show_full_result_count = False
     list_per_page = 50
     ordering = ["-created_at"]
-    sortable_by: list[str] = []
+    sortable_by = ()
     search_fields = ["id"]
     search_help_text = "An id, or a pull request such as acme/app#12."
     has_add_permission = has_change_permission = has_delete_permission = never
