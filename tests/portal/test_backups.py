@@ -2,7 +2,7 @@ import zipfile
 
 import pytest
 
-from tests.support.stack import Stack
+from tests.support.stack import Stack, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -33,15 +33,17 @@ def test_a_restore_goes_back_in_time_and_posts_nothing_twice(tmp_path, repositor
         new.start()
         lead = new.api(lead.token)
         lead.decide(two["approval"])
-        admin_sees = new.run("posting", "resume")
+        wait_for(lambda: new.sql("SELECT 1 FROM pulls_review WHERE id = %s AND note ILIKE '%%paused%%'", two["id"]))
+        assert repository.note("two") == ""
+        new.run("posting", "resume")
         lead.wait_for_review(two["id"], "posted")
-        assert "two.py" in repository.note("two"), admin_sees
+        assert "two.py" in repository.note("two")
 
-        if lead.read(f"approvals/{one['approval']}/")["status"] == "pending":
-            lead.decide(one["approval"])
+        lead.decide(one["approval"])
         lead.wait_for_review(one["id"], "posted")
         assert repository.note("one") == posted_after_the_backup
-        assert new.sql("SELECT count(*) FROM audit_event WHERE type LIKE '%restored'") == [(1,)]
+        logged = new.sql("SELECT type FROM audit_entry WHERE type IN ('log.restored', 'log.new_origin') ORDER BY seq")
+        assert logged == [("log.restored",), ("log.new_origin",)]
         new.run("audit", "verify")
     finally:
         new.close()

@@ -53,8 +53,6 @@ def test_several_processes_behind_tls_take_a_review_from_request_to_post(tmp_pat
     request.addfinalizer(nginx.stop)
     with stack, httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as browser:
         stack.wait_until_ready(f"http://127.0.0.1:{second_port}")
-        assert "no issues" in stack.run("check", "--deploy", "--fail-level", "WARNING").stdout
-
         assert httpx.get(f"{stack.url}/readyz", headers={"Host": "10.0.0.7"}, trust_env=False).status_code == 200
         assert httpx.get(f"{stack.url}/audit/", trust_env=False).headers["Location"] == f"{url}/audit/"
 
@@ -74,3 +72,5 @@ def test_several_processes_behind_tls_take_a_review_from_request_to_post(tmp_pat
         lead.decide(review["approval"])
         lead.wait_for_review(review["id"], "posted")
         assert "one.py" in wait_for(lambda: repository.note("one"))
+
+        assert "no issues" in stack.run("check", "--deploy", "--fail-level", "WARNING").stdout
