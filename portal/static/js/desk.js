@@ -2,7 +2,7 @@
 
 import { cards, chosen, current, field, goTo, mark, moveOn, offers, step, undecided } from "./cards.js";
 import * as choosing from "./choosing.js";
-import { isTextField, onKeys } from "./keyboard.js";
+import { holdKeysUntilAPause, isTextField, onKeys } from "./keyboard.js";
 import { keysAreOn, switchKeys } from "./storage.js";
 import * as unsent from "./unsent.js";
 
@@ -100,7 +100,7 @@ on("htmx:beforeSwap", (event) => {
   }
   if (detail.shouldSwap && detail.target.id === "desk") {
     const { id, selectionStart, selectionEnd } = document.activeElement;
-    before = { card: current()?.id, focus: id, selectionStart, selectionEnd, couldDecide: cards().length > 0 };
+    before = { card: current()?.id, focus: id, selectionStart, selectionEnd, cards: cards().map((card) => card.id) };
   }
 });
 
@@ -113,6 +113,10 @@ on("htmx:afterRequest", (event) => {
   choosing.complain(`The portal did not confirm this. Your choices and text are kept. ${advice}.`);
 });
 
+on("htmx:afterRequest", ({ detail }) => {
+  if (sender({ detail }).startsWith("body-") && !detail.successful) detail.target.textContent = "The preview could not be loaded.";
+});
+
 on("htmx:afterSettle", (event) => event.target.id === "desk" && start());
 
 // The Back button may bring this page back as it was left, in the middle of submitting.
@@ -122,14 +126,18 @@ function start() {
   unsent.restore();
   choosing.takeStock();
   mark(cards().find((card) => card.id === before?.card) ?? undecided()[0] ?? cards()[0]);
+  if (before?.cards.length && before.cards.join() !== cards().map((card) => card.id).join()) {
+    holdKeysUntilAPause();
+    choosing.complain("The drafts changed while you were reading. Your other choices are kept.");
+  }
   const wrong = document.querySelector("[data-error]")?.closest("[data-card]");
   const focused = byId(before?.focus);
   if (wrong) goTo(wrong);
-  else if (byId("problem") || (before?.couldDecide && !cards().length)) scrollTo(0, 0);
+  else if (byId("problem") || (before?.cards.length && !cards().length)) scrollTo(0, 0);
   else if (focused) {
     focused.focus({ preventScroll: true });
     if (focused.matches("textarea")) focused.setSelectionRange(before.selectionStart, before.selectionEnd);
   }
 }
 
-start();
+on("DOMContentLoaded", start); // htmx has set up the previews by then.

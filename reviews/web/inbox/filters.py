@@ -1,6 +1,7 @@
 """The inbox's search and filters, which live in the URL."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from django.db.models import Q
@@ -26,33 +27,36 @@ class Filters:
     def __bool__(self) -> bool:
         return self != Filters()
 
+    @property
+    def words(self) -> list[str]:
+        """Each must be found somewhere. `acme/app#12` is two words."""
+        return re.findall(r"[^\s#]+", self.search)[:MAX_WORDS]
+
     def on_approvals(self) -> Q:
-        found = self._words_in("title", "context__repository", "context__author", "context__agent", number="context")
-        if self.repository:
-            found &= Q(context__repository_id=self.repository)
+        found = Q(context__repository_id=self.repository) if self.repository else Q()
+        for word in self.words:
+            found &= _found(
+                word, "context__number", "title", "context__repository", "context__author", "context__agent"
+            )
         return found & self._severe_enough("severities")
 
-    def on_reviews(self) -> Q:
-        found = self._words_in("pull__title", "pull__repository__name", "pull__author", number="pull")
-        if self.repository:
-            found &= Q(pull__repository=self.repository)
+    def on_reviews(self, repositories: Mapping[int, str]) -> Q:
+        """Repositories are named by id, not joined, so that PostgreSQL can tell how few reviews they have."""
+        found = Q(pull__repository__in=[pk for pk in repositories if self.repository in (0, pk)])
+        for word in self.words:
+            named = [pk for pk, name in repositories.items() if word.casefold() in name.casefold()]
+            found &= _found(word, "pull__number", "pull__title", "pull__author") | Q(pull__repository__in=named)
         return found & self._severe_enough("approval__severities")
 
-    def on_repositories(self) -> Q:
-        if self.severity:
-            return Q(pk__in=[])
-        return self._words_in("name") & (Q(pk=self.repository) if self.repository else Q())
-
-    def _words_in(self, *fields: str, number: str = "") -> Q:
-        """Every word is in one of the fields, or is the pull request's number. `acme/app#12` is two words."""
-        found = Q()
-        for word in re.findall(r"[^\s#]+", self.search)[:MAX_WORDS]:
-            anywhere = Q(*((f"{field}__icontains", word) for field in fields), _connector=Q.OR)
-            if number and re.fullmatch(r"!?\d{1,15}", word):
-                anywhere |= Q((f"{number}__number", int(word.lstrip("!"))))
-            found &= anywhere
-        return found
+    def on_repositories(self, repositories: Mapping[int, str]) -> Q:
+        chosen = [] if self.severity else [pk for pk in repositories if self.repository in (0, pk)]
+        return Q(*(("name__icontains", word) for word in self.words), pk__in=chosen)
 
     def _severe_enough(self, field: str) -> Q:
         names: list[str] = list(SEVERITIES)
         return Q((f"{field}__has_any_keys", names[: names.index(self.severity) + 1])) if self.severity else Q()
+
+
+def _found(word: str, number_field: str, *text_fields: str) -> Q:
+    in_text = Q(*((f"{field}__icontains", word) for field in text_fields), _connector=Q.OR)
+    return in_text | Q((number_field, int(word.lstrip("!")))) if re.fullmatch(r"!?\d{1,15}", word) else in_text

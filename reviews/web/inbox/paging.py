@@ -30,7 +30,7 @@ class Source:
 
 def count_of(sources: Sequence[Source]) -> int:
     """Counting stops just past COUNT_LIMIT."""
-    return sum(source.objects.values("pk")[: COUNT_LIMIT + 1].count() for source in sources)
+    return sum(len(source.objects.values_list("pk")[: COUNT_LIMIT + 1]) for source in sources)
 
 
 def in_turn(sources: Sequence[Source], start: str) -> Page:

@@ -30,12 +30,11 @@ def _approval_source(approvals: QuerySet[Approval]) -> Source:
 
 class Tabs:
     def __init__(self, user: User, roles: Mapping[int, str], filters: Filters) -> None:
-        def visible(team: str) -> Q:
-            return Q() if user.reads_everything else Q((f"{team}__in", list(roles)))
-
-        self.reviews = Review.objects.filter(visible("pull__repository__team"), filters.on_reviews())
-        self.approvals = Approval.objects.filter(visible("team"), filters.on_approvals())
-        repositories = Repository.objects.filter(visible("team"), filters.on_repositories())
+        visible = Q() if user.reads_everything else Q(team__in=list(roles))
+        self.repositories = dict(Repository.objects.filter(visible).values_list("pk", "name"))
+        self.reviews = Review.objects.filter(filters.on_reviews(self.repositories))
+        self.approvals = Approval.objects.filter(visible, filters.on_approvals())
+        repositories = Repository.objects.filter(filters.on_repositories(self.repositories))
         for_others = self.approvals.filter(status=Approval.Status.PENDING).exclude(decidable_by(user, roles))
         self.open = {
             "waiting": [_approval_source(waiting_for(user, roles).filter(filters.on_approvals()))],

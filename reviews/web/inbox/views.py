@@ -4,7 +4,6 @@ from django.views.decorators.http import require_safe
 from django.views.decorators.vary import vary_on_headers
 
 from agent.contract import SEVERITIES
-from reviews.pulls.access import visible_repositories
 from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES
 from reviews.web.inbox.filters import Filters
@@ -30,7 +29,7 @@ def inbox(request: PageRequest) -> HttpResponse:
         "page": page,
         "filters": filters,
         "severities": SEVERITIES,
-        "repositories": visible_repositories(request.user).values_list("pk", "name"),
+        "repositories": tabs.repositories.items(),
         "has_team": bool(roles),
         "owns_something": owns_something,
         "is_unused": not (page.rows or filters or any(counts.values()) or tabs.has_history()),

@@ -2,43 +2,46 @@
 
 from collections.abc import Mapping
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
-from django.db.models.functions import Lower
-from django.db.models.lookups import In, IsNull
+from django.db.models import BooleanField, Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-from reviews.approvals.models import Approval, Decision, DecisionType, Proposal
+from reviews.approvals.models import Approval
 from reviews.teams.models import OWNER_ROLES, Role, User
+
+# A proposal is open while it has no decision, or only the first of two approvals. The edit that made a proposal is its
+# first signature, so any decision on that one closes it. Written out because the ORM takes longer to build this than
+# PostgreSQL to run it, and with LIMIT because EXISTS may be answered by hashing every decision ever taken.
+HAS_A_PROPOSAL_FOR_ME = """
+    lower(approvals_approval.barred_login) <> ALL(%s) AND (
+        SELECT true FROM approvals_proposal proposal
+        WHERE proposal.approval_id = approvals_approval.id
+          AND (NOT proposal.needs_senior OR approvals_approval.team_id = ANY(%s))
+          AND (
+            SELECT count(*) = 0 OR (
+                count(*) < proposal.signers_needed AND proposal.supersedes_id IS NULL
+                AND bool_and(type = 'approve' AND user_id <> %s)
+            )
+            FROM approvals_decision WHERE proposal_id = proposal.id
+          )
+          AND (proposal.supersedes_id IS NULL OR (
+            SELECT count(*) = 0 FROM approvals_decision
+            WHERE proposal_id = proposal.supersedes_id AND type = 'edit' AND user_id = %s
+          ))
+        LIMIT 1
+    ) IS NOT NULL
+"""
 
 
 def decidable_by(user: User, roles: Mapping[int, str]) -> Q:
     """A filter for pending approvals."""
     owned = [team for team, role in roles.items() if role in OWNER_ROLES]
     senior_in = [team for team, role in roles.items() if role == Role.SENIOR]
-    allowed = Q(team__in=owned, expires_at__gt=timezone.now()) & (Q(assignee=None) | Q(assignee=user))
-    if user.host_logins:
-        allowed &= ~Q(In(Lower("barred_login"), sorted(user.host_logins)))
-    return allowed & Q(IsNull(_first(_open_to(user, senior_in)), False))
+    open_to_me = RawSQL(HAS_A_PROPOSAL_FOR_ME, [sorted(user.host_logins), senior_in, user.pk, user.pk], BooleanField())
+    return Q(team__in=owned, expires_at__gt=timezone.now()) & (Q(assignee=None) | Q(assignee=user)) & Q(open_to_me)
 
 
 def waiting_for(user: User, roles: Mapping[int, str]) -> QuerySet[Approval]:
     """Escalated ones first, then by the time left."""
     pending = Approval.objects.filter(decidable_by(user, roles), status=Approval.Status.PENDING)
     return pending.order_by("escalated_at", "expires_at", "pk")
-
-
-def _open_to(user: User, senior_in: list[int]) -> QuerySet[Proposal]:
-    decisions = Decision.objects.filter(proposal=OuterRef("pk"))
-    # The edit that made a proposal is its first signature, so any decision on it then closes it.
-    edited_by_me = Decision.objects.filter(proposal=OuterRef("supersedes"), type=DecisionType.EDIT, user=user)
-    closing = decisions.exclude(Q(type=DecisionType.APPROVE) & ~Q(user=user))
-    untouched = Q(IsNull(_first(decisions), True), IsNull(_first(edited_by_me), True))
-    half_signed = Q(IsNull(_first(closing), True), IsNull(Subquery(decisions.values("pk")[1:2]), True))
-    proposals = Proposal.objects.filter(approval=OuterRef("pk"))
-    proposals = proposals.filter(Q(needs_senior=False) | Q(In(OuterRef("team_id"), senior_in)))
-    return proposals.filter(untouched | (Q(signers_needed__gt=1, supersedes=None) & half_signed))
-
-
-def _first(rows: QuerySet) -> Subquery:
-    """Not EXISTS, which PostgreSQL may answer by hashing every decision ever taken."""
-    return Subquery(rows.values("pk")[:1])

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from html import escape
 from pathlib import PurePosixPath
 from typing import Any
 
-from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
@@ -41,7 +41,7 @@ def highlight(path: str, lines: Sequence[str]) -> list[SafeString]:
     file = PurePosixPath(path)
     lexer = _lexer(f"file{file.suffix}" if file.suffix else file.name)
     if lexer is None or not shown:
-        return [escape(line) for line in shown]
+        return [mark_safe(escape(line)) for line in shown]
     source = "\n".join(line if len(line) <= MAX_COLOURED_LINE_CHARS else "" for line in shown)
     pieces: list[list[tuple[str, str]]] = [[]]
     for token, text in lexer.get_tokens(source):
@@ -56,7 +56,7 @@ def highlight(path: str, lines: Sequence[str]) -> list[SafeString]:
 def _joined(line: str, parts: list[tuple[str, str]]) -> SafeString:
     """Colour is used only where the lexer gave back exactly the line."""
     if "".join(text for _, text in parts) != line:
-        return escape(line)
+        return mark_safe(escape(line))
     return mark_safe("".join(f'<i class="{css}">{escape(text)}</i>' if css else escape(text) for css, text in parts))
 
 
