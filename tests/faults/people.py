@@ -3,9 +3,10 @@
 import itertools
 import random
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -13,6 +14,7 @@ from tests.faults.world import LEADS
 from tests.support.stack import UNDER_WAY
 
 PATIENCE = 300  # For one step, faults included. Past it the review is stuck.
+_opening = threading.Semaphore(2)  # Given many at once on a busy machine, Gitea takes minutes over each.
 
 
 class Stuck(Exception):
@@ -74,9 +76,13 @@ class Pull:
         self.random = random.Random(self.seed)
         self.is_local = self.repo.kind == "git"
         self.git = self.repo if self.is_local else self.repo.clone
+        self.key = self.repo.name, self.seed
+        if not self.is_local:
+            self.commit()
+
+    def commit(self):
         files = {f"{self.seed}-{index}.txt": f"Part {index}\n" for index in range(self.random.randint(1, 3))}
-        self.branch = self.git.open_pull(files)
-        self.key = self.repo.name, self.branch.head_ref
+        self.branch = self.git.open_pull(files, branch=self.seed)
         self.heads.append(self.git.head(self.branch))
 
     def __str__(self):
@@ -106,12 +112,17 @@ class Story:
                 self.decide(review)
         except Stuck as stuck:
             self.pull.stuck = str(stuck)
+        if not (self.pull.is_local or self.pull.closed or self.pull.stuck):
+            self._close()  # Or listing hundreds of open pull requests, at every poll, would be most of Gitea's work.
 
     def open(self):
         pull = self.pull
-        if not pull.is_local:
+        if pull.is_local:
+            pull.commit()
+        else:
             fields = {"base": "main", "head": pull.branch.head_ref, "title": "Change things"}
-            pull.number = pull.repo.call("POST", "/pulls", fields, who="author")["number"]
+            with _opening:
+                pull.number = pull.repo.call("POST", "/pulls", fields, who="author")["number"]
         if pull.upset_at == "post":
             self.world.proxy.before(self._upset, method="POST", path=pull.post_path)
 
@@ -194,6 +205,9 @@ class Story:
         assert reply.status_code in (201, 409), reply.text
         attempt.answer = "accepted" if reply.status_code == 201 else reply.json()["code"]
 
+    def _close(self):
+        self.pull.repo.close(replace(self.pull.branch, number=self.pull.number))
+
     def _upset_if(self, moment):
         if self.pull.upset_at == moment:
             self._upset()
@@ -204,10 +218,7 @@ class Story:
             return
         self._upset_is_due = False
         if pull.upset == "close":
-            if pull.is_local:
-                pull.repo.close(pull.branch)
-            else:
-                pull.repo.call("PATCH", f"/pulls/{pull.number}", {"state": "closed"})
+            self._close()
             pull.closed = True
         else:
             head = pull.git.push(pull.branch, {f"{pull.seed}-pushed.txt": "More\n"})

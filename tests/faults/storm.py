@@ -14,10 +14,10 @@ from tests.faults.notes_gate import Gate
 from tests.faults.people import Pull, Story, push_branches
 
 KINDS = (*AT_ANY_MOMENT, *DURING_A_POST, *DURING_A_NOTE, *DURING_A_DECISION)
-PULLS_PER_STORM = 100
+PULLS_PER_STORM = 160
 SECONDS_PER_FAULT = 2
-OPEN_AT_ONCE = 40  # On a slow machine the storm then lasts longer, and recovery is not just a backlog being worked off.
-LOCAL_SHARE, RACED_SHARE, UPSET_SHARE, UNASKED_SHARE = 0.3, 0.5, 0.2, 0.6
+OPEN_AT_ONCE = 50  # On a slow machine the storm then lasts longer, and recovery is not just a backlog being worked off.
+RACED_SHARE, UPSET_SHARE, UNASKED_SHARE = 0.5, 0.2, 0.6
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Storm:
 
     world: object
     seed: str
+    local_share: float
     pulls: list[Pull] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
@@ -56,7 +57,7 @@ class Storm:
                 plan.append((self._random.uniform(0, 0.8) * length, story))
         while len(self.pulls) < pulls:
             # A few at a time, so that posts meet in one repository.
-            at, is_local = self._random.uniform(0, length), self._random.random() < LOCAL_SHARE
+            at, is_local = self._random.uniform(0, length), self._random.random() < self.local_share
             for _ in range(min(self._random.randint(1, 4), pulls - len(self.pulls))):
                 plan.append((at, self._ordinary_story(is_local)))
         push_branches(self.world)
@@ -118,12 +119,12 @@ class Storm:
             release()
 
 
-def run_storms(world, seed, pulls, faults):
+def run_storms(world, seed, pulls, faults, local_share):
     """Every kind of fault comes once before any comes again."""
     dice = random.Random(seed)
     deck = itertools.chain.from_iterable(dice.sample(KINDS, len(KINDS)) for _ in itertools.count())
     count = math.ceil(pulls / PULLS_PER_STORM)
     for index in range(count):
-        storm = Storm(world, f"s{seed}-{index}")
+        storm = Storm(world, f"s{seed}-{index}", local_share)
         storm.run(len(range(index, pulls, count)), [next(deck) for _ in range(index, faults, count)])
         yield storm

@@ -15,6 +15,8 @@ PROMISED_SECONDS = 2
 def test_with_redis_frozen_a_decision_is_stored_and_answered_within_two_seconds(tmp_path, capsys):
     with World(tmp_path, gitea_repos=0, env={"COUNTERSIGN_WEB_PROCESSES": "1"}) as world:
         stories = [Story(world, Pull(world.local[0], f"frozen-{index}", signs_all=True)) for index in range(8)]
+        for story in stories:
+            story.open()
         with ThreadPoolExecutor(len(stories)) as pool:
             warm_up, *waiting = zip(stories, pool.map(Story.wait, stories), strict=True)
 

@@ -4,6 +4,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -114,3 +115,19 @@ def test_only_the_posting_lock_keeps_two_notes_from_overwriting_each_other(world
         second.open()
 
     assert verdict(world, *pulls) == found
+
+
+def test_a_post_that_nobody_signed_and_a_race_with_two_winners_are_found(world):
+    run_posts_workers(world, None)
+    pull = new_pull(world.hosted[0])
+    pull.races = True
+    with deciding(world, pull) as decide:
+        decide()
+    assert verdict(world, pull) == set()
+
+    pull.repo.review_as("bot", replace(pull.branch, number=pull.number), "Nobody signed this.")
+    assert verdict(world, pull) == {"unsigned"}
+
+    for attempt in pull.attempts:
+        attempt.answer = "accepted"
+    assert verdict(world, pull) == {"unsigned", "race", "lost"}

@@ -13,6 +13,7 @@ from tests.faults.world import World
 SEED = int(os.environ.get("FAULTS_SEED", "1"))
 PULLS = int(os.environ.get("FAULTS_PULLS", "40"))
 FAULTS = int(os.environ.get("FAULTS_COUNT", len(KINDS)))
+LOCAL_SHARE = float(os.environ.get("FAULTS_LOCAL_SHARE", "0.3"))
 
 
 @pytest.mark.slow
@@ -23,9 +24,9 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
         with capsys.disabled():
             print(f"\nSeed {SEED}, after {time.monotonic() - began:.0f} s. {text}", flush=True)
 
-    with World(tmp_path, gitea_repos=2) as world:
+    with World(tmp_path, gitea_repos=1, local_repos=1 + PULLS // 200) as world:
         storms = []
-        for storm in run_storms(world, SEED, PULLS, FAULTS):
+        for storm in run_storms(world, SEED, PULLS, FAULTS, LOCAL_SHARE):
             storms.append(storm)
             say(f"Storm {len(storms)} is over: {len(storm.pulls)} pull requests, {len(storm.faults)} faults.")
         judge = Judge(world)
