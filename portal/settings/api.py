@@ -20,6 +20,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "ENUM_NAME_OVERRIDES": {
         "ApprovalStatus": "reviews.api.shapes.APPROVAL_STATUSES",
+        "DecisionType": ["approve", "edit", "reject", "respond"],
         "ReviewStatus": "reviews.api.reviews.REVIEW_STATUSES",
     },
 }
