@@ -113,3 +113,10 @@ def test_a_second_holder_is_told_that_the_thread_is_claimed(shop):
 def test_a_malformed_body_is_a_400(shop, route, body):
     response = post(shop, f"/api/v1/{route}/", body)
     assert (response.status_code, response.json()["code"]) == (400, "invalid")
+
+
+def test_the_schema_describes_the_middlewares_shapes(shop):
+    schemas = shop.get("/api/v1/schema/", {"format": "json"}).json()["components"]["schemas"]
+    fields = schemas["Submission"]["properties"]
+    assert fields["action_requests"]["items"]["$ref"].endswith("/ActionRequest")
+    assert fields["review_configs"]["items"]["$ref"].endswith("/ReviewConfig")

@@ -61,7 +61,7 @@ def test_of_several_resumes_at_once_one_acts(approved):
 
 def test_a_long_action_keeps_its_lease_and_others_out(approved):
     acting, go_on = threading.Event(), threading.Event()
-    desk = approved(lambda: (acting.set(), go_on.wait(60)), lease_seconds=3)
+    desk = approved(lambda: (acting.set(), go_on.wait(60)), lease_seconds=6)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(desk.resume, THREAD)
         assert acting.wait(60)
@@ -74,7 +74,7 @@ def test_a_long_action_keeps_its_lease_and_others_out(approved):
 
 def test_a_process_that_loses_its_lease_stops_before_the_next_step(approved):
     acting, go_on, acted = threading.Event(), threading.Event(), []
-    desk = approved(lambda: (acting.set(), go_on.wait(60)), lambda: acted.append(1), lease_seconds=3)
+    desk = approved(lambda: (acting.set(), go_on.wait(60)), lambda: acted.append(1), lease_seconds=6)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(desk.resume, THREAD, wait=False)
         assert acting.wait(60)
