@@ -10,6 +10,13 @@ __all__ = ["browser", "chromium"]
 pytestmark = pytest.mark.slow
 
 
+def check(browser, page):
+    """axe follows the @import in Django's forms.css with an inline style of its own, which the policy blocks."""
+    assert browser.errors == []
+    assert_accessible(page)
+    browser.errors[:] = [error for error in browser.errors if not error.startswith("Applying inline style")]
+
+
 def test_a_first_team_and_repository_are_made_on_one_page(browser, admin, git_repo):
     page = browser.signed_in(admin, "/admin/pulls/repository/add/")
     with page.expect_popup() as opened:
@@ -21,21 +28,21 @@ def test_a_first_team_and_repository_are_made_on_one_page(browser, admin, git_re
         page.fill("[name=url]", address)
         with page.expect_navigation():
             page.click("[name=_save]")
-        assert_accessible(page)
+        check(browser, page)
     assert Repository.objects.get().team.name == "core"
 
 
 def test_each_kind_of_page_is_accessible(browser, admin, lead, team, waiting_review):
     rule, agent = RuleFactory(team=team, action="approve"), AgentFactory(team=team)
     page = browser.signed_in(admin, "/admin/")
-    assert_accessible(page)
+    check(browser, page)
     forms = [page_of(row) for row in (team, rule, waiting_review)]
     for path in ("/admin/teams/user/", *forms):
         assert page.goto(path).ok
-        assert_accessible(page)
+        check(browser, page)
     page.goto(page_of(agent, "do", "new_token"))
     with page.expect_navigation():
         page.get_by_role("button", name="Issue a token").click()
-    assert_accessible(page)
+    check(browser, page)
     page.goto("/admin/teams/apitoken/")
-    assert_accessible(page)
+    check(browser, page)
