@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from django.core.management import call_command
 from django.db import connections
 from django.utils.module_loading import import_string
 
@@ -22,6 +23,10 @@ def heartbeat() -> None:
     health.beat("scheduler")
     for lane in Lane:
         ring("portal.heartbeat", lane.value, lane=lane, expires=4 * health.HEARTBEAT_SECONDS)
+
+
+def clear_expired_sessions() -> None:
+    call_command("clearsessions")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ SCHEDULE = [
     ("reviews.pulls.webhooks.ring_unhandled", 5),
     ("reviews.pulls.polling.ring_due_polls", 2),
     ("reviews.pulls.sweeps.ring_retention", 3600),
+    ("portal.scheduler.clear_expired_sessions", 3600),
     *AUDIT_SCHEDULE,
     *NOTICES_SCHEDULE,
 ]

@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from django.utils.functional import cached_property
 
 from reviews.approvals.models import Approval, Decision
+from reviews.audit.models import Entry
 from reviews.pulls.models import PullRequest, Review
 from reviews.web.admin.base import Page, link_to, never
 
@@ -97,3 +98,20 @@ class DecisionPage(RecordPage):
 
     def draft(self, decision: Decision) -> str:
         return decision.proposal.draft.body
+
+
+@admin.register(Entry)
+class EntryPage(RecordPage):
+    """The audit page searches and reaches all of the log."""
+
+    fields = ["seq", "time", "type", "outcome", "who", "line"]
+    list_display = ["seq", "time", "type", "outcome", "who"]
+    list_filter = ["outcome", "type"]
+    ordering = ["-seq"]
+    search_fields = []
+
+    def who(self, entry: Entry) -> str:
+        return entry.data["actor"] or "the system"
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        return queryset, False
