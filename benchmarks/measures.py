@@ -1,0 +1,50 @@
+"""The measures by name. Those that need the long history share one."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
+
+from benchmarks import auditing, pages, pipeline
+from benchmarks.figures import Figure
+from benchmarks.history import Company, company
+from benchmarks.scale import Scale
+
+TITLES = {
+    "small": "Small reviews on local git, from request through decision to post",
+    "gitea": "One small review on a real Gitea",
+    "decision": "From sending a decision to the recorded post",
+    "burst": "Many reviews at once, with a slow model",
+    "large": "Large changes, from request to waiting",
+    "pages": "Pages, with a long history",
+    "crowd": "Leads browsing and deciding, with a long history",
+    "export": "Exporting the long history's log, and verifying the export",
+    "live": "Verifying the long history in its database",
+}
+
+
+def measure(names: Sequence[str], scale: Scale) -> Generator[tuple[str, Figure], None, None]:
+    approvals = scale.of(100_000, least=1000)
+    with ExitStack() as running:
+
+        @cache
+        def full() -> Company:
+            return running.enter_context(company(approvals))
+
+        def beside_a_tenth() -> Iterator[Figure]:
+            with company(approvals // 10) as tenth:
+                yield from pages.pages(scale, full(), tenth)
+
+        measures: dict[str, Callable[[], Iterator[Figure]]] = {
+            "small": lambda: pipeline.small(scale),
+            "gitea": pipeline.gitea,
+            "decision": lambda: pipeline.decision(scale),
+            "burst": lambda: pipeline.burst(scale),
+            "large": lambda: pipeline.large(scale),
+            "pages": beside_a_tenth,
+            "crowd": lambda: pages.crowd(scale, full()),
+            "export": lambda: auditing.exported(full()),
+            "live": lambda: auditing.live(full()),
+        }
+        for name in names:
+            for figure in measures[name]():
+                yield name, figure

@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.figures import Figure, p95_ms
+from benchmarks.measures import TITLES
+from portal.embedded.layout import IMPORT_ROOT
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    return subprocess.run(command, cwd=IMPORT_ROOT, capture_output=True, text=True)
+
+
+def test_p95_is_a_time_that_was_seen():
+    assert (p95_ms(range(100, 0, -1)), p95_ms([0.25])) == (95_000, 250)
+
+
+def test_only_a_figure_with_a_target_has_a_verdict():
+    assert [Figure("Ratio", 4.0, "×", target).verdict for target in (4, 3.99, None)] == ["met", "MISSED", ""]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_every_measure_gives_sane_figures_at_a_tiny_scale():
+    done = run("--scale", "0.01")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.findall(r"(?m)^([a-z]+): ", done.stdout) == list(TITLES)
+    rows = re.findall(r"(?m)^ +(\S.*?) +([\d,.]+)(?: \S+)? +≤ .* (met|MISSED)$", done.stdout)
+    assert len(rows) == 36
+    for name, value, verdict in rows:
+        assert (value == "0") if name.startswith("errors") else float(value.replace(",", "")) > 0, name
+        assert verdict == "met" or not name.startswith("Host requests")  # A count, so the same on any machine.
