@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from reviews.approvals.choices import tidy
@@ -18,7 +18,7 @@ class Argument:
     field: str
     key: str | None  # None: this one field holds all the arguments.
     value: Any
-    schema: dict[str, Any] = field(default_factory=dict)
+    schema: dict[str, Any]
     typed: str | None = None
 
     @property
@@ -76,7 +76,7 @@ class Argument:
 
 def arguments_of(prefix: str, args: dict[str, Any], schema: Any, *, as_one: bool) -> list[Argument]:
     if as_one:
-        return [Argument(prefix, None, args)]
+        return [Argument(prefix, None, args, {})]
     properties = _mapping(_mapping(schema).get("properties"))
     return [
         Argument(f"{prefix}-{index}", key, value, _mapping(properties.get(key)))
