@@ -10,9 +10,13 @@ from uuid import UUID
 
 from reviews.approvals.models import Approval, Decision, DecisionType, Proposal
 from reviews.audit.models import Text
+from reviews.lookups import Lookup
 from reviews.teams.models import Role
 
 SIGNING = (DecisionType.APPROVE, DecisionType.EDIT)
+
+_proposals_of = Lookup(Proposal.objects.select_related("draft", "note"), "approval")
+_decisions_of = Lookup(Decision.objects.select_related("final", "message"), "proposal__approval")
 
 
 @dataclass
@@ -75,16 +79,15 @@ class Standing:
         return any(each.redraft for each in self.closed_by)
 
 
-def standings_by_approval(approval_ids: Iterable[UUID]) -> dict[UUID, list[Standing]]:
+def standings_by_approval(approval_ids: Sequence[UUID]) -> dict[UUID, list[Standing]]:
     """Two queries, however many approvals."""
-    proposals = {
-        each.pk: each for each in Proposal.objects.filter(approval__in=approval_ids).select_related("draft", "note")
-    }
+    proposals = {each.pk: each for each in _proposals_of(approval_ids)}
     successors = {each.supersedes_id: each for each in proposals.values() if each.supersedes_id}
     decisions = defaultdict(list)
-    for decision in Decision.objects.filter(proposal__in=list(proposals)).select_related("final", "message"):
-        decision.proposal = proposals[decision.proposal_id]
-        decisions[decision.proposal_id].append(decision)
+    for decision in _decisions_of(approval_ids):
+        if proposal := proposals.get(decision.proposal_id):  # Otherwise both were added since the first query.
+            decision.proposal = proposal
+            decisions[proposal.pk].append(decision)
 
     found = defaultdict(list)
     for original in sorted((p for p in proposals.values() if not p.supersedes_id), key=lambda p: p.position):

@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from reviews.errors import NotFound
+from reviews.lookups import Lookup
 from reviews.pulls.models import Repository, Review
 from reviews.teams.access import visible_to
 from reviews.teams.models import User
@@ -24,6 +25,14 @@ def get_repository(user: User | None, name: str) -> Repository:
 
 def all_reviews() -> QuerySet[Review]:
     return Review.objects.select_related("pull__repository__team", "approval__team")
+
+
+_reviews_by_id = Lookup(all_reviews(), "pk")
+
+
+def reread(review: Review) -> Review:
+    (fresh,) = _reviews_by_id([review.pk])
+    return fresh
 
 
 def visible_reviews(user: User) -> QuerySet[Review]:

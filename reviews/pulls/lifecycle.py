@@ -21,7 +21,7 @@ from reviews.audit.events import Event
 from reviews.audit.texts import keep
 from reviews.hosts.protocol import Pull
 from reviews.jobs import Lane, ring
-from reviews.pulls.access import all_reviews
+from reviews.pulls.access import reread
 from reviews.pulls.models import PullRequest, Review
 
 Status = Review.Status
@@ -40,7 +40,7 @@ def locked(review: Review) -> Iterator[Review]:
     """The review as it stands once nobody else can change it."""
     with log.atomic():
         lock_repository(review.pull.repository_id)
-        yield all_reviews().get(pk=review.pk)
+        yield reread(review)
 
 
 def release_connection() -> None:

@@ -24,7 +24,7 @@ from reviews.hosts.protocol import (
     SeenReview,
 )
 from reviews.pulls import intake, lifecycle, locks
-from reviews.pulls.access import all_reviews
+from reviews.pulls.access import reread
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.outgoing import check_signatures, signed_review, without_repeats
 from reviews.pulls.rounds import Round, rounds_of, signed_comments
@@ -53,7 +53,7 @@ def publish(review: Review, connection: locks.Connection) -> None:
     if not locks.lock_within(connection, name, LOCK_WAIT_SECONDS):
         raise Postponed("Waiting for another review to finish posting.", 0)
     try:
-        posted = _publish(all_reviews().get(pk=review.pk))
+        posted = _publish(reread(review))
     finally:
         locks.unlock(connection, name)
     if posted:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from agent.contract import COMMENT_TOOL, QUESTION_TOOL, Answer, SentBack
 from reviews.approvals.models import Approval, DecisionType
 from reviews.approvals.standing import Standing, standings_by_approval
+from reviews.lookups import Lookup
 from reviews.pulls.findings import finding_of
 from reviews.pulls.models import Review
+
+_approvals_of = Lookup(Approval.objects.select_related("team", "assignee"), "thread")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Round:
 def rounds_of(*reviews: Review) -> list[Round]:
     """Oldest first."""
     threads = [str(review.pk) for review in reviews if review.approval_id]
-    approvals = list(Approval.objects.filter(thread__in=threads).select_related("team", "assignee"))
+    approvals = _approvals_of(threads)
     standings = standings_by_approval([approval.pk for approval in approvals])
     return [Round(each, standings[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]
 

@@ -7,9 +7,12 @@ from datetime import timedelta
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.lookups import Lookup
 from reviews.teams.models import Agent, ApiToken, User
 
 LAST_USED_PRECISION = timedelta(minutes=5)
+
+_tokens_by_digest = Lookup(ApiToken.objects.select_related("user", "agent"), "digest")
 
 
 def _digest(token: str) -> str:
@@ -24,7 +27,7 @@ def issue_token(holder: User | Agent, name: str = "") -> str:
 
 
 def holder_of(token: str) -> User | Agent | None:
-    found = ApiToken.objects.select_related("user", "agent").filter(digest=_digest(token)).first()
+    found = next(iter(_tokens_by_digest([_digest(token)])), None)
     if found is None or not found.holder.is_active:
         return None
     now = timezone.now()
