@@ -107,6 +107,7 @@ def _client(settings: ModelSettings) -> Runnable[Any, AIMessage]:
     chat: BaseChatModel
     if provider == "gemini":
         from langchain_google_genai import ChatGoogleGenerativeAI
+        from langchain_google_genai._function_utils import convert_to_genai_function_declarations
 
         if not (settings.api_key or url):
             raise ValueError("GOOGLE_API_KEY is not set")
@@ -120,6 +121,8 @@ def _client(settings: ModelSettings) -> Runnable[Any, AIMessage]:
             max_retries=1,  # Counts attempts.
             max_output_tokens=tokens,
         )
+        # `bind_tools` would translate the tools again for every call, which is a fifth of the client's work.
+        return chat.bind(tools=convert_to_genai_function_declarations(prompts.TOOLS))
     elif provider == "openai":
         from langchain_openai import ChatOpenAI
 

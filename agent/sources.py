@@ -66,8 +66,10 @@ class Sources:
     def guidelines(self, changed: Iterable[str]) -> dict[str, str]:
         """Each guideline file over the changed paths, outermost first. From the base, which the change cannot edit."""
         nested = {posixpath.join(folder, GUIDELINE_NAME) for path in changed for folder in _folders(path)}
-        present = sorted(nested.intersection(self.paths("base")), key=lambda path: (len(path), path)) if nested else []
-        names = [GUIDELINE_NAME, *present[:MAX_GUIDELINES]]
+        names = [GUIDELINE_NAME]
+        if nested:  # One listing says which of them exist.
+            present = {GUIDELINE_NAME, *nested}.intersection(self.paths("base"))
+            names = sorted(present, key=lambda path: (len(path), path))[: MAX_GUIDELINES + 1]
         texts = each(lambda name: self.read(name, "base"), names)
         return {name: text for name, text in zip(names, texts, strict=True) if text and text.strip()}
 

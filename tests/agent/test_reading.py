@@ -62,6 +62,12 @@ def test_guidelines_come_from_the_base_and_apply_below_their_folder(review, serv
     assert job.files.requests.count(("base", None)) == 1
 
 
+def test_a_guideline_that_the_listing_lacks_is_not_asked_for(review):
+    job = review({"api/a.txt": "a\n"})
+    job.advance()
+    assert job.files.requests == [("base", None)]
+
+
 def test_the_model_is_told_which_paths_were_withheld(review, server):
     report = review({"a.txt": "a\n", "core/main.txt": "hush\n", "uv.lock": "pins\n"}, ignore="core/").advance().report
     prompt = server.requests[0].text
