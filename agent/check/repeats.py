@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from agent.contract import MODEL_SOURCE, Finding
+from agent.contract import MODEL_SOURCE, SEVERITIES, Finding
 from agent.diff.model import FileDiff, Line, Side
 
 _HASH_CHARS = 8
@@ -108,7 +108,11 @@ class History:
         categories = {point.finding.category.casefold() for point in (new, old)}
         if new.finding.source != MODEL_SOURCE:
             return len(categories) == 1
-        return len(categories - {""}) <= 1 or new.likeness(old) >= _REWORDED
+        if "" not in categories:
+            return len(categories) == 1 or new.likeness(old) >= _REWORDED
+        # With no category to go by, a graver finding is taken for a new one.
+        is_graver = SEVERITIES.index(new.finding.severity) < SEVERITIES.index(old.finding.severity)
+        return not is_graver or new.likeness(old) >= _REWORDED
 
     def _repeats_in_summary(self, new: Point, old: Point) -> bool:
         about = {point.named_file.strip("` ") or point.finding.path for point in (new, old)} - {None}

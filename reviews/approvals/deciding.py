@@ -184,13 +184,21 @@ def _successor_if_needed(standing: Standing, policy: Policy) -> Proposal | None:
     successor = copy.copy(edited)
     successor.id, successor.supersedes, successor.draft = uuid.uuid4(), edited, standing.decisions[-1].final
     if not edited.text_arg:
-        ruling = policy.judge(successor, successor.args)
-        if ruling.action == Rule.Action.REJECT:
-            raise Invalid(f"The rule “{ruling.rule}” rejects these arguments.")
-        if ruling.action in (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE):
-            ruling.apply_to(successor)
+        _judge_edit(successor, policy)
     if not Standing([*standing.versions, successor], standing.decisions).is_open:
         return None
     successor.allowed_decisions = list(dict.fromkeys([DecisionType.APPROVE.value, *successor.allowed_decisions]))
     standing.versions.append(successor)
     return successor
+
+
+def _judge_edit(successor: Proposal, policy: Policy) -> None:
+    ruling = policy.judge(successor, successor.args)
+    # An amount edited from 100 to "5000" makes every rule about amounts fail, and the tool might well accept it.
+    if errors := [error for error in ruling.errors if error not in successor.policy.get("errors", ())]:
+        raise Invalid(f"The team's rules cannot pass these arguments. {errors[0]}")
+    limit = ruling.rule.allowed_decisions if ruling.rule else ()
+    if ruling.action == Rule.Action.REJECT or (limit and not set(limit) & set(SIGNING)):
+        raise Invalid(f"The rule “{ruling.rule}” does not let these arguments be approved.")
+    if ruling.action in (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE):
+        ruling.apply_to(successor)

@@ -7,7 +7,8 @@ from typing import Any
 
 from agent.contract import MODEL_SOURCE
 from reviews.approvals import conditions
-from reviews.approvals.models import Approval, DecisionType, Proposal, Rule
+from reviews.approvals.models import Approval, Proposal, Rule
+from reviews.approvals.standing import SIGNING
 from reviews.audit import log
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
 from reviews.teams.access import role_in, visible_to
@@ -28,7 +29,7 @@ class Ruling:
     def apply_to(self, proposal: Proposal) -> None:
         """Only ever tightens what the proposal already needs."""
         proposal.needs_senior |= self.action == Rule.Action.SENIOR
-        if self.action == Rule.Action.TWO_PEOPLE and DecisionType.APPROVE in proposal.allowed_decisions:
+        if self.action == Rule.Action.TWO_PEOPLE and set(SIGNING) & set(proposal.allowed_decisions):
             proposal.signers_needed = 2
         if self.errors:
             proposal.policy = {**proposal.policy, "errors": list(self.errors)}
@@ -65,15 +66,19 @@ class Policy:
         errors: list[str] = []
         for rule in self.rules:
             # After an error, later rules can still ask for more people, but cannot decide.
-            if rule.action in AUTOMATIC and (errors or not may_decide or rule.action not in proposal.allowed_decisions):
+            if rule.action in AUTOMATIC and (errors or not may_decide):
                 continue
             if rule.action == Rule.Action.APPROVE and proposal.source == MODEL_SOURCE:
                 continue
             try:
-                if conditions.holds(rule.condition, facts):
-                    return Ruling(rule, errors)
+                if not conditions.holds(rule.condition, facts):
+                    continue
             except conditions.ConditionError as error:
                 errors.append(f"Rule “{rule.name}” failed: {error}.")
+                continue
+            if rule.action not in AUTOMATIC or rule.action in proposal.allowed_decisions:
+                return Ruling(rule, errors)
+            errors.append(f"Rule “{rule.name}” would {rule.action} this, which the proposal does not allow.")
         return Ruling(None, errors)
 
 

@@ -1,16 +1,16 @@
 """The ways in which an approval stops waiting, or gets louder while it does."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from reviews.approvals.models import Approval
+from reviews.approvals.models import Approval, Proposal
 from reviews.approvals.standing import Standing
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.jobs import Lane, ring
+from reviews.teams.models import OWNER_ROLES, Membership, Role
 
 Status = Approval.Status
 SWEEP_BATCH = 200
@@ -45,18 +45,30 @@ def close_pending(approvals: QuerySet[Approval], status: Status, cause: str) -> 
 
 
 @log.atomic()
-def expire(approvals: QuerySet[Approval], now: datetime | None = None) -> int:
-    overdue = lock_pending(approvals.filter(expires_at__lte=now or timezone.now()), skip_locked=True)[:SWEEP_BATCH]
+def expire(approvals: QuerySet[Approval]) -> int:
+    overdue = lock_pending(approvals.filter(expires_at__lte=timezone.now()), skip_locked=True)[:SWEEP_BATCH]
     for approval in overdue:
         _settle(approval, Status.EXPIRED)
         log.record(Event.APPROVAL_EXPIRED, actor=None, about=approval.about, expires_at=approval.expires_at)
     return len(overdue)
 
 
+def _beyond_its_assignee() -> Q:
+    """Nobody else may decide these, so without a senior to reassign them they could only expire."""
+    membership = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("assignee"), user__is_active=True)
+    proposals = Proposal.objects.filter(approval=OuterRef("pk"))
+    return Q(assignee__isnull=False) & (
+        ~Exists(membership.filter(role__in=OWNER_ROLES))
+        | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
+        | Exists(proposals.filter(decisions__user=OuterRef("assignee")))
+    )
+
+
 @log.atomic()
 def escalate_waiting() -> None:
     now = timezone.now()
-    due = Approval.objects.filter(escalated_at=None, created_at__lte=now - F("team__escalate_after"))
+    waited = Q(created_at__lte=now - F("team__escalate_after"))
+    due = Approval.objects.filter(waited | _beyond_its_assignee(), escalated_at=None)
     for approval in lock_pending(due, skip_locked=True)[:SWEEP_BATCH]:
         approval.escalated_at = now
         approval.save(update_fields=["escalated_at"])

@@ -87,12 +87,23 @@ def retry_review(*, actor: User, review_id: UUID | str) -> Review:
             raise Conflict(f"Only a failed review can be retried; this one is {review.status}.", code="not_failed")
         if review.diff_purged:
             raise Conflict("Its diff is no longer stored. Ask for a fresh review.", code="purged")
-        later = review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).exclude(pk=review.pk)
-        if not review.is_follow_up and later.filter(status__in=Review.UNDER_WAY).exists():
-            raise Conflict("Another review of this commit is under way.", code="under_way")
-        if later.filter(created_at__gt=review.created_at, status=Status.POSTED).exists() and not review.post_attempted:
-            raise Conflict("A later review of this commit has been posted.", code="superseded")
+        _require_still_current(review)
         status = Status.POSTING if is_ready_to_post(review) else Status.DRAFTING
         lifecycle.make_due(review, status=status, error="", note="", ended_at=None, delays=0, starts=0)
         log.record(Event.REVIEW_RETRIED, about=review.about)
     return review
+
+
+def _require_still_current(review: Review) -> None:
+    """While it lay failed, a push may have outdated it, or another review may have taken up the same findings."""
+    rivals = review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).exclude(pk=review.pk)
+    if review.is_follow_up:
+        rivals = rivals.filter(created_at__gt=review.created_at)
+    if rivals.filter(status__in=Review.UNDER_WAY).exists():
+        raise Conflict("Another review of this commit is under way.", code="under_way")
+    if review.post_attempted:  # The host may have it, and the publisher must be let through to ask.
+        return
+    if (review.pull.state, review.pull.head_sha) != ("open", review.head_sha):
+        raise Conflict("The pull request has moved on since this review.", code="stale")
+    if rivals.filter(post_attempted=True, ended_at__gt=review.created_at).exists():
+        raise Conflict("Another review of this commit has been posted since.", code="superseded")

@@ -81,3 +81,10 @@ def end_unposted(review: Review, report: Report) -> None:
         else:
             lifecycle.end(review, Status.CLEAN, "Nothing was found to propose.", in_worker=True)
         join_uploads(review)
+
+
+def store_last_redraft(review: Review, report: Report) -> None:
+    """It proposed nothing, so the graph went straight on to post. It still used tokens, and uploads may be waiting."""
+    with lifecycle.locked(review) as review:
+        store_report(review, report)
+        join_uploads(review)

@@ -122,6 +122,11 @@ def _keep_quiet(review: Review, seconds: float | None) -> None:
     PullRequest.objects.filter(pk=review.pull_id).update(post_quiet_until=until)
 
 
+def _grounds(review: Review) -> tuple[object, ...]:
+    """What can change, without ending the review, while a second attempt is asking the host."""
+    return review.is_withdrawn, review.diff_purged, review.pull.state, review.pull.head_sha
+
+
 def _claim(review: Review) -> bool:
     """The point of no return: after this commits, neither a push nor a withdrawal ends the review unasked."""
     with lifecycle.locked(review) as fresh:
@@ -129,6 +134,8 @@ def _claim(review: Review) -> bool:
             return False
         if fresh.pull.post_quiet_until != review.pull.post_quiet_until:
             raise Postponed("Another worker has begun to post.", 1)  # We lost our lock and have not noticed yet.
+        if _grounds(fresh) != _grounds(review):
+            raise Postponed("Checking again, after a change.", 0)
         fresh.change(status=Status.POSTING, post_attempted=True, note="Sending it to the host.")
         _keep_quiet(fresh, LOCAL_QUIET_SECONDS if review.repository.is_local else settings.POST_QUIET_SECONDS)
     return True

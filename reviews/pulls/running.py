@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 
 class Overtaken(Exception):
-    """Someone ended the review while the model worked."""
+    """Something happened meanwhile, such as a push, and this step is no longer wanted."""
 
 
 def model_settings() -> ModelSettings | None:
@@ -142,8 +142,15 @@ def _begin_drafting(review: Review) -> Review:
             raise Overtaken
         if review.starts >= MAX_STARTS:
             raise ReviewFailed(f"Its worker died {MAX_STARTS} times while drafting it. It may have run out of memory.")
-        model = "" if review.is_follow_up else settings.REVIEW_MODEL
-        review.change(status=Status.DRAFTING, starts=review.starts + 1, model=model, note="Reading the change.")
+        # What counts as a repeat depends on whether that post reached the host.
+        undecided_post = review.pull.reviews.filter(status=Status.POSTING, post_attempted=True).exists()
+        if undecided_post:
+            lifecycle.put_off(review, 1, "Waiting for an earlier review of this pull request to finish posting.")
+        else:
+            model = "" if review.is_follow_up else settings.REVIEW_MODEL
+            review.change(status=Status.DRAFTING, starts=review.starts + 1, model=model, note="Reading the change.")
+    if undecided_post:
+        raise Overtaken
     if review.checks is None:
         review = store_change(review)
     if review.status != Status.DRAFTING:
@@ -200,6 +207,5 @@ def _run(review: Review, connection: locks.Connection) -> None:
         pausing.end_unposted(review, result.report)
     elif not reached_publisher:  # A finished thread does not prove a post.
         publish(review, connection)
-    elif review.status == Status.DRAFTING:  # A last redraft that proposed nothing new still used tokens.
-        with lifecycle.locked(review) as fresh:
-            pausing.store_report(fresh, result.report)
+    elif rounds[-1].needs_model:
+        pausing.store_last_redraft(review, result.report)

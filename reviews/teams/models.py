@@ -11,6 +11,7 @@ from django.db.models import Q
 from django.db.models.functions import Upper
 from django.utils import timezone
 
+from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
@@ -146,6 +147,12 @@ class Agent(Watched):
 
     def __str__(self) -> str:
         return self.name
+
+    @log.atomic()
+    def save(self, *args: Any, **options: Any) -> None:
+        """What it has asked for moves with it to another team."""
+        super().save(*args, **options)
+        self.approvals.filter(status="pending").exclude(team=self.team).update(team=self.team, assignee=None)
 
     def as_actor(self) -> Actor:
         return Actor(name=self.name, role="agent")

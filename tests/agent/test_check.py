@@ -146,6 +146,7 @@ def test_a_decided_finding_does_not_come_back(head, again, outcome):
     ("head", "different"),
     [
         (HEAD, {"body": "The input reaches a shell.", "category": "security"}),
+        (HEAD, {"body": "The input reaches a shell.", "category": "", "severity": "critical"}),
         (HEAD, {"body": "Undefined name.", "source": "ruff"}),
         (HEAD, {"line": 50}),
         ({"a.py": HEAD["a.py"].replace("risky", "riskier")}, {}),

@@ -14,7 +14,7 @@ from reviews.approvals.standing import standings
 from reviews.audit import log
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from tests.support.desk import edit, logged, sign
-from tests.support.factories import AgentFactory, approval_of, member, refund
+from tests.support.factories import AgentFactory, RuleFactory, approval_of, member, refund
 from tests.support.racing import at_once
 
 
@@ -164,3 +164,25 @@ def test_the_database_keeps_proposals_and_decisions_as_they_are(team, lead, mode
         with pytest.raises(IntegrityError, match="append-only"), transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
             cursor.execute(statement)
+
+
+def test_what_its_assignee_cannot_finish_escalates_at_once(team, lead, colead, senior):
+    RuleFactory(team=team, action="senior", condition="args.amount == 1")
+    RuleFactory(team=team, action="two_people", condition="args.amount == 2")
+    stuck = [approval_of(team, refund(1), assignee=lead), sign(lead, approval_of(team, refund(2), assignee=lead))]
+    stuck.append(approval_of(team, assignee=colead))
+    colead.memberships.all().delete()
+    approval_of(team, refund(1), assignee=senior)
+    approval_of(team, refund(2), assignee=lead)
+    settling.sweep()
+    assert set(Approval.objects.exclude(escalated_at=None)) == set(stuck)
+
+
+def test_an_agents_new_team_takes_over_what_waits(team, lead, outsider):
+    agent = AgentFactory(team=team)
+    approval = approval_of(team, agent=agent, assignee=lead)
+    agent.team = outsider.memberships.get().team
+    agent.save()
+    with pytest.raises(NotFound):
+        sign(lead, approval)
+    assert sign(outsider, approval).status == "decided"

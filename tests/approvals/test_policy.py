@@ -157,3 +157,27 @@ def test_a_condition_may_name_its_own_loop_variable(team):
     rule.condition = "paths.exists(p, q.startsWith('db/'))"
     with pytest.raises(ValidationError, match="'q'"):
         rule.full_clean()
+
+
+def test_an_edit_cannot_slip_past_the_rules_by_breaking_them(bands, team, lead):
+    with pytest.raises(Invalid, match="rules cannot pass"):
+        sign(lead, approval_of(team, refund(100)), edit(amount="5000"))
+
+
+def test_an_edit_cannot_reach_a_band_that_may_only_be_rejected(team, lead):
+    RuleFactory(team=team, condition="args.amount > 1000", allowed_decisions=["reject"])
+    with pytest.raises(Invalid, match="does not let"):
+        sign(lead, approval_of(team), edit(amount=5000))
+
+
+def test_a_rejection_that_the_agent_does_not_allow_goes_to_a_person_and_not_to_the_next_rule(team, senior):
+    RuleFactory(team=team, action="reject")
+    switched_on(senior, team)
+    assert approval_of(team, refund(allowed_decisions=["approve", "edit"])).is_pending
+
+
+def test_two_people_are_needed_even_where_only_an_edit_is_allowed(team, lead, colead):
+    RuleFactory(team=team, action="two_people")
+    approval = approval_of(team, refund(allowed_decisions=["edit", "reject"]))
+    assert sign(lead, approval, edit(amount=1)).is_pending
+    assert sign(colead, approval).status == "decided"

@@ -4,6 +4,7 @@ from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.pulls.additions import restore_finding, upload_sarif
 from reviews.pulls.models import Review
 from tests.support.desk import drafted, fresh, sign, work
+from tests.support.model_server import Reply
 from tests.support.racing import at_once
 
 
@@ -103,3 +104,11 @@ class TestHeldBack:
     def test_a_viewer_cannot_bring_it_back(self, review, viewer):
         with pytest.raises(Forbidden):
             self.bring_back(viewer, review)
+
+
+def test_findings_uploaded_during_a_last_empty_redraft_are_not_lost(model, upload, repository, ref, lead):
+    review = drafted(repository, ref)
+    model.script = lambda talk: at_once(upload) and Reply("I withdraw it.")
+    sign(lead, review.approval, "approve", {"type": "reject", "redraft": True})
+    work()
+    assert (fresh(review).status, sources(Review.objects.get(status="waiting"))) == ("posted", ["lint"])

@@ -5,14 +5,15 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from reviews.errors import Invalid
+from reviews.errors import Conflict, Invalid
 from reviews.pulls import actions, intake, publishing
 from reviews.pulls.models import Review, seal
 from reviews.teams.models import SiteSettings
-from tests.support.desk import drafted, drafted_after_waits, edit, fresh, logged, sign, work, work_later
+from tests.support.desk import ask, drafted, drafted_after_waits, edit, fresh, logged, sign, work, work_later
 from tests.support.flaky_proxy import ALWAYS
 from tests.support.forges import Public
 from tests.support.model_server import calls, comment, turns
+from tests.support.racing import at_once
 
 SIGNED = [Public("Please check this change to a.txt.", "a.txt", 1), Public("Mine.", "b.txt", 1)]
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -184,3 +185,48 @@ def test_an_edit_cannot_run_a_gitlab_command(hosted, ref, lead):
     with pytest.raises(Invalid, match="command"):
         sign(lead, review.approval, "approve", edit(body="Fine.\r/merge"))
     assert sign(lead, review.approval, "approve", edit(body="Then /merge it.\n/usr/bin is fine.")).status == "decided"
+
+
+@on_github
+def test_of_two_failed_reviews_of_one_commit_only_one_can_be_retried(signed, hosted, repo, proxy, ref, lead):
+    proxy.refuse(422, method="POST", times=2)
+    work()
+    second = drafted(hosted, ref)
+    sign(lead, second.approval)
+    work()
+    actions.retry_review(actor=lead, review_id=signed.pk)
+    work()
+    with pytest.raises(Conflict, match="posted since"):
+        actions.retry_review(actor=lead, review_id=second.pk)
+    assert public(repo, ref) == SIGNED
+
+
+@on_github
+def test_a_failed_review_of_an_old_commit_cannot_be_retried(signed, hosted, repo, proxy, ref, lead):
+    proxy.refuse(422, method="POST")
+    work()
+    repo.push(ref, {"c.txt": "three\n"})
+    intake.sync(hosted, ref)
+    with pytest.raises(Conflict, match="moved on"):
+        actions.retry_review(actor=lead, review_id=signed.pk)
+
+
+@on_github
+def test_comments_whose_post_never_arrived_are_proposed_for_the_next_commit(signed, hosted, repo, proxy, ref):
+    proxy.refuse(503, method="POST")
+    work()
+    head = repo.push(ref, {"c.txt": "three\n"})
+    later = ask(hosted, ref)
+    work()
+    assert fresh(later).status == "queued"
+    later = drafted_after_waits(later)
+    assert (fresh(signed).status, later.head_sha, later.approval.proposals.count()) == ("stale", head, 3)
+
+
+@on_github
+def test_a_withdrawal_while_a_second_attempt_asks_the_host_is_heeded(signed, repo, proxy, ref, lead):
+    proxy.refuse(503, method="POST")
+    work()
+    proxy.before(lambda: at_once(lambda: actions.withdraw_review(actor=lead, review_id=signed.pk)), path=r"/pulls/\d+$")
+    work_later()
+    assert (fresh(signed).status, repo.public(ref)) == ("cancelled", [])
