@@ -18,7 +18,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from psycopg.rows import dict_row
 
-CALLS_BY_TURN = ({"get_diff": {}, "get_ci_status": {}}, {"post": {"body": "Please check this change."}}, {})
+CALLS_BY_TURN: list[dict[str, Any]] = [{"get_diff": {}, "get_ci_status": {}}, {"post": {"body": "Please check."}}, {}]
 
 
 class InstantModel(BaseChatModel):

@@ -27,8 +27,15 @@ SELECT array_agg(id::text) FROM (
 
 class Browser(httpx.Client):
     def __init__(self, company: Company, person: str) -> None:
-        cookies = {"sessionid": company.sessions[person]}
-        super().__init__(base_url=company.portal.stack.url, cookies=cookies, timeout=60, trust_env=False, verify=False)
+        super().__init__(
+            base_url=company.portal.stack.url,
+            cookies={"sessionid": company.sessions[person]},
+            # The server closes a connection after 2 idle seconds. A browser would retry then, and httpx does not.
+            limits=httpx.Limits(keepalive_expiry=1),
+            timeout=60,
+            trust_env=False,
+            verify=False,
+        )
 
     def seconds_for(self, address: str) -> float:
         return self.get(address).raise_for_status().elapsed.total_seconds()

@@ -17,6 +17,7 @@ from tests.support.model_server import Conversation, Reply, slowly
 from tests.support.stack import wait_for
 
 MODEL_SECONDS = 2
+DRAFTS_THREADS = 50
 ROUND = 10
 STORED = """
 SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
@@ -94,7 +95,8 @@ def gitea() -> Iterator[Figure]:
 
 
 def decision(scale: Scale) -> Iterator[Figure]:
-    samples, slow = scale.of(40), scale.of(50)
+    samples, queued = scale.of(40), scale.of(200)
+    slow = min(queued, DRAFTS_THREADS)
     answering, chance = threading.Event(), random.Random(0)
     held: list[Conversation] = []
 
@@ -117,7 +119,7 @@ def decision(scale: Scale) -> Iterator[Figure]:
         idle = p95_ms([sample() for _ in range(samples)])
         portal.model.script = when_let_go
         try:
-            together(portal.request, portal.branches(4 * slow))  # The queue keeps every thread drafting.
+            together(portal.request, portal.branches(queued))  # The queue keeps every thread drafting.
             wait_for(lambda: len(held) >= slow, "the drafts to reach the model")
             blocked = p95_ms([sample() for _ in range(samples)])
         finally:

@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.backends.postgresql.base import ServerBindingCursor
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
-from django.db.models.query import get_related_populators  # type: ignore[attr-defined]
+from django.db.models.query import get_related_populators
 
 M = TypeVar("M", bound=Model)
 
@@ -27,7 +27,8 @@ class Lookup(Generic[M]):
             return list(self._rows.filter(**{f"{self._field}__in": keys}))
         sql, compiler, converters, own, related = self._compiled
         connection.ensure_connection()
-        with connection._prepare_cursor(ServerBindingCursor(connection.connection)) as cursor:  # type: ignore[attr-defined]
+        binding = ServerBindingCursor(connection.connection)  # type: ignore[call-arg]
+        with connection._prepare_cursor(binding) as cursor:  # type: ignore[attr-defined]
             cursor.execute(sql, list(keys))
             rows = cursor.fetchall()
         found = []
@@ -43,5 +44,5 @@ class Lookup(Generic[M]):
         sql, _ = compiler.as_sql()
         columns = [column for column, *_ in compiler.select]
         own = [columns[index].target.attname for index in compiler.klass_info["select_fields"]]
-        related = get_related_populators(compiler.klass_info, compiler.select, connection.alias)
+        related = get_related_populators(compiler.klass_info, compiler.select, connection.alias)  # type: ignore[call-arg]
         return sql, compiler, compiler.get_converters(columns), own, related

@@ -194,8 +194,8 @@ class Batch:
             row |= {"final_id": each["final"], "reason": each["reason"], "created_at": story.now}
 
         if signed := [each["id"] for each in logged if each["final"]]:
-            posted = {"host_review": f"{facts['commit'][:12]}/1", "url": "", "marker": f"countersign-{review['id']}"}
-            posted |= {"comments": len(signed), "digests": [facts["digest"]], "decisions": signed}
+            posted: Row = {"host_review": f"{facts['commit'][:12]}/1", "marker": f"countersign-{review['id']}"}
+            posted |= {"url": "", "comments": len(signed), "digests": [facts["digest"]], "decisions": signed}
             self._log(story, Event.REVIEW_POSTED, story.about, **posted, commit=facts["commit"], found_on_host=False)
             review |= {"status": "posted", "post_attempted": True, "posted_id": posted["host_review"]}
             review["ended_at"] = story.now

@@ -68,7 +68,7 @@ def _found(folder: Path, when: datetime) -> tuple[list[User], list[Repository]]:
             teams = [people.set_role(lead, f"team-{number % TEAMS}").team for number, lead in enumerate(leads)]
             repositories = [
                 Repository.objects.create(
-                    name=f"acme/app-{n}", team=teams[n % TEAMS], kind="git", url=folder / f"app-{n}", path=f"app-{n}"
+                    name=f"acme/app-{n}", team=teams[n % TEAMS], kind="git", url=f"{folder}/app-{n}", path=f"app-{n}"
                 )
                 for n in range(REPOSITORIES)
             ]
@@ -113,7 +113,8 @@ def _copy(cursor: Any, model: type[Model], rows: list[Row]) -> None:
     fields = [field for field in model._meta.concrete_fields if not field.primary_key or field.attname in rows[0]]
     defaults = {field.attname: field.get_default() for field in fields}
     as_json = [field.attname for field in fields if isinstance(field, JSONField)]
-    with cursor.copy(f"COPY {model._meta.db_table} ({', '.join(field.column for field in fields)}) FROM STDIN") as copy:
+    columns = ", ".join(str(field.column) for field in fields)
+    with cursor.copy(f"COPY {model._meta.db_table} ({columns}) FROM STDIN") as copy:
         for given in rows:
             row = defaults | given
             copy.write_row(list((row | {name: json.dumps(row[name]) for name in as_json}).values()))
