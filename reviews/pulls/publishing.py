@@ -146,9 +146,11 @@ def _send(review: Review, host: CodeHost, outgoing: OutgoingReview) -> PostedRev
     began = time.monotonic()
     try:
         return host.post_review(review.as_reviewed, outgoing)
-    except HostUnavailable:
+    except HostUnavailable as outage:
         # The longer the host took to fail, the likelier that it is still working behind a proxy that gave up.
-        _keep_quiet(review, min(2 + 2 * (time.monotonic() - began), settings.POST_QUIET_SECONDS))
+        # The adapter's wait counts here too: this worker may die before it has stored the back-off.
+        seconds = max(2 + 2 * (time.monotonic() - began), outage.retry_after or 0)
+        _keep_quiet(review, min(seconds, settings.POST_QUIET_SECONDS))
         raise
     except HostRefused:
         _keep_quiet(review, None)

@@ -40,6 +40,12 @@ def _trouble(answer):
     return fault
 
 
+def _lost(proxy, request):
+    """A 504 gets through: without that warning, a post that is stored much later is beyond what is promised."""
+    reply = proxy.as_usual(request)
+    return reply if reply and reply.status == 504 else None
+
+
 def _slowly(proxy, request):
     reply = proxy.as_usual(request)
     time.sleep(2)
@@ -59,7 +65,7 @@ AT_ANY_MOMENT = {
     "SIGKILL PostgreSQL": _kill("postgres"),
     "Gitea answers 503": _trouble(lambda proxy, request: Response(503)),
     "Gitea answers 429": _trouble(lambda proxy, request: Response(429, headers={"Retry-After": 3})),
-    "Gitea's replies are lost": _trouble(lambda proxy, request: proxy.as_usual(request) and None),
+    "Gitea's replies are lost": _trouble(_lost),
     "Gitea's replies are slow": _trouble(_slowly),
 }
 

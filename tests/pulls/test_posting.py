@@ -51,6 +51,15 @@ def test_a_host_that_errs_after_writing_has_one_review(signed, repo, proxy, ref,
     assert len(logged("review.posted")) == 1
 
 
+@on_github
+def test_the_wait_after_a_gateway_timeout_holds_though_the_back_off_is_never_stored(signed, proxy, monkeypatch):
+    monkeypatch.setattr("reviews.pulls.running._back_off", lambda review, outage: review.change(due_at=None))
+    proxy.refuse(504, method="POST")
+    began = timezone.now()
+    work()
+    assert fresh(signed).pull.post_quiet_until >= began + timedelta(seconds=30)
+
+
 def test_a_push_before_the_retry_leaves_it_posted_not_stale(signed, hosted, repo, proxy, ref):
     proxy.store_then(502)
     work()
