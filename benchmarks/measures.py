@@ -16,8 +16,8 @@ TITLES = {
     "burst": "Many reviews at once, with a slow model",
     "large": "Large changes, from request to waiting",
     "pages": "Pages, with a long history",
-    "crowd": "Leads browsing and deciding, with a long history",
     "export": "Exporting the long history's log, and verifying the export",
+    "crowd": "Leads browsing and deciding, with a long history",
     "live": "Verifying the long history in its database",
 }
 

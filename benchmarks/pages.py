@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.figures import Figure, p95_ms
 from benchmarks.history import LEADS, REPOSITORIES, TEAMS, Company
-from benchmarks.rig import together
+from benchmarks.rig import LIMITS, together
 from benchmarks.scale import Scale
 
 WORDS = ("timeout", "socket", "parser", "cache")
@@ -30,8 +30,7 @@ class Browser(httpx.Client):
         super().__init__(
             base_url=company.portal.stack.url,
             cookies={"sessionid": company.sessions[person]},
-            # The server closes a connection after 2 idle seconds. A browser would retry then, and httpx does not.
-            limits=httpx.Limits(keepalive_expiry=1),
+            limits=LIMITS,
             timeout=60,
             trust_env=False,
             verify=False,

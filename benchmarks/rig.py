@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import httpx
 import psycopg
 
 from tests.support.git_repo import GitRepo
@@ -21,6 +22,8 @@ Result = TypeVar("Result")
 WORKERS = ("drafts", "posts", "chores")
 PATIENCE = 300
 CLIENTS = 8
+# The server closes a connection after 2 idle seconds. A browser that meets that moment retries, and httpx does not.
+LIMITS = httpx.Limits(keepalive_expiry=1)
 SMALL_PATH = "billing/orders.py"
 
 
@@ -57,7 +60,8 @@ class Rig:
 
     @cached_property
     def lead(self) -> Api:
-        return self.stack.add_user("lead", "--team", "web", "--role", "approver")
+        token = self.stack.add_user("lead", "--team", "web", "--role", "approver").token
+        return self.stack.api(token, limits=LIMITS)
 
     @cached_property
     def repository(self) -> GitRepo:

@@ -5,13 +5,10 @@ import sys
 import pytest
 
 from benchmarks.figures import Figure, p95_ms
-from benchmarks.measures import TITLES
 from portal.embedded.layout import IMPORT_ROOT
 
-
-def run(*arguments):
-    command = [sys.executable, "-m", "benchmarks", *arguments]
-    return subprocess.run(command, cwd=IMPORT_ROOT, capture_output=True, text=True)
+# Between them these use every part of the rig. Each of the others would start one more stack.
+MEASURES = ["small", "gitea", "pages", "export", "crowd", "live"]
 
 
 def test_p95_is_a_time_that_was_seen():
@@ -24,13 +21,14 @@ def test_only_a_figure_with_a_target_has_a_verdict():
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_every_measure_gives_sane_figures_at_a_tiny_scale():
-    done = run("--scale", "0.01")
+def test_the_benchmark_gives_sane_figures_at_a_tiny_scale():
+    command = [sys.executable, "-m", "benchmarks", "--scale", "0.01", *MEASURES]
+    done = subprocess.run(command, cwd=IMPORT_ROOT, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.findall(r"(?m)^([a-z]+): ", done.stdout) == list(TITLES)
+    assert re.findall(r"(?m)^([a-z]+): ", done.stdout) == MEASURES
     rows = re.findall(r"(?m)^ +(\S.*?) +([\d,.]+)(?: \S+)? +≤ .* (met|MISSED)$", done.stdout)
-    assert len(rows) == 36
+    assert len(rows) == 27
     for name, value, verdict in rows:
         assert (value == "0") if name.startswith("errors") else float(value.replace(",", "")) > 0, name
         assert verdict == "met" or not name.startswith("Host requests")  # A count, so the same on any machine.
