@@ -19,6 +19,7 @@ DEVELOPERS_OWN = re.compile(
     r"COUNTERSIGN_(?!CACHE_DIR|CONDA_CHANNEL)|DATABASE_|REDIS_|CELERY_|PG[A-Z]|REVIEW_|EMAIL_|OIDC_|HOST_TOKEN"
     r"|WEBHOOK_SECRET|GOOGLE_|GEMINI_|OPENAI_|OLLAMA_|LANGSMITH_|LANGCHAIN_"
 )
+SET_UP_ONCE = {"django_migrations", "checkpoint_migrations", "django_content_type", "auth_permission"}
 
 if settings.configured:
     raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE and leave out --ds: the tests use servers of their own.")
@@ -74,7 +75,8 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker):
-    from django.db import connection, connections
+    from django.core.management.commands import flush
+    from django.db import connection, connections, transaction
 
     from portal.database import schema
 
@@ -83,13 +85,14 @@ def django_db_setup(django_db_blocker):
     with django_db_blocker.unblock():
         schema.set_up()
 
-    flush = connection.ops.execute_sql_flush
+    def empty_the_tables(command, **options):
+        """Django's flush would meet our triggers, and its TRUNCATE and post-migrate signal take longer than a test."""
+        tables = set(connection.introspection.table_names()) - SET_UP_ONCE
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET LOCAL session_replication_role = replica")
+            cursor.execute("; ".join(f'DELETE FROM "{table}"' for table in tables))
 
-    def flush_past_the_triggers(statements):
-        not_models = f"TRUNCATE {schema.CACHE_TABLE}, checkpoints, checkpoint_blobs, checkpoint_writes"
-        flush(["SET LOCAL session_replication_role = replica", *statements, not_models])
-
-    connection.ops.execute_sql_flush = flush_past_the_triggers
+    flush.Command.handle = empty_the_tables
     yield
     connections.close_all()
 
