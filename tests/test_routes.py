@@ -59,7 +59,9 @@ ROUTES = {
     **each("audit:manifest", GET=LOG_READERS | {"auditor": 404, "admin": 404}),  # Entry 0 is not an export.
     **each("audit:verification audit:reconciliation", GET=LOG_READERS, POST=LOG_READERS),
     **each("audit:erase", GET=ADMINS, POST=ADMINS),
-    **each("settings settings_security settings_tokens notices:preferences notices:test", GET=SIGNED_IN, POST=SIGNED_IN),
+    **each(
+        "settings settings_security settings_tokens notices:preferences notices:test", GET=SIGNED_IN, POST=SIGNED_IN
+    ),
     **each("notices:connect_chat notices:disconnect_chat", POST=SIGNED_IN),
     **each("settings_revoke_token", POST=ITS_HOLDER),
     **each("account_login account_logout account_reset_password", GET=ANYONE, POST=ANYONE),

@@ -5,13 +5,9 @@ import json
 import random
 import uuid
 from datetime import UTC, datetime, timedelta
-from itertools import chain, islice
 
-from django.db import connection, transaction
-
-from reviews.audit import log, merkle
+from reviews.audit import merkle
 from reviews.audit.formats import Signer
-from reviews.audit.models import Entry
 from reviews.audit.texts import unsaved
 
 WORDS = ["query", "cache", "retry", "timeout", "index", "lock", "thread", "socket", "header", "token", "parser"]
@@ -70,38 +66,3 @@ def write_export(folder, count):
     signer = Signer(hashlib.sha256(b"a key for made-up logs").digest())
     (folder / "checkpoint").write_bytes(str(signer.sign("example.test/log", count, tree.root())).encode())
     (folder / "key").write_text(f"{signer.key('example.test/log')}\n")
-
-
-def _names():
-    for kind, name, count in (("team", "team-", 20), ("repository", "acme/app-", 200)):
-        for i in range(count):
-            facts = {"id": 1_000_000 + i, "name": f"{name}{i}", "values": {"name": f"{name}{i}"}}
-            yield {"type": f"{kind}.added", "outcome": "ok", "actor": None, "facts": facts}, []
-
-
-def _copy(table, columns, rows):
-    with connection.cursor() as cursor, cursor.copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
-
-
-def fill_database(count):
-    """Appends the teams, the repositories and `count` entries. No proposal or decision rows go with them."""
-    columns = [field.attname for field in Entry._meta.concrete_fields]
-    source = chain(_names(), events(count))
-    while batch := list(islice(source, 10_000)):
-        with transaction.atomic():
-            log.lock(log.APPEND_LOCK)
-            last, entries = Entry.objects.order_by("-seq").first(), []
-            for fields, _ in batch:
-                last = log.seal(fields, last, START + timedelta(seconds=30 * (last.seq if last else 0)))
-                entries.append(last)
-            _copy("audit_entry", columns, ([getattr(entry, name) for name in columns] for entry in entries))
-            texts = [(text.pk, text.salt, text.content, text.words) for _, made in batch for text in made]
-            _copy("audit_text", ["id", "salt", "content", "words"], texts)
-            links = [
-                (e.seq, text) for e, (fields, _) in zip(entries, batch, strict=True) for text in fields.get("texts", ())
-            ]
-            _copy("audit_mention", ["seq", "text_id"], links)
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE audit_entry, audit_text, audit_mention")

@@ -31,6 +31,7 @@ class Gunicorn(BaseApplication):
             "threads": settings.WEB_THREADS,
             "preload_app": True,
             "graceful_timeout": 20,
+            "keepalive": 75,  # Longer than clients keep an idle connection, so that none is closed under a request.
             "limit_request_line": 8190,
             "control_socket_disable": True,
             "logconfig_dict": settings.LOGGING | {"loggers": {"gunicorn.error": {"level": "WARNING"}}},
