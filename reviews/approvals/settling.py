@@ -1,6 +1,7 @@
 """The ways in which an approval stops waiting, or gets louder while it does."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -45,8 +46,8 @@ def close_pending(approvals: QuerySet[Approval], status: Status, cause: str) -> 
 
 
 @log.atomic()
-def expire(approvals: QuerySet[Approval]) -> int:
-    overdue = lock_pending(approvals.filter(expires_at__lte=timezone.now()), skip_locked=True)[:SWEEP_BATCH]
+def expire(approvals: QuerySet[Approval], now: datetime | None = None) -> int:
+    overdue = lock_pending(approvals.filter(expires_at__lte=now or timezone.now()), skip_locked=True)[:SWEEP_BATCH]
     for approval in overdue:
         _settle(approval, Status.EXPIRED)
         log.record(Event.APPROVAL_EXPIRED, actor=None, about=approval.about, expires_at=approval.expires_at)
