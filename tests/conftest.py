@@ -55,6 +55,11 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that drive stacks, Gitea or a browser")
 
 
+def pytest_xdist_setupnodes():
+    """Workers inherit the environment, and must choose their own servers before Django reads its settings."""
+    del os.environ["DJANGO_SETTINGS_MODULE"]
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
