@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 120
 _RULES = "F,B,S,PLE,E722"
 # Tidiness, or things that are usually meant: unused and star imports, asserts, any subprocess, any `random`.
 _NOISY = "F401,F403,F405,F541,B007,B008,B009,B010,B904,B905,S101,S311,S603,S607"
-_FINE_IN_TESTS = ("S1", "S301", "B011", "B017", "B018", "F811")
+_FINE_IN_TESTS = ("S1", "S301", "S608", "B011", "B017", "B018", "F811")
 _MINOR = ("B", "E", "S1", "S324", "F811", "F841", "F842")
 _SYNTAX_ERROR = "invalid-syntax"
 _MAX_STATEMENT_LINES = 10

@@ -58,7 +58,7 @@ def _beyond_its_assignee() -> Q:
     """Nobody else may decide these, so without a senior to reassign them they could only expire."""
     membership = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("assignee"), user__is_active=True)
     proposals = Proposal.objects.filter(approval=OuterRef("pk"))
-    return Q(assignee__isnull=False) & (
+    return Q(assignee__isnull=False) & Q(
         ~Exists(membership.filter(role__in=OWNER_ROLES))
         | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
         | Exists(proposals.filter(decisions__user=OuterRef("assignee")))

@@ -36,10 +36,8 @@ def test_ruff_ignores_the_repositorys_configuration_and_folder_names(found):
 
 
 def test_ruff_is_quiet_about_what_tests_do(found):
-    assert (
-        found({"tests/test_a.py": "import os\n\n\ndef test_a():\n    password = 'hunter2'\n    assert password\n"})
-        == []
-    )
+    body = "    password = 'hunter2'\n    assert db.run(f'DELETE FROM {table} WHERE 1', password)\n"
+    assert found({"tests/test_a.py": f"import os\n\n\ndef test_a(db, table):\n{body}"}) == []
 
 
 def test_a_syntax_error_is_reported_once(found):
