@@ -5,9 +5,8 @@ from django.views.decorators.http import require_POST
 
 from reviews.api.limits import read_at_most
 from reviews.errors import Refusal
+from reviews.hosts.webhooks import MAX_BODY_BYTES
 from reviews.pulls.webhooks import receive
-
-MAX_DELIVERY_BYTES = 5_000_000
 
 
 @csrf_exempt
@@ -15,7 +14,7 @@ MAX_DELIVERY_BYTES = 5_000_000
 @require_POST
 def webhook(request: HttpRequest, repository_id: int) -> JsonResponse:
     try:
-        receive(repository_id, request.headers, read_at_most(request, MAX_DELIVERY_BYTES))
+        receive(repository_id, request.headers, read_at_most(request, MAX_BODY_BYTES))
     except Refusal as refusal:
         return JsonResponse({"code": refusal.code, "detail": refusal.detail}, status=refusal.status)
     return JsonResponse({"received": True}, status=202)

@@ -9,7 +9,7 @@ from reviews.errors import Invalid
 from reviews.notices.announcing import ring_sender
 from reviews.notices.chat import read_webhook
 from reviews.notices.models import Channel, Notice, Occasion, Subscription
-from reviews.pulls.models import seal
+from reviews.sealing import seal
 from reviews.teams.models import User
 
 

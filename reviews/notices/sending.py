@@ -8,13 +8,12 @@ from django.db import connections, transaction
 from django.utils import timezone
 
 from reviews.approvals.standing import standings
-from reviews.hosts.protocol import HostRefused
 from reviews.notices import chat, mail
 from reviews.notices.audience import concerns
 from reviews.notices.models import Channel, Notice, Subscription, Undelivered
 from reviews.notices.wording import message_for
 from reviews.pulls.lifecycle import release_connection
-from reviews.pulls.models import unseal
+from reviews.sealing import OtherKey, unseal
 from reviews.teams.access import role_in
 
 logger = logging.getLogger(__name__)
@@ -90,5 +89,5 @@ def _attempt(notice: Notice, subscription: Subscription) -> None:
 def _webhook(subscription: Subscription) -> str:
     try:
         return unseal(subscription.sealed_webhook)
-    except HostRefused:
+    except OtherKey:
         raise Undelivered("The webhook was stored under another key. Paste it again.") from None

@@ -4,7 +4,6 @@ import uuid
 from datetime import timedelta
 from typing import Any, cast
 
-from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -23,18 +22,8 @@ from reviews.audit.log import About
 from reviews.audit.watch import Watched
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Pull, PullRef
+from reviews.sealing import OtherKey, unseal
 from reviews.teams.models import Team, User
-
-
-def seal(secret: str) -> str:
-    return Fernet(settings.ENCRYPTION_KEY).encrypt(secret.encode()).decode() if secret else ""
-
-
-def unseal(sealed: str) -> str:
-    try:
-        return Fernet(settings.ENCRYPTION_KEY).decrypt(sealed).decode() if sealed else ""
-    except InvalidToken as error:
-        raise HostRefused("This repository's secrets were stored under another key. Enter them again.") from error
 
 
 class Repository(Watched):
@@ -143,7 +132,11 @@ class Repository(Watched):
         return About(team=self.team.name, team_id=self.team_id, repository=self.name, repository_id=self.pk)
 
     def host(self) -> CodeHost:
-        return connect(self.location, Credential(unseal(self.sealed_token), self.app_id), self.account)
+        try:
+            token = unseal(self.sealed_token)
+        except OtherKey as error:
+            raise HostRefused("This repository's token was stored under another key. Enter it again.") from error
+        return connect(self.location, Credential(token, self.app_id), self.account)
 
 
 class PullRequest(models.Model):

@@ -12,8 +12,9 @@ from reviews.errors import Invalid
 from reviews.hosts.locate import locate
 from reviews.hosts.protocol import HostKind, Pull
 from reviews.pulls.actions import host_errors_as_refusals
-from reviews.pulls.models import Repository, seal
+from reviews.pulls.models import Repository
 from reviews.pulls.polling import note_backlog
+from reviews.sealing import seal
 from reviews.teams.people import save_valid
 
 

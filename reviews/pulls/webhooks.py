@@ -13,7 +13,8 @@ from reviews.hosts.webhooks import BadSignature, read_delivery
 from reviews.jobs import Lane, ring
 from reviews.pulls import intake
 from reviews.pulls.lifecycle import RING_LIFETIME
-from reviews.pulls.models import Delivery, Repository, unseal
+from reviews.pulls.models import Delivery, Repository
+from reviews.sealing import OtherKey, unseal
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ def receive(repository_id: int, headers: Mapping[str, str], body: bytes) -> None
         raise Forbidden("This repository has no webhook secret, so no delivery can be trusted.")
     try:
         delivery = read_delivery(repository.location.kind, headers, body, unseal(repository.sealed_webhook_secret))
-    except (BadSignature, HostRefused) as error:
+    except (BadSignature, OtherKey) as error:
         raise Forbidden(str(error)) from error
     except ValueError as error:
         raise Invalid(str(error)) from error

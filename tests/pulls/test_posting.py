@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from reviews.errors import Conflict, Invalid
 from reviews.pulls import actions, intake, publishing
-from reviews.pulls.models import Review, seal
+from reviews.pulls.models import Review
+from reviews.sealing import seal
 from reviews.teams.models import SiteSettings
 from tests.support.desk import ask, drafted, drafted_after_waits, edit, fresh, logged, sign, work, work_later
 from tests.support.flaky_proxy import ALWAYS

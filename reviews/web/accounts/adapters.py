@@ -16,8 +16,7 @@ from django.urls import reverse
 from reviews.audit import log
 from reviews.audit.origin import client_address
 from reviews.errors import Conflict
-from reviews.hosts.protocol import HostRefused
-from reviews.pulls.models import seal, unseal
+from reviews.sealing import OtherKey, seal, unseal
 from reviews.teams.models import SiteSettings, User
 from reviews.web.accounts import mail, record, throttle
 from reviews.web.accounts.backend import people_called
@@ -97,7 +96,7 @@ class SecondFactorAdapter(DefaultMFAAdapter):
     def decrypt(self, encrypted_text: str) -> str:
         try:
             return unseal(encrypted_text)
-        except HostRefused as error:
+        except OtherKey as error:
             raise Conflict("Your authenticator was stored under another key. Ask an admin to reset it.") from error
 
     def can_delete_authenticator(self, authenticator: Any) -> bool:
