@@ -12,7 +12,7 @@ from reviews.api.authentication import caller, person
 from reviews.api.errors import as_refusal, errors
 from reviews.api.lists import status_parameter, with_status
 from reviews.api.outside import SubmitApproval
-from reviews.api.shapes import ApprovalSerializer, DecisionsSerializer, TextField, describe, describe_all
+from reviews.api.shapes import ApprovalSerializer, DecisionsSerializer, TextField, describe, describe_all, valid_body
 from reviews.approvals.access import get_approval, visible_approvals
 from reviews.approvals.assigning import reassign
 from reviews.approvals.deciding import decide, refuse_malformed
@@ -43,11 +43,9 @@ class Decisions(APIView):
     def post(self, request: Request, id: UUID) -> Response:
         """One decision for each open proposal that you may decide. The token says who decides."""
         try:
-            body = DecisionsSerializer(data=request.data)
-            body.is_valid(raise_exception=True)
+            sent = valid_body(DecisionsSerializer, request)
         except (Invalid, ParseError, ValidationError) as error:
             refuse_malformed(caller(request), id, str(as_refusal(error)))
-        sent = body.validated_data
         approval = decide(actor=caller(request), approval_id=id, digest=sent["digest"], choices=sent["decisions"])
         return Response(describe(approval, caller(request)), status=201)
 
@@ -61,7 +59,6 @@ class Assignee(APIView):
     def post(self, request: Request, id: UUID) -> Response:
         """A senior gives the decision to another member."""
         get_approval(caller(request), id)
-        body = AssigneeSerializer(data=request.data)
-        body.is_valid(raise_exception=True)
-        approval = reassign(actor=person(request), approval_id=id, assignee=body.validated_data["assignee"])
+        sent = valid_body(AssigneeSerializer, request)
+        approval = reassign(actor=person(request), approval_id=id, assignee=sent["assignee"])
         return Response(describe(approval, caller(request)))

@@ -12,7 +12,7 @@ from rest_framework.views import APIView
 
 from reviews.api.authentication import caller
 from reviews.api.errors import errors
-from reviews.api.shapes import ApprovalSerializer, TextField, describe
+from reviews.api.shapes import ApprovalSerializer, TextField, describe, valid_body
 from reviews.approvals.access import get_approval
 from reviews.approvals.models import DecisionType
 from reviews.outside import claiming, payloads, reporting, submitting
@@ -80,12 +80,6 @@ class ClaimSerializer(serializers.Serializer):
     progress = serializers.DictField()
 
 
-def _sent(shape: type[serializers.Serializer], request: Request) -> dict[str, Any]:
-    body = shape(data=request.data)
-    body.is_valid(raise_exception=True)
-    return body.validated_data
-
-
 class SubmitApproval:
     @extend_schema(
         tags=TAGS,
@@ -95,7 +89,7 @@ class SubmitApproval:
     def post(self, request: Request) -> Response:
         """Ask for an approval. The same key and content again gives 200 and the same approval."""
         agent = submitting.require_agent(caller(request), "ask for an approval")
-        approval, created = submitting.submit(agent=agent, **_sent(SubmissionSerializer, request))
+        approval, created = submitting.submit(agent=agent, **valid_body(SubmissionSerializer, request))
         return Response(describe(approval, agent), status=201 if created else 200)
 
 
@@ -132,7 +126,7 @@ class Reports(APIView):
         """Say what happened when you acted. Saying it again gives 200 and the same report."""
         get_approval(caller(request), id)
         agent = submitting.require_agent(caller(request), "report on an approval")
-        sent = _sent(ReportSerializer, request)
+        sent = valid_body(ReportSerializer, request)
         report, created = reporting.report(
             agent=agent,
             approval_id=id,
@@ -148,7 +142,7 @@ class Claims(APIView):
     def post(self, request: Request) -> Response:
         """Take, renew or let go of a lease, so that only one of your processes resumes a thread."""
         agent = submitting.require_agent(caller(request), "claim a thread")
-        return Response(ClaimSerializer(claiming.claim(agent=agent, **_sent(ClaimingSerializer, request))).data)
+        return Response(ClaimSerializer(claiming.claim(agent=agent, **valid_body(ClaimingSerializer, request))).data)
 
 
 urlpatterns = [

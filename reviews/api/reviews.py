@@ -15,7 +15,7 @@ from reviews.api.authentication import person
 from reviews.api.errors import errors
 from reviews.api.limits import SarifParser
 from reviews.api.lists import status_parameter, with_status
-from reviews.api.shapes import TextField
+from reviews.api.shapes import TextField, valid_body
 from reviews.errors import Invalid
 from reviews.pulls import actions, additions
 from reviews.pulls.access import get_repository, get_review, visible_reviews
@@ -96,10 +96,9 @@ class ReviewList(GenericAPIView):
     def post(self, request: Request) -> Response:
         """Start a review, unless one of the same commit is under way."""
         actor = person(request)
-        body = ReviewRequestSerializer(data=request.data)
-        body.is_valid(raise_exception=True)
-        repository = get_repository(actor, body.validated_data.pop("repository"))
-        review = actions.request_review(actor=actor, repository=repository, **body.validated_data)
+        sent = valid_body(ReviewRequestSerializer, request)
+        repository = get_repository(actor, sent.pop("repository"))
+        review = actions.request_review(actor=actor, repository=repository, **sent)
         return Response(ReviewSerializer(review).data, status=202)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.request import Request
 
 from reviews.approvals.access import decidable
 from reviews.approvals.choices import Choice
@@ -14,6 +15,12 @@ from reviews.teams.access import roles_of
 from reviews.teams.models import Agent, User
 
 APPROVAL_STATUSES = Approval.Status.values
+
+
+def valid_body(shape: type[serializers.Serializer], request: Request) -> dict[str, Any]:
+    body = shape(data=request.data)
+    body.is_valid(raise_exception=True)
+    return body.validated_data
 
 
 class TextField(serializers.CharField):

@@ -103,7 +103,7 @@ def _require_still_current(review: Review) -> None:
         raise Conflict("Another review of this commit is under way.", code="under_way")
     if review.post_attempted:  # The host may have it, and the publisher must be let through to ask.
         return
-    if (review.pull.state, review.pull.head_sha) != ("open", review.head_sha):
+    if not review.is_at_head:
         raise Conflict("The pull request has moved on since this review.", code="stale")
     if rivals.filter(post_attempted=True, ended_at__gt=review.created_at).exists():
         raise Conflict("Another review of this commit has been posted since.", code="superseded")

@@ -5,7 +5,6 @@ While the approval is pending they are added to it, which changes its digest. Af
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -64,7 +63,7 @@ def join_uploads(review: Review) -> None:
     if approval := _lock_open_approval(review):
         findings = uploaded_findings(review, review.uploads_until, newest)
         brief = brief_for(review)
-        checked = check_findings(findings, replace(brief, uploaded=findings))
+        checked = check_findings(findings, brief)
         room = max(brief.max_findings - approval.proposals.filter(supersedes=None).count(), 0)
         _add(review, approval, checked.proposed[:room])
         over = f"Over the limit of {brief.max_findings} findings."
@@ -82,7 +81,7 @@ def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Revi
             raise NotFound("There is no such held-back finding.")
         if held.restored_to_id:
             raise Conflict("That finding has been brought back already.", code="already_restored")
-        if (review.pull.state, review.pull.head_sha) != ("open", review.head_sha):
+        if not review.is_at_head:
             raise Conflict("The pull request has moved on since this review.", code="stale")
         newest = all_reviews().filter(pull=review.pull, head_sha=review.head_sha).latest("created_at")
         if _takes_additions(newest) and (approval := _lock_open_approval(newest)):

@@ -255,6 +255,11 @@ class Review(models.Model):
         return self.status in self.UNDER_WAY
 
     @property
+    def is_at_head(self) -> bool:
+        """Whether its pull request, as last seen, is still open at the reviewed commit."""
+        return (self.pull.state, self.pull.head_sha) == ("open", self.head_sha)
+
+    @property
     def ci(self) -> str:
         states = {check["state"] for check in self.checks or ()}
         return next((state for state in ("failed", "pending", "passed") if state in states), "none")

@@ -76,14 +76,13 @@ def held_back(request: PageRequest, review_id: UUID) -> HttpResponse:
     found = get_review(request.user, review_id)
     waiting = found.held_back.filter(restored_to=None, pk__gte=whole_number(request.GET, "from"))
     rows = list(waiting.select_related("content")[: HELD_PER_PAGE + 1])
-    is_at_head = (found.pull.state, found.pull.head_sha) == ("open", found.head_sha)
     return _part(
         request,
         "held_back",
         found,
         held=[(row, finding) for row in rows[:HELD_PER_PAGE] for finding in from_json(row.content)],
         more=rows[HELD_PER_PAGE:],
-        may_restore=is_at_head and role_in(request.user, found.repository.team_id) in OWNER_ROLES,
+        may_restore=found.is_at_head and role_in(request.user, found.repository.team_id) in OWNER_ROLES,
     )
 
 
