@@ -110,9 +110,10 @@ def test_choices_survive_a_reload_a_proxys_error_and_an_expired_sign_in(browser,
     page = browser.signed_in(lead, three_comments.get_absolute_url())
     rewrite(page, "My own words.")
     press(page, "a 4")
+    # Before the reload: a page that is already open can send a request before interception reaches it.
+    page.route("**/approvals/*/", lambda route: route.fulfill(status=429, body="Slow down"), times=1)
     page.reload()
     expect(page.locator(".preview").first).to_have_text("My own words.")
-    page.route("**/approvals/*/", lambda route: route.fulfill(status=429, body="Slow down"), times=1)
     press(page, "S")
     expect(page.locator("#bar-problem")).to_contain_text("Your choices and text are kept")
     with page.expect_navigation(url="**/accounts/login/**"):
