@@ -74,6 +74,7 @@ def test_of_two_leads_racing_one_wins_and_the_other_is_told_who(browser, three_c
     held = []
     for page, keys in zip(pages, ("A", "R"), strict=True):
         page.route("**/approvals/*/", lambda route: held.append(route))
+        page.reload()  # Interception is sure to reach only a page that loads after it.
         rewrite(page, f"Written before {keys}.")
         with page.expect_request("**/approvals/*/"):
             press(page, f"{keys} S")
