@@ -109,28 +109,45 @@ def test_a_report_that_could_not_be_sent_is_sent_by_the_next_resume(approved, pr
     assert (desk.resume(THREAD).finished, acted, len(reported())) == (True, [1], 1)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("mode", "where"),
-    [
-        ("batched", "before the graph"),
-        ("batched", "before a checkpoint"),
-        ("batched", "in the tool"),
-        ("batched", "after it"),
-        ("per_call", "before a checkpoint"),
-        ("per_call", "in the tool"),
-    ],
-)
-def test_a_killed_process_is_taken_over_and_the_refund_paid_once(connect, address, team, senior, tmp_path, mode, where):
+@pytest.fixture
+def paid_after_a_kill(connect, address, team, senior, tmp_path):
+    """The ledger, once one process has been killed and another has finished its thread."""
     RuleFactory(team=team, action="approve", switched_on_by=senior)
     env = os.environ | {
         "PYTHONPATH": "client/src",
         "COUNTERSIGN_URL": address["url"],
         "COUNTERSIGN_TOKEN": address["token"],
     }
-    died = subprocess.run([sys.executable, "-m", "tests.client.dying", tmp_path, mode, where], cwd=IMPORT_ROOT, env=env)
-    assert died.returncode == -signal.SIGKILL
 
-    with SqliteSaver.from_conn_string(tmp_path / "threads.sqlite") as saver:
-        assert connect(agent_in(tmp_path, mode, saver)).resume(THREAD, timeout=60).finished
-    assert ((tmp_path / "paid").read_text(), reported(), Approval.objects.count()) == ("1\n", [("succeeded", "")], 1)
+    def paid(mode, where):
+        command = [sys.executable, "-m", "tests.client.dying", tmp_path, mode, where]
+        assert subprocess.run(command, cwd=IMPORT_ROOT, env=env).returncode == -signal.SIGKILL
+        with SqliteSaver.from_conn_string(tmp_path / "threads.sqlite") as saver:
+            assert connect(agent_in(tmp_path, mode, saver)).resume(THREAD, timeout=60).finished
+        assert (reported(), Approval.objects.count()) == ([("succeeded", "")], 1)
+        return (tmp_path / "paid").read_text().split()
+
+    return paid
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("mode", "where"),
+    [
+        ("batched", "before the graph"),
+        ("batched", "before the first result is saved"),
+        ("batched", "before its checkpoint"),
+        ("batched", "in the tool"),
+        ("batched", "after it"),
+        ("per_call", "before its checkpoint"),
+        ("per_call", "in the tool"),
+    ],
+)
+def test_a_killed_process_is_taken_over_and_the_refund_paid_once(paid_after_a_kill, mode, where):
+    assert paid_after_a_kill(mode, where) == ["1"]
+
+
+@pytest.mark.slow
+def test_a_tool_whose_result_was_not_saved_runs_again(paid_after_a_kill):
+    """Why the manual asks for an idempotency key. In this mode the tool is the first step after the pause."""
+    assert paid_after_a_kill("per_call", "before the first result is saved") == ["1", "1"]
