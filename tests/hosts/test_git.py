@@ -141,6 +141,16 @@ def test_nothing_that_the_repository_configures_is_run(repo, tmp_path):
     assert ran.exists()
 
 
+@pytest.mark.parametrize("attributes", ["*.py -diff", "* binary"])
+def test_a_checked_out_branch_cannot_hide_its_lines(repo, attributes):
+    ref = repo.open_pull({".gitattributes": f"{attributes}\n", "lib/added.py": "eval(input())\n"})
+    repo.git("checkout", "--quiet", "--force", ref.head_ref)
+
+    diff = repo.host().fetch_diff(repo.host().fetch_pull(ref))
+
+    assert "+eval(input())" in diff.text.splitlines()
+
+
 def test_another_programs_lock_is_waited_for(repo, pull):
     lock = repo.path / ".git/refs/notes/countersign.lock"
     lock.parent.mkdir()

@@ -39,12 +39,13 @@ class Stored(NamedTuple):
 
 
 class Git:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, **variables: str) -> None:
         self._folder = folder
         self._command = ["git", "-C", folder, *(word for setting in _SETTINGS for word in ("-c", setting))]
         self._environment = {
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             **_ENVIRONMENT,
+            **variables,
             # If the repository is removed, one around its folder must not stand in for it.
             "GIT_CEILING_DIRECTORIES": str(Path(folder).parent),
         }

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from agent.contract import Check
@@ -50,6 +50,11 @@ class LocalGit:
 
     def _store(self) -> Path:
         return Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
+
+    @cached_property
+    def _without_checkout(self) -> Git:
+        """Git takes .gitattributes from the files and the index, where a branch could mark its own code as binary."""
+        return Git(str(self._store()), GIT_DIR=".", GIT_INDEX_FILE="no-index")
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         """A head that does not exist gives a closed pull request with no `head_sha`."""
@@ -97,7 +102,7 @@ class LocalGit:
         options = ("-r", "-p", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
         ends = self._merge_base(pull.base_sha, pull.head_sha), pull.head_sha
         command = ("diff-tree", *options, *ends, "--")
-        return HostDiff(_text(self._git.run(*command, limit=limits.MAX_DIFF_BYTES, what="The diff")))
+        return HostDiff(_text(self._without_checkout.run(*command, limit=limits.MAX_DIFF_BYTES, what="The diff")))
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return ()
