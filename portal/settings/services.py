@@ -52,7 +52,7 @@ else:
     )
 
 DATABASES = {"default": {"ENGINE": "portal.database", **addresses.django_database(DATABASE_CONNINFO)}}
-DATABASES["default"]["OPTIONS"]["prepare_threshold"] = 0  # Only reviews.lookups binds on the server, and so prepares.
+DATABASES["default"]["OPTIONS"]["prepare_threshold"] = 0  # Only reviews.prepared binds on the server, and so prepares.
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "min_size": 1,
     "max_size": environment.count("COUNTERSIGN_DATABASE_POOL", 6),

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from reviews.approvals.models import Approval, Decision, DecisionType, Proposal
 from reviews.audit.models import Text
-from reviews.lookups import Lookup
+from reviews.prepared import among, prepared
 from reviews.teams.models import Role
 
 SIGNING = (DecisionType.APPROVE, DecisionType.EDIT)
-
-_proposals_of = Lookup(Proposal.objects.select_related("draft", "note"), "approval")
-_decisions_of = Lookup(Decision.objects.select_related("final", "message"), "proposal__approval")
 
 
 @dataclass
@@ -79,7 +78,17 @@ class Standing:
         return any(each.redraft for each in self.closed_by)
 
 
-def standings_by_approval(approval_ids: Sequence[UUID]) -> dict[UUID, list[Standing]]:
+@prepared
+def _proposals_of(approval_ids: list[UUID]) -> QuerySet[Proposal]:
+    return Proposal.objects.select_related("draft", "note").filter(among("approval", approval_ids))
+
+
+@prepared
+def _decisions_of(approval_ids: list[UUID]) -> QuerySet[Decision]:
+    return Decision.objects.select_related("final", "message").filter(among("proposal__approval", approval_ids))
+
+
+def standings_by_approval(approval_ids: list[UUID]) -> dict[UUID, list[Standing]]:
     """Two queries, however many approvals."""
     proposals = {each.pk: each for each in _proposals_of(approval_ids)}
     successors = {each.supersedes_id: each for each in proposals.values() if each.supersedes_id}

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from reviews.audit import origin
@@ -19,6 +20,7 @@ from reviews.audit.models import Entry, Mention, Text
 from reviews.audit.origin import Actor
 from reviews.audit.texts import storable
 from reviews.audit.words import strings_in, vector
+from reviews.prepared import prepared
 
 LOCK_SPACE = 0x41554454  # "AUDT"
 APPEND_LOCK, SIGN_LOCK, FIRST_FREE_LOCK = 1, 2, 3
@@ -143,9 +145,14 @@ def seal(fields: dict[str, Any], previous: Entry | None, now: datetime) -> Entry
     return Entry(line=line, leaf=hashlib.sha256(b"\x00" + line.encode()).digest(), **columns_of(data))
 
 
+@prepared
+def _newest_entry() -> QuerySet[Entry]:
+    return Entry.objects.only("time", "leaf").order_by("-seq")[:1]
+
+
 def _append(pending: Sequence[dict[str, Any]]) -> None:
     lock(APPEND_LOCK)
-    last = Entry.objects.only("time", "leaf").order_by("-seq").first()
+    last = next(iter(_newest_entry()), None)
     entries, mentions = [], []
     for fields in pending:
         last = seal(fields, last, timezone.now())

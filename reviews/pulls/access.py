@@ -5,9 +5,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from reviews.errors import NotFound
-from reviews.lookups import Lookup
+from reviews.prepared import prepared
 from reviews.pulls.models import Repository, Review
-from reviews.teams.access import visible_to
+from reviews.teams.access import may_read, visible_to
 from reviews.teams.models import User
 
 
@@ -17,9 +17,15 @@ def visible_repositories(user: User | None) -> QuerySet[Repository]:
     return repositories.filter(visible_to(user)) if user else repositories
 
 
+@prepared
+def _repositories_called(name: str) -> QuerySet[Repository]:
+    return visible_repositories(None).filter(name__iexact=name)
+
+
 def get_repository(user: User | None, name: str) -> Repository:
-    if repository := visible_repositories(user).filter(name__iexact=name.strip().strip("/")).first():
-        return repository
+    for repository in _repositories_called(name.strip().strip("/")):
+        if user is None or may_read(user, repository.team_id):
+            return repository
     raise NotFound(f"There is no repository named {name!r}.")
 
 
@@ -27,11 +33,13 @@ def all_reviews() -> QuerySet[Review]:
     return Review.objects.select_related("pull__repository__team", "approval__team")
 
 
-_reviews_by_id = Lookup(all_reviews(), "pk")
+@prepared
+def reviews_with(review_id: UUID | str) -> QuerySet[Review]:
+    return all_reviews().filter(pk=review_id)
 
 
 def reread(review: Review) -> Review:
-    (fresh,) = _reviews_by_id([review.pk])
+    (fresh,) = reviews_with(review.pk)
     return fresh
 
 
@@ -40,6 +48,7 @@ def visible_reviews(user: User) -> QuerySet[Review]:
 
 
 def get_review(user: User, review_id: UUID | str) -> Review:
-    if review := visible_reviews(user).filter(pk=review_id).first():
-        return review
+    for review in reviews_with(review_id):
+        if may_read(user, review.repository.team_id):
+            return review
     raise NotFound("There is no such review.")

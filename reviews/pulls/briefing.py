@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Literal
+from uuid import UUID
 
-from django.db.models import Max
+from django.db.models import QuerySet
 
 from agent.contract import Brief, Check, Earlier, Finding
 from agent.diff.parse import parse_diff
 from agent.text import clean
 from reviews.hosts.connect import dialect
+from reviews.prepared import prepared
 from reviews.pulls import lifecycle
 from reviews.pulls.findings import finding_of, from_json
-from reviews.pulls.models import DiffFile, Review
+from reviews.pulls.models import DiffFile, Lesson, Review, Upload
 from reviews.pulls.rounds import Round, rounds_of
 
 Status = Review.Status
@@ -35,8 +37,13 @@ class HostWorkspace:
         return self.repository.host().list_files(self.commits[at])
 
 
+@prepared
+def _upload_ids(repository_id: int, commit: str) -> QuerySet[Upload, int]:
+    return Upload.objects.filter(repository=repository_id, commit=commit).values_list("pk", flat=True)
+
+
 def newest_upload(review: Review) -> int:
-    return review.repository.uploads.filter(commit=review.head_sha).aggregate(last=Max("id"))["last"] or 0
+    return max(_upload_ids(review.pull.repository_id, review.head_sha), default=0)
 
 
 def uploaded_findings(review: Review, after: int, until: int) -> list[Finding]:
@@ -69,9 +76,24 @@ def store_change(review: Review) -> Review:
     return review
 
 
+@prepared
+def _reviews_of(pull_id: int) -> QuerySet[Review]:
+    return Review.objects.filter(pull=pull_id)
+
+
+@prepared
+def _files_of(review_id: UUID) -> QuerySet[DiffFile]:
+    return DiffFile.objects.filter(review=review_id)
+
+
+@prepared
+def _lessons_of(repository_id: int) -> QuerySet[Lesson, str]:
+    return Lesson.objects.filter(repository=repository_id).values_list("text", flat=True)
+
+
 def brief_for(review: Review) -> Brief:
     repository, pull = review.repository, review.pull
-    history = {str(each.pk): each for each in pull.reviews.all()}
+    history = {str(each.pk): each for each in _reviews_of(pull.pk)}
     rounds = rounds_of(*history.values())
     decided = [history[each.approval.thread] for each in rounds if each.is_decided and not each.is_question]
     last = next((each for each in reversed(decided) if each.head_sha != review.head_sha), None)
@@ -79,14 +101,14 @@ def brief_for(review: Review) -> Brief:
     return Brief(
         title=pull.title,
         description=pull.description,
-        files=[file.parsed() for file in review.files.all()],
+        files=[file.parsed() for file in _files_of(review.pk)],
         checks=[Check(**check) for check in review.checks or ()],
         dialect=dialect(repository.location.kind),
         ignore=repository.ignore,
         instructions=repository.instructions,
-        lessons=list(repository.lessons.values_list("text", flat=True)),
+        lessons=_lessons_of(repository.pk),
         earlier=[found for each in rounds for found in _earlier(each, history[each.approval.thread], review)],
-        last_decided=[file.parsed() for file in last.files.all()] if last and not last.diff_purged else None,
+        last_decided=[file.parsed() for file in _files_of(last.pk)] if last and not last.diff_purged else None,
         uploaded=uploaded_findings(review, review.uploads_after, review.uploads_until),
         restored=[finding for held in restored for finding in from_json(held.content)],
         follow_up=review.is_follow_up,

@@ -6,7 +6,7 @@ repository, approval, audit log.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection
@@ -49,9 +49,9 @@ def release_connection() -> None:
         connection.close()
 
 
-def owed() -> Q:
+def owed(now: datetime) -> Q:
     """Reviews that a worker should be working on."""
-    return Q(due_at__lte=timezone.now()) | Q(status=Status.WAITING, approval__settled_at__isnull=False)
+    return Q(due_at__lte=now) | Q(status=Status.WAITING, approval__settled_at__isnull=False)
 
 
 def ring_for(review_id: object, status: str) -> None:

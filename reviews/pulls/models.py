@@ -22,6 +22,7 @@ from reviews.audit.log import About
 from reviews.audit.watch import Watched
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Pull, PullRef
+from reviews.prepared import among, prepared
 from reviews.sealing import OtherKey, unseal
 from reviews.teams.models import Team, User
 
@@ -320,6 +321,11 @@ class DiffFile(models.Model):
             return parse_diff(self.patch)[0]
         reason = self.gap or "the diff is no longer stored"
         return FileDiff(self.path, self.old_path, cast(Any, self.status), (), "", self.added, self.removed, reason)
+
+
+@prepared
+def files_called(review_id: uuid.UUID, paths: list[str]) -> models.QuerySet[DiffFile]:
+    return DiffFile.objects.filter(among("path", paths), review=review_id)
 
 
 class HeldFinding(models.Model):

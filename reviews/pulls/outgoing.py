@@ -8,7 +8,7 @@ from agent.diff.model import FileDiff
 from reviews.approvals.standing import Standing, digest_of
 from reviews.audit.texts import salted_hash
 from reviews.hosts.protocol import OutgoingComment, OutgoingReview, Position, SeenReview
-from reviews.pulls.models import Review
+from reviews.pulls.models import Review, files_called
 from reviews.pulls.rounds import Round, rounds_of, signed_comments
 
 SUMMARY_SEPARATOR = "\n\n"
@@ -29,7 +29,7 @@ def check_signatures(review: Review, rounds: Sequence[Round]) -> None:
 def signed_review(review: Review, rounds: list[Round] | None = None) -> OutgoingReview:
     signed = signed_comments(rounds_of(review) if rounds is None else rounds)
     inline = [each for each in signed if each.proposal.details["line"]]
-    stored = review.files.filter(path__in={each.proposal.details["path"] for each in inline})
+    stored = files_called(review.pk, [each.proposal.details["path"] for each in inline])
     files = {file.path: file.parsed() for file in stored}
     summary = (each.final_args["body"] for each in signed if not each.proposal.details["line"])
     return OutgoingReview(review.marker, SUMMARY_SEPARATOR.join(summary), [_comment(each, files) for each in inline])

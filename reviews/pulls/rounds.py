@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from agent.contract import COMMENT_TOOL, QUESTION_TOOL, Answer, SentBack
 from reviews.approvals.models import Approval, DecisionType
 from reviews.approvals.standing import Standing, standings_by_approval
-from reviews.lookups import Lookup
+from reviews.prepared import among, prepared
 from reviews.pulls.findings import finding_of
 from reviews.pulls.models import Review
-
-_approvals_of = Lookup(Approval.objects.select_related("team", "assignee"), "thread")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,16 @@ class Round:
         return self.is_question or any(each.sent_back for each in self.standings)
 
 
+@prepared
+def _approvals_of(threads: list[str]) -> QuerySet[Approval]:
+    return Approval.objects.select_related("team", "assignee").filter(among("thread", threads))
+
+
 def rounds_of(*reviews: Review) -> list[Round]:
     """Oldest first."""
     threads = [str(review.pk) for review in reviews if review.approval_id]
+    if not threads:
+        return []
     approvals = _approvals_of(threads)
     standings = standings_by_approval([approval.pk for approval in approvals])
     return [Round(each, standings[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]

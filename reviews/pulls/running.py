@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Callable
+from datetime import datetime
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
+from uuid import UUID
 
 import django.db
 import psycopg
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agent.contract import Finished, ModelSettings, Paused, ReviewFailed, Run
@@ -16,6 +19,7 @@ from reviews.audit.events import Event
 from reviews.audit.texts import keep
 from reviews.hosts.protocol import HeadMoved, HostRefused, HostUnavailable
 from reviews.logs import current_review
+from reviews.prepared import prepared
 from reviews.pulls import intake, lifecycle, locks, pausing
 from reviews.pulls.access import all_reviews
 from reviews.pulls.briefing import HostWorkspace, brief_for, store_change
@@ -52,6 +56,22 @@ def model_settings() -> ModelSettings | None:
     )
 
 
+@prepared
+def _if_owed(review_id: str, now: datetime) -> QuerySet[Review]:
+    return all_reviews().filter(lifecycle.owed(now), pk=review_id)
+
+
+@prepared
+def _if_ended_and_due(review_id: str) -> QuerySet[Review, UUID]:
+    ended = Review.objects.filter(pk=review_id, due_at__isnull=False).exclude(status__in=Review.UNDER_WAY)
+    return ended.values_list("pk", flat=True)
+
+
+@prepared
+def _unsettled_posts(pull_id: int) -> QuerySet[Review, UUID]:
+    return Review.objects.filter(pull=pull_id, status=Status.POSTING, post_attempted=True).values_list("pk", flat=True)
+
+
 def advance_review(review_id: str, *, may_draft: bool) -> None:
     token = current_review.set(review_id)
     try:
@@ -60,8 +80,8 @@ def advance_review(review_id: str, *, may_draft: bool) -> None:
                 return
             _step(review_id, connection, may_draft)
         # A ring that came while we held the lock was dropped, so whatever it was for is ours to pass on.
-        for status in Review.objects.filter(lifecycle.owed(), pk=review_id).values_list("status", flat=True):
-            lifecycle.ring_for(review_id, status)
+        for review in _if_owed(review_id, timezone.now()):
+            lifecycle.ring_for(review_id, review.status)
     except DATABASE_AWAY as error:
         logger.warning("Lost the database; the scheduler will ring again: %s", error)
     finally:
@@ -69,17 +89,16 @@ def advance_review(review_id: str, *, may_draft: bool) -> None:
 
 
 def _step(review_id: str, connection: locks.Connection, may_draft: bool) -> None:
-    review = all_reviews().filter(lifecycle.owed(), pk=review_id).first()
+    review = next(iter(_if_owed(review_id, timezone.now())), None)
     if review is None:
         return
     if review.status == Status.WAITING:
         review = _wake(review)
     if review.status == Status.POSTING or (review.status in DRAFTING and may_draft):
         _attempt(review, connection)
-    ended = Review.objects.filter(pk=review_id, due_at__isnull=False).exclude(status__in=Review.UNDER_WAY)
-    if ended.exists():
+    if _if_ended_and_due(review_id):
         delete_checkpoints(review_id)
-        ended.update(due_at=None)
+        Review.objects.filter(pk=review_id).exclude(status__in=Review.UNDER_WAY).update(due_at=None)
 
 
 def _wake(review: Review) -> Review:
@@ -143,7 +162,7 @@ def _begin_drafting(review: Review) -> Review:
         if review.starts >= MAX_STARTS:
             raise ReviewFailed(f"Its worker died {MAX_STARTS} times while drafting it. It may have run out of memory.")
         # What counts as a repeat depends on whether that post reached the host.
-        undecided_post = review.pull.reviews.filter(status=Status.POSTING, post_attempted=True).exists()
+        undecided_post = _unsettled_posts(review.pull_id)
         if undecided_post:
             lifecycle.put_off(review, 1, "Waiting for an earlier review of this pull request to finish posting.")
         else:

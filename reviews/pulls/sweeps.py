@@ -20,7 +20,7 @@ def ring_owed_reviews() -> None:
     now = timezone.now()
     # The first filter changes no result; it keeps the search to the two small indexes.
     open_or_due = Review.objects.filter(Q(due_at__isnull=False) | Q(status=Review.Status.WAITING))
-    quiet = open_or_due.filter(lifecycle.owed()).filter(Q(rung_at=None) | Q(rung_at__lt=now - RING_AGAIN))
+    quiet = open_or_due.filter(lifecycle.owed(now)).filter(Q(rung_at=None) | Q(rung_at__lt=now - RING_AGAIN))
     quiet = quiet.order_by(F("rung_at").asc(nulls_first=True))
     owed = dict(quiet.select_for_update(of=["self"], no_key=True, skip_locked=True).values_list("pk", "status")[:BATCH])
     Review.objects.filter(pk__in=owed).update(rung_at=now)

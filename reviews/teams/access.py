@@ -1,18 +1,33 @@
 """Who may see and do what in a team. Always read from the database, so a change of role counts at once."""
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from reviews.errors import Forbidden
+from reviews.prepared import prepared
 from reviews.teams.models import OWNER_ROLES, Membership, Team, User
 
 
-def role_in(user: User, team_id: int) -> str | None:
-    members = Membership.objects.filter(user=user, user__is_active=True, team_id=team_id)
-    return members.values_list("role", flat=True).first()
+@prepared
+def _memberships_of(user_id: int) -> QuerySet[Membership, tuple[int, str]]:
+    return Membership.objects.filter(user=user_id, user__is_active=True).values_list("team_id", "role")
 
 
 def roles_of(user: User) -> dict[int, str]:
-    return dict(Membership.objects.filter(user=user, user__is_active=True).values_list("team_id", "role"))
+    return dict(_memberships_of(user.pk))
+
+
+def role_in(user: User, team_id: int) -> str | None:
+    return roles_of(user).get(team_id)
+
+
+@prepared
+def _teams_of(user_id: int) -> QuerySet[Membership, int]:
+    return Membership.objects.filter(user=user_id).values_list("team_id", flat=True)
+
+
+def may_read(user: User, team_id: int) -> bool:
+    """`visible_to`, for one row that is at hand."""
+    return user.reads_everything or team_id in _teams_of(user.pk)
 
 
 def visible_to(user: User, team_field: str = "team") -> Q:

@@ -16,6 +16,7 @@ from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
 from reviews.audit.watch import Watched, WatchedManager
+from reviews.prepared import prepared
 
 
 class Role(models.TextChoices):
@@ -226,4 +227,9 @@ class SiteSettings(Watched):
 
     @classmethod
     def load(cls) -> "SiteSettings":
-        return cls.objects.first() or cls()
+        return next(iter(_stored_settings()), None) or cls()
+
+
+@prepared
+def _stored_settings() -> models.QuerySet[SiteSettings]:
+    return SiteSettings.objects.all()

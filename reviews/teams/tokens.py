@@ -4,15 +4,19 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from reviews.audit import log
-from reviews.lookups import Lookup
+from reviews.prepared import prepared
 from reviews.teams.models import Agent, ApiToken, User
 
 LAST_USED_PRECISION = timedelta(minutes=5)
 
-_tokens_by_digest = Lookup(ApiToken.objects.select_related("user", "agent"), "digest")
+
+@prepared
+def _tokens_with(digest: str) -> QuerySet[ApiToken]:
+    return ApiToken.objects.select_related("user", "agent").filter(digest=digest)
 
 
 def _digest(token: str) -> str:
@@ -27,7 +31,7 @@ def issue_token(holder: User | Agent, name: str = "") -> str:
 
 
 def holder_of(token: str) -> User | Agent | None:
-    found = next(iter(_tokens_by_digest([_digest(token)])), None)
+    found = next(iter(_tokens_with(_digest(token))), None)
     if found is None or not found.holder.is_active:
         return None
     now = timezone.now()

@@ -20,7 +20,9 @@ BUGGY = "import subprocess\n\n\ndef run(command, seen=[]):\n    return subproces
 def work():
     """Do everything that is owed now."""
     for _ in range(20):
-        owed = list(Review.objects.filter(lifecycle.owed()).order_by("created_at").values_list("pk", flat=True))
+        owed = list(
+            Review.objects.filter(lifecycle.owed(timezone.now())).order_by("created_at").values_list("pk", flat=True)
+        )
         if not owed:
             return
         for review_id in owed:

@@ -10,6 +10,14 @@ from agent.contract import SEVERITIES
 from reviews.approvals.models import Approval
 from reviews.pulls.models import Repository, Review
 
+# All that `review_row` and its template read. A test counts the queries, so one left out here shows.
+REVIEW_COLUMNS = (
+    *("status", "delays", "checks", "error", "note", "created_at", "ended_at"),
+    *("pull__title", "pull__number", "pull__author", "pull__repository__name"),
+    *("approval__status", "approval__severities", "approval__expires_at", "approval__escalated_at"),
+    "approval__assignee__username",
+)
+
 
 @dataclass(frozen=True)
 class Row:

@@ -10,7 +10,7 @@ from reviews.teams.models import User
 from reviews.web.inbox import paging
 from reviews.web.inbox.filters import Filters
 from reviews.web.inbox.paging import Page, Source
-from reviews.web.inbox.rows import approval_row, repository_row, review_row
+from reviews.web.inbox.rows import REVIEW_COLUMNS, approval_row, repository_row, review_row
 from reviews.web.inbox.waiting import decidable_by, waiting_for
 
 Status = Review.Status
@@ -19,9 +19,7 @@ WITH_WORKERS = (Status.QUEUED, Status.DRAFTING, Status.POSTING)
 
 
 def review_source(reviews: QuerySet[Review]) -> Source:
-    listed = reviews.select_related("pull__repository", "approval__assignee")
-    unused = ("host_extra", "pull__description", "pull__repository__ignore", "pull__repository__instructions")
-    return Source(listed.defer(*unused), review_row)
+    return Source(reviews.select_related("pull__repository", "approval__assignee").only(*REVIEW_COLUMNS), review_row)
 
 
 def _approval_source(approvals: QuerySet[Approval]) -> Source:

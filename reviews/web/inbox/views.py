@@ -21,8 +21,10 @@ def inbox(request: PageRequest) -> HttpResponse:
     if tab not in LABELS:
         tab = "waiting" if owns_something else "under-way"
     tabs = Tabs(request.user, roles, filters)
-    page = tabs.page(tab, request.GET.get("start", ""))
-    counts = {name: tabs.count(name) for name in LABELS}
+    start = request.GET.get("start", "")
+    page = tabs.page(tab, start)
+    shown_whole = tab in tabs.open and not (start or page.next)
+    counts = {name: len(page.rows) if name == tab and shown_whole else tabs.count(name) for name in LABELS}
     context = {
         "tab": tab,
         "tabs": [(name, LABELS[name], f"{COUNT_LIMIT}+" if n > COUNT_LIMIT else n) for name, n in counts.items()],

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
-from django.db.models import Count, Sum
+from django.db.models import Count, QuerySet, Sum
 from django.http import QueryDict
 
 from reviews.approvals.models import Proposal
-from reviews.pulls.models import DiffFile, Review
+from reviews.prepared import prepared
+from reviews.pulls.models import DiffFile, Review, files_called
 from reviews.web.deciding.cards import Card
 from reviews.web.requests import search_text, whole_number
 from reviews.web.review.diff import DiffRow, around, lines_under
@@ -54,7 +56,7 @@ def commented_files(review: Review, cards: Sequence[Card]) -> list[CommentedFile
             by_path[card.details["path"]].append(card)
     found = []
     # A file that became a link is in the diff twice under one path. The publisher takes the last, and so does this.
-    for file in {file.path: file for file in review.files.filter(path__in=by_path)}.values():
+    for file in {file.path: file for file in files_called(review.pk, list(by_path))}.values():
         found.append(CommentedFile(file, by_path[file.path], *around(file, by_path[file.path])))
     return found
 
@@ -83,9 +85,14 @@ def other_files(review: Review, commented: set[str], query: QueryDict) -> FilePa
     return FilePage(found, urlencode(following))
 
 
+@prepared
+def _files_alike(review_id: UUID) -> QuerySet[DiffFile, Any]:
+    files = DiffFile.objects.filter(review=review_id).values("reviewed", "reason")
+    return files.annotate(n=Count("*"), plus=Sum("added"), minus=Sum("removed")).order_by("reviewed", "-n", "reason")
+
+
 def coverage_of(review: Review) -> Coverage:
-    alike = review.files.values("reviewed", "reason").annotate(n=Count("*"), plus=Sum("added"), minus=Sum("removed"))
-    groups = list(alike.order_by("reviewed", "-n", "reason"))
+    groups = _files_alike(review.pk)
     return Coverage(
         total=sum(group["n"] for group in groups),
         read=sum(group["n"] for group in groups if group["reviewed"]),

@@ -1,12 +1,15 @@
 """Gathers what the review page shows."""
 
 import zlib
+from uuid import UUID
 
+from django.db.models import Count, QuerySet
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 
 from reviews.approvals.models import DecisionType
-from reviews.pulls.models import Review
+from reviews.prepared import prepared
+from reviews.pulls.models import HeldFinding, Review
 from reviews.pulls.rounds import rounds_of
 from reviews.teams.models import User
 from reviews.web.deciding.cards import Card
@@ -30,11 +33,22 @@ def progress_of(review: Review) -> str:
     return str(zlib.crc32(f"{review.note}{review.is_withdrawn}".encode()))
 
 
+@prepared
+def _newest_reviews(pull_id: int) -> QuerySet[Review]:
+    return Review.objects.filter(pull=pull_id).order_by("-created_at")[:NEIGHBOURS]
+
+
+@prepared
+def _held_counts(review_id: UUID) -> QuerySet[HeldFinding, int]:
+    held = HeldFinding.objects.filter(review=review_id, restored_to=None, content__content__isnull=False)
+    return held.values("review").annotate(n=Count("*")).values_list("n", flat=True)
+
+
 def review_page(request: PageRequest, review: Review, form: DecidingForm, status: int = 200) -> HttpResponse:
     commented = files.commented_files(review, form.cards)
     coverage = files.coverage_of(review)
-    siblings = list(review.pull.reviews.order_by("-created_at")[:NEIGHBOURS])
-    pull = review.pull
+    siblings = _newest_reviews(review.pull_id)
+    pull, other_count = review.pull, coverage.total - len(commented)
     context = {
         "review": review,
         "pull": pull,
@@ -44,11 +58,11 @@ def review_page(request: PageRequest, review: Review, form: DecidingForm, status
         "questions": [card for card in form.cards if card.is_question],
         "summary": [card for card in form.cards if card.is_comment and not card.details["line"]],
         "commented": commented,
-        "others": files.other_files(review, {each.file.path for each in commented}, request.GET),
-        "other_count": coverage.total - len(commented),
+        "others": other_count and files.other_files(review, {each.file.path for each in commented}, request.GET),
+        "other_count": other_count,
         "coverage": coverage,
         "is_covered": bool(coverage.read or coverage.reasons),
-        "held_count": review.held_back.filter(restored_to=None, content__content__isnull=False).count(),
+        "held_count": sum(_held_counts(review.pk)),
         "siblings": siblings,
         "newer": siblings[0] if siblings[0] != review else None,
         "unsent": form.unsent + (_never_posted(request.user, review, siblings) if form.mine else []),
