@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from agent.contract import MODEL_SOURCE, SEVERITIES, Finding
+from agent.contract import MODEL_SOURCE, Finding
 from agent.diff.model import FileDiff, Line, Side
 
 _HASH_CHARS = 8
 _LINES_HASHED = 7  # With the hash of the surroundings, a fingerprint fits in 64 characters.
 _NEARLY_THE_SAME = 0.8
 _REWORDED = 0.5
+_NEAR_LINES = 3
 _LEAD_IN = re.compile(r"\A(?:In (`.*`)(?:, lines? \d.*)?|Lines \d+ to \d+):\n\n")
 _FILLER = re.compile(
     r"\b(?:the|an?|is|are|be|it|its|this|that|to|of|in|on|for|and|or|so|as|with|here|please|should|will|can|has)\b"
@@ -78,6 +79,10 @@ class Point:
     def reads_like(self, other: "Point") -> bool:
         return self.specifics == other.specifics and self.likeness(other) >= _NEARLY_THE_SAME
 
+    def rewords(self, other: "Point") -> bool:
+        agree = self.specifics <= other.specifics or other.specifics <= self.specifics
+        return agree and self.likeness(other) >= _REWORDED
+
     def duplicates(self, other: "Point") -> bool:
         """Within one review, where line numbers can be trusted."""
         return (
@@ -99,20 +104,18 @@ class History:
     def repeats(self, new: Point, old: Point) -> bool:
         if not (new.finding.path and old.finding.path):
             return self._repeats_in_summary(new, old)
-        if not self._same_code(new, old):
+        # A path that has left the diff may have been renamed since.
+        if old.finding.path != new.finding.path and old.finding.path in self._files:
             return False
-        if new.reads_like(old):
+        same_code = self._same_code(new, old)
+        if same_code and new.reads_like(old):
             return True
         if new.finding.source.casefold() != old.finding.source.casefold() or new.code & self._reopened:
             return False
-        categories = {point.finding.category.casefold() for point in (new, old)}
         if new.finding.source != MODEL_SOURCE:
-            return len(categories) == 1
-        if "" not in categories:
-            return len(categories) == 1 or new.likeness(old) >= _REWORDED
-        # With no category to go by, a graver finding is taken for a new one.
-        is_graver = SEVERITIES.index(new.finding.severity) < SEVERITIES.index(old.finding.severity)
-        return not is_graver or new.likeness(old) >= _REWORDED
+            return same_code and new.finding.category.casefold() == old.finding.category.casefold()
+        # A model labels and places one point differently from run to run, and a lead can bring a finding back.
+        return same_code or (new.rewords(old) and self._is_near(new, old))
 
     def _repeats_in_summary(self, new: Point, old: Point) -> bool:
         about = {point.named_file.strip("` ") or point.finding.path for point in (new, old)} - {None}
@@ -120,20 +123,30 @@ class History:
             return False
         if new.finding.path or old.finding.path or {new.finding.source, old.finding.source} != {MODEL_SOURCE}:
             return new.reads_like(old)
-        agree = new.specifics <= old.specifics or old.specifics <= new.specifics
-        return agree and new.likeness(old) >= _REWORDED
+        return new.rewords(old)
 
     def _same_code(self, new: Point, old: Point) -> bool:
-        path, side = new.finding.path or "", new.finding.side
-        # A path that has left the diff may have been renamed since.
-        if not new.code & old.code or (old.finding.path != path and old.finding.path in self._files):
+        if not new.code & old.code:
             return False
+        # Where the old finding's line still stands between the same neighbours, an equal line elsewhere is new code.
+        ends = self._lines_marked(new, old.finding.fingerprint[:_HASH_CHARS])
+        reach = max(len(old.lines), len(old.code))
+        return not ends or any(end - reach < new.lines[-1] and new.lines[0] <= end for end in ends)
+
+    def _is_near(self, new: Point, old: Point) -> bool:
+        stands_at = self._lines_marked(new, old.finding.fingerprint[:_HASH_CHARS]) or [
+            number for mark in old.code for number in self._lines_marked(new, mark)
+        ]
+        return any(new.lines[0] - _NEAR_LINES <= number <= new.lines[-1] + _NEAR_LINES for number in stands_at)
+
+    def _lines_marked(self, point: Point, mark: str) -> list[int]:
+        """The lines of the point's file that have this hash, alone or with their neighbours."""
+        path, side = point.finding.path or "", point.finding.side
         if (path, side) not in self._marks:
             marks = self._marks[path, side] = {}
             file = self._files[path]
-            for number in filter(None, (line.number(side) for hunk in file.hunks for line in hunk.lines)):
-                marks.setdefault(_surroundings(file, side, number), []).append(number)
-        # Where the old finding's line still stands between the same neighbours, an equal line elsewhere is new code.
-        ends = self._marks[path, side].get(old.finding.fingerprint[:_HASH_CHARS])
-        reach = max(len(old.lines), len(old.code))
-        return not ends or any(end - reach < new.lines[-1] and new.lines[0] <= end for end in ends)
+            for line in (line for hunk in file.hunks for line in hunk.lines):
+                if number := line.number(side):
+                    marks.setdefault(_surroundings(file, side, number), []).append(number)
+                    marks.setdefault(_hash(side, line.text), []).append(number)
+        return self._marks[path, side].get(mark, [])

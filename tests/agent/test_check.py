@@ -133,6 +133,11 @@ PUSHED = {"a.py": "import os\n" * 7 + HEAD["a.py"]}
         (PUSHED, {"line": 12, "body": "Wrap this in a try block."}),
         (PUSHED, {"start_line": 11, "line": 13, "body": "Errors escape.", "category": ""}),
         (PUSHED, {"line": 12, "body": "Nothing catches what this call may raise.", "category": "tests"}),
+        (PUSHED, {"line": 12, "body": "Wrap this in a try block.", "category": "maintainability"}),
+        (PUSHED, {"line": 12, "body": "Wrap this in a try block.", "category": "", "severity": "critical"}),
+        (PUSHED, {"line": 13}),
+        (PUSHED, {"line": 9, "body": "Nothing catches what this call may raise."}),
+        ({"a.py": HEAD["a.py"].replace("risky()\n", "risky()\nlog()\n")}, {"line": 6}),
         ({"a.py": HEAD["a.py"].replace("value_5 = risky()", "if ready:\n    value_5 = risky()")}, {"line": 6}),
         ({**BASE, "renamed.py": HEAD["a.py"]}, {"path": "renamed.py"}),
     ],
@@ -145,8 +150,7 @@ def test_a_decided_finding_does_not_come_back(head, again, outcome):
 @pytest.mark.parametrize(
     ("head", "different"),
     [
-        (HEAD, {"body": "The input reaches a shell.", "category": "security"}),
-        (HEAD, {"body": "The input reaches a shell.", "category": "", "severity": "critical"}),
+        (HEAD, {"body": "The input reaches a shell.", "line": 6}),
         (HEAD, {"body": "Undefined name.", "source": "ruff"}),
         (HEAD, {"line": 50}),
         ({"a.py": HEAD["a.py"].replace("risky", "riskier")}, {}),
@@ -157,6 +161,14 @@ def test_a_decided_finding_does_not_come_back(head, again, outcome):
 def test_a_different_finding_is_not_taken_for_a_repeat(head, different):
     checked = check(replace(ON_FIVE, **different), head=head, earlier=[Earlier(only(ON_FIVE), "rejected")])
     assert (len(checked.proposed), checked.held_back) == (1, [])
+
+
+def test_an_analyser_may_report_the_next_line_and_another_rule():
+    head = {"a.py": "one = eval(a)\ntwo = eval(b)\n"}
+    first = Finding("Unsafe.", "ruff", "a.py", 1, category="S307")
+    others = [replace(first, line=2), replace(first, body="Undefined name.", category="F821")]
+    checked = check(first, *others, head=head, base={}, earlier=[Earlier(only(first, head=head, base={}), "rejected")])
+    assert [(finding.line, finding.category) for finding in checked.proposed] == [(2, "S307"), (1, "F821")]
 
 
 def test_a_summary_comment_is_recognised_by_its_words():
