@@ -36,24 +36,30 @@ _URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}+:([^\s/@\"']{3,200}+)@([\w.-]
 _BEARER = re.compile(r"B(?:earer|asic) ([\w.~+/-]{20,}+=*)")
 _ASSIGNMENT = (
     r"""["']?\]?(?:: ?str)?[ \t]{0,40}+(?::=|=>|[=:])[ \t]{0,40}+"""
-    r"""(?:b?(["'`])([^\s"'`]{6,500}+)\1|([\w+/=!@#%^&*~-]{8,500}+)(?![^\s;]))"""
+    r"""(?:b?(?P<quote>["'`])(?P<quoted>[^\s"'`]{6,500}+)(?P=quote)|(?P<bare>[^\s"'`;]{8,500}+)(?![^\s;]))"""
 )
 _KEY_NAMES = "|".join(
-    f"(?<={word}key)|(?<={word}[_-]key)" for word in ("api", "access", "secret", "private", "account", "signing")
+    f"(?<={word}key)|(?<={word}[_-]key)" for word in ("api", "access", "private", "account", "signing")
 )
 # Matched against lower-cased text, which is many times faster than ignoring case. True: even a plain word is hidden.
 _ASSIGNED = [
     (re.compile(name + _ASSIGNMENT), always)
     for name, always in [
         ("pass(?:word|wd|phrase)", True),
-        ("secret", True),
+        ("secret(?:[_-]?key(?:_base)?)?", True),
+        ("_p(?:ass|wd)", False),
         ("token", False),
         (f"key(?:{_KEY_NAMES})", False),
     ]
 ]
+_ANY_KEY = re.compile("key" + _ASSIGNMENT)
 _TEMPLATE = re.compile(r"^(?:[$<{%]|\[redacted\]|\*+$)|[$#]\{|\{\{")
 _PLACEHOLDER = re.compile(r"example|change.?me|dummy|sample|fake|test|your|xxxx|placeholder|password|secret", re.I)
 _NAME_IN_CODE = re.compile(r"(?:_*+[A-Z]{0,2}+[a-z]{2,}+\d{0,3}+)++|[A-Za-z]++\d{0,3}(?:_[A-Za-z]++\d{0,3}|_\d{1,3})++")
+_NOT_AN_EXPRESSION = re.compile(r"[\w+/=!@#%^&*~-]++")
+_PLAIN_SETTING = re.compile(r"[A-Za-z](?:[\w!@#$%^&*+~-]|\.(?=\d))*+")
+# What no name or number in code looks like: digits in three places, or digits and then a word.
+_SCRAMBLED = re.compile(r"(?<![^\W_])(?!0x)(?:(?:[A-Za-z]*+\d++){3}|\d++[A-Za-z]{3})")
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def find_secrets(text: str) -> list[Secret]:
     for secret in found:
         if apart and secret.start < apart[-1].end:
             last = apart.pop()
-            surer = secret if secret.issued and not last.issued else last
+            surer = max(last, secret, key=lambda each: (each.issued, bool(each.kind)))
             secret = Secret(last.start, max(last.end, secret.end), surer.kind, surer.issued)
         apart.append(secret)
     return apart
@@ -131,12 +137,36 @@ def _named(text: str) -> Iterator[Secret]:
     lowered = text.encode("ascii", "replace").decode().lower()  # One character for each, so that offsets hold.
     for pattern, always in _ASSIGNED:
         for match in pattern.finditer(lowered):
-            quoted = bool(match[1])
-            start, end = match.span(2 if quoted else 3)
-            value = text[start:end]
-            random = _looks_random(value) and (quoted or not _NAME_IN_CODE.fullmatch(value))
-            if (random or (quoted and always)) and not _TEMPLATE.search(value):
+            start, value = _assigned(text, match)
+            if _TEMPLATE.search(value) and not _SCRAMBLED.search(value):
+                continue
+            if _looks_random(value) and (match["quote"] or not _is_code(value)):
                 yield _doubtful(value, start, "a hard-coded credential")
+            elif always if match["quote"] else _is_plain_setting(text[match.start() : start], value, always):
+                yield Secret(start, start + len(value))
+    for match in _ANY_KEY.finditer(lowered):  # Most keys are for sorting or caching, so these are never reported.
+        start, value = _assigned(text, match)
+        if any(len(word) >= 16 and _SCRAMBLED.match(word) for word in re.findall(r"[A-Za-z0-9]+", value)):
+            yield Secret(start, start + len(value))
+
+
+def _assigned(text: str, match: re.Match[str]) -> tuple[int, str]:
+    start, end = match.span("quoted" if match["quote"] else "bare")
+    return start, text[start:end]
+
+
+def _is_code(value: str) -> bool:
+    if _NOT_AN_EXPRESSION.fullmatch(value):
+        return bool(_NAME_IN_CODE.fullmatch(value))
+    return "://" in value or not _SCRAMBLED.search(value)
+
+
+def _is_plain_setting(lead_in: str, value: str, is_password: bool) -> bool:
+    """Whether unquoted words are the value itself, as in an env or YAML file, and not the name of a variable."""
+    if lead_in.isupper() and re.fullmatch(r"[\w-]+=", lead_in):
+        return bool(_PLAIN_SETTING.fullmatch(value))
+    is_words = is_password and value.isalpha() and value.islower()
+    return is_words and (len(value) >= 16 or (lead_in.isupper() and ":" in lead_in))
 
 
 def _doubtful(value: str, start: int, kind: str) -> Secret:

@@ -78,6 +78,11 @@ def test_a_leak_is_reported_once_on_its_line_and_not_in_ignored_files(found):
         ('"client_secret": "{}"', RANDOM),
         ("export AWS_SECRET_ACCESS_KEY={}", RANDOM + "/abc"),
         ("Authorization: Bearer {}", RANDOM),
+        ("SECRET_KEY={}", "k9$2x(7@q!m4^z8w)1v5b3n6"),
+        ("SECRET_KEY = '{}'", "$k92x(7@q!m4^z8w)1v5b3n6"),
+        ("API_KEY={}", "a8f3k2m9x7.q1w5e4r6t0"),
+        ("password: {}", "Tr0ub4dor.3xyz$"),
+        ("DB_PASS={}", RANDOM),
         (PRIVATE_KEY.replace(KEY_LINES[0], "{}").replace("\n", "\\n"), KEY_LINES[0]),
     ],
 )
@@ -85,6 +90,24 @@ def test_a_secret_is_found_and_hidden(text, secret):
     assert any(leak.kind for leak in find_secrets(text.format(secret)))
     assert redact(text.format(secret)).startswith(text.partition("{}")[0] + "[redacted]")
     assert secret[-8:] not in redact(text.format(secret))
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("DB_PASSWORD={}", "correcthorsebatterystaple"),
+        ("export API_TOKEN={} # Staging.", "open-sesame"),
+        ("DB_PASSWORD={}", "Summer.2024"),
+        ("  POSTGRES_PASSWORD: {}", "swordfish"),
+        ("password = {}", "correcthorsebatterystaple"),
+        ("SECRET_KEY = '{}'", "correcthorsebatterystaple"),
+        ("STRIPE_KEY = '{}'", "a8f3k2m9x7q1w5e4r6t0"),
+        ("mapsKey: {}", "a8f3k2m9x7q1w5e4r6t0"),
+    ],
+)
+def test_a_doubtful_secret_is_hidden_but_not_reported(text, secret):
+    assert redact(text.format(secret)) == text.format("[redacted]")
+    assert [leak.kind for leak in find_secrets(text.format(secret))] == [""]
 
 
 def test_the_middle_of_a_private_key_is_hidden_line_by_line():
@@ -101,6 +124,22 @@ def test_the_middle_of_a_private_key_is_hidden_line_by_line():
         "token = oauth2_access_token",
         'token = "identifier"',
         "self.token: OAuth2Token",
+        'SECRET_KEY = os.environ["X"]',
+        "SECRET_KEY=settings.SECRET_KEY",
+        "connect(PASSWORD=db_password, TOKEN=make_token())",
+        "SECRET_KEY: SecretStr",
+        "DB_PASSWORD=$POSTGRES_PASSWORD",
+        "DB_PASSWORD=/run/secrets/db",
+        "if PASSWORD==expected_value:",
+        'SORT_KEY = "created_at"',
+        "SORT_KEY=created_at",
+        'CACHE_KEY = "user-profile-v2-2024"',
+        "token = base64.urlsafe_b64encode(os.urandom(32))",
+        "password = hashlib.sha256(raw).hexdigest()",
+        "token: response.data.oauth2Token,",
+        "secret = derive($salt1,0x20)",
+        "token: https://auth.example.com/oauth2/v1",
+        'first_pass = "tokenise"',
         "task-" + RANDOM,
         "https://example.com:8080/a@b",
     ],
