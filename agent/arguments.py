@@ -3,16 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from agent.contract import SEVERITIES, Finding, Severity
 from agent.diff.model import Side
 
-T = TypeVar("T")
-
-_SIDES: dict[str, Side] = {"new": "new", "old": "old", "right": "new", "left": "old"}
+_SIDES: dict[str, Side] = {"": "new", "new": "new", "old": "old", "right": "new", "left": "old"}
 _SEVERITIES: dict[str, Severity] = {name: name for name in SEVERITIES}
-_SEVERITIES |= {"blocker": "critical", "high": "major", "medium": "minor", "low": "nit", "info": "nit"}
+_SEVERITIES |= {"blocker": "critical", "high": "major", "error": "major", "low": "nit", "info": "nit"}
+_LINES = re.compile(r"\[?(?:lines? ?|l)?(\d{1,9})(?:\.0)?(?: ?(?:[-\u2013:,]|\.\.|to) ?l?(\d{1,9}))?\]?")
 
 
 class BadCall(Exception):
@@ -21,8 +20,6 @@ class BadCall(Exception):
 
 def text_argument(arguments: Mapping[str, Any], name: str, *, required: bool = False) -> str:
     value = arguments.get(name)
-    if name == "suggestion" and isinstance(value, dict | list):  # Ollama's client parses any text that looks like JSON.
-        value = json.dumps(value)
     if not isinstance(value, str | None):
         raise BadCall(f"`{name}` must be text.")
     if required and not (value or "").strip():
@@ -40,24 +37,41 @@ def number_argument(arguments: Mapping[str, Any], name: str) -> int | None:
 
 
 def finding_from(arguments: Mapping[str, Any]) -> Finding:
-    """Arguments that the tool does not have, such as a repository or a source, are never looked at."""
-    start = number_argument(arguments, "start_line")
+    """Only a missing body is refused, since a model that is told of a mistake often drops the comment.
+
+    Arguments that the tool does not have, such as a repository or a source, are never looked at.
+    """
+    side = _SIDES.get(_word(arguments, "side"))
+    lines = _lines(arguments) if side else []
     return Finding(
         body=text_argument(arguments, "body", required=True),
-        path=text_argument(arguments, "path") or None,
-        line=number_argument(arguments, "line") or start,
-        start_line=start,
-        side=_choice(arguments, "side", _SIDES, "new"),
-        severity=_choice(arguments, "severity", _SEVERITIES, "minor"),
-        category=text_argument(arguments, "category").strip().lower(),
-        why=text_argument(arguments, "why"),
+        path=_as_text(arguments, "path") or None,
+        line=lines[-1] if lines else None,
+        start_line=lines[0] if len(lines) > 1 else None,
+        side=side or "new",
+        severity=_SEVERITIES.get(_word(arguments, "severity"), "minor"),
+        category=_word(arguments, "category"),
+        why=_as_text(arguments, "why"),
         # Models fill unused arguments with "", which must not become a suggestion to delete the lines.
-        suggestion=text_argument(arguments, "suggestion") or None,
+        suggestion=_as_text(arguments, "suggestion") or None,
     )
 
 
-def _choice(arguments: Mapping[str, Any], name: str, choices: Mapping[str, T], default: str) -> T:
-    word = text_argument(arguments, name).strip().lower() or default
-    if word not in choices:
-        raise BadCall(f"`{name}` must be one of: {', '.join(dict.fromkeys(map(str, choices.values())))}.")
-    return choices[word]
+def _as_text(arguments: Mapping[str, Any], name: str) -> str:
+    """Ollama's client parses any text that looks like JSON."""
+    value = arguments.get(name)
+    return (value or "") if isinstance(value, str | None) else json.dumps(value)
+
+
+def _word(arguments: Mapping[str, Any], name: str) -> str:
+    return _as_text(arguments, name).strip().lower()
+
+
+def _lines(arguments: Mapping[str, Any]) -> list[int]:
+    """Empty if either end cannot be read: a guess could put a suggested change on the wrong lines."""
+    numbers: list[int] = []
+    for written in filter(None, (_word(arguments, "start_line"), _word(arguments, "line"))):
+        if not (read := _LINES.fullmatch(written)):
+            return []
+        numbers += filter(None, map(int, read.groups("0")))
+    return numbers

@@ -102,13 +102,30 @@ def _fault(reply: AIMessage, talk: Conversation, any_drafts: bool) -> str:
         fruitless = not (talk.steps_left or any_drafts or any(map(_is_comment, talk.calls)))
         return "kept calling tools and reached the limit on steps and tokens without finishing" if fruitless else ""
     if talk.drafts:  # Many models have nothing to add once their comments are staged.
-        return ""
+        return "made a malformed tool call for a comment and did not mend it" if _lost_a_comment(talk) else ""
     if not reply.text.strip():
         return "gave an empty reply"
     if _CALL_AS_TEXT.search(reply.text):
         return "made a malformed tool call: it wrote the call out as text"
     mistakes = [entry["mistake"] for entry in talk.this_round if entry.get("mistake")]
     return f"made a malformed tool call and did not mend it: {mistakes[-1].rstrip('.')}" if mistakes else ""
+
+
+def _lost_a_comment(talk: Conversation) -> bool:
+    """Whether fewer comments have been staged since the last unreadable ones than there were of those."""
+    staged = 0
+    for entry in reversed(talk.this_round):
+        calls = entry.get("reply", {}).get("tool_calls", ())
+        if unreadable := sum(_has_something_to_say(call) and not _is_comment(call) for call in calls):
+            return staged < unreadable
+        staged += sum(map(_is_comment, calls))
+    return False
+
+
+def _has_something_to_say(call: dict[str, Any]) -> bool:
+    arguments = call["args"]
+    said = arguments.get("body", arguments if call["name"] == COMMENT_TOOL else "")
+    return bool(said and str(said).strip())
 
 
 def _is_comment(call: dict[str, Any]) -> bool:

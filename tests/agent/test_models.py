@@ -70,12 +70,44 @@ def test_a_block_is_a_failure_even_after_comments(review):
         review(script=turns(calls(comment("Hm.")), Reply(fault="safety")), provider="gemini").advance()
 
 
-@pytest.mark.parametrize("bad", [comment(" "), comment("Hm.", line="3-5"), comment("Hm.", side="up"), Call("merge")])
+@pytest.mark.parametrize("bad", [comment(" "), comment(["Hm."]), Call("merge")])
 def test_a_bad_call_may_be_mended_but_never_passes_for_nothing_found(review, server, bad):
     assert isinstance(review(script=turns(calls(bad), calls(comment("Mended.")))).advance(), Paused)
     assert server.requests[1].said_by("tool")[0].startswith("Error: ")
     with pytest.raises(ReviewFailed, match="malformed tool call"):
         review(script=turns(calls(bad))).advance()
+
+
+@pytest.mark.parametrize("bad", [Call("post_review_comment", {"text": "Lost."}), Call("comment", {"body": "Lost."})])
+def test_a_comment_that_cannot_be_read_is_not_lost_behind_a_valid_one(review, bad):
+    first = calls(comment("Valid."), bad)
+    assert len(review(script=turns(first, calls(comment("Mended.")))).advance().findings) == 2
+    with pytest.raises(ReviewFailed, match="did not mend it"):
+        review(script=turns(first)).advance()
+
+
+@pytest.mark.parametrize("bad", [comment(" "), Call("merge")])
+def test_a_bad_call_that_says_nothing_does_not_cost_the_valid_ones(review, bad):
+    assert len(review(script=turns(calls(comment("Valid."), bad))).advance().findings) == 1
+
+
+@pytest.mark.parametrize(
+    ("loose", "read"),
+    [
+        ({"line": "1-3"}, (1, 3, "minor")),
+        ({"line": "L2", "severity": "error"}, (None, 2, "major")),
+        ({"line": [1, 2], "severity": "warning"}, (1, 2, "minor")),
+        ({"line": 2, "severity": "spicy", "category": ["bug"], "why": 7}, (None, 2, "minor")),
+        ({"line": "the loop"}, (None, None, "minor")),
+        ({"line": -1}, (None, None, "minor")),
+        ({"line": 2, "start_line": "top"}, (None, None, "minor")),
+        ({"line": 2, "side": "up"}, (None, None, "minor")),
+    ],
+)
+def test_a_comment_with_a_body_is_kept_whatever_its_other_arguments(review, loose, read):
+    paused = review(script=turns(calls(comment("Valid."), comment("Loose.", path="app.txt", **loose)))).advance()
+    (finding,) = [each for each in paused.findings if each.body.endswith("Loose.")]
+    assert (finding.start_line, finding.line, finding.severity) == read
 
 
 def test_arguments_are_read_as_models_write_them(review):
