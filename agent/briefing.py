@@ -1,7 +1,7 @@
 """The messages that open a part's conversation."""
 
 import posixpath
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 
@@ -9,6 +9,7 @@ from agent.contract import Check, Finding, SentBack
 from agent.desk import Desk
 from agent.diff.model import FileDiff, Line
 from agent.diff.render import printable
+from agent.ignore import DEFAULT_REASONS, IGNORED
 from agent.models import capacity_of
 from agent.plan import Part
 from agent.prompts import HEADINGS, NOTES, SYSTEM
@@ -16,6 +17,7 @@ from agent.redaction import redact, secret_values
 from agent.text import clean, shorten
 
 MAX_LISTED = 100
+MAX_FOLDERS = 10
 MAX_DESCRIPTION_CHARS = 8000
 MAX_GUIDELINE_CHARS = 32_000
 
@@ -52,7 +54,7 @@ def opening_message(desk: Desk, parts: Sequence[Part], number: int, withheld: Se
         _section(HEADINGS["pull"], _quoted(pull)),
         _section(HEADINGS["checks"], describe_checks(brief.checks) if brief.checks else ""),
         _section(HEADINGS["others"].format(number=number + 1, count=len(parts)), _listed(others) * (len(parts) > 1)),
-        _section(HEADINGS["withheld"], _listed(f"{printable(path)}: {reason}" for path, reason in withheld)),
+        _section(HEADINGS["withheld"], _withheld(withheld)),
         _section(HEADINGS["earlier"], _listed(earlier)),
     ]
     return (redact(clean("".join(sections))) + _section(HEADINGS["diff"], part_diff(desk, parts[number]))).lstrip()
@@ -83,6 +85,20 @@ def sent_back_message(items: Iterable[SentBack]) -> str:
         for item in items
     )
     return redact(clean("\n\n".join([NOTES["sent_back"], *notes])))
+
+
+def _withheld(withheld: Sequence[Sequence[str]]) -> str:
+    """Those likeliest to hold the main change are named first, and the rest are counted by reason."""
+    ranked = sorted(withheld, key=lambda each: (each[1] != IGNORED, each[1] in DEFAULT_REASONS))
+    rows = [f"- {printable(path)}: {reason}" for path, reason in ranked[:MAX_LISTED]]
+    unnamed: dict[str, Counter[str]] = defaultdict(Counter)
+    for path, reason in ranked[MAX_LISTED:]:
+        unnamed[reason][path.partition("/")[0] if "/" in path else "."] += 1
+    for reason, folders in unnamed.items():
+        places = [f"{printable(folder)}/" for folder, _ in folders.most_common(MAX_FOLDERS)]
+        elsewhere = " and elsewhere" * (len(folders) > MAX_FOLDERS)
+        rows.append(f"- and {folders.total()} more, in {', '.join(places)}{elsewhere}: {reason}")
+    return "\n".join(rows)
 
 
 def _news(desk: Desk, file: FileDiff, lines: Sequence[Line]) -> str:

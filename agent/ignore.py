@@ -11,6 +11,7 @@ MAX_PATTERNS = 1000
 MAX_PATTERN_CHARS = 500
 MAX_WILDCARDS = 6  # Each one multiplies the time that a near miss takes to match.
 
+IGNORED = "matches the repository's ignore patterns"
 _DEFAULTS = {
     "lock file": (
         "*.lock *.lockb *.lockfile package-lock.json npm-shrinkwrap.json pnpm-lock.yaml packages.lock.json go.sum "
@@ -22,6 +23,7 @@ _DEFAULTS = {
     ),
     "vendored code": "vendor/ vendored/ third_party/ node_modules/ bower_components/ Pods/ .yarn/ .venv/",
 }
+DEFAULT_REASONS = frozenset(_DEFAULTS)
 _DEFAULT_SPECS = {reason: GitIgnoreSpec.from_lines(patterns.split()) for reason, patterns in _DEFAULTS.items()}
 _GENERATED_MARK = re.compile(r"\W*(?:@generated\b|Code generated .* DO NOT EDIT)")
 
@@ -44,7 +46,7 @@ def skip_reason(file: FileDiff, patterns: str) -> str:
     """Why the file is skipped, or nothing. The repository's patterns win, so `!uv.lock` brings a default back."""
     ignored = _compile(patterns).check_file(file.path).include
     if ignored is not None:
-        return "matches the repository's ignore patterns" if ignored else ""
+        return IGNORED if ignored else ""
     if reason := skipped_by_default(file.path):
         return reason
     # Only a mark that the base already had counts: a change cannot exempt itself from review.

@@ -76,6 +76,14 @@ def test_the_model_is_told_which_paths_were_withheld(review, server):
     assert [entry.reviewed for entry in report.coverage] == [True, False, False]
 
 
+def test_default_skips_do_not_crowd_out_other_withheld_paths(review, server):
+    vendored = {f"vendor/{name}": text for name, text in many_files(150).items()}
+    review({**vendored, "a.txt": "a\n", "core/main.txt": "hush\n"}, ignore="core/").advance()
+    prompt = server.requests[0].text
+    assert "- core/main.txt: matches the repository's ignore patterns" in prompt
+    assert "- and 51 more, in vendor/: vendored code" in prompt
+
+
 def test_no_secret_reaches_the_model_a_draft_or_a_checkpoint(review, server):
     leak = f"key = {AWS_KEY}\n"
     base = {"a.txt": leak + numbered(9), "b.txt": leak, "AGENTS.md": leak}
