@@ -1,8 +1,5 @@
 """The list of repositories, and each one's page: asking for a review, its reviews and its lessons."""
 
-import re
-from urllib.parse import unquote
-
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
@@ -15,27 +12,12 @@ from reviews.pulls import lessons
 from reviews.pulls.access import visible_repositories
 from reviews.pulls.actions import request_review
 from reviews.pulls.models import Repository, Review
+from reviews.pulls.numbers import pull_number
 from reviews.teams.access import require_owner, role_in, visible_to
 from reviews.teams.models import OWNER_ROLES, Team
 from reviews.web.inbox.paging import newest_first
 from reviews.web.inbox.tabs import review_source
 from reviews.web.requests import PageRequest, search_text
-
-PULL_LINK = re.compile(r"(?:https?://)?(.+?)(?:/-)?/(?:pulls?|merge_requests)/(\d{1,15})(?:[/?#].*)?", re.IGNORECASE)
-PULL_NAME = re.compile(r"(\S*?)\s*[#!]?\s*(\d{1,15})")
-
-
-def pull_number(repository: Repository, typed: str) -> int:
-    """From 12, #12, !12, acme/app#12 or the pull request's link."""
-    text = typed.strip()
-    if link := PULL_LINK.fullmatch(text):
-        if unquote(link[1]).casefold() != repository.url.partition("://")[2].rstrip("/").casefold():
-            raise Invalid(f"That link leads to another repository than {repository.url}.")
-        return int(link[2])
-    named = PULL_NAME.fullmatch(text[:300])
-    if named and named[1].casefold() in ("", repository.name.casefold()):
-        return int(named[2])
-    raise Invalid("Give the pull request's number, or paste its link.")
 
 
 def _get(request: PageRequest, repository_id: int) -> Repository:

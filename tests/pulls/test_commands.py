@@ -84,3 +84,10 @@ def test_a_duration_may_be_typed_in_many_ways(typed):
 def test_an_unclear_duration_is_refused(typed):
     with pytest.raises(Invalid):
         parse_duration(typed)
+
+
+@pytest.mark.parametrize("repo", ["github"], indirect=True)
+def test_a_review_is_asked_for_by_its_link(hosted, repo):
+    ref = repo.open_pull({"a.txt": "one\n"})
+    link = f"{hosted.url}/pull/{ref.number}"
+    assert run("review", hosted.name, link, "--no-wait").strip() == Review.objects.get().url

@@ -3,7 +3,7 @@ import pytest
 from reviews.approvals.models import Rule
 from reviews.errors import Invalid
 from reviews.pulls.models import Lesson, Repository, Review
-from reviews.web.repositories import pull_number
+from reviews.pulls.numbers import pull_number
 from tests.support.factories import RuleFactory
 
 HOSTED = Repository(name="acme/app", url="https://code.example.invalid/acme/app")

@@ -4,20 +4,14 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from reviews.errors import Conflict, Invalid
+from reviews.errors import Conflict
 from reviews.pulls.access import all_reviews, get_repository
 from reviews.pulls.actions import request_review
 from reviews.pulls.models import Review
+from reviews.pulls.numbers import pull_number
 
 Status = Review.Status
 SLOW_START_SECONDS = 20
-
-
-def pull_number(text: str) -> int:
-    digits = text.strip().lstrip("#!")
-    if not (digits.isdecimal() and len(digits) < 16):
-        raise Invalid(f"{text!r} is not a pull request's number.")
-    return int(digits)
 
 
 class Command(BaseCommand):
@@ -26,16 +20,17 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("repository", metavar="REPO")
-        parser.add_argument("number", nargs="?", help="The pull request, on a code host.")
+        parser.add_argument("number", nargs="?", help="The pull request's number or link, on a code host.")
         parser.add_argument("--base", default="", metavar="REF", help="For local git.")
         parser.add_argument("--head", default="", metavar="REF", help="For local git.")
         parser.add_argument("--no-wait", action="store_true", help="Print the link at once.")
 
     def handle(self, *, repository: str, number: str | None, base: str, head: str, **options: Any) -> None:
+        found = get_repository(None, repository)
         review = request_review(
             actor=None,
-            repository=get_repository(None, repository),
-            number=None if number is None else pull_number(number),
+            repository=found,
+            number=None if number is None else pull_number(found, number),
             base=base,
             head=head,
         )
