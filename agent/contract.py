@@ -104,7 +104,8 @@ class Workspace(Protocol):
 
     def read_file(self, at: Literal["head", "base"], path: str) -> str | None: ...
 
-    def list_files(self, at: Literal["head", "base"]) -> Sequence[str]: ...
+    def list_files(self, at: Literal["head", "base"]) -> Sequence[str] | None:
+        """None if the host will not list them, as with a huge repository."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from agent.desk import Desk
 from agent.diff.render import printable
 from agent.ignore import is_excluded, skipped_by_default
 from agent.plan import Part
+from agent.prompts import NOTES
 from agent.redaction import redact
 from agent.sources import each
 from agent.text import clean, shorten
@@ -63,7 +64,8 @@ def _read_file(desk: Desk, part: Part, arguments: Arguments) -> str:
 
 def _list_files(desk: Desk, part: Part, arguments: Arguments) -> str:
     rows = map(printable, _matching(desk, arguments))
-    return redact(_page(rows, "There are more; narrow the path.")) or "No file matches."
+    listed = redact(_page(rows, "There are more; narrow the path.")) or "No file matches."
+    return "\n".join([listed, *_if_unlisted(desk)])
 
 
 def _search_files(desk: Desk, part: Part, arguments: Arguments) -> str:
@@ -90,7 +92,11 @@ def _search_files(desk: Desk, part: Part, arguments: Arguments) -> str:
     notes = ["There are more matches; narrow the search."] * (len(hits) > MAX_HITS)
     if len(opened) < len(paths):
         notes.append(f"Only {len(opened)} of {len(paths)} files were searched; narrow the path to search others.")
-    return "\n".join([*(hits[:MAX_HITS] or ["No match."]), *notes])
+    return "\n".join([*(hits[:MAX_HITS] or ["No match."]), *notes, *_if_unlisted(desk)])
+
+
+def _if_unlisted(desk: Desk) -> list[str]:
+    return [NOTES["unlisted"]] if desk.sources.paths() is None else []
 
 
 def _path(arguments: Arguments) -> str:
@@ -101,9 +107,12 @@ def _path(arguments: Arguments) -> str:
 def _matching(desk: Desk, arguments: Arguments) -> list[str]:
     wanted = _path(arguments)
     globs = (wanted, wanted.replace("**/", ""))
+    paths = desk.sources.paths()
+    if paths is None:
+        paths = [file.path for file in desk.brief.files if file.status != "deleted"]
     return [
         path
-        for path in desk.sources.paths()
+        for path in paths
         if (not wanted or f"{path}/".startswith(f"{wanted}/") or any(fnmatchcase(path, glob) for glob in globs))
         and not is_excluded(path, desk.brief.ignore)
     ]

@@ -37,7 +37,7 @@ class Sources:
         )
         self._affordable = {file.path for file in edited[:MAX_CHANGED_READS]}
         self._texts: dict[tuple[str, str], str | None] = {}
-        self._listings: dict[str, Sequence[str]] = {}
+        self._listings: dict[str, Sequence[str] | None] = {}
 
     def read(self, path: str, at: Literal["head", "base"] = "head") -> str | None:
         if at == "head" and (file := self._added.get(path)):
@@ -58,7 +58,7 @@ class Sources:
         """A changed file at the head, unless it is past the limit on reads."""
         return self.read(file.path) if file.path in self._added or file.path in self._affordable else None
 
-    def paths(self, at: Literal["head", "base"] = "head") -> Sequence[str]:
+    def paths(self, at: Literal["head", "base"] = "head") -> Sequence[str] | None:
         if at not in self._listings:
             self._listings[at] = self._workspace.list_files(at)
         return self._listings[at]
@@ -67,8 +67,9 @@ class Sources:
         """Each guideline file over the changed paths, outermost first. From the base, which the change cannot edit."""
         nested = {posixpath.join(folder, GUIDELINE_NAME) for path in changed for folder in _folders(path)}
         names = [GUIDELINE_NAME]
-        if nested:  # One listing says which of them exist.
-            present = {GUIDELINE_NAME, *nested}.intersection(self.paths("base"))
+        if nested:  # One listing says which of them exist. Without it, each is asked for.
+            wanted, listed = {GUIDELINE_NAME, *nested}, self.paths("base")
+            present = wanted if listed is None else wanted.intersection(listed)
             names = sorted(present, key=lambda path: (len(path), path))[: MAX_GUIDELINES + 1]
         texts = each(lambda name: self.read(name, "base"), names)
         return {name: text for name, text in zip(names, texts, strict=True) if text and text.strip()}
