@@ -11,6 +11,7 @@ from agent.contract import Brief, Check, Earlier, Finding
 from agent.diff.parse import parse_diff
 from agent.text import clean
 from reviews.hosts.connect import dialect
+from reviews.hosts.protocol import HostRefused
 from reviews.pulls import lifecycle
 from reviews.pulls.findings import finding_of, from_json
 from reviews.pulls.models import DiffFile, Review
@@ -31,8 +32,11 @@ class HostWorkspace:
         content = self.repository.host().read_file(self.commits[at], path)
         return None if content is None else clean(content.decode(errors="replace"))
 
-    def _list_files(self, at: Literal["head", "base"]) -> Sequence[str]:
-        return self.repository.host().list_files(self.commits[at])
+    def _list_files(self, at: Literal["head", "base"]) -> Sequence[str] | None:
+        try:
+            return self.repository.host().list_files(self.commits[at])
+        except HostRefused:  # If the token is at fault, the next read says so.
+            return None
 
 
 def newest_upload(review: Review) -> int:
@@ -47,7 +51,7 @@ def uploaded_findings(review: Review, after: int, until: int) -> list[Finding]:
 
 
 def store_change(review: Review) -> Review:
-    """Fetch the diff and CI once. Every later step, and every page, works from this copy."""
+    """Fetch the diff once, and CI as it stands. Every later step, and every page, works from this copy."""
     host = review.repository.host()
     lifecycle.release_connection()
     diff = host.fetch_diff(review.as_reviewed)
