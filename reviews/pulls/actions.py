@@ -34,7 +34,7 @@ def _ref(repository: Repository, number: int | None, base: str, head: str) -> Pu
             raise Invalid(f"{repository} is on a code host: give a pull request's number, not branches.")
         return PullRef(number)
     if base and head and number is None:
-        return PullRef(0, base, head)
+        return PullRef(0, base.removeprefix("refs/heads/"), head.removeprefix("refs/heads/"))
     if number is not None and not base and not head and (known := repository.pulls.filter(number=number).first()):
         return known.ref
     raise Invalid(f"{repository} is a local repository: give a base and a head branch.")
@@ -55,7 +55,7 @@ def request_review(
     with log.atomic():
         row = intake.observe(repository, pull, seen_at, automatic=False)
         if pull.state == "open":
-            under_way = row.reviews.filter(head_sha=pull.head_sha, status__in=Review.UNDER_WAY)
+            under_way = row.reviews_of(pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY)
             review = under_way.order_by("created_at").first()
             if review and review.status == Status.QUEUED and review.is_automatic:
                 lifecycle.make_due(review, is_automatic=False)
@@ -96,7 +96,7 @@ def retry_review(*, actor: User, review_id: UUID | str) -> Review:
 
 def _require_still_current(review: Review) -> None:
     """While it lay failed, a push may have outdated it, or another review may have taken up the same findings."""
-    rivals = review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).exclude(pk=review.pk)
+    rivals = review.pull.reviews_of(review.head_sha, review.base_sha).filter(is_follow_up=False).exclude(pk=review.pk)
     if review.is_follow_up:
         rivals = rivals.filter(created_at__gt=review.created_at)
     if rivals.filter(status__in=Review.UNDER_WAY).exists():

@@ -77,6 +77,8 @@ def observe(
     unreviewed = not at_head or (revived and at_head <= {Status.STALE, Status.CANCELLED})
     called_for = bool(outdated) or (row.wanted and not row.is_backlog)
     review_head = automatic and repository.is_active and pull.state == "open" and unreviewed and called_for
+    if review_head and repository.is_local:  # It may have been asked for under another name.
+        review_head = not row.reviews_of(pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY).exists()
 
     for review in outdated:
         if review_head and review.status == Status.QUEUED and review.is_automatic and review.checks is None:

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Upper
+from django.db.models.functions import Cast, Upper
 from django.utils import timezone
 
 from agent.contract import Brief
@@ -105,6 +105,8 @@ class Repository(Watched):
         for approval in pending:
             barred = self.barred_login(approval.context["author"])
             pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
+        threads = Review.objects.filter(pull__repository=self).values(thread=Cast("pk", models.CharField()))
+        Approval.objects.filter(thread__in=threads).exclude(team=self.team).update(team=self.team)
 
     def clean(self) -> None:
         try:
@@ -168,6 +170,13 @@ class PullRequest(models.Model):
     @property
     def ref(self) -> PullRef:
         return PullRef(self.number, self.base_ref, self.head_ref)
+
+    def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
+        """In local git one change has many names, and each pair of names is a pull request."""
+        if not self.repository.is_local:
+            return self.reviews.filter(head_sha=head_sha)
+        same_base = Q(base_sha=base_sha) | Q(pull__base_ref=self.base_ref)
+        return Review.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)
 
 
 class Review(models.Model):

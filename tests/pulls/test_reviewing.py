@@ -8,7 +8,7 @@ from reviews.approvals import settling
 from reviews.approvals.models import Approval
 from reviews.approvals.standing import standings
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
-from reviews.pulls import actions, locks, running, sweeps
+from reviews.pulls import actions, intake, locks, running, sweeps
 from reviews.pulls.ending import apply_retention, purge
 from reviews.pulls.lessons import add_lesson
 from reviews.pulls.models import Review
@@ -291,3 +291,42 @@ def test_retention_drops_the_diffs_of_ended_reviews_only(review, repository, git
     SiteSettings.objects.create(keep_diffs_days=0)
     apply_retention()
     assert [bool(each.files.first().patch) for each in (review, waiting)] == [False, True]
+
+
+def test_settled_approvals_move_with_their_repository(review, repository, lead, outsider, api):
+    sign(lead, review.approval)
+    repository.team = outsider.memberships.get().team
+    repository.save()
+    address = f"/api/v1/approvals/{review.approval_id}/"
+    assert [api(who).get(address).status_code for who in (lead, outsider)] == [404, 200]
+
+
+class TestOneLocalCommitUnderSeveralNames:
+    def ask(self, repository, base, head):
+        return actions.request_review(actor=None, repository=repository, base=base, head=head)
+
+    def test_it_has_one_review_under_way(self, review, repository, git_repo, ref):
+        git_repo.git("tag", "v1", review.head_sha)
+        names = [("refs/heads/main", f"refs/heads/{ref.head_ref}"), ("main", review.head_sha), (review.base_sha, "v1")]
+        assert {self.ask(repository, *each) for each in names} == {review}
+        git_repo.commit("main", {"z.txt": "z\n"})
+        assert self.ask(repository, "main", review.head_sha) == review
+
+    def test_a_branch_keeps_its_history_under_its_full_name(self, review, repository, ref, lead):
+        actions.withdraw_review(actor=lead, review_id=review.pk)
+        assert self.ask(repository, "refs/heads/main", f"refs/heads/{ref.head_ref}").pull == review.pull
+
+    def test_a_push_starts_no_second_review_of_it(self, review, repository, git_repo, ref):
+        by_commit = self.ask(repository, "main", git_repo.push(ref, {"d.txt": "d\n"}))
+        intake.sync(repository, review.pull.ref)
+        assert list(Review.objects.filter(status__in=Review.UNDER_WAY)) == [by_commit]
+
+    def test_a_retry_starts_no_second_review_of_it(self, review, repository, lead):
+        review.change(status="failed")
+        self.ask(repository, "main", review.head_sha)
+        with pytest.raises(Conflict, match="under way"):
+            actions.retry_review(actor=lead, review_id=review.pk)
+
+    def test_against_another_base_it_is_another_change(self, review, repository, git_repo, ref):
+        head = git_repo.push(ref, {"d.txt": "d\n"})
+        assert self.ask(repository, "main", head) != self.ask(repository, review.head_sha, head)
