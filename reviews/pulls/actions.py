@@ -6,7 +6,7 @@ from uuid import UUID
 
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.errors import Conflict, Invalid, Unavailable
+from reviews.errors import Conflict, Forbidden, Invalid, Unavailable
 from reviews.hosts.protocol import HostError, HostUnavailable, PullRef
 from reviews.pulls import intake, lifecycle
 from reviews.pulls.access import get_review
@@ -74,6 +74,8 @@ def owned_review(actor: User, review_id: UUID | str, to: str) -> Iterator[Review
 
 def withdraw_review(*, actor: User, review_id: UUID | str) -> Review:
     with owned_review(actor, review_id, "withdraw a review") as review:
+        if review.bars(actor):
+            raise Forbidden("You are the author of this pull request, so someone else must withdraw its review.")
         if not review.is_under_way and review.status != Status.FAILED:
             raise Conflict(f"This review is already {review.status}.", code="ended")
         lifecycle.cancel(review, f"Withdrawn by {actor}.")

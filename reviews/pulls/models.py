@@ -295,6 +295,11 @@ class Review(models.Model):
             approval=str(self.approval_id or ""),
         )
 
+    def bars(self, user: User) -> bool:
+        """Whether this is their own pull request, in a repository whose authors may not decide."""
+        login = self.repository.barred_login(self.pull.author)
+        return bool(login) and login.casefold() in user.host_logins
+
     def change(self, **values: Any) -> None:
         """Writes only these fields, since workers, pages and the scheduler each change their own."""
         for name, value in values.items():

@@ -4,11 +4,12 @@ import json
 import pytest
 from django.db import connection
 
+from agent.prompts import NOTES
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.pulls import intake, polling, repositories, webhooks
+from reviews.pulls import actions, intake, polling, repositories, webhooks
 from reviews.pulls.models import Delivery, Repository, Review
 from tests.support.desk import WEBHOOK_SECRET, ask, drafted, drafted_after_waits, fresh, sign, work, work_later
-from tests.support.model_server import Reply
+from tests.support.model_server import Call, Reply, calls, comment, turns
 from tests.support.racing import at_once
 
 FILES = {"a.txt": "one\n"}
@@ -69,7 +70,9 @@ def test_polling_finds_what_no_webhook_announced(hosted, repo):
 
 
 def test_a_quiet_poll_is_one_request(hosted, repo, proxy):
-    drafted(hosted, repo.open_pull(FILES))
+    ref = repo.open_pull(FILES)
+    repo.set_status(ref, "unit", "passed")
+    drafted(hosted, ref)
     before = len(proxy.requests)
     poll()
     assert len(proxy.requests) - before == 1
@@ -197,6 +200,31 @@ def test_the_author_decides_only_where_the_repository_allows_it(hosted, repo, le
     hosted.authors_may_decide = True
     hosted.save()
     assert sign(lead, review.approval).status == "decided"
+
+
+def test_the_author_withdraws_only_where_the_repository_lets_them_decide(hosted, repo, lead, colead, client):
+    lead.host_login = "Author"
+    lead.save()
+    review = drafted(hosted, repo.open_pull(FILES))
+    for who, is_offered in ((lead, False), (colead, True)):
+        client.force_login(who)
+        assert ("Withdraw this review" in client.get(review.get_absolute_url()).text) == is_offered
+    sign(colead, review.approval)
+    with pytest.raises(Forbidden, match="author"):
+        actions.withdraw_review(actor=lead, review_id=review.pk)
+    hosted.authors_may_decide = True
+    hosted.save()
+    assert actions.withdraw_review(actor=lead, review_id=review.pk).status == "cancelled"
+
+
+def test_a_review_goes_on_when_the_host_will_not_list_the_files(hosted, repo, proxy, model):
+    repo.git.commit("main", {"api/AGENTS.md": "API rule."})
+    proxy.refuse(422, path="/git/trees/", times=2)
+    model.script = turns(calls(Call("list_files"), Call("search_files", {"query": "one"}), comment("Hm.")))
+    assert drafted(hosted, repo.open_pull({"api/a.txt": "one\n"})).status == "waiting"
+    assert "API rule." in model.requests[0].text
+    listed, found, _ = model.requests[-1].said_by("tool")
+    assert (listed, found) == (f"api/a.txt\n{NOTES['unlisted']}", f"api/a.txt:1: one\n{NOTES['unlisted']}")
 
 
 def test_a_failing_poll_is_shown_until_it_works(hosted, proxy):
