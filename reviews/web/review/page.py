@@ -23,7 +23,7 @@ def review_form(user: User, review: Review, posted: QueryDict | None = None) -> 
 
 
 def review_version(review: Review, decision_count: int) -> str:
-    return version_of(review.approval, decision_count, review.status, review.checks is None, review.diff_purged)
+    return version_of(review.approval, decision_count, review.status, review.checks, review.diff_purged)
 
 
 def progress_of(review: Review) -> str:
@@ -41,6 +41,7 @@ def review_page(request: PageRequest, review: Review, form: DecidingForm, status
         "repository": review.repository,
         "form": form,
         "approval": form.approval,
+        "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not review.bars(request.user),
         "questions": [card for card in form.cards if card.is_question],
         "summary": [card for card in form.cards if card.is_comment and not card.details["line"]],
         "commented": commented,
