@@ -4,12 +4,12 @@ While the approval is pending they are added to it, which changes its digest. Af
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import UUID
 
 from agent.check import check_findings
-from agent.contract import QUESTION_TOOL, Finding, HeldBack
+from agent.contract import MODEL_SOURCE, QUESTION_TOOL, Finding
 from agent.sarif import parse_sarif
 from reviews.approvals.models import Approval, Proposal
 from reviews.approvals.opening import add_proposals
@@ -23,7 +23,7 @@ from reviews.pulls.access import all_reviews
 from reviews.pulls.actions import owned_review
 from reviews.pulls.briefing import brief_for, newest_upload, uploaded_findings
 from reviews.pulls.findings import comment_draft, from_json, hold_back, to_json
-from reviews.pulls.models import Repository, Review, Upload
+from reviews.pulls.models import HeldFinding, Repository, Review, Upload
 from reviews.pulls.rounds import is_ready_to_post
 from reviews.teams.access import require_owner
 from reviews.teams.models import User
@@ -61,13 +61,7 @@ def join_uploads(review: Review) -> None:
     if newest <= review.uploads_until or not _takes_additions(review):
         return
     if approval := _lock_open_approval(review):
-        findings = uploaded_findings(review, review.uploads_until, newest)
-        brief = brief_for(review)
-        checked = check_findings(findings, brief)
-        room = max(brief.max_findings - approval.proposals.filter(supersedes=None).count(), 0)
-        _add(review, approval, checked.proposed[:room])
-        over = f"Over the limit of {brief.max_findings} findings."
-        hold_back(review, [*checked.held_back, *(HeldBack(each, over) for each in checked.proposed[room:])])
+        _check_and_add(review, approval, uploaded_findings(review, review.uploads_until, newest))
         review.change(uploads_until=newest)
     elif _is_past_its_last_round(review):
         _follow_up(review, "findings uploaded")
@@ -85,6 +79,8 @@ def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Revi
             raise Conflict("The pull request has moved on since this review.", code="stale")
         newest = all_reviews().filter(pull=review.pull, head_sha=review.head_sha).latest("created_at")
         if _takes_additions(newest) and (approval := _lock_open_approval(newest)):
+            credit_model(newest, [held])
+            _update_context(approval, model=newest.model, prompt_version=newest.prompt_version)
             _add(newest, approval, from_json(held.content))
         elif not newest.is_under_way or _is_past_its_last_round(newest):
             newest = _follow_up(newest, "finding brought back")
@@ -93,6 +89,18 @@ def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Revi
         held.restored_to = newest
         held.save(update_fields=["restored_to"])
     return newest
+
+
+def credit_model(review: Review, restored: Iterable[HeldFinding]) -> None:
+    """A review that called no model can still propose what one drafted in an earlier review."""
+    for held in restored:
+        if not review.model and any(finding.source == MODEL_SOURCE for finding in from_json(held.content)):
+            review.change(model=held.review.model, prompt_version=held.review.prompt_version)
+
+
+def _update_context(approval: Approval, **facts: str) -> None:
+    approval.context |= facts
+    approval.save(update_fields=["context"])
 
 
 def _takes_additions(review: Review) -> bool:
@@ -107,6 +115,12 @@ def _is_past_its_last_round(review: Review) -> bool:
 
 def _lock_open_approval(review: Review) -> Approval | None:
     return lock_pending(Approval.objects.filter(thread=str(review.pk))).first()
+
+
+def _check_and_add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:
+    checked = check_findings(findings, brief_for(review))
+    _add(review, approval, checked.proposed)
+    hold_back(review, checked.held_back)
 
 
 def _add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:

@@ -8,7 +8,7 @@ from agent.contract import Paused, Report
 from reviews.approvals.models import Approval
 from reviews.approvals.opening import open_approval
 from reviews.pulls import lifecycle
-from reviews.pulls.additions import join_uploads
+from reviews.pulls.additions import credit_model, join_uploads
 from reviews.pulls.findings import comment_draft, hold_back, question_draft
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
@@ -30,6 +30,8 @@ def store_report(review: Review, report: Report) -> None:
         input_tokens=report.usage.get("input_tokens", 0),
         output_tokens=report.usage.get("output_tokens", 0),
     )
+    if review.is_follow_up:
+        credit_model(review, review.restored.select_related("content", "review"))
 
 
 def wait_for_people(review: Review, paused: Paused) -> None:

@@ -3,7 +3,8 @@ import pytest
 from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.pulls.additions import restore_finding, upload_sarif
 from reviews.pulls.models import Review
-from tests.support.desk import drafted, fresh, sign, work
+from tests.support.desk import drafted, fresh, logged, sign, work
+from tests.support.factories import RuleFactory
 from tests.support.model_server import Reply
 from tests.support.racing import at_once
 
@@ -74,6 +75,15 @@ def test_only_an_owner_uploads_and_only_sarif(upload, viewer, repository):
         upload_sarif(actor=None, repository=repository, commit="a" * 40, document=[])
 
 
+def test_a_finding_that_a_rule_rejected_leaves_room_for_an_upload(model, upload, repository, ref):
+    repository.max_findings = 2
+    repository.save()
+    RuleFactory(team=repository.team, condition='path == "b.txt"', action="reject")
+    review = drafted(repository, ref)
+    upload()
+    assert sources(review) == ["lint", "model", "model"]
+
+
 class TestHeldBack:
     @pytest.fixture
     def review(self, model, repository, ref):
@@ -100,6 +110,25 @@ class TestHeldBack:
         sign(lead, fresh(follow_up).approval, "approve")
         work()
         assert [each.path for each in git_repo.public(ref)] == ["a.txt", "b.txt"]
+
+    @pytest.mark.parametrize("joins_a_follow_up", [False, True])
+    def test_a_follow_up_names_the_model_that_drafted_it(self, review, lead, upload, joins_a_follow_up):
+        sign(lead, review.approval)
+        work()
+        if joins_a_follow_up:
+            upload()
+            work()
+        follow_up = self.bring_back(lead, review)
+        work()
+        sign(lead, fresh(follow_up).approval)
+        work()
+        credited = [(entry.facts["model"], entry.facts["prompt_version"]) for entry in logged("approval.decided")]
+        assert credited == [("openai:loopback", review.prompt_version)] * 2
+        assert fresh(follow_up).model == "openai:loopback"
+
+    def test_a_late_upload_meets_the_same_limit(self, review, upload):
+        upload()
+        assert (sources(review), review.held_back.last().reason) == (["model"], "Over the limit of 1 findings")
 
     def test_a_viewer_cannot_bring_it_back(self, review, viewer):
         with pytest.raises(Forbidden):
