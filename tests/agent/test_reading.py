@@ -68,6 +68,14 @@ def test_a_guideline_that_the_listing_lacks_is_not_asked_for(review):
     assert job.files.requests == [("base", None)]
 
 
+def test_without_a_listing_guidelines_are_asked_for_by_name(review, server):
+    base = {"api/AGENTS.md": "API rule."}
+    job = review({**base, "api/v1/a.txt": "a\n"}, base)
+    job.files.list_files = lambda at: None
+    job.advance()
+    assert "API rule." in server.requests[0].said_by("system")[0]
+
+
 def test_the_model_is_told_which_paths_were_withheld(review, server):
     report = review({"a.txt": "a\n", "core/main.txt": "hush\n", "uv.lock": "pins\n"}, ignore="core/").advance().report
     prompt = server.requests[0].text
