@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from agent.check.markdown import code_span
 from agent.contract import Check, Finding
 
+SOURCE = "ci"
 MAX_NAMED = 20
 
 
@@ -16,4 +17,4 @@ def failing_checks(checks: Sequence[Check]) -> list[Finding]:
     rows = [f"- {code_span(name[:200])}" + (f" {url}" if re.match("https?://", url) else "") for name, url in failed]
     more = [f"- and {len(rows) - MAX_NAMED} more"] * (len(rows) > MAX_NAMED)
     body = "\n".join(["CI is failing on this commit:", "", *rows[:MAX_NAMED], *more])
-    return [Finding(body, source="ci", severity="major", category="ci")]
+    return [Finding(body, source=SOURCE, severity="major", category="ci")]

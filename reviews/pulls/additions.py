@@ -1,6 +1,6 @@
-"""Findings that join a review after its draft: a linter's upload, or one that a lead brings back.
+"""Findings that join a review after its draft: a linter's upload, CI that fails late, or one that a lead brings back.
 
-While the approval is pending they are added to it, which changes its digest. After that they start a follow-up.
+While the approval is pending they are added to it, which changes its digest. After that, all but CI start a follow-up.
 """
 
 import re
@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import UUID
 
+from agent.analysers.ci import SOURCE as CI_SOURCE
+from agent.analysers.ci import failing_checks
 from agent.check import check_findings
-from agent.contract import MODEL_SOURCE, QUESTION_TOOL, Finding
+from agent.contract import MODEL_SOURCE, QUESTION_TOOL, Check, Finding
 from agent.sarif import parse_sarif
 from reviews.approvals.models import Approval, Proposal
 from reviews.approvals.opening import add_proposals
@@ -65,6 +67,18 @@ def join_uploads(review: Review) -> None:
         review.change(uploads_until=newest)
     elif _is_past_its_last_round(review):
         _follow_up(review, "findings uploaded")
+
+
+def join_ci(review: Review) -> None:
+    """Call under the repository's lock. While a question waits, the finding is left for the round after it."""
+    approval = _lock_open_approval(review)
+    if approval is None:
+        return
+    _update_context(approval, ci=review.ci)
+    findings = failing_checks([Check(**check) for check in review.checks or ()])
+    proposed = Proposal.objects.filter(approval__thread=str(review.pk), source=CI_SOURCE)
+    if findings and _takes_additions(review) and not proposed.exists():
+        _check_and_add(review, approval, findings)
 
 
 def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Review:

@@ -209,7 +209,8 @@ class Review(models.Model):
     note = models.TextField(blank=True, help_text="What is happening now, or why it ended.")
     error = models.TextField(blank=True)
 
-    checks = models.JSONField(null=True, help_text="CI when the diff was fetched. Empty until then.")
+    checks = models.JSONField(null=True, help_text="CI as last read. Empty until the diff is fetched.")
+    checks_read_at = models.DateTimeField(default=timezone.now)
     unlisted_files = models.PositiveIntegerField(default=0)
     diff_purged = models.BooleanField(default=False)
     uploads_after = models.BigIntegerField(default=0)

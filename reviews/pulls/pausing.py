@@ -8,7 +8,7 @@ from agent.contract import Paused, Report
 from reviews.approvals.models import Approval
 from reviews.approvals.opening import open_approval
 from reviews.pulls import lifecycle
-from reviews.pulls.additions import credit_model, join_uploads
+from reviews.pulls.additions import credit_model, join_ci, join_uploads
 from reviews.pulls.findings import comment_draft, hold_back, question_draft
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
@@ -44,9 +44,12 @@ def wait_for_people(review: Review, paused: Paused) -> None:
             drafts = [question_draft(paused.question)]
         else:
             drafts = [comment_draft(review, each, can_redraft=paused.can_redraft) for each in paused.findings]
+        has_waited = review.approval_id is not None
         paths = [file.path for file in paused.report.coverage]
         approval = open_approval(_unsaved_approval(review, paused.interrupt_id), drafts, paths=paths)
         review.change(status=Status.WAITING, approval=approval, note="", due_at=None, rung_at=None, delays=0, starts=0)
+        if has_waited:  # CI may have failed meanwhile.
+            join_ci(review)
         join_uploads(review)
 
 

@@ -1,7 +1,8 @@
 """Asks each host what has changed, so that no webhook is needed and a missed one costs only time."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, PullRef
 from reviews.jobs import Lane, ring
-from reviews.pulls import intake, lifecycle
+from reviews.pulls import intake, late_ci, lifecycle
 from reviews.pulls.models import PullRequest, Repository, Review
 
 logger = logging.getLogger(__name__)
@@ -33,13 +34,14 @@ def ring_due_polls() -> None:
 
 def poll(repository: Repository) -> None:
     this = Repository.objects.filter(pk=repository.pk)
-    refusals = []
+    refusals: list[str] = []
     try:
         for ref in _refs_to_check(repository):
-            try:
+            with _noting(refusals):
                 intake.sync(repository, ref)
-            except HostRefused as refusal:  # One deleted pull request must not hide the rest.
-                refusals.append(str(refusal))
+        for review in late_ci.due_for_a_look(repository):
+            with _noting(refusals):
+                late_ci.look_again(review)
     except HostError as error:
         logger.warning("Polling %s failed: %s", repository, error)
         refusals.insert(0, str(error))
@@ -47,6 +49,15 @@ def poll(repository: Repository) -> None:
             this.update(poll_due_at=timezone.now() + timedelta(seconds=max(error.retry_after, settings.POLL_SECONDS)))
     if (problem := next(iter(refusals), "")) != repository.poll_error:
         this.update(poll_error=problem)
+
+
+@contextmanager
+def _noting(refusals: list[str]) -> Iterator[None]:
+    """One deleted pull request must not hide the rest."""
+    try:
+        yield
+    except HostRefused as refusal:
+        refusals.append(str(refusal))
 
 
 def _refs_to_check(repository: Repository) -> list[PullRef]:
