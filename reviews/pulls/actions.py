@@ -6,7 +6,7 @@ from uuid import UUID
 
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.errors import Conflict, Invalid, Unavailable
+from reviews.errors import Conflict, Forbidden, Invalid, Unavailable
 from reviews.hosts.protocol import HostError, HostUnavailable, PullRef
 from reviews.pulls import intake, lifecycle
 from reviews.pulls.access import get_review
@@ -34,7 +34,7 @@ def _ref(repository: Repository, number: int | None, base: str, head: str) -> Pu
             raise Invalid(f"{repository} is on a code host: give a pull request's number, not branches.")
         return PullRef(number)
     if base and head and number is None:
-        return PullRef(0, base, head)
+        return PullRef(0, base.removeprefix("refs/heads/"), head.removeprefix("refs/heads/"))
     if number is not None and not base and not head and (known := repository.pulls.filter(number=number).first()):
         return known.ref
     raise Invalid(f"{repository} is a local repository: give a base and a head branch.")
@@ -55,7 +55,7 @@ def request_review(
     with log.atomic():
         row = intake.observe(repository, pull, seen_at, automatic=False)
         if pull.state == "open":
-            under_way = row.reviews.filter(head_sha=pull.head_sha, status__in=Review.UNDER_WAY)
+            under_way = row.reviews_of(pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY)
             review = under_way.order_by("created_at").first()
             if review and review.status == Status.QUEUED and review.is_automatic:
                 lifecycle.make_due(review, is_automatic=False)
@@ -74,6 +74,8 @@ def owned_review(actor: User, review_id: UUID | str, to: str) -> Iterator[Review
 
 def withdraw_review(*, actor: User, review_id: UUID | str) -> Review:
     with owned_review(actor, review_id, "withdraw a review") as review:
+        if review.bars(actor):
+            raise Forbidden("You are the author of this pull request, so someone else must withdraw its review.")
         if not review.is_under_way and review.status != Status.FAILED:
             raise Conflict(f"This review is already {review.status}.", code="ended")
         lifecycle.cancel(review, f"Withdrawn by {actor}.")
@@ -96,7 +98,7 @@ def retry_review(*, actor: User, review_id: UUID | str) -> Review:
 
 def _require_still_current(review: Review) -> None:
     """While it lay failed, a push may have outdated it, or another review may have taken up the same findings."""
-    rivals = review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).exclude(pk=review.pk)
+    rivals = review.pull.reviews_of(review.head_sha, review.base_sha).filter(is_follow_up=False).exclude(pk=review.pk)
     if review.is_follow_up:
         rivals = rivals.filter(created_at__gt=review.created_at)
     if rivals.filter(status__in=Review.UNDER_WAY).exists():

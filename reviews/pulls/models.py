@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Upper
+from django.db.models.functions import Cast, Upper
 from django.utils import timezone
 
 from agent.contract import Brief
@@ -106,6 +106,8 @@ class Repository(Watched):
         for approval in pending:
             barred = self.barred_login(approval.context["author"])
             pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
+        threads = Review.objects.filter(pull__repository=self).values(thread=Cast("pk", models.CharField()))
+        Approval.objects.filter(thread__in=threads).exclude(team=self.team).update(team=self.team)
 
     def clean(self) -> None:
         try:
@@ -170,6 +172,13 @@ class PullRequest(models.Model):
     def ref(self) -> PullRef:
         return PullRef(self.number, self.base_ref, self.head_ref)
 
+    def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
+        """In local git one change has many names, and each pair of names is a pull request."""
+        if not self.repository.is_local:
+            return self.reviews.filter(head_sha=head_sha)
+        same_base = Q(base_sha=base_sha) | Q(pull__base_ref=self.base_ref)
+        return Review.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)
+
 
 class Review(models.Model):
     """One run of the agent on one head commit. Its id is the graph's thread id."""
@@ -201,7 +210,8 @@ class Review(models.Model):
     note = models.TextField(blank=True, help_text="What is happening now, or why it ended.")
     error = models.TextField(blank=True)
 
-    checks = models.JSONField(null=True, help_text="CI when the diff was fetched. Empty until then.")
+    checks = models.JSONField(null=True, help_text="CI as last read. Empty until the diff is fetched.")
+    checks_read_at = models.DateTimeField(default=timezone.now)
     unlisted_files = models.PositiveIntegerField(default=0)
     diff_purged = models.BooleanField(default=False)
     uploads_after = models.BigIntegerField(default=0)
@@ -286,6 +296,11 @@ class Review(models.Model):
             review=str(self.pk),
             approval=str(self.approval_id or ""),
         )
+
+    def bars(self, user: User) -> bool:
+        """Whether this is their own pull request, in a repository whose authors may not decide."""
+        login = self.repository.barred_login(self.pull.author)
+        return bool(login) and login.casefold() in user.host_logins
 
     def change(self, **values: Any) -> None:
         """Writes only these fields, since workers, pages and the scheduler each change their own."""

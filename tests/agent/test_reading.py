@@ -68,12 +68,28 @@ def test_a_guideline_that_the_listing_lacks_is_not_asked_for(review):
     assert job.files.requests == [("base", None)]
 
 
+def test_without_a_listing_guidelines_are_asked_for_by_name(review, server):
+    base = {"api/AGENTS.md": "API rule."}
+    job = review({**base, "api/v1/a.txt": "a\n"}, base)
+    job.files.list_files = lambda at: None
+    job.advance()
+    assert "API rule." in server.requests[0].said_by("system")[0]
+
+
 def test_the_model_is_told_which_paths_were_withheld(review, server):
     report = review({"a.txt": "a\n", "core/main.txt": "hush\n", "uv.lock": "pins\n"}, ignore="core/").advance().report
     prompt = server.requests[0].text
     assert "- core/main.txt: matches the repository's ignore patterns\n- uv.lock: lock file" in prompt
     assert "hush" not in prompt and "pins" not in prompt
     assert [entry.reviewed for entry in report.coverage] == [True, False, False]
+
+
+def test_default_skips_do_not_crowd_out_other_withheld_paths(review, server):
+    vendored = {f"vendor/{name}": text for name, text in many_files(150).items()}
+    review({**vendored, "a.txt": "a\n", "core/main.txt": "hush\n"}, ignore="core/").advance()
+    prompt = server.requests[0].text
+    assert "- core/main.txt: matches the repository's ignore patterns" in prompt
+    assert "- and 51 more, in vendor/: vendored code" in prompt
 
 
 def test_no_secret_reaches_the_model_a_draft_or_a_checkpoint(review, server):
