@@ -108,7 +108,7 @@ class Proposal(models.Model):
     append_only = True
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    approval = models.ForeignKey(Approval, models.PROTECT, related_name="proposals")
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="proposals", db_index=False)
     position = models.PositiveIntegerField(help_text="An edit takes the position of what it supersedes.")
     supersedes = models.OneToOneField("self", models.PROTECT, null=True, related_name="+")
     tool = models.CharField(max_length=200)
@@ -127,6 +127,10 @@ class Proposal(models.Model):
     signers_needed = models.PositiveSmallIntegerField(default=1)
     needs_senior = models.BooleanField(default=False)
     policy = models.JSONField(default=dict, help_text="The rule that matched when this was proposed, and any errors.")
+
+    class Meta:
+        # With what Insights reads, so that a year's figures need not visit the wide rows.
+        indexes = [models.Index(fields=["approval"], include=["id", "source"], name="proposals_by_approval")]
 
     def __str__(self) -> str:
         return f"{self.tool} from {self.source}"

@@ -229,7 +229,7 @@ class Review(models.Model):
     is_withdrawn = models.BooleanField(default=False)
     posted_id = models.TextField(blank=True)
     posted_url = models.TextField(blank=True)
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -243,6 +243,9 @@ class Review(models.Model):
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="reviews_due"),
             models.Index(fields=["status", "created_at"], name="reviews_by_status"),
+            models.Index(
+                fields=["created_at"], include=["pull", "input_tokens", "output_tokens"], name="reviews_by_age"
+            ),
             models.Index(fields=["ended_at"], name="reviews_by_end"),
             models.Index(fields=["ended_at"], condition=Q(diff_purged=False), name="reviews_with_diffs"),
         ]

@@ -144,7 +144,10 @@ class Migration(migrations.Migration):
                 (
                     "approval",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="proposals", to="approvals.approval"
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="proposals",
+                        to="approvals.approval",
                     ),
                 ),
                 (
@@ -350,6 +353,10 @@ class Migration(migrations.Migration):
             index=models.Index(
                 fields=["settled_at"], condition=models.Q(agent__isnull=False), name="approvals_outside_settled"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="proposal",
+            index=models.Index(fields=["approval"], include=("id", "source"), name="proposals_by_approval"),
         ),
         migrations.AddConstraint(
             model_name="approval",

@@ -282,7 +282,7 @@ class Migration(migrations.Migration):
                 ("is_withdrawn", models.BooleanField(default=False)),
                 ("posted_id", models.TextField(blank=True)),
                 ("posted_url", models.TextField(blank=True)),
-                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("ended_at", models.DateTimeField(null=True)),
                 (
                     "approval",
@@ -423,6 +423,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="review",
             index=models.Index(fields=["status", "created_at"], name="reviews_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="review",
+            index=models.Index(
+                fields=["created_at"], include=("pull", "input_tokens", "output_tokens"), name="reviews_by_age"
+            ),
         ),
         migrations.AddIndex(
             model_name="review",

@@ -44,6 +44,6 @@ def _groups(scope: Scope, figures: Figures, repositories: dict[str, str], link: 
     groups = []
     for key, tally in figures.groups.items():
         name = key if scope.by == "source" else repositories.get(key)
-        label = name or ("Outside agents" if key is None else f"Repository {key}, now another team's")
+        label = name or ("Outside agents" if key is None else f"Repository {key}")
         groups.append(Group(label, label, link(by="week", **{scope.by: name}) if name else "", tally))
     return sorted(groups, key=lambda group: group.label.lower())
