@@ -29,8 +29,8 @@ LONGEST_CELL = 32_000  # Excel holds 32,767 characters, and spills the rest into
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 COLUMNS = [
     *("seq", "time (UTC)", "event", "type", "outcome", "person", "role", "channel", "address", "team", "repository"),
-    *("pull request", "review", "approval", "commit", "decision", "source", "path", "lines", "draft", "final"),
-    *("message", "reason", "details"),
+    *("pull request", "review", "approval", "commit", "decision", "tool", "source", "path", "lines", "draft"),
+    *("final", "message", "reason", "details"),
 ]
 
 
@@ -52,6 +52,7 @@ def _rows(reading: Reading) -> Iterator[list[Any]]:
         yield [
             *shared,
             one.verb,
+            one.tool,
             one.source,
             one.path,
             one.lines,
@@ -62,7 +63,7 @@ def _rows(reading: Reading) -> Iterator[list[Any]]:
             details,
         ]
     if not reading.decisions:
-        yield [*shared, *[""] * 8, details]
+        yield [*shared, *[""] * 9, details]
 
 
 class _Pipe(io.RawIOBase):
