@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from reviews.audit import merkle
 
 ED25519 = b"\x01"
+LONGEST_LINE = 32 * 2**20  # Bytes, in an export.
 DASH = "\u2014"
 RECEIPT_HEADER = "c2sp.org/tlog-proof@v1"
 _NUMBER = re.compile("0|[1-9][0-9]{0,18}")

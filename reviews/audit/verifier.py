@@ -3,15 +3,11 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from reviews.audit.formats import Note, Unproven, VerifierKey
 from reviews.audit.merkle import Frontier, leaf_hash
 
-LONGEST_LINE = 32 * 2**20
 PROGRESS_EVERY = 4096
 NEW_ORIGIN = "log.new_origin"
 
@@ -24,8 +20,10 @@ class Verified:
     key: VerifierKey
     entries: int = 0
     texts: int = 0
+    erased: int = 0  # Counted apart from `texts` only in an export.
     decisions: int = 0
     restarts: list[dict[str, Any]] = field(default_factory=list)  # The log.new_origin entries.
+    unverified: list[str] = field(default_factory=list)  # What came with an export, and is not proven by it.
 
 
 def _parsed(line: bytes, seq: int) -> dict[str, Any]:
@@ -59,7 +57,13 @@ def _mismatch(sound: int, note: Note) -> Unproven:
     )
 
 
-def check_entries(lines: Iterable[bytes], notes: Iterable[Note], result: Verified, progress: Progress) -> None:
+def check_entries(
+    lines: Iterable[bytes],
+    notes: Iterable[Note],
+    result: Verified,
+    progress: Progress,
+    each: Callable[[dict[str, Any]], None] | None = None,
+) -> None:
     """`notes` come smallest first. Their signatures are the caller's business."""
     lines, notes = iter(lines), iter(notes)
     tree, leaf, sound = Frontier(), b"", 0
@@ -78,6 +82,8 @@ def check_entries(lines: Iterable[bytes], notes: Iterable[Note], result: Verifie
             raise _altered(tree, leaf, line, cited, lines, result.note)
         if data.get("type") == NEW_ORIGIN:
             result.restarts.append(data)
+        if each:
+            each(data)
         leaf = leaf_hash(line)
         tree.push(leaf)
         if not tree.size % PROGRESS_EVERY:
@@ -110,69 +116,3 @@ def explained(error: Unproven, since: Note | None, note: Note) -> Unproven:
         "if it was restored from a backup, the entries made after that backup were lost.",
         error.seq,
     )
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unproven(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _lines_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        for seq, line in enumerate(iter(partial(file.readline, LONGEST_LINE), b"")):
-            if line[-2:] == b"\r\n":
-                raise Unproven(f"Entry {seq} ends in CRLF. Copy {path.name} again, without converting line ends.", seq)
-            if line[-1:] != b"\n":
-                raise Unproven(f"Entry {seq} is cut short, or longer than any real entry.", seq)
-            yield line[:-1]
-
-
-def _check_texts(path: Path) -> int:
-    count = 0
-    with path.open("rb") as file:
-        for count, line in enumerate(file, 1):
-            try:
-                text = json.loads(line)
-                body = text["body"]
-                sound = body is None or sha256(bytes.fromhex(text["salt"]) + body.encode()).hexdigest() == text["hash"]
-                sound &= body is None or len(text["salt"]) == 32  # Or the text's start could pass as salt.
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                sound = False
-            if not sound:
-                raise Unproven(f"The text on line {count} of {path.name} does not have the hash that it claims.")
-    return count
-
-
-def _is_filtered(manifest: Path) -> bool:
-    try:
-        return manifest.exists() and bool(json.loads(read_text(manifest)).get("filters"))
-    except (ValueError, AttributeError):
-        raise Unproven(f"{manifest.name} is not a manifest.") from None
-
-
-def verify_export(
-    folder: Path, key: VerifierKey | None = None, since: Note | None = None, progress: Progress = lambda *_: None
-) -> Verified:
-    note = Note.parse(read_text(folder / "checkpoint"))
-    key = key or VerifierKey.parse(read_text(folder / "key"))
-    if not key.named(note.origin).signed(note):
-        raise Unproven(f"The checkpoint was altered, or was not signed with the key {key}.")
-    if _is_filtered(folder / "manifest.json"):
-        raise Unproven("This export is a filtered part of the log. Export without filters to verify the whole.")
-    if since:
-        check_earlier(since, key)
-    result = Verified(note, key)
-    notes = sorted(filter(None, (since, note)), key=lambda one: one.size)
-    try:
-        check_entries(_lines_of(folder / "entries.jsonl"), notes, result, progress)
-    except Unproven as error:
-        raise explained(error, since, note) from None
-    if result.entries > note.size:
-        raise Unproven(f"Entry {note.size} onwards was added: the checkpoint covers only {note.size}.", note.size)
-    for origin in (key.name, since.origin if since else note.origin):
-        check_origin(origin, result)
-    if (folder / "texts.jsonl").exists():
-        result.texts = _check_texts(folder / "texts.jsonl")
-    return result

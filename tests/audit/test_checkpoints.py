@@ -11,7 +11,7 @@ from reviews.audit import checkpoints, copies, merkle
 from reviews.audit.export import export_log
 from reviews.audit.formats import Note, Receipt, Signer, Unproven, VerifierKey
 from reviews.audit.models import Checkpoint
-from reviews.audit.verifier import verify_export
+from reviews.audit.offline import verify_export
 from tests.audit.helpers import as_superuser, logged, write
 
 pytestmark = pytest.mark.django_db

@@ -2,8 +2,9 @@ import tracemalloc
 
 import pytest
 
+from reviews.audit import citations
 from reviews.audit.formats import Note, Signer, Unproven, VerifierKey
-from reviews.audit.verifier import verify_export
+from reviews.audit.offline import verify_export
 from tests.support.long_log import write_export
 
 SIZE = 40
@@ -11,7 +12,7 @@ SIZE = 40
 
 @pytest.fixture
 def export(tmp_path):
-    write_export(tmp_path, SIZE)
+    write_export(tmp_path, SIZE, with_texts=True)
     return tmp_path
 
 
@@ -81,10 +82,12 @@ def test_a_key_under_another_name_is_refused(export):
         verify_export(export, VerifierKey.parse((export / "key").read_text()).named("other.test"))
 
 
-def test_memory_does_not_grow_with_the_log(tmp_path):
-    write_export(tmp_path, 3000)
+@pytest.mark.parametrize("with_texts", [False, True])
+def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch, with_texts):
+    monkeypatch.setattr(citations, "BYTES_PER_PART", 2**19)
+    write_export(tmp_path, 6000, with_texts=with_texts)
     tracemalloc.start()
     verify_export(tmp_path)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < (tmp_path / "entries.jsonl").stat().st_size / 10
+    assert peak < (tmp_path / "entries.jsonl").stat().st_size / 20

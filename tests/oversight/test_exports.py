@@ -8,18 +8,13 @@ import pytest
 
 from reviews.audit.events import Event
 from reviews.audit.formats import Unproven
-from reviews.audit.verifier import verify_export
+from reviews.audit.offline import verify_export
 from reviews.oversight import exports
-from reviews.oversight.filters import Filters
-from tests.audit.helpers import logged, write
+from tests.audit.helpers import download, logged, write
 from tests.support.desk import sign
 from tests.support.factories import approval_of, refund
 
 pytestmark = pytest.mark.django_db
-
-
-def download(form, **query):
-    return b"".join(exports.download(Filters(query), form).streaming_content)
 
 
 def test_the_csv_opens_in_a_spreadsheet_with_accents_and_without_formulas(team, lead):
@@ -30,6 +25,13 @@ def test_the_csv_opens_in_a_spreadsheet_with_accents_and_without_formulas(team, 
     assert data.startswith(b"\xef\xbb\xbf")
     assert [row["message"] for row in rows] == [*(f"'{one}" for one in reasons[:3]), reasons[3]]
     assert {(row["person"], row["role"], row["decision"]) for row in rows} == {("lead", "approver", "rejected")}
+
+
+def test_the_csv_names_the_tool_of_each_decision(team, lead):
+    sign(lead, approval_of(team, refund()))
+    rows = list(csv.DictReader(io.StringIO(download("csv").decode("utf-8-sig"), newline="")))
+    assert [(row["decision"], row["tool"]) for row in rows if row["decision"]] == [("approved", refund().tool)]
+    assert all(None not in (*row, *row.values()) for row in rows)  # No row is longer or shorter than the heading.
 
 
 def test_a_cell_fits_excel():

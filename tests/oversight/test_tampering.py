@@ -1,9 +1,6 @@
 """A database superuser tampers, and `audit verify` says so."""
 
-from io import StringIO
-
 import pytest
-from django.core.management import call_command
 from django.db import transaction
 
 from reviews.audit import checkpoints, log
@@ -13,18 +10,9 @@ from reviews.audit.models import Entry
 from reviews.oversight import schedule, tasks
 from reviews.oversight.management.commands.audit import Command
 from reviews.oversight.models import Run
-from tests.audit.helpers import as_superuser, logged, write
+from tests.audit.helpers import as_superuser, audit, logged, write
 from tests.support.desk import edit, sign
 from tests.support.factories import approval_of, refund
-
-
-def audit(*arguments):
-    out = StringIO()
-    try:
-        call_command("audit", *map(str, arguments), stdout=out, stderr=StringIO())
-    except SystemExit as stop:
-        return stop.code, out.getvalue()
-    return 0, out.getvalue()
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from reviews.audit import merkle
+from reviews.audit.export import text_lines
 from reviews.audit.formats import Signer
 from reviews.audit.texts import unsaved
 
@@ -51,18 +52,21 @@ def events(count):
         yield fields | ({"texts": [draft.pk]} if step in (1, 2) else {}), texts
 
 
-def write_export(folder, count):
+def write_export(folder, count, *, with_texts=False):
     """What `audit export` would write for such a log. Needs no database."""
     folder.mkdir(parents=True, exist_ok=True)
-    tree, previous = merkle.Frontier(), None
+    tree, previous, cited = merkle.Frontier(), None, []
     with (folder / "entries.jsonl").open("wb") as file:
-        for seq, (fields, _) in enumerate(events(count)):
+        for seq, (fields, texts) in enumerate(events(count)):
             time = (START + timedelta(seconds=30 * seq)).isoformat()
             data = {"seq": seq, "time": time, **fields, "prev": previous and previous.hex()}
             line = json.dumps(data, separators=(",", ":")).encode()
             previous = merkle.leaf_hash(line)
             tree.push(previous)
+            cited += texts if with_texts else []
             file.write(line + b"\n")
+    if with_texts:
+        (folder / "texts.jsonl").write_bytes(b"".join(text_lines(cited)))
     signer = Signer(hashlib.sha256(b"a key for made-up logs").digest())
     (folder / "checkpoint").write_bytes(str(signer.sign("example.test/log", count, tree.root())).encode())
     (folder / "key").write_text(f"{signer.key('example.test/log')}\n")

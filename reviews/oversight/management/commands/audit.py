@@ -14,7 +14,8 @@ from rich.progress import Progress as Bar
 from reviews.audit import catalogue, checkpoints, copies
 from reviews.audit.export import export_log
 from reviews.audit.formats import Note, Receipt, Unproven, VerifierKey
-from reviews.audit.verifier import Progress, Verified, read_text, verify_export
+from reviews.audit.offline import read_text, verify_export
+from reviews.audit.verifier import Progress, Verified
 from reviews.errors import Invalid, NotFound
 from reviews.oversight import dates, erasing
 from reviews.oversight.reconciling import KINDS, reconcile
@@ -130,8 +131,13 @@ class Command(BaseCommand):
         self.stdout.write(f"Intact: {result.entries:,} entries of {result.note.origin}.")
         if live:
             self.stdout.write(f"{result.decisions:,} stored decisions match their entries.")
-        if result.texts:
-            self.stdout.write(f"{result.texts:,} texts match their hashes, or are erased.")
+            self.stdout.write(f"{result.texts:,} stored texts match their hashes, or are erased on record.")
+        elif result.texts or result.erased:
+            self.stdout.write(
+                f"Texts that the entries cite: {result.texts:,} as recorded, {result.erased:,} erased on record."
+            )
+        for part in result.unverified:
+            self.stdout.write(f"Not verified: {part}")
         for entry in result.restarts:
             self.stdout.write(f"At entry {entry['seq']} the log took a new origin. Entries may have been lost there.")
         if earlier:
