@@ -39,6 +39,9 @@ os.environ.update(
     DATABASE_URL=SERVERS.database_url(),
     REDIS_URL=SERVERS.redis_url,
 )
+# A proxy stays set, since downloads may need it, but it could not reach the tests' own servers.
+if (unproxied := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")) != "*":
+    os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{unproxied},127.0.0.1,localhost".lstrip(",")))
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 del settings.DATABASES["default"]["OPTIONS"]["pool"]  # A test of a race may run more threads than the pool holds.
 django.setup()

@@ -99,6 +99,4 @@ def _check_sum(path: Path, expected: Any) -> None:
         raise Unproven(f"{path.name} is missing, though the manifest lists it.")
     with path.open("rb") as file:
         if file_digest(file, "sha256").hexdigest() != expected:
-            raise Unproven(
-                f"{path.name} does not have the SHA-256 in the manifest. If you saved it, unzip it again."
-            )
+            raise Unproven(f"{path.name} does not have the SHA-256 in the manifest. If you saved it, unzip it again.")

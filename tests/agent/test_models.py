@@ -11,7 +11,17 @@ import pytest
 from agent import models
 from agent.contract import ModelSettings, Paused, ReviewFailed
 from agent.conversation import MAX_STEPS, MAX_TOKENS
-from tests.support.model_server import PROVIDERS, SIGNATURE, Call, Reply, calls, comment, comment_on_each_file, turns
+from tests.support.model_server import (
+    PROVIDERS,
+    SIGNATURE,
+    Call,
+    ModelServer,
+    Reply,
+    calls,
+    comment,
+    comment_on_each_file,
+    turns,
+)
 
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 
@@ -123,10 +133,11 @@ def test_a_wait_that_the_server_asks_for_is_kept(server, provider, monkeypatch):
 
 
 @each_provider
-def test_a_silent_server_times_out(server, provider):
-    server.script = turns(Reply("Late.", delay=60))
-    with pytest.raises(ReviewFailed, match="timed out"):
-        models.check_model(server.settings(provider, timeout=0.2))
+def test_a_silent_server_times_out(provider, monkeypatch):
+    """On a server of its own, since a request that was given up on may arrive after the test."""
+    monkeypatch.setattr(models, "RETRY_WAITS", (0, 0, 0))
+    with ModelServer(turns(Reply("Late.", delay=60))) as silent, pytest.raises(ReviewFailed, match="timed out"):
+        models.check_model(silent.settings(provider, timeout=0.2))
 
 
 @each_provider

@@ -1,12 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from portal.embedded.layout import IMPORT_ROOT
+from tests.support.uv import uv
 
-UV = Path(sys.executable).with_name("uv")
 CHECK = """
 import importlib.resources, importlib.util
 from countersign_client import Countersign
@@ -18,10 +17,7 @@ assert not any(map(importlib.util.find_spec, ["django", "langchain", "portal"]))
 @pytest.mark.slow
 def test_the_client_installs_and_imports_alone(tmp_path):
     venv, pins = tmp_path / "venv", IMPORT_ROOT / "requirements.txt"
-    for command in (
-        [UV, "venv", "--python", sys.executable, venv],
-        [UV, "pip", "install", "--python", venv, "--constraints", pins, IMPORT_ROOT / "client"],
-        [venv / "bin" / "python", "-I", "-c", CHECK],
-    ):
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+    uv("venv", "--python", sys.executable, venv, cwd=tmp_path)
+    uv("pip", "install", "--python", venv, "--constraints", pins, IMPORT_ROOT / "client", cwd=tmp_path)
+    done = subprocess.run([venv / "bin" / "python", "-I", "-c", CHECK], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -10,7 +10,7 @@ from tests.notices.helpers import deliver, deliver_later, heard
 from tests.support.chat import SLACK_HOOK
 from tests.support.desk import sign
 from tests.support.factories import AgentFactory, approval_of
-from tests.support.servers import free_port
+from tests.support.ports import free_port
 from tests.support.smtp import MailServer
 from tests.support.stack import SplitStack, wait_for
 
@@ -122,10 +122,10 @@ def test_real_processes_send_once_through_a_flushed_broker_and_restarts(tmp_path
             for name in ("chores", "scheduler"):
                 stack.parts[name].kill()
                 stack.parts[name].start()
-            report = stack.run("doctor").stdout  # Which also shows that both are back at work.
+            # A cold worker can take longer to start than one run of doctor waits.
+            wait_for(lambda: stack.run("doctor", check=False).stdout.endswith("Nothing failed.\n"), "both to work")
             lead.decide(review["approval"])
             lead.wait_for_review(review["id"], "posted")
         finally:
             stack.close()
     assert [message["Subject"] for message in smtp.messages] == ["Review needed: Run commands"]
-    assert report.endswith("Nothing failed.\n")

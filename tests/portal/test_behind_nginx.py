@@ -8,7 +8,7 @@ import pytest
 
 from portal.embedded import layout
 from portal.embedded.daemon import Daemon
-from tests.support.servers import free_port
+from tests.support.ports import free_port
 from tests.support.stack import PASSWORD, SplitStack, wait_for
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from tests.support.desk import connect
 from tests.support.fake_github import FakeGitHub
 from tests.support.git_repo import GitRepo
 from tests.support.model_server import MODEL_NAMES, ModelServer, Reply
-from tests.support.servers import free_port
+from tests.support.ports import free_port
 from tests.support.smtp import smtp
 from tests.support.stack import SplitStack, Stack
 

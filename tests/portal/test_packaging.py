@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -14,9 +13,9 @@ from portal.embedded import programs
 from portal.embedded.layout import IMPORT_ROOT as CHECKOUT
 from tests.support.servers import Servers
 from tests.support.stack import Stack, wait_for
+from tests.support.uv import uv
 
 pytestmark = pytest.mark.slow
-UV = Path(sys.executable).with_name("uv")
 PASSWORDS = ("POSTGRES_PASSWORD", "OWNER_PASSWORD", "APP_PASSWORD", "REDIS_PASSWORD")
 
 
@@ -27,7 +26,7 @@ def run(*command, cwd=CHECKOUT, **options):
 
 
 def wheel(directory):
-    run(UV, "build", "--wheel", "--out-dir", directory)
+    uv("build", "--wheel", "--out-dir", directory)
     return next(directory.glob("*.whl"))
 
 
@@ -46,9 +45,9 @@ def git_url(directory):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_an_installed_countersign_reviews_the_demo_outside_the_checkout(tmp_path, source):
     venv = tmp_path / "venv"
-    run(UV, "venv", "--python", sys.executable, venv)
+    uv("venv", "--python", sys.executable, venv)
     pins = CHECKOUT / "requirements.txt"
-    run(UV, "pip", "install", "--python", venv, "--constraints", pins, source(tmp_path / "source"), cwd=tmp_path)
+    uv("pip", "install", "--python", venv, "--constraints", pins, source(tmp_path / "source"), cwd=tmp_path)
     with Stack(tmp_path / "elsewhere", "--demo", program=[venv / "bin" / "countersign"]) as stack:
         wait_for(lambda: stack.sql("SELECT 1 FROM pulls_review WHERE status = 'waiting'"), "a review to wait")
         with httpx.Client(base_url=stack.url, trust_env=False, timeout=60) as browser:

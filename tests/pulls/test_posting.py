@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from reviews.errors import Conflict, Invalid
-from reviews.pulls import actions, intake, publishing
+from reviews.pulls import actions, intake, lifecycle, publishing
 from reviews.pulls.models import Review
 from reviews.sealing import seal
 from reviews.teams.models import SiteSettings
@@ -19,6 +19,18 @@ from tests.support.racing import at_once
 SIGNED = [Public("Please check this change to a.txt.", "a.txt", 1), Public("Mine.", "b.txt", 1)]
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 on_gitlab = pytest.mark.parametrize("repo", ["gitlab"], indirect=True)
+HELD_SECONDS = 3600
+
+
+@pytest.fixture(autouse=True)
+def waits_last_until_work_later(monkeypatch):
+    """A real back-off of a second could lapse in the middle of a test."""
+    put_off = lifecycle.put_off
+
+    def held(review, seconds, *args, **values):
+        put_off(review, seconds and seconds + HELD_SECONDS, *args, **values)
+
+    monkeypatch.setattr(lifecycle, "put_off", held)
 
 
 @pytest.fixture
@@ -39,7 +51,7 @@ def public(repo, ref):
 
 
 def seconds_until(review):
-    return (fresh(review).due_at - timezone.now()).total_seconds()
+    return (fresh(review).due_at - timezone.now()).total_seconds() - HELD_SECONDS
 
 
 @pytest.mark.parametrize("fault", ["store_then", "store_then_drop"])

@@ -27,6 +27,8 @@ from tests.support.stack import wait_for
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 800}
 WCAG_21_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]
+# To preload, axe follows each @import with an inline style of its own, which the Content-Security-Policy blocks.
+AXE_OPTIONS = {"runOnly": WCAG_21_AA, "resultTypes": ["violations"], "preload": False}
 PATIENCE_MS = 30_000
 
 
@@ -123,7 +125,7 @@ def assert_accessible(page):
     for scheme, viewport in (("dark", PHONE), ("light", DESKTOP)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size(viewport)
-        result = page.evaluate("tags => axe.run({runOnly: tags, resultTypes: ['violations']})", WCAG_21_AA)
+        result = page.evaluate("options => axe.run(options)", AXE_OPTIONS)
         found = [
             f"{rule['id']}: {node['html'][:200]} {node['failureSummary']}"
             for rule in result["violations"]

@@ -36,7 +36,8 @@ class FlakyProxy(WireServer):
         parts = urlsplit(upstream)
         assert parts.hostname == "127.0.0.1", "The proxy is only for a test's own servers."
         self._upstream = f"{parts.scheme}://{parts.netloc}"
-        self._client = httpx.Client(timeout=120, trust_env=False, verify=False)
+        # No keep-alive: among threads, httpcore's pool can close a connection that has just been taken again.
+        self._client = httpx.Client(timeout=120, trust_env=False, verify=False, headers={"Connection": "close"})
         self._rules = []
         self._lock = threading.Lock()
         super().__init__()

@@ -6,7 +6,6 @@ import os
 import pwd
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -19,6 +18,7 @@ from portal.embedded.programs import install
 from reviews.hosts.protocol import PullRef
 from tests.support.forges import HostedRepo, Public, fresh_name, visible
 from tests.support.git_repo import GitRepo
+from tests.support.ports import free_port
 
 SCOPES = ("write:repository", "read:user")
 _STATES = {"passed": "success", "failed": "failure", "pending": "pending"}
@@ -81,8 +81,7 @@ class GiteaServer:
         program = install("gitea", ["gitea=1.25.5"]) / "bin" / "gitea"
         self.folder = Path(tempfile.mkdtemp(prefix="gitea-"))
         self._password = secrets.token_urlsafe(16)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._http = httpx.Client(base_url=f"{self.url}/api/v1", timeout=120, trust_env=False, verify=False)
         self._process = self._start(program, port)

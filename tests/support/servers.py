@@ -1,17 +1,10 @@
 """A PostgreSQL and a Redis that belong to one test run, or to one test."""
 
 import shutil
-import socket
 import uuid
 
 from portal.embedded import layout
 from portal.embedded.servers import Postgres, Redis
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Servers:

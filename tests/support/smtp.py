@@ -11,7 +11,7 @@ import threading
 import pytest
 from aiosmtpd.controller import Controller
 
-from tests.support.servers import free_port
+from tests.support.ports import free_port
 
 
 class MailServer:

@@ -27,7 +27,8 @@ import redis
 from portal.embedded import layout, processes
 from portal.embedded.daemon import Daemon, stop_all
 from portal.embedded.servers import Postgres, Redis
-from tests.support.servers import Servers, free_port
+from tests.support.ports import free_port
+from tests.support.servers import Servers
 
 PATIENCE = 120
 PASSWORD = "a long password for tests"

@@ -7,7 +7,7 @@ from reviews.teams.models import SiteSettings, User
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation
 from tests.support.factories import UserFactory
-from tests.support.servers import free_port
+from tests.support.ports import free_port
 from tests.web.accounts.helpers import logged, set_up_authenticator, signed_in_as
 
 START = "/accounts/oidc/sso/login/"

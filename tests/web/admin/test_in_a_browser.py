@@ -1,5 +1,7 @@
+from contextlib import suppress
+
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from reviews.pulls.models import Repository
 from reviews.web.admin.base import page_of
@@ -10,39 +12,34 @@ __all__ = ["browser", "chromium"]
 pytestmark = pytest.mark.slow
 
 
-def check(browser, page):
-    """axe follows the @import in Django's forms.css with an inline style of its own, which the policy blocks."""
-    assert browser.errors == []
-    assert_accessible(page)
-    browser.errors[:] = [error for error in browser.errors if not error.startswith("Applying inline style")]
-
-
 def test_a_first_team_and_repository_are_made_on_one_page(browser, admin, git_repo):
     page = browser.signed_in(admin, "/admin/pulls/repository/add/")
     with page.expect_popup() as opened:
         page.click("#add_id_team")
-    opened.value.fill("[name=name]", "core")
-    opened.value.click("[name=_save]")
+    popup = opened.value
+    popup.fill("[name=name]", "core")
+    with popup.expect_event("close"), suppress(Error):  # It may close before the click has returned.
+        popup.click("[name=_save]")
     expect(page.locator("#id_team option:checked")).to_have_text("core")
     for address in ("/no/such/folder", git_repo.url):
         page.fill("[name=url]", address)
         with page.expect_navigation():
             page.click("[name=_save]")
-        check(browser, page)
+        assert_accessible(page)
     assert Repository.objects.get().team.name == "core"
 
 
 def test_each_kind_of_page_is_accessible(browser, admin, lead, team, waiting_review):
     rule, agent = RuleFactory(team=team, action="approve"), AgentFactory(team=team)
     page = browser.signed_in(admin, "/admin/")
-    check(browser, page)
+    assert_accessible(page)
     forms = [page_of(row) for row in (team, rule, waiting_review)]
     for path in ("/admin/teams/user/", *forms):
         assert page.goto(path).ok
-        check(browser, page)
+        assert_accessible(page)
     page.goto(page_of(agent, "do", "new_token"))
     with page.expect_navigation():
         page.get_by_role("button", name="Issue a token").click()
-    check(browser, page)
+    assert_accessible(page)
     page.goto("/admin/teams/apitoken/")
-    check(browser, page)
+    assert_accessible(page)

@@ -113,6 +113,8 @@ def test_choices_survive_a_reload_a_proxys_error_and_an_expired_sign_in(browser,
     press(page, "a 4")
     # Before the reload: a page that is already open can send a request before interception reaches it.
     page.route("**/approvals/*/", lambda route: route.fulfill(status=429, body="Slow down"), times=1)
+    # Or the poll could be the first to meet the expired sign-in, and leave the page before the submission.
+    page.route(lambda url: "/live/" in url, lambda route: route.fulfill(status=204))
     page.reload()
     expect(page.locator(".preview").first).to_have_text("My own words.")
     press(page, "S")
