@@ -1,7 +1,9 @@
 import pytest
+from django.core.management import call_command
 
 from reviews.audit import origin
 from reviews.audit.events import Event
+from reviews.errors import Invalid
 from reviews.teams.models import Membership, Team, User
 from tests.audit.helpers import logged
 
@@ -67,3 +69,11 @@ def test_a_cascade_logs_each_removal(member):
 def test_rows_made_in_bulk_are_logged():
     Team.objects.bulk_create([Team(name="one"), Team(name="two")])
     assert [entry.facts["name"] for entry in logged(Event.TEAM_ADDED)] == ["one", "two"]
+
+
+def test_a_fixture_cannot_be_loaded_behind_the_logs_back(tmp_path):
+    fixture = tmp_path / "people.json"
+    fixture.write_text('[{"model": "teams.user", "fields": {"username": "mallory", "is_admin": true}}]')
+    with pytest.raises(Invalid, match="audit log"):
+        call_command("loaddata", fixture)
+    assert not User.objects.exists()
