@@ -23,6 +23,7 @@ class Watch:
     secret: Sequence[str]
     text: Sequence[str]
     about: Callable[[Any], About]
+    name: Callable[[Any], str]
 
     def covers(self, names: Iterable[str]) -> bool:
         watched = {self.model._meta.get_field(name) for name in (*self.fields, *self.secret, *self.text)}
@@ -56,7 +57,7 @@ class Watch:
     def record(self, verb: str, row: Model, changes: dict[str, Any] | None = None, /, **texts: Any) -> None:
         facts = {
             "id": row.pk,
-            "name": keep(str(row)) if self.text else str(row),  # Such a name may quote the text.
+            "name": keep(self.name(row)) if self.text else self.name(row),  # Such a name may quote the text.
             "values": {name: row.serializable_value(name) for name in self.fields if name not in self.text} | texts,
         }
         if changes:
@@ -122,10 +123,14 @@ def watch(
     secret: Sequence[str] = (),
     text: Sequence[str] = (),
     about: Callable[[Any], About] = lambda row: log.NOTHING,
+    name: Callable[[Any], str] = str,
 ) -> None:
-    """Secret fields are logged only as "changed", and text fields as erasable Texts."""
+    """Secret fields are logged only as "changed", and text fields as erasable Texts.
+
+    A name that quotes a text field must quote it whole, or erasing could miss the start of a secret.
+    """
     Event(f"{kind}.added")
-    watches[model] = Watch(model, kind, fields, secret, text, about)
+    watches[model] = Watch(model, kind, fields, secret, text, about, name)
     pre_delete.connect(_removed, sender=model)
 
 

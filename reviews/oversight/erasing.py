@@ -1,6 +1,5 @@
 """Erases a leaked secret wherever we hold it. The secret goes into no URL, queue or log, and neither does its hash."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,19 +9,17 @@ from uuid import UUID
 from django.apps import apps
 from django.db import connection, models
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Cast
 
 from reviews.approvals.models import Approval, Proposal
 from reviews.approvals.settling import close_pending
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.audit.models import ERASED, Entry, Mention, Text
-from reviews.audit.texts import keep, storable
-from reviews.errors import Invalid
+from reviews.audit.models import Entry, Mention, Text
+from reviews.audit.texts import keep
+from reviews.oversight.secret import Secret
 from reviews.pulls.ending import purge
 from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, Upload
 
-SHORTEST, LONGEST, MOST_LINES = 6, 20_000, 200
 CAUSE = "An admin erased text that it held."
 TEXTS, DIFFS, AGENT_STATE = "drafts, edits, reasons and findings", "stored diffs", "the agent's saved state"
 # Here only the secret is replaced, and the text around it stays.
@@ -41,35 +38,6 @@ SELECT thread_id FROM checkpoints WHERE strpos(checkpoint::text || metadata::tex
 UNION SELECT thread_id FROM checkpoint_blobs WHERE position(%(bytes)s IN blob) > 0
 UNION SELECT thread_id FROM checkpoint_writes WHERE position(%(bytes)s IN blob) > 0
 """
-
-
-class Secret:
-    """Each line is looked for by itself, since a diff puts a sign before every line of a key."""
-
-    def __init__(self, typed: str) -> None:
-        lines = [line.strip() for line in storable(typed).lstrip("\ufeff").splitlines()]
-        lines = [line for line in lines if line and not (line.startswith("-----") and line.endswith("-----"))]
-        if len(typed) > LONGEST or len(lines) > MOST_LINES:
-            raise Invalid(f"Give at most {LONGEST:,} characters, on at most {MOST_LINES} lines.")
-        lines = [line for line in lines if len(line) >= SHORTEST]
-        if not lines:
-            raise Invalid(f"Give at least {SHORTEST} characters of the secret, or other text would be erased with it.")
-        in_json = [json.dumps(line, ensure_ascii=only)[1:-1] for line in lines for only in (True, False)]
-        self.spellings = sorted({*lines, *in_json}, key=len, reverse=True)
-
-    def held_by(self, model: type[models.Model], *columns: str) -> QuerySet[Any]:
-        texts = {f"text_{name}": Cast(name, models.TextField()) for name in columns}
-        tests = [Q(**{f"{name}__contains": spelling}) for name in texts for spelling in self.spellings]
-        return model._base_manager.alias(**texts).filter(Q(*tests, _connector=Q.OR))
-
-    def removed_from(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self.removed_from(name): self.removed_from(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self.removed_from(item) for item in value]
-        for spelling in self.spellings if isinstance(value, str) else ():
-            value = value.replace(spelling, ERASED)
-        return value
 
 
 @dataclass

@@ -1,9 +1,12 @@
 import pytest
 from django.db import connection
 
+from agent.text import shorten
 from reviews.audit.events import Event
+from reviews.audit.texts import keep
 from reviews.errors import Invalid
-from reviews.oversight.erasing import Secret, erase, survey
+from reviews.oversight.erasing import erase, survey
+from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live
 from reviews.pulls.models import Lesson
 from tests.audit.helpers import logged
@@ -11,6 +14,7 @@ from tests.support.desk import BUGGY, drafted, edit, fresh, sign, work
 from tests.support.factories import TeamFactory, approval_of, refund
 
 LEAK = "zq7leaked42"
+LONG_LEAK = "zq7leaked42andthenagooddealmore"
 
 
 def tables_holding(text):
@@ -54,6 +58,31 @@ def test_a_secret_is_found_inside_an_outside_agents_json(team, secret):
     approval.refresh_from_db()
     assert (approval.status, approval.proposals.get().draft.erased) == ("cancelled", True)
     assert "[erased]" in approval.context["note"][0]
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_the_log_keeps_no_start_of_a_secret_that_was_deep_in_a_lesson(repository, removed):
+    lesson = Lesson.objects.create(repository=repository, text=f"{'x' * 70} {LEAK} is the key.")
+    if removed:
+        lesson.delete()
+    assert erase(Secret(LEAK)).beyond_reach == {}
+    assert tables_holding(LEAK[:8]) == []
+
+
+def test_a_secret_goes_from_text_that_was_cut_in_the_middle_of_it(team):
+    whole = f"{'x' * 100} {LONG_LEAK} and so on"
+    approval = approval_of(team, title=shorten(whole, 120), context={"note": shorten(whole, 125)})
+    keep(whole[:120])
+    assert erase(Secret(LONG_LEAK)).beyond_reach == {}
+    approval.refresh_from_db()
+    assert approval.title == f"{'x' * 100} [erased]…"
+    assert tables_holding(LEAK) == []
+
+
+@pytest.mark.parametrize("text", [f"{LONG_LEAK[:20]}other…", f"See {LONG_LEAK[:20]}", f"{'x' * 100} {LONG_LEAK[:8]}…"])
+def test_text_that_only_begins_like_the_secret_stays(db, text):
+    keep(text)
+    assert erase(Secret(LONG_LEAK)).places == {}
 
 
 def test_what_cannot_be_erased_is_reported(db):

@@ -10,7 +10,8 @@ from reviews.audit import citations
 from reviews.audit.events import Event
 from reviews.audit.export import text_lines
 from reviews.audit.texts import keep, unsaved
-from reviews.oversight.erasing import Secret, erase
+from reviews.oversight.erasing import erase
+from reviews.oversight.secret import Secret
 from tests.audit.helpers import audit, download, logged
 from tests.support.desk import sign
 from tests.support.factories import approval_of, refund

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from reviews.errors import Invalid
 from reviews.oversight import access, erasing
+from reviews.oversight.secret import Secret
 
 
 class EraseForm(forms.Form):
@@ -18,9 +19,9 @@ class EraseForm(forms.Form):
     )
     reason = forms.CharField(required=False, max_length=1000, help_text="For the log. Optional.")
 
-    def clean_secret(self) -> erasing.Secret:
+    def clean_secret(self) -> Secret:
         try:
-            return erasing.Secret(self.cleaned_data["secret"])
+            return Secret(self.cleaned_data["secret"])
         except Invalid as error:
             raise forms.ValidationError(error.detail) from None
 

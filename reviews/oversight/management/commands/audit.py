@@ -19,6 +19,7 @@ from reviews.audit.verifier import Progress, Verified
 from reviews.errors import Invalid, NotFound
 from reviews.oversight import dates, erasing
 from reviews.oversight.reconciling import KINDS, reconcile
+from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live
 from reviews.pulls.models import Repository
 
@@ -184,7 +185,7 @@ class Command(BaseCommand):
             sys.exit(1)
 
     def do_erase(self, *, reason: str, dry_run: bool, **options: Any) -> None:
-        secret = erasing.Secret(getpass.getpass("Secret: ") if sys.stdin.isatty() else sys.stdin.read())
+        secret = Secret(getpass.getpass("Secret: ") if sys.stdin.isatty() else sys.stdin.read())
         report = erasing.survey(secret) if dry_run else erasing.erase(secret, reason)
         for place, count in report.places.items():
             self.stdout.write(f"{'Found in' if dry_run else 'Erased from'} {place}: {count}")

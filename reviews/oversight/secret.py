@@ -1,0 +1,67 @@
+"""Recognises a leaked secret in stored text: whole, escaped for JSON, or where a text was cut in the middle of it."""
+
+import json
+from collections.abc import Iterator
+from os.path import commonprefix
+from typing import Any
+
+from django.db import models
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Cast
+
+from reviews.audit.models import ERASED
+from reviews.audit.texts import storable
+from reviews.errors import Invalid
+
+SHORTEST, LONGEST, MOST_LINES = 6, 20_000, 200
+SHORTEST_START = 12  # Fewer characters of a secret could be any word.
+SHORTEST_CUT = 100  # No text is cut shorter than this without an ellipsis.
+
+
+class Secret:
+    """Each line is looked for by itself, since a diff puts a sign before every line of a key."""
+
+    def __init__(self, typed: str) -> None:
+        lines = [line.strip() for line in storable(typed).lstrip("\ufeff").splitlines()]
+        lines = [line for line in lines if line and not (line.startswith("-----") and line.endswith("-----"))]
+        if len(typed) > LONGEST or len(lines) > MOST_LINES:
+            raise Invalid(f"Give at most {LONGEST:,} characters, on at most {MOST_LINES} lines.")
+        lines = [line for line in lines if len(line) >= SHORTEST]
+        if not lines:
+            raise Invalid(f"Give at least {SHORTEST} characters of the secret, or other text would be erased with it.")
+        in_json = [json.dumps(line, ensure_ascii=only)[1:-1] for line in lines for only in (True, False)]
+        self.spellings = sorted({*lines, *in_json}, key=len, reverse=True)
+
+    def held_by(self, model: type[models.Model], *columns: str) -> QuerySet[Any]:
+        texts = {f"text_{name}": Cast(name, models.TextField()) for name in columns}
+        starts = {spelling[:SHORTEST_START] for spelling in self.spellings}
+        tests = [Q(**{f"{name}__contains": start}) for name in texts for start in starts]
+        likely = model._base_manager.annotate(**texts).filter(Q(*tests, _connector=Q.OR))
+        rows = likely.values_list("pk", *texts).iterator(200)
+        keys = [key for key, *values in rows if self.removed_from(values) != values]
+        return model._base_manager.filter(pk__in=keys)
+
+    def removed_from(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.removed_from(name): self.removed_from(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.removed_from(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        ends_in_a_cut = len(value) >= SHORTEST_CUT
+        for spelling in self.spellings:
+            value = value.replace(spelling, ERASED)
+        for spelling in self.spellings:
+            value = ERASED.join(_around_starts(value, spelling, ends_in_a_cut))
+        return value
+
+
+def _around_starts(text: str, spelling: str, ends_in_a_cut: bool) -> Iterator[str]:
+    """The text, split wherever the start of the secret runs into a cut."""
+    done, at = 0, -1
+    while (at := text.find(spelling[:SHORTEST_START], max(at + 1, done))) >= 0:
+        end = at + len(commonprefix([spelling, text[at : at + len(spelling)]]))  # noqa: RUF071 (not paths)
+        if text.startswith("…", end) or (ends_in_a_cut and end == len(text)):
+            yield text[done:at]
+            done = end
+    yield text[done:]
