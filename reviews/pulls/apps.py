@@ -22,4 +22,11 @@ class PullsConfig(AppConfig):
             text=["ignore", "instructions"],
             about=lambda repository: repository.about,
         )
-        watch(Lesson, "lesson", fields=["repository_id"], text=["text"], about=lambda lesson: lesson.repository.about)
+        watch(
+            Lesson,
+            "lesson",
+            fields=["repository_id"],
+            text=["text"],
+            about=lambda lesson: lesson.repository.about,
+            name=lambda lesson: lesson.text,
+        )
