@@ -13,6 +13,8 @@ HIDDEN = "[hidden]"
 SECRET_NAME = re.compile(r"token$|secret|password|(?:^|_)key$|authorization|cookie", re.IGNORECASE)
 # Chat webhooks and signed links keep their secret in the path or the query, so only a URL's host is safe to show.
 URL = re.compile(r"(://)(?:[^\s/]*@)?([^\s/?#'\"<>]*)([/?#][^\s'\"<>]*)?")
+# Django and gunicorn log a request by its bare path. Invitations and password resets have their token there.
+IN_PATH = re.compile(r"(/invitation/|/reset/key/|/\?)[^\s'\"<>]+", re.IGNORECASE)
 CREDENTIAL = re.compile(r"\b(Bearer|Basic|token) [\w.~+/=-]{16,}")
 # Besides what every record has: Django's whole request, and Celery's task arguments.
 NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "request", "data"}
@@ -53,6 +55,7 @@ class JsonFormatter(logging.Formatter):
         for secret in self.secrets:
             text = text.replace(secret, HIDDEN)
         text = URL.sub(lambda url: url[1] + url[2] + ("/..." if url[3] else ""), text)
+        text = IN_PATH.sub(rf"\1{HIDDEN}", text)
         return CREDENTIAL.sub(rf"\1 {HIDDEN}", text)
 
 

@@ -2,6 +2,8 @@ import json
 import logging
 
 import pytest
+from django.test import Client
+from django.urls import reverse
 
 from portal.logs import JsonFormatter, TextFormatter
 from reviews.logs import current_review
@@ -25,6 +27,10 @@ def test_a_line_carries_the_review_and_any_extra():
         record("No answer from redis://:hunter2hunter2hunter2@cache/0"),
         record("POST https://chat.example/hooks/hunter2hunter2hunter2 failed"),
         record("GET https://host.example?key=hunter2hunter2hunter2"),
+        record("Not Found: /accounts/invitation/hunter2hunter2/"),
+        record("Forbidden (CSRF cookie not set.): /accounts/password/reset/key/1-hunter2hunter2/"),
+        record("Error handling request /accounts/login/?next=%2Faccounts%2Finvitation%2Fhunter2hunter2%2F"),
+        record("Error handling request /accounts/oidc/sso/login/callback/?code=hunter2hunter2"),
         record("Sent Authorization: Bearer hunter2hunter2hunter2"),
         record("The key hunter2-from-the-environment was refused"),
         record("Calling", settings={"host_token": "hunter2"}),
@@ -40,3 +46,12 @@ def test_no_secret_reaches_the_log(formatter, leak, monkeypatch):
 
 def test_text_cannot_forge_a_line_or_drive_the_terminal():
     assert TextFormatter().format(record("title\n12:00:00 INFO forged \x1b[2J")).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("route", "args"), [("accept_invitation", ["hunter2"]), ("account_reset_password_from_key", ["1", "hunter2"])]
+)
+def test_a_refused_link_is_logged_without_its_token(db, caplog, route, args):
+    assert Client(enforce_csrf_checks=True).post(reverse(route, args=args)).status_code == 403
+    [line] = map(JsonFormatter().format, caplog.records)
+    assert ("/accounts/" in line, "hunter2" in line) == (True, False)
