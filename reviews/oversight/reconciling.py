@@ -1,7 +1,7 @@
 """What our account has on the code hosts, against what was signed. The host's text is compared and never stored."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
@@ -14,7 +14,8 @@ from reviews.audit.models import ERASED
 from reviews.errors import Refusal
 from reviews.hosts.protocol import CodeHost, HostError, HostUnavailable, OutgoingReview, Pull, SeenReview
 from reviews.pulls.models import PullRequest, Repository, Review
-from reviews.pulls.outgoing import signed_review
+from reviews.pulls.outgoing import signed_review, without_repeats
+from reviews.teams.models import SiteSettings
 
 MOST_LISTED = 1000
 KINDS = {
@@ -44,6 +45,7 @@ class Reconciled:
     posts: int = 0
     differences: list[Difference] = field(default_factory=list)
     unchecked: list[dict[str, str]] = field(default_factory=list)
+    is_complete: bool = False  # Everything was read or waived, as resuming after a restore requires.
 
     @property
     def agrees(self) -> bool:
@@ -54,8 +56,13 @@ def reconcile(
     repositories: QuerySet[Repository] | None = None,
     since: datetime | None = None,
     progress: Callable[[str], object] = lambda name: None,
+    *,
+    without: Collection[str] = (),
 ) -> Reconciled:
-    """Looks at every pull request that we know (or have seen `since`), and at those that are open now."""
+    """Looks at every pull request that we know (or have seen `since`), and at those that are open now.
+
+    `without` names repositories, or pull requests as NAME#NUMBER, that may stay unread.
+    """
     result = Reconciled()
     for repository in Repository.objects.all() if repositories is None else repositories:
         progress(repository.name)
@@ -64,6 +71,10 @@ def reconcile(
             _reconcile_repository(repository, since, result)
         except HostError as error:
             result.unchecked.append({"name": repository.name, "problem": str(error)})
+    excused = {name.strip().lower() for name in without}
+    unread = [gap["name"] for gap in result.unchecked]
+    waived = [name for name in unread if name.lower() in excused or name.lower().rsplit("#", 1)[0] in excused]
+    result.is_complete = repositories is None and since is None and waived == unread
     log.record(
         Event.RECONCILED,
         outcome="ok" if result.agrees else "failed",
@@ -75,6 +86,8 @@ def reconcile(
         found=len(result.differences),
         differences=[asdict(one) for one in result.differences[:MOST_LISTED]],
         unchecked=result.unchecked[:MOST_LISTED],
+        waived=waived[:MOST_LISTED],
+        complete=result.is_complete,
     )
     return result
 
@@ -123,7 +136,7 @@ def _compare(seen: list[SeenReview], reviews: list[Review], asked_at: datetime) 
             if not _of_another_pull(post, reviews):
                 yield "unsigned", post.url or post.id, "", ""
             continue
-        kind, where = ("duplicate", "") if review.pk in met else _judge(post, review)
+        kind, where = ("duplicate", "") if review.pk in met else _judge(post, review, seen)
         met.add(review.pk)
         if kind:
             yield kind, post.url or post.id, str(review.pk), where
@@ -141,7 +154,7 @@ def _of_another_pull(post: SeenReview, reviews: list[Review]) -> bool:
     return any(other.marker == post.marker for other in sharing)
 
 
-def _judge(post: SeenReview, review: Review) -> tuple[str, str]:
+def _judge(post: SeenReview, review: Review, seen: list[SeenReview]) -> tuple[str, str]:
     try:
         signed = signed_review(review)
     except Refusal:
@@ -150,7 +163,11 @@ def _judge(post: SeenReview, review: Review) -> tuple[str, str]:
         return "unsigned", ""
     if review.status == Review.Status.POSTING and review.post_attempted:
         return "", ""  # Perhaps half way. The publisher finishes it, and the next run compares it.
-    if places := _differing(post, signed):
+    places = _differing(post, signed, signed)
+    if places and SiteSettings.load().restored_at:  # The publisher then leaves out what our other posts have.
+        others = [each for each in seen if each.marker and each.marker != post.marker]
+        places = _differing(post, signed, without_repeats(signed, others))
+    if places:
         bodies = (signed.summary, *(comment.body for comment in signed.comments))
         return "erased" if any(ERASED in body for body in bodies) else "differs", ", ".join(places[:10])
     return "" if review.status == Review.Status.POSTED else "unrecorded", ""
@@ -160,9 +177,11 @@ def _plain(text: str) -> str:
     return text.replace("\r\n", "\n").strip()
 
 
-def _differing(post: SeenReview, signed: OutgoingReview) -> list[str]:
+def _differing(post: SeenReview, signed: OutgoingReview, required: OutgoingReview) -> list[str]:
     """Lines are not compared, since hosts move a comment as the branch changes."""
-    wanted = Counter((comment.path, _plain(comment.body)) for comment in signed.comments)
-    found = Counter((comment.path, _plain(comment.body)) for comment in post.comments)
-    paths = sorted({path for path, _ in (wanted - found) + (found - wanted)})
-    return ["the summary"] * (_plain(post.summary) != _plain(signed.summary)) + paths
+    allowed, needed, found = (
+        Counter((comment.path, _plain(comment.body)) for comment in each)
+        for each in (signed.comments, required.comments, post.comments)
+    )
+    paths = sorted({path for path, _ in (needed - found) + (found - allowed)})
+    return ["the summary"] * (_plain(post.summary) not in (_plain(signed.summary), _plain(required.summary))) + paths

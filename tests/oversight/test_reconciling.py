@@ -1,12 +1,16 @@
 import shutil
+from dataclasses import replace
 
 import pytest
+from django.utils import timezone
 
 from reviews.audit.events import Event
 from reviews.hosts.protocol import OutgoingReview
-from reviews.oversight.erasing import Secret, erase
+from reviews.oversight.erasing import erase
 from reviews.oversight.reconciling import reconcile
+from reviews.oversight.secret import Secret
 from reviews.pulls.outgoing import signed_review
+from reviews.teams.models import SiteSettings
 from tests.audit.helpers import logged
 from tests.support.desk import BUGGY, connect, drafted, edit, fresh, sign, work
 from tests.support.fake_github import FakeGitHub
@@ -62,6 +66,21 @@ def test_a_signed_post_that_the_database_does_not_know_of_is_reported(waiting_re
     sign(lead, waiting_review.approval)
     repository.host().post_review(waiting_review.as_reviewed, signed_review(fresh(waiting_review)))
     assert kinds() == ["unrecorded"]
+
+
+def test_what_was_left_out_after_a_restore_since_the_host_had_it_is_no_difference(
+    waiting_review, repository, git_repo, lead
+):
+    rest = ["approve"] * (waiting_review.approval.proposals.count() - 1)
+    sign(lead, waiting_review.approval, edit(body="Please reword"), *rest)
+    signed = signed_review(fresh(waiting_review))
+    forgotten = replace(signed, marker="countersign-forgotten", comments=signed.comments[1:])
+    repository.host().post_review(waiting_review.as_reviewed, forgotten)
+    SiteSettings.objects.create(restored_at=timezone.now())
+    work()
+    assert (fresh(waiting_review).status, kinds()) == ("posted", ["unsigned"])
+    rewrite_note(git_repo, waiting_review, lambda note: note.replace("reword", "approve"))
+    assert kinds() == ["unsigned", "differs"]
 
 
 def test_text_erased_here_and_still_on_the_host_is_reported(posted):

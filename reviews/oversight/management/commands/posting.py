@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from reviews.errors import Conflict
 from reviews.oversight.reconciling import KINDS, reconcile
 from reviews.teams.models import SiteSettings
 from reviews.teams.people import save_valid
@@ -13,14 +14,26 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("action", choices=["pause", "resume"])
+        parser.add_argument(
+            "--without",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="A repository, or a pull request as NAME#NUMBER, that is gone for good. May be repeated.",
+        )
 
-    def handle(self, *, action: str, **options: Any) -> None:
+    def handle(self, *, action: str, without: list[str], **options: Any) -> None:
         if action == "resume" and SiteSettings.load().awaits_reconciliation:
-            result = reconcile()
+            result = reconcile(without=without)
             for each in result.differences:
                 self.stdout.write(f"{each.repository}#{each.pull}: {KINDS[each.kind]}: {each.url}")
             for unchecked in result.unchecked:
                 self.stdout.write(f"{unchecked['name']} could not be compared: {unchecked['problem']}")
+            if not result.is_complete:
+                raise Conflict(
+                    "Posting stays paused until everything has been compared. "
+                    "If something is gone for good, name it with --without NAME."
+                )
         site = SiteSettings.load()
         site.posting_paused = action == "pause"
         save_valid(site)
