@@ -214,7 +214,7 @@ class SiteSettings(Watched):
 
     def clean(self) -> None:
         if self.awaits_reconciliation and not self.posting_paused:
-            problem = "Since the restore, nobody has compared the log with the code hosts. Reconcile first."
+            problem = "Since the restore, the log has not been compared with every code host. Reconcile first."
             raise ValidationError({"posting_paused": problem})
 
     @property
@@ -222,7 +222,7 @@ class SiteSettings(Watched):
         if self.restored_at is None:
             return False
         since = Entry.objects.filter(type=Event.RECONCILED, time__gte=self.restored_at)
-        return not any(entry.facts.get("only") is None for entry in since)
+        return not any(entry.facts.get("complete") for entry in since)
 
     @classmethod
     def load(cls) -> "SiteSettings":
