@@ -26,6 +26,10 @@ class Unproven(Exception):
         self.seq = seq
 
 
+class Foreign(Unproven):
+    """The key or checkpoint that was given is not of this log's key. It may simply be the wrong file."""
+
+
 def to_base64(data: bytes) -> str:
     return b64encode(data).decode()
 

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from reviews.audit import checkpoints, log, merkle, tree, verifier
 from reviews.audit.events import Event
-from reviews.audit.formats import Note, Unproven, VerifierKey
+from reviews.audit.formats import Foreign, Note, Unproven, VerifierKey
 from reviews.audit.models import Checkpoint, Entry, Mention, Node, Text
 from reviews.audit.texts import SALT_SIZE, salted_hash
 from reviews.audit.verifier import Progress, Verified
@@ -23,7 +23,8 @@ def verify(kept: Note | None, key: VerifierKey | None, since: Note | None, progr
         raise Unproven("No checkpoint could be signed for this log.")
     key = key or checkpoints.key_for(note)
     if not key.named(note.origin).signed(note):
-        raise Unproven(f"The last checkpoint was not signed with the key {key}.")
+        fault = Foreign if checkpoints.key_for(note).signed(note) else Unproven
+        raise fault(f"The last checkpoint was not signed with the key {key}.")
     if since:
         verifier.check_earlier(since, key)
     result = Verified(note, key)

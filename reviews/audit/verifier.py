@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from reviews.audit.formats import Note, Unproven, VerifierKey
+from reviews.audit.formats import Foreign, Note, Unproven, VerifierKey
 from reviews.audit.merkle import Frontier, leaf_hash
 
 PROGRESS_EVERY = 4096
@@ -98,7 +98,7 @@ def check_entries(
 
 def check_earlier(since: Note, key: VerifierKey) -> None:
     if not key.named(since.origin).signed(since):
-        raise Unproven("The earlier checkpoint was not signed with this log's key.")
+        raise Foreign("The earlier checkpoint was not signed with this log's key.")
 
 
 def check_origin(origin: str, result: Verified) -> None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from reviews.audit import checkpoints, copies, origin
-from reviews.audit.events import Event
+from reviews.audit.events import Event, Outcome
 from reviews.audit.models import Entry
 from reviews.jobs import Lane, ring
 from reviews.oversight.models import Run
@@ -15,7 +15,8 @@ VERIFY_EVERY = timedelta(days=1)
 
 
 def latest(event: Event) -> Entry | None:
-    return Entry.objects.filter(type=event).order_by("-seq").first()
+    """A run that was refused checked nothing, and leaves the result before it standing."""
+    return Entry.objects.filter(type=event).exclude(outcome=Outcome.REFUSED).order_by("-seq").first()
 
 
 def sign_checkpoint() -> None:

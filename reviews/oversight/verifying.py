@@ -5,7 +5,7 @@ from django.db import connection, transaction
 
 from reviews.audit import checkpoints, live, log
 from reviews.audit.events import Event
-from reviews.audit.formats import Note, Unproven, VerifierKey
+from reviews.audit.formats import Foreign, Note, Unproven, VerifierKey
 from reviews.audit.verifier import Progress, Verified
 from reviews.oversight.crosscheck import check_stored_decisions
 
@@ -18,7 +18,9 @@ def verify_live(
     try:
         result = _verify(key, since, progress)
     except Unproven as error:
-        log.record(Event.VERIFIED, outcome="failed", problem=str(error), first_bad=error.seq, **given)
+        # A checkpoint that this log's key did sign is evidence, so a mismatch with one is a failure.
+        outcome = "refused" if isinstance(error, Foreign) else "failed"
+        log.record(Event.VERIFIED, outcome=outcome, problem=str(error), first_bad=error.seq, **given)
         raise
     log.record(Event.VERIFIED, entries=result.entries, decisions=result.decisions, stored_texts=result.texts, **given)
     return result

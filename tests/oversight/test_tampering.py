@@ -5,6 +5,7 @@ from django.db import transaction
 
 from reviews.audit import checkpoints, log
 from reviews.audit.events import Event
+from reviews.audit.formats import Signer
 from reviews.audit.merkle import EMPTY_ROOT
 from reviews.audit.models import Entry
 from reviews.oversight import schedule, tasks
@@ -105,6 +106,18 @@ def test_a_log_rebuilt_by_the_keys_holder_is_caught_only_by_a_checkpoint_kept_ea
     for arguments in (["verify"], ["verify", tmp_path / "out"]):
         code, said = audit(*arguments, "--since", kept)
         assert (code, "rewritten" in said) == (1, True)
+    assert schedule.latest(Event.VERIFIED).outcome == "failed"
+
+
+@pytest.mark.parametrize("flag", ["--key", "--since"])
+def test_another_logs_key_or_checkpoint_leaves_the_verdict_as_it_was(decided, tmp_path, flag):
+    other, given = Signer(bytes(32)), tmp_path / "given"
+    given.write_text(str(other.key("other.test") if flag == "--key" else other.sign("other.test", 0, EMPTY_ROOT)))
+    for verdict in ("ok", "failed"):
+        audit("verify")
+        assert audit("verify", flag, given)[0] == 1
+        assert (logged()[-1].outcome, schedule.latest(Event.VERIFIED).outcome) == ("refused", verdict)
+        as_superuser("DELETE FROM audit_mention")
 
 
 def test_a_receipt_checks_offline(decided, tmp_path, django_assert_num_queries):
