@@ -14,11 +14,12 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from agent.check.markdown import reveal
 from reviews.audit import checkpoints, log, origin
 from reviews.audit.events import Event
 from reviews.audit.export import text_lines
 from reviews.audit.models import Entry
-from reviews.audit.texts import keep, storable
+from reviews.audit.texts import keep
 from reviews.errors import Invalid
 from reviews.oversight.filters import Filters
 from reviews.oversight.reading import Reading, read
@@ -35,10 +36,10 @@ COLUMNS = [
 
 
 def cell(value: Any) -> str:
-    text = "" if value is None else storable(str(value))
+    text = "" if value is None else reveal(str(value))
     if len(text) > LONGEST_CELL // 2 and len(wide := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
         text = wide[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + " [cut: the rest is in texts.jsonl]"
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r")) else text
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or text.startswith("\t") else text
 
 
 def _rows(reading: Reading) -> Iterator[list[Any]]:

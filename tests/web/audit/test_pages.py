@@ -10,7 +10,7 @@ from reviews.audit.formats import Receipt, VerifierKey
 from reviews.audit.models import Text
 from reviews.oversight import tasks
 from reviews.web.audit.urls import urlpatterns
-from tests.audit.helpers import as_superuser, logged, write
+from tests.audit.helpers import as_superuser, download, logged, write
 from tests.support.desk import edit, sign, work
 from tests.support.factories import approval_of
 
@@ -54,6 +54,19 @@ def test_draft_and_final_stand_side_by_side_as_text(as_auditor, decided):
         assert "This is <del>totally wrong</del>." in page
         assert "<ins>risky &lt;script&gt;" in page
         assert HOSTILE not in page
+
+
+def test_characters_that_reorder_text_are_spelt_out_wherever_an_auditor_reads(as_auditor, team, lead):
+    trick = "pay \u202eevil"
+    drafts = [Draft(trick, "model", {"body": trick}, ["approve", "edit", "reject"], text_arg="body")] * 3
+    approval = approval_of(team, *drafts, title=trick)
+    sign(lead, approval, "approve", edit(body=f"{trick} more"), {"type": "reject", "message": trick})
+    team.name = trick
+    team.save()
+    pages = ["/audit/", f"/audit/timeline/{approval.thread}/", *(entry.get_absolute_url() for entry in logged()[-3:])]
+    shown = [as_auditor.get(url).text.partition("<main")[2].partition("<datalist")[0] for url in pages]
+    for text in (*shown, download("csv").decode()):
+        assert ("{U+202E}" in text, "\u202e" in text) == (True, False)
 
 
 def test_paging_keeps_the_filter_and_costs_the_same_on_every_page(as_auditor, django_assert_max_num_queries):
