@@ -12,16 +12,18 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
 
 from portal import health
+from reviews.api.authentication import BearerAuthentication
 from reviews.approvals.models import Approval
 from reviews.audit.events import Event
 from reviews.jobs import Lane
 from reviews.notices.models import Channel, Notice, Subscription
 from reviews.oversight.schedule import latest
 from reviews.pulls.models import Delivery, Repository, Review
-from reviews.teams.models import SiteSettings, Team, User
-from reviews.teams.tokens import holder_of
+from reviews.teams.models import Agent, SiteSettings, Team, User
 
 Status = Review.Status
 LARGE_HISTORY = 10_000  # Reviews. From here on the totals over all of them are counted once a minute.
@@ -32,11 +34,13 @@ HISTORY_SECONDS = 60
 @never_cache
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
-    holder = holder_of(token.strip()) if scheme.lower() == "bearer" else None
+    try:
+        holder = Request(request, authenticators=[BearerAuthentication()]).user
+    except AuthenticationFailed:
+        holder = None
     if isinstance(holder, User) and holder.reads_everything:
         return HttpResponse(generate_latest(Portal()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
-    status, headers = (403, {}) if holder else (401, {"WWW-Authenticate": "Bearer"})
+    status, headers = (403, {}) if isinstance(holder, User | Agent) else (401, {"WWW-Authenticate": "Bearer"})
     refusal = "Send an admin's or auditor's API token, as Authorization: Bearer TOKEN.\n"
     return HttpResponse(refusal, content_type="text/plain", status=status, headers=headers)
 

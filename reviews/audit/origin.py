@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-CHANNEL_BY_PATH = {"/api/": "api", "/admin/": "admin", "/webhooks/": "webhook", "/hooks/": "webhook"}
+CHANNEL_BY_PATH = {"/api/": "api", "/admin/": "admin", "/webhooks/": "webhook"}
 
 
 @dataclass(frozen=True)
