@@ -22,7 +22,10 @@ def pull_number(text: str) -> int:
 
 class Command(BaseCommand):
     help = "Start a review, follow it until it waits for a person, and print its link."
-    needs_workers = True
+
+    @staticmethod
+    def needs_workers(argv: list[str]) -> bool:
+        return "--no-wait" not in argv
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("repository", metavar="REPO")
