@@ -4,7 +4,7 @@ A command class may say what it needs:
 
     needs_database(argv) -> bool   a static method, given the arguments after the command's name; default True
     needs_schema = False           the tables may be missing or out of date
-    needs_workers = True           with embedded servers, workers run for as long as the command does
+    needs_workers(argv) -> bool    if there are none, workers run for as long as the command does; default False
 """
 
 import os
@@ -24,7 +24,9 @@ from portal.embedded.daemon import StartupError
 from portal.embedded.processes import SUPERVISED
 from reviews.audit.origin import acting
 from reviews.errors import Refusal
+from reviews.jobs import Lane
 
+WORKER_SECONDS = 10
 SERVICES = {"serve", "worker", "scheduler"}
 WITHOUT_DATABASE = {"check", "diffsettings", "findstatic", "sendtestemail", "spectacular"}
 WITHOUT_SCHEMA = {"dbshell", "makemigrations", "showmigrations", "sqlmigrate"}
@@ -75,5 +77,17 @@ def _provide(name: str, command: BaseCommand, arguments: list[str], stack: ExitS
     stack.callback(connections.close_all)
     if getattr(command, "needs_schema", name not in WITHOUT_SCHEMA):
         schema.require(upgrade=settings.EMBEDDED_DATABASE)
-    if getattr(command, "needs_workers", False) and sharing.embedded_servers():
+    if getattr(command, "needs_workers", lambda argv: False)(arguments) and not _has_outside_workers():
         stack.enter_context(sharing.workers())
+
+
+def _has_outside_workers() -> bool:
+    """Those of an operator's own supervisor, which outlast every command."""
+    from portal import health  # Reads the settings.
+
+    if sharing.embedded_servers() or sharing.workers_are_shared():
+        return False
+    if problem := health.broker_problem():
+        raise StartupError(f"The broker cannot be used, so no worker would hear of this: {problem}")
+    # Asked again, since the answer may have come from workers that another command has just started.
+    return health.worker_answers(Lane.DRAFTS, WORKER_SECONDS) and not sharing.workers_are_shared()

@@ -21,7 +21,7 @@ from portal.database import schema
 from portal.embedded.daemon import wait_until
 from reviews.audit.checks import weaknesses
 from reviews.hosts.protocol import HostRefused, HostUnavailable
-from reviews.jobs import Lane, ring
+from reviews.jobs import Lane
 from reviews.notices.mail import explain
 from reviews.pulls.models import Repository
 from reviews.pulls.running import model_settings
@@ -97,9 +97,7 @@ def role() -> Verdict:
 
 
 def worker(lane: Lane) -> Verdict:
-    before = health.last_beat(lane)  # Compared with itself, since the worker's clock may not be ours.
-    ring("portal.heartbeat", lane.value, lane=lane, expires=SCHEDULER_SILENCE)
-    if wait_until(lambda: health.last_beat(lane) != before, WORKER_SECONDS):
+    if health.worker_answers(lane, WORKER_SECONDS):
         return Verdict("ok", "It took a task.")
     mend = f"{_mend_process(f'worker {lane}')} If it is running, all its threads are busy: "
     mend += f"raise COUNTERSIGN_{lane.upper()}_THREADS."

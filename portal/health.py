@@ -11,6 +11,8 @@ from kombu.exceptions import OperationalError
 from redis.exceptions import RedisError
 
 from portal.celery import app
+from portal.embedded.daemon import wait_until
+from reviews.jobs import Lane, ring
 
 HEARTBEAT_SECONDS = 15
 
@@ -46,3 +48,9 @@ def beat(process: str) -> None:
 def last_beat(process: str) -> datetime | None:
     """When "scheduler" last went round, or the worker of the lane so named last took the scheduler's heartbeat task."""
     return cache.get(f"heartbeat:{process}")
+
+
+def worker_answers(lane: Lane, seconds: float) -> bool:
+    before = last_beat(lane)  # Compared with itself, since the worker's clock may not be ours.
+    ring("portal.heartbeat", str(lane), lane=lane, expires=4 * HEARTBEAT_SECONDS)
+    return wait_until(lambda: last_beat(lane) != before, seconds)

@@ -73,6 +73,15 @@ def workers(own: Sequence[processes.Process] | None = None) -> AbstractContextMa
     return _shared("workers", start, lambda: stop_all(background))
 
 
+def workers_are_shared() -> bool:
+    """Whether `up` or another command has workers, which stop with it unless we join in."""
+    path = layout.run_file(settings.DATA_DIR, "workers.lock")
+    if not path.exists():
+        return False
+    with control(), locks.open_lock(path) as users:
+        return not locks.try_lock(users)
+
+
 @contextmanager
 def _shared(name: str, start: Callable[[bool], None], stop: Callable[[], None]) -> Iterator[None]:
     """Every user holds a shared lock, so whoever can make it exclusive is alone."""

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.support.stack import Stack
+from tests.support.stack import SplitStack, Stack
 
 
 @pytest.fixture
@@ -38,3 +38,26 @@ def test_a_busy_port_is_reported_before_anything_starts(stack):
     assert result.returncode == 1
     assert "address already in use. Choose another with --port" in result.stderr
     assert not (stack.data_dir / "postgres").exists()
+
+
+@pytest.mark.slow
+def test_on_external_servers_a_review_starts_workers_only_when_none_answers(tmp_path, repository):
+    stack = SplitStack(tmp_path / "stack")
+    try:
+        stack.start_servers()
+        stack.run("setup")
+        stack.run("repo", "add", repository.path, "--team", "web")
+        said = stack.run("review", "app", "--base", "main", "--head", "one").stderr
+        assert ("Starting workers" in said, "waiting" in said, stack.pid("drafts")) == (True, True, None)
+
+        stack.parts["drafts"].start()
+        probe = "from portal.health import Lane, worker_answers; assert worker_answers(Lane.DRAFTS, 100)"
+        stack.run("shell", "--command", probe)
+        said = stack.run("review", "app", "--base", "main", "--head", "two").stderr
+        assert ("Starting workers" in said, "waiting" in said) == (False, True)
+
+        stack.parts["redis"].stop()
+        assert "broker" in stack.run("review", "app", "--base", "main", "--head", "two", check=False).stderr
+        assert "/reviews/" in stack.run("review", "app", "--base", "main", "--head", "two", "--no-wait").stdout
+    finally:
+        stack.close()
