@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from reviews.audit import merkle
 
 ED25519 = b"\x01"
+LONGEST_LINE = 32 * 2**20  # Bytes, in an export.
 DASH = "\u2014"
 RECEIPT_HEADER = "c2sp.org/tlog-proof@v1"
 _NUMBER = re.compile("0|[1-9][0-9]{0,18}")
@@ -23,6 +24,10 @@ class Unproven(Exception):
     def __init__(self, message: str, seq: int | None = None) -> None:
         super().__init__(message)
         self.seq = seq
+
+
+class Foreign(Unproven):
+    """The key or checkpoint that was given is not of this log's key. It may simply be the wrong file."""
 
 
 def to_base64(data: bytes) -> str:

@@ -14,11 +14,12 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from agent.check.markdown import reveal
 from reviews.audit import checkpoints, log, origin
 from reviews.audit.events import Event
 from reviews.audit.export import text_lines
 from reviews.audit.models import Entry
-from reviews.audit.texts import keep, storable
+from reviews.audit.texts import keep
 from reviews.errors import Invalid
 from reviews.oversight.filters import Filters
 from reviews.oversight.reading import Reading, read
@@ -29,16 +30,16 @@ LONGEST_CELL = 32_000  # Excel holds 32,767 characters, and spills the rest into
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 COLUMNS = [
     *("seq", "time (UTC)", "event", "type", "outcome", "person", "role", "channel", "address", "team", "repository"),
-    *("pull request", "review", "approval", "commit", "decision", "source", "path", "lines", "draft", "final"),
-    *("message", "reason", "details"),
+    *("pull request", "review", "approval", "commit", "decision", "tool", "source", "path", "lines", "draft"),
+    *("final", "message", "reason", "details"),
 ]
 
 
 def cell(value: Any) -> str:
-    text = "" if value is None else storable(str(value))
+    text = "" if value is None else reveal(str(value))
     if len(text) > LONGEST_CELL // 2 and len(wide := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
         text = wide[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + " [cut: the rest is in texts.jsonl]"
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or text.startswith(("\t", "\r")) else text
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) or text.startswith("\t") else text
 
 
 def _rows(reading: Reading) -> Iterator[list[Any]]:
@@ -52,6 +53,7 @@ def _rows(reading: Reading) -> Iterator[list[Any]]:
         yield [
             *shared,
             one.verb,
+            one.tool,
             one.source,
             one.path,
             one.lines,
@@ -62,7 +64,7 @@ def _rows(reading: Reading) -> Iterator[list[Any]]:
             details,
         ]
     if not reading.decisions:
-        yield [*shared, *[""] * 8, details]
+        yield [*shared, *[""] * 9, details]
 
 
 class _Pipe(io.RawIOBase):

@@ -1,30 +1,19 @@
 """A database superuser tampers, and `audit verify` says so."""
 
-from io import StringIO
-
 import pytest
-from django.core.management import call_command
 from django.db import transaction
 
 from reviews.audit import checkpoints, log
 from reviews.audit.events import Event
+from reviews.audit.formats import Signer
 from reviews.audit.merkle import EMPTY_ROOT
 from reviews.audit.models import Entry
 from reviews.oversight import schedule, tasks
 from reviews.oversight.management.commands.audit import Command
 from reviews.oversight.models import Run
-from tests.audit.helpers import as_superuser, logged, write
+from tests.audit.helpers import as_superuser, audit, logged, write
 from tests.support.desk import edit, sign
 from tests.support.factories import approval_of, refund
-
-
-def audit(*arguments):
-    out = StringIO()
-    try:
-        call_command("audit", *map(str, arguments), stdout=out, stderr=StringIO())
-    except SystemExit as stop:
-        return stop.code, out.getvalue()
-    return 0, out.getvalue()
 
 
 @pytest.fixture
@@ -117,6 +106,18 @@ def test_a_log_rebuilt_by_the_keys_holder_is_caught_only_by_a_checkpoint_kept_ea
     for arguments in (["verify"], ["verify", tmp_path / "out"]):
         code, said = audit(*arguments, "--since", kept)
         assert (code, "rewritten" in said) == (1, True)
+    assert schedule.latest(Event.VERIFIED).outcome == "failed"
+
+
+@pytest.mark.parametrize("flag", ["--key", "--since"])
+def test_another_logs_key_or_checkpoint_leaves_the_verdict_as_it_was(decided, tmp_path, flag):
+    other, given = Signer(bytes(32)), tmp_path / "given"
+    given.write_text(str(other.key("other.test") if flag == "--key" else other.sign("other.test", 0, EMPTY_ROOT)))
+    for verdict in ("ok", "failed"):
+        audit("verify")
+        assert audit("verify", flag, given)[0] == 1
+        assert (logged()[-1].outcome, schedule.latest(Event.VERIFIED).outcome) == ("refused", verdict)
+        as_superuser("DELETE FROM audit_mention")
 
 
 def test_a_receipt_checks_offline(decided, tmp_path, django_assert_num_queries):

@@ -16,7 +16,10 @@ SLOW_START_SECONDS = 20
 
 class Command(BaseCommand):
     help = "Start a review, follow it until it waits for a person, and print its link."
-    needs_workers = True
+
+    @staticmethod
+    def needs_workers(argv: list[str]) -> bool:
+        return "--no-wait" not in argv
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("repository", metavar="REPO")
