@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_delete, post_save
 
 
 class ApprovalsConfig(AppConfig):
@@ -6,8 +7,10 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from reviews.approvals.models import Rule
+        from reviews.approvals.policy import switch_off_lapsed_rules
         from reviews.audit.log import About
         from reviews.audit.watch import watch
+        from reviews.teams.models import Membership, User
 
         watch(
             Rule,
@@ -15,3 +18,6 @@ class ApprovalsConfig(AppConfig):
             fields=[*Rule.VERSIONED, "version", "switched_on_by_id"],
             about=lambda rule: About(team=rule.team.name, team_id=rule.team_id),
         )
+        # Signals, because the teams app sits below this one and cannot call it.
+        for signal, sender in ((post_save, User), (post_save, Membership), (post_delete, Membership)):
+            signal.connect(switch_off_lapsed_rules, sender=sender)

@@ -193,10 +193,13 @@ def _successor_if_needed(standing: Standing, policy: Policy) -> Proposal | None:
 
 
 def _judge_edit(successor: Proposal, policy: Policy) -> None:
-    ruling = policy.judge(successor, successor.args)
+    ruling = policy.judge(successor, successor.args, is_edit=True)
     # An amount edited from 100 to "5000" makes every rule about amounts fail, and the tool might well accept it.
     if errors := [error for error in ruling.errors if error not in successor.policy.get("errors", ())]:
         raise Invalid(f"The team's rules cannot pass these arguments. {errors[0]}")
+    # A rule that had failed before has made its demands already, but one that rejects has no others to make.
+    if caps := [rule for rule in ruling.failed if rule.action == Rule.Action.REJECT]:
+        raise Invalid(f"The rule “{caps[0]}” cannot be evaluated for these arguments, and might reject them.")
     limit = ruling.rule.allowed_decisions if ruling.rule else ()
     if ruling.action == Rule.Action.REJECT or (limit and not set(limit) & set(SIGNING)):
         raise Invalid(f"The rule “{ruling.rule}” does not let these arguments be approved.")

@@ -11,6 +11,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from agent.contract import QUESTION_TOOL
 from reviews.approvals import conditions
 from reviews.audit.log import About
 from reviews.audit.models import Text
@@ -130,6 +131,11 @@ class Proposal(models.Model):
 
     def __str__(self) -> str:
         return f"{self.tool} from {self.source}"
+
+    @property
+    def is_question(self) -> bool:
+        """The portal's own model asks. An outside agent's tool of the same name is an action like any other."""
+        return self.tool == QUESTION_TOOL and bool(self.text_arg)
 
     @property
     def args(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from reviews.approvals.models import Rule
 from reviews.approvals.policy import switch_rule
 from reviews.approvals.standing import standings
 from reviews.errors import Conflict, Forbidden, Invalid
+from reviews.pulls.findings import question_draft
 from tests.support.desk import edit, logged, sign
 from tests.support.factories import RuleFactory, approval_of, refund
 
@@ -170,10 +171,9 @@ def test_an_edit_cannot_reach_a_band_that_may_only_be_rejected(team, lead):
         sign(lead, approval_of(team), edit(amount=5000))
 
 
-def test_a_rejection_that_the_agent_does_not_allow_goes_to_a_person_and_not_to_the_next_rule(team, senior):
+def test_a_rule_rejects_even_where_the_tool_does_not_allow_it(team):
     RuleFactory(team=team, action="reject")
-    switched_on(senior, team)
-    assert approval_of(team, refund(allowed_decisions=["approve", "edit"])).is_pending
+    assert standings(approval_of(team, refund(allowed_decisions=["approve"])))[0].outcome == "reject"
 
 
 def test_two_people_are_needed_even_where_only_an_edit_is_allowed(team, lead, colead):
@@ -181,3 +181,77 @@ def test_two_people_are_needed_even_where_only_an_edit_is_allowed(team, lead, co
     approval = approval_of(team, refund(allowed_decisions=["edit", "reject"]))
     assert sign(lead, approval, edit(amount=1)).is_pending
     assert sign(colead, approval).status == "decided"
+
+
+@pytest.mark.parametrize("amount", ["5000", None])
+def test_a_rule_that_fails_still_asks_for_its_senior(bands, team, lead, senior, amount):
+    approval = approval_of(team, refund(amount))
+    with pytest.raises(Forbidden, match="senior"):
+        sign(lead, approval)
+    assert sign(senior, approval).status == "decided"
+
+
+def test_the_demands_of_failed_rules_add_to_those_of_the_rule_that_matches(team):
+    RuleFactory(team=team, action="two_people", condition="args.amount > 200")
+    RuleFactory(team=team, condition="args.amount > 100", allowed_decisions=["approve", "reject"])
+    RuleFactory(team=team, action="senior")
+    proposal = approval_of(team, refund("5000")).proposals.get()
+    assert (proposal.signers_needed, proposal.needs_senior) == (2, True)
+    assert proposal.allowed_decisions == ["approve", "reject"]
+
+
+def test_an_edit_is_refused_while_a_rejecting_rule_cannot_judge_it(team, lead):
+    RuleFactory(team=team, action="reject", name="cap", condition="args.amount > 1000")
+    approval = approval_of(team, refund("100"))
+    with pytest.raises(Invalid, match="cap"):
+        sign(lead, approval, edit(amount="5000"))
+    assert sign(lead, approval, edit(amount=90)).status == "decided"
+
+
+def test_another_rules_failure_lets_no_edit_past_a_rejecting_rule(team, lead):
+    RuleFactory(team=team, condition="args.missing > 1")
+    RuleFactory(team=team, action="reject", name="cap", condition="args.amount > 1000")
+    approval = approval_of(team)
+    with pytest.raises(Invalid, match="cap"):
+        sign(lead, approval, edit(amount=5000))
+    assert sign(lead, approval, edit(amount=90)).status == "decided"
+
+
+def test_a_limit_that_leaves_nothing_leaves_rejection(team):
+    RuleFactory(team=team, allowed_decisions=["edit"])
+    assert approval_of(team, refund(allowed_decisions=["approve"])).proposals.get().allowed_decisions == ["reject"]
+
+
+def test_a_limit_leaves_the_models_question_answerable(team):
+    RuleFactory(team=team, allowed_decisions=["approve", "reject"])
+    assert approval_of(team, question_draft("Why?")).proposals.get().allowed_decisions == ["respond", "reject"]
+
+
+def test_what_a_rule_would_approve_is_left_to_its_assignee(team, lead, senior):
+    switched_on(senior, team)
+    RuleFactory(team=team, action="reject")
+    approval = approval_of(team, assignee=lead)
+    assert approval.is_pending
+    assert standings(sign(lead, approval))[0].closed_by[0].user == lead
+
+
+@pytest.mark.parametrize("how", ["demoted", "removed", "closed"])
+def test_a_rule_stays_off_when_its_senior_is_restored(bands, team, senior, how):
+    membership = senior.memberships.get()
+    if how == "removed":
+        membership.delete()
+    else:
+        membership.role, senior.is_active = ("approver", True) if how == "demoted" else ("senior", False)
+        membership.save()
+        senior.save()
+    assert logged("rule.changed")[-1].facts["changes"] == {"switched_on_by_id": {"before": senior.pk, "after": None}}
+    membership.role, senior.is_active = "senior", True
+    membership.save()
+    senior.save()
+    assert approval_of(team, refund(5)).is_pending
+
+
+def test_a_rule_stays_on_through_other_changes_to_people(bands, team, lead, senior):
+    lead.memberships.get().delete()
+    senior.save()
+    assert not approval_of(team, refund(5)).is_pending

@@ -7,7 +7,6 @@ from functools import cached_property
 from django.http import QueryDict
 from django.utils.safestring import SafeString
 
-from agent.contract import QUESTION_TOOL
 from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.models import Approval, Decision, DecisionType, Reason
 from reviews.approvals.standing import Standing
@@ -46,7 +45,7 @@ class Card:
         self.proposal = self.standing.proposal
         self.id = str(self.proposal.pk)
         self.details = self.proposal.details
-        self.is_question = self.proposal.tool == QUESTION_TOOL and bool(self.proposal.text_arg)
+        self.is_question = self.proposal.is_question
         self.is_comment = bool(self.proposal.text_arg) and not self.is_question
         self.chosen = self.value("choice")
         self.reason = self.value("reason")
