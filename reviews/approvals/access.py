@@ -26,11 +26,15 @@ def get_approval(caller: User | Agent, approval_id: UUID | str, *, lock: bool = 
     raise NotFound("There is no such approval.")
 
 
+def is_barred_author(user: User, approval: Approval) -> bool:
+    return approval.barred_login.casefold() in user.host_logins
+
+
 def why_barred(user: User, role: str | None, approval: Approval) -> str | None:
     """Why this person, with this role in its team, may decide nothing in the approval."""
     if role not in OWNER_ROLES:
         return f"Only an approver or senior of {approval.team} can decide this."
-    if approval.barred_login and approval.barred_login.casefold() in user.host_logins:
+    if is_barred_author(user, approval):
         return "You are the author of this pull request, so someone else must decide."
     if approval.assignee_id not in (None, user.pk):
         return f"This is assigned to {approval.assignee}."

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from reviews.approvals.access import get_approval
+from reviews.approvals.access import get_approval, is_barred_author
 from reviews.approvals.deciding import require_pending
 from reviews.approvals.models import Approval
 from reviews.audit import log
@@ -28,7 +28,10 @@ def reassign(*, actor: User, approval_id: UUID | str, assignee: str | None) -> A
     require_pending(approval)
     before = approval.assignee
     approval.assignee = assignable(approval.team, assignee) if assignee else None
-    approval.save(update_fields=["assignee"])
+    if approval.assignee and is_barred_author(approval.assignee, approval):
+        raise Invalid(f"{approval.assignee} is the author of this pull request, so cannot be the assignee.")
+    approval.is_stuck = False
+    approval.save(update_fields=["assignee", "is_stuck"])
     log.record(
         Event.APPROVAL_REASSIGNED,
         actor=actor.as_actor(Role.SENIOR),

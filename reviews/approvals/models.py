@@ -13,6 +13,8 @@ from django.utils import timezone
 
 from agent.contract import QUESTION_TOOL
 from reviews.approvals import conditions
+from reviews.audit import log
+from reviews.audit.events import Event
 from reviews.audit.log import About
 from reviews.audit.models import Text
 from reviews.audit.watch import Watched
@@ -37,6 +39,23 @@ class Reason(models.TextChoices):
 def text_field(**options: Any) -> Any:
     """The column holds the text's salted hash, which stays when the text is erased."""
     return models.ForeignKey(Text, models.PROTECT, related_name="+", db_index=False, **options)
+
+
+class ApprovalQuerySet(models.QuerySet["Approval"]):
+    @log.atomic()
+    def move_to(self, team: Team) -> None:
+        """Those that still wait lose their assignee, who was chosen from the old team."""
+        moving = self.exclude(team=team)
+        waiting = moving.filter(status=Approval.Status.PENDING).select_for_update(no_key=True, of=["self"])
+        for approval in waiting.order_by("pk"):
+            if before := approval.assignee:
+                approval.team, approval.assignee, approval.is_stuck = team, None, False
+                approval.save(update_fields=["team", "assignee", "is_stuck"])
+                cause = f"Moved to {team}."
+                log.record(
+                    Event.APPROVAL_REASSIGNED, about=approval.about, before=before.username, after=None, cause=cause
+                )
+        moving.update(team=team)
 
 
 class Approval(models.Model):
@@ -66,7 +85,10 @@ class Approval(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     escalated_at = models.DateTimeField(null=True, blank=True)
+    is_stuck = models.BooleanField(default=False, help_text="Escalated because this assignee cannot finish it.")
     settled_at = models.DateTimeField(null=True, blank=True)
+
+    objects = ApprovalQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["thread", "key"], name="one_approval_per_pause")]

@@ -6,11 +6,13 @@ from datetime import datetime
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from reviews.approvals.access import why_barred, why_not
 from reviews.approvals.models import Approval, Proposal
-from reviews.approvals.standing import Standing
+from reviews.approvals.standing import Standing, standings
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.jobs import Lane, ring
+from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, Membership, Role
 
 Status = Approval.Status
@@ -28,8 +30,8 @@ def _settle(approval: Approval, status: Status) -> None:
         ring(approval.on_settled, approval.thread, lane=Lane.POSTS)
 
 
-def settle_if_complete(approval: Approval, standings: Sequence[Standing]) -> None:
-    if not any(each.is_open for each in standings):
+def settle_if_complete(approval: Approval, current: Sequence[Standing]) -> None:
+    if not any(each.is_open for each in current):
         _settle(approval, Status.DECIDED)
 
 
@@ -54,26 +56,45 @@ def expire(approvals: QuerySet[Approval], now: datetime | None = None) -> int:
     return len(overdue)
 
 
-def _beyond_its_assignee() -> Q:
-    """Nobody else may decide these, so without a senior to reassign them they could only expire."""
+def _may_be_stuck() -> Q:
+    """Narrows down in SQL what `_is_stuck` is asked about."""
     membership = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("assignee"), user__is_active=True)
     proposals = Proposal.objects.filter(approval=OuterRef("pk"))
-    return Q(assignee__isnull=False) & Q(
+    return Q(assignee__isnull=False, is_stuck=False) & Q(
         ~Exists(membership.filter(role__in=OWNER_ROLES))
         | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
         | Exists(proposals.filter(decisions__user=OuterRef("assignee")))
+        | (~Q(barred_login="") & Q(assignee__host_login__icontains=F("barred_login")))
     )
+
+
+def _is_stuck(approval: Approval) -> bool:
+    """Nobody else may decide it, so without a senior to reassign it, it could only expire."""
+    user = approval.assignee
+    if user is None:
+        return False
+    role = role_in(user, approval.team_id)
+    still_open = (each for each in standings(approval) if each.is_open)
+    return bool(why_barred(user, role, approval)) or any(why_not(user, role, each) for each in still_open)
 
 
 @log.atomic()
 def escalate_waiting() -> None:
+    """Once for waiting long, and once for each assignee who cannot finish."""
     now = timezone.now()
-    waited = Q(created_at__lte=now - F("team__escalate_after"))
-    due = Approval.objects.filter(waited | _beyond_its_assignee(), escalated_at=None)
-    for approval in lock_pending(due, skip_locked=True)[:SWEEP_BATCH]:
-        approval.escalated_at = now
-        approval.save(update_fields=["escalated_at"])
-        log.record(Event.APPROVAL_ESCALATED, about=approval.about)
+    for approval in lock_pending(Approval.objects.filter(_may_be_stuck()), skip_locked=True):
+        if _is_stuck(approval):
+            approval.is_stuck = True
+            _escalate(approval, now)
+    waited = Approval.objects.filter(created_at__lte=now - F("team__escalate_after"), escalated_at=None)
+    for approval in lock_pending(waited, skip_locked=True)[:SWEEP_BATCH]:
+        _escalate(approval, now)
+
+
+def _escalate(approval: Approval, now: datetime) -> None:
+    approval.escalated_at = now
+    approval.save(update_fields=["escalated_at", "is_stuck"])
+    log.record(Event.APPROVAL_ESCALATED, about=approval.about)
 
 
 def sweep() -> None:

@@ -41,6 +41,11 @@ class Standing:
         return [decision for decision in signed if decision.final_id == signed[-1].final_id]
 
     @property
+    def voided(self) -> list[Decision]:
+        signatures = self.signatures
+        return [decision for decision in self.decisions if decision.type in SIGNING and decision not in signatures]
+
+    @property
     def closed_by(self) -> list[Decision]:
         """The decisions that settled it; none while it is open."""
         if self.decisions and self.decisions[-1].type not in SIGNING:

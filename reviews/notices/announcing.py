@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import Exists, F, OuterRef, Q, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from reviews.approvals.models import Approval
+from reviews.approvals.models import Approval, Decision
 from reviews.approvals.standing import Standing, standings_by_approval
 from reviews.jobs import Lane, ring
 from reviews.notices.audience import concerns
@@ -20,6 +20,7 @@ SEND_TASK = "notices.send"
 BATCH = 200
 EARLIEST_REMINDER = timedelta(hours=24)
 TEST_LIFETIME = timedelta(minutes=2)
+NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 PENDING = Approval.Status.PENDING
 
 
@@ -55,7 +56,8 @@ def _claim_news(now: datetime) -> None:
     same = Q(
         team_id=F("approval__team_id"), assignee_id=Coalesce("approval__assignee_id", 0), digest=F("approval__digest")
     )
-    news = ~same | Q(remind_at__lte=now) | Q(escalated=False, approval__escalated_at__isnull=False)
+    escalated = Q(approval__escalated_at__gt=Coalesce("escalated_at", Value(NEVER)))
+    news = ~same | Q(remind_at__lte=now) | escalated
     waiting = Announced.objects.filter(news, approval__status=PENDING).select_related("approval__assignee")
     changed = list(waiting.select_for_update(of=["self"], skip_locked=True)[:BATCH])
     if not changed:
@@ -63,9 +65,7 @@ def _claim_news(now: datetime) -> None:
     ids = [each.pk for each in changed]
     standings = standings_by_approval(ids)
     owners = _owners_by_team({each.approval.team_id for each in changed})
-    # Someone who gets an approval back is its new assignee once more.
-    reassigned = [each.pk for each in changed if each.assignee_id != (each.approval.assignee_id or 0)]
-    Notice.objects.filter(approval__in=reassigned, occasion=Occasion.ASSIGNED, user=F("approval__assignee")).delete()
+    _forget_outdated(changed)
     told = set(Notice.objects.filter(approval__in=ids).values_list("approval", "user", "channel"))
 
     notices = [
@@ -75,7 +75,22 @@ def _claim_news(now: datetime) -> None:
         if notice.occasion != Occasion.OPENED or (each.pk, notice.user_id, notice.channel) not in told
     ]
     Notice.objects.bulk_create(notices, ignore_conflicts=True, batch_size=1000)
-    Announced.objects.bulk_update(changed, ["team_id", "assignee_id", "digest", "escalated", "remind_at"])
+    Announced.objects.bulk_update(changed, ["team_id", "assignee_id", "digest", "escalated_at", "remind_at"])
+
+
+def _forget_outdated(changed: Sequence[Announced]) -> None:
+    """A notice's row keeps it from being sent twice, so it goes when its occasion can come again."""
+    reassigned = [each.pk for each in changed if each.assignee_id != (each.approval.assignee_id or 0)]
+    escalated = [each.pk for each in changed if each.escalated_at != each.approval.escalated_at]
+    decided_since = Decision.objects.filter(
+        proposal__approval=OuterRef("approval"), user=OuterRef("user"), created_at__gt=OuterRef("created_at")
+    )
+    Notice.objects.filter(
+        Q(approval__in=reassigned, occasion=Occasion.ASSIGNED, user=F("approval__assignee"))
+        | Q(approval__in=escalated, occasion=Occasion.ESCALATED)
+        # They have done what it asked, so a voided signature or another proposal is news to them.
+        | Q(Exists(decided_since), approval__in=[each.pk for each in changed], due_at=None)
+    ).delete()
 
 
 def _advance(announced: Announced, now: datetime) -> list[Occasion]:
@@ -83,13 +98,13 @@ def _advance(announced: Announced, now: datetime) -> list[Occasion]:
     approval = announced.approval
     happened = {
         Occasion.ASSIGNED: approval.assignee_id not in (None, announced.assignee_id),
-        Occasion.ESCALATED: approval.escalated_at is not None and not announced.escalated,
+        Occasion.ESCALATED: approval.escalated_at not in (None, announced.escalated_at),
         Occasion.EXPIRING: announced.remind_at is not None and announced.remind_at <= now,
         # Any change may open it to someone who has not heard of it: a new team, no assignee, another proposal.
         Occasion.OPENED: True,
     }
     announced.team_id, announced.assignee_id = approval.team_id, approval.assignee_id or 0
-    announced.digest, announced.escalated = approval.digest, approval.escalated_at is not None
+    announced.digest, announced.escalated_at = approval.digest, approval.escalated_at
     if happened[Occasion.EXPIRING]:
         announced.remind_at = None
     return [occasion for occasion, has in happened.items() if has]

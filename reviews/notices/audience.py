@@ -1,6 +1,5 @@
 """Who is to hear about an approval. Asked when a notice is claimed, and again when it is sent."""
 
-import copy
 from collections.abc import Sequence
 
 from reviews.approvals.access import decidable
@@ -16,7 +15,6 @@ def concerns(occasion: str, user: User, role: str | None, approval: Approval, st
     if occasion == Occasion.ESCALATED:
         if role != Role.SENIOR:
             return False
-        # An assignee who does not answer is the very case for escalating, and a senior can take it over.
-        approval = copy.copy(approval)
-        approval.assignee = None
+        if approval.assignee_id:
+            return approval.is_pending  # Any senior can reassign it, even one who cannot sign.
     return bool(decidable(user, role, approval, standings))

@@ -65,7 +65,7 @@ class Announced(models.Model):
     team_id = models.BigIntegerField(default=0)
     assignee_id = models.BigIntegerField(default=0, help_text="0: nobody.")
     digest = models.CharField(max_length=64, blank=True)
-    escalated = models.BooleanField(default=False)
+    escalated_at = models.DateTimeField(null=True)
     remind_at = models.DateTimeField(null=True, help_text="Empty once the reminder is out.")
 
     def __str__(self) -> str:

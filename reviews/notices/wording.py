@@ -11,7 +11,9 @@ from django.utils.timesince import timeuntil
 
 from agent.text import shorten
 from reviews.approvals.models import Approval
+from reviews.approvals.standing import Standing, standings
 from reviews.notices.models import Notice, Occasion
+from reviews.teams.models import User
 
 SETTINGS_PATH = "/settings/notifications/"
 INVISIBLE_BREAK = "\N{ZERO WIDTH SPACE}"
@@ -41,10 +43,17 @@ def message_for(notice: Notice) -> Message:
     if approval.severities:
         counts = ", ".join(f"{count} {severity}" for severity, count in approval.severities.items())
         lines.append(f"Finding{pluralize(sum(approval.severities.values()))}: {counts}.")
-    if approval.assignee and approval.assignee != notice.user:
+    if approval.assignee and notice.occasion == Occasion.ESCALATED:
         lines.append(f"It is assigned to {approval.assignee}. You can reassign it.")
+    if any(_must_sign_again(notice.user, each) for each in standings(approval)):
+        lines.append("An edit voided your signature.")
     lines.append(_deadline(approval, ZoneInfo(notice.user.time_zone)))
     return Message(headline, [_one_line(line) for line in lines], approval.url)
+
+
+def _must_sign_again(user: User, standing: Standing) -> bool:
+    lost = {each.user_id for each in standing.voided} - {each.user_id for each in standing.signatures}
+    return standing.is_open and user.pk in lost
 
 
 def _asker(approval: Approval) -> str:

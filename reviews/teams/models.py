@@ -152,7 +152,7 @@ class Agent(Watched):
     def save(self, *args: Any, **options: Any) -> None:
         """What it has asked for moves with it to another team."""
         super().save(*args, **options)
-        self.approvals.filter(status="pending").exclude(team=self.team).update(team=self.team, assignee=None)
+        self.approvals.filter(status="pending").move_to(self.team)
 
     def as_actor(self) -> Actor:
         return Actor(name=self.name, role="agent")

@@ -12,7 +12,7 @@ from reviews.approvals.settling import escalate_waiting
 from reviews.notices import announcing, preferences
 from reviews.notices.models import Announced, Notice
 from tests.notices.helpers import deliver, heard
-from tests.support.desk import fresh, sign, work
+from tests.support.desk import edit, fresh, sign, work
 from tests.support.factories import RuleFactory, approval_of, member, refund
 
 
@@ -156,8 +156,46 @@ def test_the_schedulers_queries_do_not_grow_with_approvals_or_people(smtp, team,
     for number in range(5):
         member(team, "senior", f"senior-{number}")
         approval_of(team)
-    with django_assert_num_queries(13):
+    with django_assert_num_queries(14):
         announcing.sweep()
     assert Notice.objects.count() == 6 * Approval.objects.count()
     with django_assert_num_queries(5):
         announcing.sweep()
+
+
+def test_someone_whose_signature_an_edit_voids_is_told_once(smtp, team, lead, colead, senior):
+    RuleFactory(team=team, action="two_people")
+    approval = approval_of(team)
+    heard(smtp)
+    sign(lead, approval)
+    sign(colead, approval, edit(amount=70))
+    deliver()
+    assert ["An edit voided your signature" in each.get_content() for each in smtp.messages] == [True]
+    assert heard(smtp) == ["lead: Review needed"]
+    add_proposals(approval, [refund(5)])
+    assert heard(smtp) == ["colead: Review needed"]
+
+
+def test_seniors_hear_each_time_that_an_assignee_is_stuck(smtp, team, lead, colead, senior):
+    def after_two_sweeps():
+        escalate_waiting()
+        escalate_waiting()
+        return heard(smtp)
+
+    RuleFactory(team=team, action="two_people")
+    approval = sign(lead, approval_of(team, assignee=lead))
+    assert after_two_sweeps() == ["senior: Escalated"]
+    reassign(actor=senior, approval_id=approval.pk, assignee="colead")
+    assert after_two_sweeps() == ["colead: Assigned to you"]
+    sign(colead, approval, edit(amount=70))
+    assert after_two_sweeps() == ["senior: Escalated"]
+    reassign(actor=senior, approval_id=approval.pk, assignee="lead")
+    assert after_two_sweeps() == ["lead: Assigned to you"]
+
+
+def test_a_senior_who_has_signed_as_the_assignee_is_told_to_reassign(smtp, team, senior):
+    RuleFactory(team=team, action="two_people")
+    sign(senior, approval_of(team, assignee=senior))
+    escalate_waiting()
+    deliver()
+    assert ["You can reassign it" in each.get_content() for each in smtp.messages] == [True]

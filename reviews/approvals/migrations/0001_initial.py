@@ -64,6 +64,10 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField()),
                 ("escalated_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "is_stuck",
+                    models.BooleanField(default=False, help_text="Escalated because this assignee cannot finish it."),
+                ),
                 ("settled_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "agent",

@@ -30,7 +30,7 @@ class Migration(migrations.Migration):
                 ("team_id", models.BigIntegerField(default=0)),
                 ("assignee_id", models.BigIntegerField(default=0, help_text="0: nobody.")),
                 ("digest", models.CharField(blank=True, max_length=64)),
-                ("escalated", models.BooleanField(default=False)),
+                ("escalated_at", models.DateTimeField(null=True)),
                 ("remind_at", models.DateTimeField(help_text="Empty once the reminder is out.", null=True)),
             ],
         ),

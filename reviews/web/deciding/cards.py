@@ -97,9 +97,9 @@ class Card:
     @property
     def history(self) -> list[tuple[Decision, str, bool]]:
         """Each decision, the words for it, and whether it is a signature that a later edit made void."""
-        void = {each.pk for each in self.standing.decisions if each.final_id} - {s.pk for s in self.standing.signatures}
+        void = self.standing.voided
         return [
-            (each, "sent this back" if each.redraft else f"{OUTCOMES[each.type].lower()} this", each.pk in void)
+            (each, "sent this back" if each.redraft else f"{OUTCOMES[each.type].lower()} this", each in void)
             for each in self.standing.decisions
         ]
 

@@ -96,7 +96,8 @@ class DecidingForm:
         if not (self.approval and self.is_pending and self.role == Role.SENIOR):
             return []
         owners = self.approval.team.memberships.filter(role__in=OWNER_ROLES, user__is_active=True)
-        return list(owners.order_by("user__username").values_list("user__username", flat=True))
+        users = (each.user for each in owners.select_related("user").order_by("user__username"))
+        return [user.username for user in users if not access.is_barred_author(user, self.approval)]
 
     @property
     def decision_count(self) -> int:
