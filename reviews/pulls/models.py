@@ -101,7 +101,7 @@ class Repository(Watched):
         super().save(*args, **options)
         waiting = Review.objects.filter(pull__repository=self, status=Review.Status.WAITING).values("approval_id")
         pending = Approval.objects.filter(pk__in=waiting, status=Approval.Status.PENDING)
-        pending.exclude(team=self.team).update(team=self.team, assignee=None)
+        pending.move_to(self.team)
         for approval in pending:
             barred = self.barred_login(approval.context["author"])
             pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
