@@ -1,13 +1,14 @@
 """One person's answer to one proposal, and whether it makes sense. Nothing here touches the database."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 from jsonschema import Draft202012Validator
-from jsonschema.exceptions import SchemaError, best_match
-from jsonschema.validators import validator_for
+from jsonschema.exceptions import SchemaError, ValidationError, best_match
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -80,9 +81,16 @@ def check_schema(schema: Mapping[str, Any]) -> None:
         raise Invalid(f"args_schema is not a JSON Schema: {getattr(error, 'message', error)}") from error
 
 
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In decimal, as the numbers were written. In binary, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value} is not a multiple of {step}")
+
+
 def _check_against(schema: Mapping[str, Any], args: dict[str, Any]) -> None:
+    dialect = extend(validator_for(schema, default=Draft202012Validator), {"multipleOf": _multiple_of})
     # An empty registry, so that a reference to a URL is never fetched.
-    validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+    validator = dialect(schema, registry=Registry())
     try:
         error = best_match(validator.iter_errors(args))
     except (Unresolvable, RecursionError) as failure:

@@ -186,3 +186,36 @@ def test_an_agents_new_team_takes_over_what_waits(team, lead, outsider):
     with pytest.raises(NotFound):
         sign(lead, approval)
     assert sign(outsider, approval).status == "decided"
+    (entry,) = logged("approval.reassigned")
+    assert (entry.approval, entry.facts["before"], entry.facts["after"]) == (str(approval.pk), "lead", None)
+
+
+def test_a_review_cannot_be_assigned_to_its_author(team, lead, senior):
+    lead.host_login = "octo"
+    lead.save()
+    with pytest.raises(Invalid, match="author"):
+        reassign(actor=senior, approval_id=approval_of(team, barred_login="Octo").pk, assignee="lead")
+
+
+@pytest.mark.parametrize(("login", "escalations"), [("other, @OCTO", 1), ("octopus", 0)])
+def test_an_assignee_who_turns_out_to_be_the_author_escalates_it(team, lead, login, escalations):
+    approval_of(team, barred_login="octo", assignee=lead)
+    lead.host_login = login
+    lead.save()
+    settling.sweep()
+    assert len(logged("approval.escalated")) == escalations
+
+
+@pytest.mark.parametrize("amount", [19.99, 0.07, 20, 1e308])
+def test_a_multiple_is_judged_in_decimal(team, lead, amount):
+    approval = approval_of(team, refund(schema={"properties": {"amount": {"multipleOf": 0.01}}}))
+    with pytest.raises(Invalid, match=r"19.999 is not a multiple of 0.01"):
+        sign(lead, approval, edit(amount=19.999))
+    assert sign(lead, approval, edit(amount=amount)).status == "decided"
+
+
+def test_a_repositorys_move_logs_the_assignee_that_it_clears(lead, senior, outsider, repository, waiting_review):
+    reassign(actor=senior, approval_id=waiting_review.approval_id, assignee="lead")
+    repository.team = outsider.memberships.get().team
+    repository.save()
+    assert [entry.facts["after"] for entry in logged("approval.reassigned")] == ["lead", None]
