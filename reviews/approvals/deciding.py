@@ -11,6 +11,7 @@ from django.utils import timezone
 from reviews.approvals import access
 from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.evidence import proposal_facts, record_decisions
+from reviews.approvals.joining import check_joined_length
 from reviews.approvals.models import Approval, Decision, DecisionType, Proposal, Rule
 from reviews.approvals.opening import as_text
 from reviews.approvals.policy import Policy
@@ -106,6 +107,7 @@ def _decide(actor: User | Agent, approval_id: UUID | str, digest: str, choices: 
         decisions.append(decision)
         if decision.type == DecisionType.EDIT and (successor := _successor_if_needed(standing, policy)):
             successors.append(successor)
+    check_joined_length(approval, current, [each.proposal for each in decisions if each.type in SIGNING])
 
     Decision.objects.bulk_create(decisions)
     record_decisions(approval, user.as_actor(role), decisions)
