@@ -7,12 +7,13 @@ from dataclasses import asdict
 from typing import Any
 
 from agent.contract import COMMENT_TOOL, MAX_COMMENT_CHARS, MODEL_SOURCE, QUESTION_TOOL, Finding, HeldBack
+from reviews.approvals.joining import joined_into
 from reviews.approvals.models import DecisionType, Proposal
 from reviews.approvals.opening import Draft
 from reviews.audit.models import Text
 from reviews.audit.texts import keep_all
 from reviews.hosts.connect import dialect
-from reviews.pulls.models import HeldFinding, Review
+from reviews.pulls.models import HeldFinding, Repository, Review
 
 ANCHOR_AND_RANK = ("path", "line", "start_line", "side", "severity", "category")
 NOT_TOO_LONG = {"maxLength": MAX_COMMENT_CHARS, "x-message": f"A comment is at most {MAX_COMMENT_CHARS:,} characters."}
@@ -21,12 +22,15 @@ NO_QUICK_ACTION = {
     "not": {"pattern": r"(?m)^/[A-Za-z_]+(\s|$)"},
     "x-message": "GitLab would run a line that starts with a slash as a command. Put it in backticks.",
 }
+# GitHub takes 65,536 characters, our marker included.
+GITHUB_SUMMARY = joined_into("the summary", separator="\n\n", max_chars=65_000)
 
 
 def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False) -> Draft:
     limits: list[dict[str, Any]] = [NOT_TOO_LONG]
     if dialect(review.repository.location.kind).quick_actions:
         limits.append(NO_QUICK_ACTION)
+    shared = GITHUB_SUMMARY if review.repository.kind == Repository.Host.GITHUB and not finding.line else {}
     return Draft(
         tool=COMMENT_TOOL,
         source=finding.source[:100],
@@ -34,7 +38,7 @@ def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False
         text_arg="body",
         allowed_decisions=[DecisionType.APPROVE, DecisionType.EDIT, DecisionType.REJECT],
         note=finding.why,
-        schema={"properties": {"body": {"allOf": limits}}},
+        schema={"properties": {"body": {"allOf": limits}}, **shared},
         fingerprint=finding.fingerprint,
         can_redraft=can_redraft and finding.source == MODEL_SOURCE,
     )
