@@ -34,6 +34,8 @@ class Event(models.TextChoices):
     SIGN_IN_FAILED = "account.sign_in_failed", "Sign-in failed"
     SIGNED_OUT = "account.signed_out", "Signed out"
     ACCOUNT_SECURED = "account.secured", "Password or second factor changed"
+    CHAT_CONNECTED = "account.chat_connected", "Chat webhook connected"
+    CHAT_REMOVED = "account.chat_removed", "Chat webhook removed"
 
     EXPORTED = "log.exported", "Log exported"
     ERASED = "log.erased", "Text erased"

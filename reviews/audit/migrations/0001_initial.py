@@ -67,6 +67,8 @@ class Migration(migrations.Migration):
                             ("account.sign_in_failed", "Sign-in failed"),
                             ("account.signed_out", "Signed out"),
                             ("account.secured", "Password or second factor changed"),
+                            ("account.chat_connected", "Chat webhook connected"),
+                            ("account.chat_removed", "Chat webhook removed"),
                             ("log.exported", "Log exported"),
                             ("log.erased", "Text erased"),
                             ("log.verified", "Verification run"),
