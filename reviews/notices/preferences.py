@@ -5,6 +5,8 @@ from typing import Any
 
 from django.db import transaction
 
+from reviews.audit import log
+from reviews.audit.events import Event
 from reviews.errors import Invalid
 from reviews.notices.announcing import ring_sender
 from reviews.notices.chat import read_webhook
@@ -20,14 +22,19 @@ def choose(user: User, wanted: Mapping[str, Collection[str]]) -> None:
         _change(user, channel, muted=[each for each in Occasion.values if each not in occasions])
 
 
+@log.atomic()
 def connect_chat(user: User, pasted: str) -> str:
     """Returns the name of the service."""
     service, webhook = read_webhook(pasted)
     _change(user, Channel.CHAT, service=service, sealed_webhook=seal(webhook), tried_at=None, error="")
+    log.record(Event.CHAT_CONNECTED, actor=user.as_actor(), service=service)
     return service
 
 
+@log.atomic()
 def disconnect_chat(user: User) -> None:
+    if connected := user.subscriptions.filter(channel=Channel.CHAT).exclude(service="").select_for_update().first():
+        log.record(Event.CHAT_REMOVED, actor=user.as_actor(), service=connected.service)
     _change(user, Channel.CHAT, service="", sealed_webhook="", tried_at=None, error="")
 
 

@@ -4,6 +4,7 @@ from reviews.notices.models import Notice
 from tests.notices.helpers import deliver, heard
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.chat import SLACK_HOOK
+from tests.support.desk import logged
 from tests.support.factories import approval_of
 
 __all__ = ["browser", "chromium"]
@@ -78,3 +79,11 @@ def test_the_page_shows_a_tests_outcome_without_a_reload(browser, smtp, chat_ser
     page.get_by_text("Sent", exact=True).wait_for()
     assert len(chat_service.posts) == 1
     assert_accessible(page)
+
+
+def test_connecting_and_removing_a_webhook_are_logged_without_its_address(signed_in):
+    signed_in.post(f"{PAGE}chat/", {"webhook": SLACK_HOOK})
+    signed_in.post(f"{PAGE}chat/remove/")
+    signed_in.post(f"{PAGE}chat/remove/")
+    entries = logged("account.chat_connected") + logged("account.chat_removed")
+    assert [(entry.actor, entry.facts) for entry in entries] == [("lead", {"service": "Slack"})] * 2
