@@ -1,5 +1,8 @@
 """Adding and finding people, teams and outside agents by the names that an operator types."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -9,15 +12,21 @@ from reviews.errors import Invalid, NotFound
 from reviews.teams.models import Agent, Membership, Role, Team, User
 
 
-def save_valid(instance: models.Model) -> None:
+@contextmanager
+def _refusing_invalid() -> Iterator[None]:
     try:
-        instance.full_clean()
+        yield
     except ValidationError as error:
         problems = (
             " ".join(messages) if field == "__all__" else f"{field}: {' '.join(messages)}"
             for field, messages in error.message_dict.items()
         )
         raise Invalid(" ".join(problems)) from error
+
+
+def save_valid(instance: models.Model) -> None:
+    with _refusing_invalid():
+        instance.full_clean()
     instance.save()
 
 
@@ -29,10 +38,10 @@ def user_named(name: str) -> User:
 
 def team_named(name: str) -> Team:
     """A team is created on first mention."""
-    team = Team.objects.filter(name__iexact=name.strip()).first()
-    if team is None:
-        save_valid(team := Team(name=name.strip()))
-    return team
+    name = name.strip()
+    with _refusing_invalid():
+        Team(name=name).clean_fields()
+    return Team.objects.get_or_create(name__iexact=name, defaults={"name": name})[0]
 
 
 @log.atomic()
@@ -48,9 +57,20 @@ def add_user(name: str, *, password: str | None = None, **fields: str | bool) ->
     return user
 
 
+def default_role(*, is_auditor: bool) -> Role:
+    """An auditor changes nothing, unless someone names a role that does."""
+    return Role.VIEWER if is_auditor else Role.APPROVER
+
+
 @log.atomic()
-def set_role(user: User, team_name: str, role: str = Role.APPROVER) -> Membership:
-    return Membership.objects.update_or_create(user=user, team=team_named(team_name), defaults={"role": role})[0]
+def set_role(user: User, team_name: str, role: str | None = None) -> Membership:
+    """With no role, a member keeps the one that they have."""
+    team = team_named(team_name)
+    if role:
+        return Membership.objects.update_or_create(user=user, team=team, defaults={"role": role})[0]
+    return Membership.objects.get_or_create(
+        user=user, team=team, defaults={"role": default_role(is_auditor=user.is_auditor)}
+    )[0]
 
 
 @log.atomic()

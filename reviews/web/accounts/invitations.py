@@ -12,7 +12,7 @@ from reviews.audit import log, origin
 from reviews.audit.origin import Actor
 from reviews.errors import Conflict
 from reviews.teams.models import Membership, User
-from reviews.teams.people import add_user
+from reviews.teams.people import add_user, default_role
 from reviews.web.accounts import mail
 from reviews.web.accounts.models import Invitation
 
@@ -25,6 +25,7 @@ def _digest(token: str) -> str:
 
 def invite(invitation: Invitation, *, actor: User) -> str | None:
     """Voids earlier links to that address. Returns the link if it could not be mailed, for the admin to pass on."""
+    invitation.role = invitation.role or default_role(is_auditor=invitation.is_auditor)
     token = secrets.token_hex(24)
     invitation.digest, invitation.invited_by, invitation.expires_at = _digest(token), actor, timezone.now() + LIFETIME
     with log.atomic():

@@ -12,7 +12,10 @@ class Invitation(Watched):
     email = models.EmailField()
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="invitations")
     role = models.CharField(
-        max_length=10, choices=Role, default=Role.APPROVER, help_text="Approvers and seniors decide; viewers read."
+        max_length=10,
+        choices=Role,
+        blank=True,
+        help_text="Approvers and seniors decide; viewers read. Empty: approver, or viewer for an auditor.",
     )
     is_admin = models.BooleanField("admin", default=False)
     is_auditor = models.BooleanField("auditor", default=False)

@@ -96,3 +96,11 @@ def test_a_mistake_does_not_use_up_the_invitation(client, invite, typed, error):
 def test_someone_with_an_account_is_not_invited(invite):
     UserFactory(username="known", email=ADDRESS.upper())
     assert "the address of known" in invite().text
+
+
+@pytest.mark.parametrize(("flags", "role"), [({}, "approver"), ({"is_auditor": "on"}, "viewer")])
+def test_with_the_role_left_as_it_is_an_auditor_is_invited_as_a_viewer(client, invite, admin, flags, role):
+    client.force_login(admin)
+    offered = client.get("/admin/accounts/invitation/add/").context["adminform"].form["role"].value()
+    invite(role=offered or "", **flags)
+    assert invitations.accept(Invitation.objects.get(), "new", PASSWORD).memberships.get().role == role

@@ -21,7 +21,12 @@ class Command(BaseCommand):
         for action in (add, join):
             action.add_argument("name")
             action.add_argument("--team", required=action is join, help="Created on first mention.")
-            action.add_argument("--role", type=str.lower, choices=Role.values, help="Default: approver.")
+            action.add_argument(
+                "--role",
+                type=str.lower,
+                choices=Role.values,
+                help="Default: the role that they have, else viewer for an auditor and approver for others.",
+            )
         add.add_argument("--auditor", action="store_true")
         add.add_argument("--admin", action="store_true")
         add.add_argument("--email", default="")
@@ -44,7 +49,7 @@ class Command(BaseCommand):
                 )
             else:
                 user = people.user_named(name)
-            member = people.set_role(user, team, role or Role.APPROVER) if team else None
+            member = people.set_role(user, team, role) if team else None
         self.stdout.write(f"{user} is {member.role} in {member.team}." if member else f"Added {user}.")
         if not user.has_usable_password():
             self.stderr.write(f"{user} has no password. Set one with: countersign changepassword {user}")

@@ -31,8 +31,8 @@ class Migration(migrations.Migration):
                     "role",
                     models.CharField(
                         choices=[("viewer", "Viewer"), ("approver", "Approver"), ("senior", "Senior")],
-                        default="approver",
-                        help_text="Approvers and seniors decide; viewers read.",
+                        blank=True,
+                        help_text="Approvers and seniors decide; viewers read. Empty: approver, or viewer for an auditor.",
                         max_length=10,
                     ),
                 ),
