@@ -66,3 +66,12 @@ def test_a_forgotten_password_and_single_sign_on(browser, lead, smtp, provider, 
     page.goto("/settings/")
     press(page, "Continue with Acme ID")
     expect(page.get_by_role("heading", name="Profile")).to_be_visible()
+
+
+@pytest.mark.parametrize("path", ["/admin/", "/accounts/logout/"])
+def test_signing_out_from_any_page_forgets_unsent_text(browser, admin, path):
+    page = browser.signed_in(admin, path)
+    page.evaluate("localStorage.setItem('countersign:unsent:1', JSON.stringify({text: 'Mine.', at: Date.now()}))")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign out").click()
+    assert page.evaluate("localStorage.length") == 0
