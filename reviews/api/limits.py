@@ -12,7 +12,6 @@ from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
-from agent.text import clean
 from reviews.errors import Invalid, Refusal
 
 MAX_BODY_BYTES = 2_500_000
@@ -34,31 +33,31 @@ def read_at_most(stream: Any, limit: int) -> bytes:
     return body
 
 
-def _storable(value: Any, depth: int = 0) -> Any:
-    if isinstance(value, str):
-        return clean(value)
+def _check(value: Any, depth: int = 0) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise Invalid("JSON numbers must be finite.")
-    if isinstance(value, dict | list) and depth >= MAX_NESTING:
-        raise Invalid(TOO_DEEP)
-    if isinstance(value, dict):
-        return {clean(name): _storable(inner, depth + 1) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_storable(inner, depth + 1) for inner in value]
-    return value
+    if isinstance(value, dict | list):
+        if depth >= MAX_NESTING:
+            raise Invalid(TOO_DEEP)
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check(inner, depth + 1)
 
 
 class JsonParser(BaseParser):
+    """Strings come as they were sent. Each field cleans what PostgreSQL cannot store, or refuses it."""
+
     media_type = "application/json"
     max_bytes = MAX_BODY_BYTES
 
     def parse(self, stream: Any, media_type: str | None = None, parser_context: Mapping[str, Any] | None = None) -> Any:
         try:
-            return _storable(json.loads(read_at_most(stream, self.max_bytes)))
+            body = json.loads(read_at_most(stream, self.max_bytes))
         except RecursionError as error:
             raise Invalid(TOO_DEEP) from error
         except ValueError as error:
             raise Invalid(f"The body is not JSON: {error}") from error
+        _check(body)
+        return body
 
 
 class SarifParser(JsonParser):

@@ -33,21 +33,22 @@ class ReviewConfigSerializer(serializers.Serializer):
     args_schema = serializers.DictField(required=False, allow_null=True, help_text="A JSON Schema for edits.")
 
 
-def _checked_by_submit(shape: Any, **options: Any) -> serializers.Field:
+def _checked_by_action(shape: Any, **options: Any) -> serializers.Field:
     """Described here and checked in reviews.outside.payloads."""
     return extend_schema_field(shape)(type("Described", (serializers.JSONField,), {}))(**options)
 
 
-def _name(help_text: str) -> TextField:
-    return TextField(max_length=payloads.MAX_NAME_CHARS, trim_whitespace=False, help_text=help_text)
+def _name(help_text: str) -> serializers.Field:
+    shape = {"type": "string", "minLength": 1, "maxLength": payloads.MAX_NAME_CHARS}
+    return _checked_by_action(shape, help_text=help_text)
 
 
 class SubmissionSerializer(serializers.Serializer):
     key = _name("Your own name for this pause. Sending it again gives the same approval.")
-    action_requests = _checked_by_submit(ActionRequestSerializer(many=True))
-    review_configs = _checked_by_submit(ReviewConfigSerializer(many=True))
+    action_requests = _checked_by_action(ActionRequestSerializer(many=True))
+    review_configs = _checked_by_action(ReviewConfigSerializer(many=True))
     assignee = TextField(required=False, allow_blank=True, allow_null=True, help_text="The one member who may decide.")
-    expires_in = _checked_by_submit(
+    expires_in = _checked_by_action(
         {"oneOf": [{"type": "number"}, {"type": "string"}]},
         required=False,
         allow_null=True,

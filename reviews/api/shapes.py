@@ -6,10 +6,12 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from agent.text import clean
 from reviews.approvals.access import decidable
 from reviews.approvals.choices import Choice
 from reviews.approvals.models import Approval, DecisionType, Reason
 from reviews.approvals.standing import Standing, deciders, standings_by_approval
+from reviews.outside.payloads import plain_json
 from reviews.outside.resuming import resume_of
 from reviews.teams.access import roles_of
 from reviews.teams.models import Agent, User
@@ -29,7 +31,7 @@ class TextField(serializers.CharField):
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str):
             self.fail("invalid")
-        return super().to_internal_value(data)
+        return super().to_internal_value(clean(data))
 
 
 class ChoiceSerializer(serializers.Serializer):
@@ -39,6 +41,9 @@ class ChoiceSerializer(serializers.Serializer):
     message = TextField(required=False, allow_blank=True, allow_null=True)
     reason = serializers.ChoiceField(Reason.values, required=False, allow_blank=True, allow_null=True)
     redraft = serializers.BooleanField(required=False, allow_null=True)
+
+    def validate_args(self, args: Any) -> Any:
+        return plain_json(args, "args")
 
     def to_internal_value(self, data: Any) -> Choice:
         fields = super().to_internal_value(data)

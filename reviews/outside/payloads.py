@@ -68,12 +68,12 @@ def lifetime(expires_in: Any) -> timedelta:
 
 
 def drafts_of(action_requests: Any, review_configs: Any, source: str) -> list[Draft]:
-    actions = _objects(action_requests, "action_requests")
-    configs = _configs_by_tool(_objects(review_configs, "review_configs"))
+    actions = _objects(action_requests, "action_requests", named_by="name")
+    configs = _configs_by_tool(_objects(review_configs, "review_configs", named_by="action_name"))
     drafts = []
     for index, action in enumerate(actions):
         where = f"action_requests[{index}]"
-        tool = identifier(action.get("name"), f"{where}.name", max_chars=MAX_TOOL_CHARS)
+        tool = action["name"]
         if not isinstance(action.get("args"), dict):
             raise Invalid(f"{where}.args must be an object.")
         if not isinstance(action.get("description"), str | None):
@@ -84,9 +84,11 @@ def drafts_of(action_requests: Any, review_configs: Any, source: str) -> list[Dr
     return drafts
 
 
-def _objects(value: Any, where: str) -> list[dict[str, Any]]:
+def _objects(value: Any, where: str, *, named_by: str) -> list[dict[str, Any]]:
     if not isinstance(value, list) or not 1 <= len(value) <= MAX_ACTIONS or not all(type(x) is dict for x in value):
         raise Invalid(f"{where} must be a list of 1 to {MAX_ACTIONS} objects.")
+    for index, each in enumerate(value):
+        identifier(each.get(named_by), f"{where}[{index}].{named_by}", max_chars=MAX_TOOL_CHARS)
     return plain_json(value, where)
 
 
@@ -95,7 +97,7 @@ def _configs_by_tool(configs: list[dict[str, Any]]) -> dict[str, dict[str, Any]]
     by_tool: dict[str, dict[str, Any]] = {}
     for index, config in enumerate(configs):
         where = f"review_configs[{index}]"
-        tool = identifier(config.get("action_name"), f"{where}.action_name", max_chars=MAX_TOOL_CHARS)
+        tool = config["action_name"]
         schema = config.get("args_schema")
         if not isinstance(schema, dict | None):
             raise Invalid(f"{where}.args_schema must be a JSON Schema object.")

@@ -24,7 +24,7 @@ def report(
     """The report, and whether it is news: saying again what was last said about a proposal adds nothing."""
     approval = get_approval(agent, approval_id, lock=True)
     agent = require_agent(agent, "report on an approval")
-    outcome, message = outcome.strip().lower(), shorten(tidy(message).strip(), MAX_MESSAGE_CHARS)
+    message = shorten(tidy(message).strip(), MAX_MESSAGE_CHARS)
     if outcome not in Report.Outcome.values:
         raise Invalid(f"outcome is {' or '.join(Report.Outcome.values)}.")
     if approval.is_pending:

@@ -32,9 +32,9 @@ def require_agent(caller: User | Agent, to: str) -> Agent:
     return caller
 
 
-def take_turn(agent: Agent) -> None:
-    """Until the transaction ends. The row that two requests race to create cannot be locked, so the agent's is."""
-    Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+def take_turn(agent: Agent) -> Agent:
+    """The agent as it is now, locked: the row that two requests race to create cannot be."""
+    return Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
 
 
 def submit(
@@ -57,7 +57,7 @@ def submit(
     terms = hashlib.sha256(_canonical([tools, assignee.lower(), lifetime.total_seconds(), title]).encode()).hexdigest()
 
     with log.atomic():
-        take_turn(agent)
+        agent = take_turn(agent)  # It may have moved to another team since its token was read.
         if earlier := Submission.objects.select_related("approval").filter(agent=agent, key=key).first():
             if earlier.terms != terms or not _same_text(earlier.approval, drafts):
                 raise Conflict(

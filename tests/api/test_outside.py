@@ -120,3 +120,36 @@ def test_the_schema_describes_the_middlewares_shapes(shop):
     fields = schemas["Submission"]["properties"]
     assert fields["action_requests"]["items"]["$ref"].endswith("/ActionRequest")
     assert fields["review_configs"]["items"]["$ref"].endswith("/ReviewConfig")
+
+
+@pytest.mark.parametrize("odd", ["a\0", "a\ud800"], ids=["nul", "surrogate"])
+def test_names_that_cleaning_could_merge_are_refused(shop, odd):
+    def calling(name, args):
+        configs = [{"action_name": name, "allowed_decisions": ["approve"]}]
+        return pause(action_requests=[{"name": name, "args": args}], review_configs=configs)
+
+    sent = [
+        (APPROVALS, pause(key=odd)),
+        (APPROVALS, calling(odd, {})),
+        (APPROVALS, calling("refund", {odd: 1, "a\ufffd": 2})),
+        ("/api/v1/claims/", {"name": odd, "holder": "a"}),
+        ("/api/v1/claims/", {"name": "t", "holder": odd}),
+    ]
+    answers = [shop.post(route, json.dumps(body), content_type="application/json") for route, body in sent]
+    assert [each.status_code for each in answers] == [400] * len(sent)
+
+
+def test_free_text_is_cleaned_and_an_edits_names_are_never_merged(shop, lead):
+    def send(client, route, body):
+        return client.post(route, json.dumps(body), content_type="application/json")
+
+    def edit(args):
+        decisions = [{"proposal": seen["proposals"][0]["id"], "type": "edit", "args": args}]
+        return send(
+            client_of(lead), f"{APPROVALS}{seen['id']}/decisions/", {"digest": seen["digest"], "decisions": decisions}
+        )
+
+    seen = send(shop, APPROVALS, pause("\0", title="\0\ud800")).json()
+    assert (seen["title"], seen["proposals"][0]["args"]["amount"]) == ("\ufffd\ufffd", "\ufffd")
+    assert edit({"a\0": 1, "a\ud800": 2}).status_code == 400
+    assert edit({"amount": "1\ud800"}).json()["proposals"][0]["final_args"]["amount"] == "1\ufffd"

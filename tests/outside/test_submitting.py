@@ -173,7 +173,7 @@ def test_only_its_own_agent_withdraws_an_approval_and_only_before_the_decision(s
 @pytest.mark.parametrize(
     ("amount", "decider"),
     [(0.01, "rule"), (49, "rule"), (49.99, "rule"), (50, "approver"), (200.0, "approver"), (200.01, "senior"),
-     (201, "senior"), (0, "approver"), (-5, "approver"), ("20", "approver")],
+     (201, "senior"), (0, "approver"), (-5, "approver"), ("20", "senior")],
 )  # fmt: skip
 def test_the_demos_bands(team, senior, amount, decider):
     for _ in range(2):
@@ -182,3 +182,9 @@ def test_the_demos_bands(team, senior, amount, decider):
     approval = ask(Agent.objects.get(name="refund-triage"), amount)
     assert decisions_of(approval) == ([{"type": "approve"}] if decider == "rule" else None)
     assert approval.proposals.get().needs_senior == (decider == "senior")
+
+
+def test_an_agent_that_moved_since_it_was_authenticated_asks_its_new_team(shop, outsider):
+    other = outsider.memberships.get().team
+    Agent.objects.filter(pk=shop.pk).update(team=other)
+    assert ask(shop, assignee="outsider").team == other
