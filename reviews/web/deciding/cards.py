@@ -38,6 +38,7 @@ class Card:
     is_forgotten: bool = False  # The browser has no reason to keep what was typed here.
     error: str = ""
     replaced: Sequence[str] = field(default_factory=list)  # The lines of code that it is about.
+    too_long: set[str] = field(default_factory=set)  # The fields that the form has no room for.
 
     reasons = Reason.choices
 
@@ -130,6 +131,13 @@ class Card:
         for each in fields:
             each.typed = self.posted.get(each.field)
         return fields
+
+    @property
+    def prefilled(self) -> dict[str, str]:
+        """The fields of an edit, by name, as they first stand."""
+        if DecisionType.EDIT not in self.options:
+            return {}
+        return {"body": self.text} if self.proposal.text_arg else {each.field: each.shown for each in self.arguments}
 
     @property
     def written(self) -> str:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from django.http import QueryDict
 
@@ -18,6 +19,7 @@ from reviews.teams.models import OWNER_ROLES, Role, User
 from reviews.web.deciding.cards import Card
 
 MAX_ARGUMENT_FIELDS = 400  # Django reads at most 1,000 fields of a form. Past this, each action has one JSON field.
+MAX_PREFILLED_BYTES = 2_000_000  # Django reads at most 2.5 MB of a form, and what is typed needs room.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,16 @@ class DecidingForm:
         self.cards = [card for each in rounds for card in self._cards_of(each)]
         self.mine = [card for card in self.cards if card.is_mine]
         self.problem = ""
+        self._leave_out_long_fields()
+
+    def _leave_out_long_fields(self) -> None:
+        """A browser sends every field, whatever is chosen. The shortest stay, and one left out keeps its text."""
+        fields = [(_most_bytes_sent(text), name, card) for card in self.mine for name, text in card.prefilled.items()]
+        room = MAX_PREFILLED_BYTES
+        for size, name, card in sorted(fields, key=itemgetter(0)):
+            room -= size
+            if room < 0:
+                card.too_long.add(name)
 
     def _cards_of(self, round_: Round) -> list[Card]:
         approval, standings = round_.approval, round_.standings
@@ -102,6 +114,11 @@ class DecidingForm:
     @property
     def decision_count(self) -> int:
         return sum(len(card.standing.decisions) for card in self.cards)
+
+
+def _most_bytes_sent(text: str) -> int:
+    """Each byte may be percent-encoded, and each line feed gains a carriage return."""
+    return 3 * (len(text.encode()) + text.count("\n"))
 
 
 def version_of(approval: Approval | None, decision_count: int, *more: object) -> str:

@@ -1,3 +1,7 @@
+import html
+import re
+from urllib.parse import urlencode
+
 import pytest
 
 from reviews.approvals.models import Decision
@@ -143,3 +147,48 @@ def test_submit_and_next_opens_the_most_urgent_and_then_stays(client, team):
     first, second = approval_of(team), approval_of(team)
     assert submit(client, second, "approve", then="next").url == first.get_absolute_url()
     assert submit(client, first, "approve", then="next").url == first.get_absolute_url()
+
+
+def as_a_browser_sends(client, approval, typed):
+    """Every text area goes with the form, whatever was chosen."""
+    url = approval.get_absolute_url()
+    areas = re.findall(
+        r'<textarea form="decide"[^>]* name="([^"]+)"[^>]*>\n(.*?)</textarea>', client.get(url).text, re.S
+    )
+    form = {name: html.unescape(text).replace("\n", "\r\n") for name, text in areas}
+    body = urlencode(form | typed | {"digest": approval.digest})
+    return client.post(url, body, content_type="application/x-www-form-urlencoded")
+
+
+def test_an_argument_too_long_for_a_form_is_kept_while_the_others_are_edited(client, team):
+    args = {"letter": "語" * 300_000, "amount": 5}
+    approval = approval_of(team, Draft("act", "shop", args, ["approve", "edit"]))
+    [card] = ids(approval)
+    assert as_a_browser_sends(client, approval, {f"choice-{card}": "edit", f"arg-{card}-1": "4"}).status_code == 302
+    assert standings(approval)[0].final_args == args | {"amount": 4}
+
+
+@pytest.mark.parametrize("text_arg", ["", "body"])
+def test_texts_that_are_too_long_only_together_can_be_decided(client, team, text_arg):
+    draft = Draft("act", "shop", {"body": "語\n" * 8000, "severity": "nit"}, ["approve", "edit"], text_arg=text_arg)
+    approval = approval_of(team, *[draft] * 30)
+    assert (
+        as_a_browser_sends(client, approval, {f"choice-{card}": "approve" for card in ids(approval)}).status_code == 302
+    )
+
+
+def test_a_second_signer_sees_the_source_of_an_edited_comment(client, team, colead):
+    RuleFactory(team=team, action="two_people")
+    draft = Draft("act", "shop", {"body": "Fine.", "severity": "nit"}, ["approve", "edit"], text_arg="body")
+    approval = sign(colead, approval_of(team, draft), edit(body="[a](https://b.invalid) \u202e\n\n[//]: # (hidden)"))
+    shown = re.search(r"<details[^>]* open>.*?<pre>(.*?)</pre>", page_of(client, approval))
+    assert shown[1] == "[a](https://b.invalid) {U+202E} [//]: # (hidden)"
+
+
+def test_the_author_is_not_offered_as_an_assignee(client, team, lead, senior):
+    lead.host_login = "octo"
+    lead.save()
+    client.force_login(senior)
+    assert client.get(approval_of(team, barred_login="octo").get_absolute_url()).context["form"].assignable == [
+        "senior"
+    ]
