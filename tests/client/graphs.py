@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
@@ -40,7 +40,7 @@ class Account(BaseModel):
     number: int
 
 
-def assistant(pay, *turns, mode="batched", allowed=True, saver=None):
+def assistant(pay, *turns, mode="batched", allowed=True, saver=None, is_subgraph=False):
     @tool
     def refund(order: str, amount: int, to: Account | None = None) -> str:
         """Pays money back."""
@@ -50,9 +50,12 @@ def assistant(pay, *turns, mode="batched", allowed=True, saver=None):
     refund.handle_tool_error = True
     gate = {"refund": allowed if allowed is True else {"allowed_decisions": allowed}}
     middleware = [HumanInTheLoopMiddleware(gate, interrupt_mode=mode)]
-    return create_agent(
-        Turns(turns=list(turns)), [refund], middleware=middleware, checkpointer=saver or InMemorySaver()
-    )
+    checkpointer = None if is_subgraph else saver or InMemorySaver()
+    return create_agent(Turns(turns=list(turns)), [refund], middleware=middleware, checkpointer=checkpointer)
+
+
+def around(node):
+    return StateGraph(MessagesState).add_node("inner", node).add_edge(START, "inner").compile(InMemorySaver())
 
 
 class State(TypedDict):

@@ -1,5 +1,6 @@
 import pytest
 from countersign_client import CannotResume
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -7,11 +8,17 @@ from reviews.approvals.models import Approval
 from reviews.approvals.settling import expire
 from reviews.errors import Invalid
 from reviews.outside.models import Claim
-from tests.client.graphs import HELLO, THREAD, assistant
+from tests.client.graphs import HELLO, THREAD, around, assistant, chain
 from tests.client.people import answer, approving, reported
 from tests.support.desk import edit
+from tests.support.factories import RuleFactory
 
 pytestmark = pytest.mark.parametrize("mode", ["batched", "per_call"])
+
+
+def refuse_two(amount):
+    if amount == 2:
+        raise ToolException("The card has expired.")
 
 
 def test_each_kind_of_decision_reaches_its_own_call(connect_either_way, lead, mode):
@@ -49,11 +56,7 @@ def test_an_edit_is_checked_against_the_tools_own_schema(connect, lead, mode):
 
 
 def test_a_tool_that_fails_after_approval_is_reported(connect, lead, mode):
-    def pay(amount):
-        if amount == 2:
-            raise ToolException("The card has expired.")
-
-    connect(assistant(pay, [1, 2], mode=mode), on_waiting=approving(lead)).invoke(HELLO, THREAD, timeout=60)
+    connect(assistant(refuse_two, [1, 2], mode=mode), on_waiting=approving(lead)).invoke(HELLO, THREAD, timeout=60)
     assert sorted(reported()) == [("failed", "The card has expired."), ("succeeded", "")]
 
 
@@ -84,3 +87,47 @@ def test_an_expiry_waits_until_the_tool_allows_a_rejection(connect, mode):
     mended = connect(assistant(paid.append, [1], mode=mode, allowed=["approve", "reject"], saver=saver))
     assert "expired" in mended.resume(THREAD, wait=False).values["messages"][-1].text
     assert (paid, reported(), Approval.objects.count()) == ([], [], 1)
+
+
+def test_a_rules_rejection_waits_until_the_tool_allows_one(connect, team, mode):
+    RuleFactory(team=team, action="reject")
+    paid, saver = [], InMemorySaver()
+    with pytest.raises(CannotResume, match="refund does not allow 'reject'"):
+        connect(assistant(paid.append, [1], mode=mode, allowed=["approve"], saver=saver)).invoke(
+            HELLO, THREAD, wait=False
+        )
+    mended = connect(assistant(paid.append, [1], mode=mode, allowed=["approve", "reject"], saver=saver))
+    assert (mended.resume(THREAD, wait=False).finished, paid) == (True, [])
+
+
+@pytest.mark.parametrize("how", ["as a node", "with its own state", "two deep", "with its own memory"])
+def test_an_agent_in_a_subgraph_has_its_schema_sent_and_its_failure_reported(connect_either_way, lead, mode, how):
+    agent = assistant(refuse_two, [1, 2], mode=mode, is_subgraph=True)
+    if how == "with its own memory":
+        agent.checkpointer = True
+
+    def privately(state):
+        agent.invoke(HELLO)
+
+    graph = {
+        "as a node": around(agent),
+        "with its own state": around(privately),
+        "with its own memory": around(privately),
+        "two deep": around(chain(privately).builder.compile()),
+    }[how]
+    desk = connect_either_way(graph)
+    desk.invoke(HELLO, THREAD, wait=False)
+    with pytest.raises(Invalid, match=r"^amount"):
+        answer(lead, edit(amount="lots"), "approve")
+    answer(lead)
+    assert desk.resume(THREAD).finished
+    assert sorted(reported()) == [("failed", "The card has expired."), ("succeeded", "")]
+
+
+def test_a_call_whose_result_cannot_be_read_is_not_reported_as_a_success(connect, lead, mode):
+    agents = [assistant(refuse_two, [2], mode=mode, is_subgraph=True)]  # In a list, LangGraph does not find it.
+    same_call = AIMessage("", tool_calls=[{"name": "refund", "args": {"order": "A-1", "amount": 2}, "id": "call-0-0"}])
+    earlier = {"messages": [same_call, ToolMessage("Done.", tool_call_id="call-0-0")]}
+    desk = connect(around(lambda state: agents[0].invoke(HELLO) and None), on_waiting=approving(lead))
+    assert desk.invoke(earlier, THREAD, timeout=60).finished
+    assert reported() == []

@@ -14,6 +14,7 @@ from uuid import UUID
 from langgraph.types import Interrupt
 
 from countersign_client.errors import CountersignError
+from countersign_client.scopes import Scope
 from countersign_client.shapes import Action, Approval, Options
 
 
@@ -23,7 +24,8 @@ class Pause:
     actions: Sequence[Action]
     resume_with: Callable[[Approval], Any]
     call_ids: Sequence[str | None]
-    takes_any_decision: bool = False
+    namespace: str = ""  # Of the graph whose messages hold those calls.
+    is_plain: bool = False
 
     def key(self, thread: str) -> str:
         """Covers the arguments, since a node that pauses again keeps its id and may propose something else."""
@@ -40,7 +42,7 @@ class Pause:
     def unable_to_take(self, approval: Approval) -> str | None:
         """The middleware raises on a decision that the tool does not allow, and can wedge the thread as it does."""
         for action, decision in zip(self.actions, approval.decisions, strict=True):
-            if not self.takes_any_decision and decision["type"] not in action.allowed_decisions:
+            if not self.is_plain and decision["type"] not in action.allowed_decisions:
                 return (
                     f"{approval.url} is {approval.status}, but {action.name} does not allow {decision['type']!r}. "
                     "Add it to the tool's allowed_decisions, then resume again."
@@ -86,29 +88,40 @@ def messages_in(values: Any) -> Sequence[Any]:
     return messages if isinstance(messages, list) else []
 
 
-def read_pause(interrupt: Interrupt, graph: Any, values: Any, options: Options) -> Pause:
+def read_pause(interrupt: Interrupt, scope: Scope, options: Options) -> Pause:
     value = interrupt.value
     if isinstance(value, Mapping) and {"action_requests", "review_configs"} <= value.keys():
-        return _batched(interrupt, graph, values)
+        return _batched(interrupt, scope)
     if isinstance(value, Mapping) and value.get("type") == "tool_approval" and interrupt.response_schema:
-        return _per_call(interrupt)
+        return _per_call(interrupt, scope)
     return _plain(interrupt, options)
 
 
-def _batched(interrupt: Interrupt, graph: Any, values: Any) -> Pause:
+def _unanswered_calls(values: Any) -> list[Any]:
+    """Those of the last turn. An answered call is not the one that waits, even if it has the same id."""
+    answered = set()
+    for message in reversed(messages_in(values)):
+        if calls := getattr(message, "tool_calls", None):
+            return [call for call in calls if call["id"] not in answered]
+        answered.add(getattr(message, "tool_call_id", None))
+    return []
+
+
+def _batched(interrupt: Interrupt, scope: Scope) -> Pause:
     configs = {config["action_name"]: config for config in interrupt.value["review_configs"]}
-    last_turn = next((each for each in reversed(messages_in(values)) if getattr(each, "tool_calls", None)), None)
-    calls = list(last_turn.tool_calls) if last_turn else []
+    calls = _unanswered_calls(scope.values)
     actions, call_ids = [], []
     for request in interrupt.value["action_requests"]:
         name, args = request["name"], request["args"]
         config = configs.get(name, {})
         allowed = config.get("allowed_decisions", ())
-        schema = config.get("args_schema") or (_schema_of_tool(graph, name) if "edit" in allowed else None)
+        schema = config.get("args_schema") or (_schema_of_tool(scope.graph, name) if "edit" in allowed else None)
         actions.append(Action(name, args, request.get("description", ""), allowed, schema))
         at = next((at for at, call in enumerate(calls) if (call["name"], call["args"]) == (name, args)), None)
         call_ids.append(None if at is None else calls.pop(at)["id"])
-    return Pause(interrupt.id, actions, lambda approval: {"decisions": list(approval.decisions)}, call_ids)
+    return Pause(
+        interrupt.id, actions, lambda approval: {"decisions": list(approval.decisions)}, call_ids, scope.namespace
+    )
 
 
 def _schema_of_tool(graph: Any, name: str) -> Mapping[str, Any] | None:
@@ -120,7 +133,7 @@ def _schema_of_tool(graph: Any, name: str) -> Mapping[str, Any] | None:
     return None
 
 
-def _per_call(interrupt: Interrupt) -> Pause:
+def _per_call(interrupt: Interrupt, scope: Scope) -> Pause:
     schema: Any = interrupt.response_schema
     definitions = schema.get("$defs", {})
 
@@ -136,7 +149,9 @@ def _per_call(interrupt: Interrupt) -> Pause:
             args_schema = {**args_schema, "$defs": definitions | args_schema.get("$defs", {})}
     value = interrupt.value
     action = Action(value["name"], value["args"], value["description"], list(by_type), args_schema)
-    return Pause(interrupt.id, [action], lambda approval: approval.decisions[0], [value["tool_call_id"]])
+    waiting = {(call["id"], call["name"]) for call in _unanswered_calls(scope.values)}
+    call_id = value["tool_call_id"] if (value["tool_call_id"], value["name"]) in waiting else None
+    return Pause(interrupt.id, [action], lambda approval: approval.decisions[0], [call_id], scope.namespace)
 
 
 def _plain(interrupt: Interrupt, options: Options) -> Pause:
@@ -153,5 +168,5 @@ def _plain(interrupt: Interrupt, options: Options) -> Pause:
         [action],
         lambda approval: to_resume(approval.decisions[0], approval.decided_by),
         [None],
-        takes_any_decision=True,
+        is_plain=True,
     )

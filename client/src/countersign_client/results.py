@@ -14,14 +14,22 @@ class Owed(TypedDict):
 
     approval: str
     proposal: str
-    call: str | None
+    is_plain: bool
+    call: str | None  # None for a plain interrupt, and for a tool call that no readable state holds.
+    namespace: str
 
 
 def signed_actions(asked: Sequence[tuple[Pause, Approval]]) -> Iterator[Owed]:
     for pause, approval in asked:
         for proposal, decision, call in zip(approval.proposals, approval.decisions, pause.call_ids, strict=True):
             if decision["type"] in ("approve", "edit"):
-                yield Owed(approval=approval.id, proposal=proposal, call=call)
+                yield Owed(
+                    approval=approval.id,
+                    proposal=proposal,
+                    is_plain=pause.is_plain,
+                    call=call,
+                    namespace=pause.namespace,
+                )
 
 
 def report(failure: str | None, success: str = "") -> dict[str, str]:
@@ -29,13 +37,17 @@ def report(failure: str | None, success: str = "") -> dict[str, str]:
     return {"outcome": "failed" if failure else "succeeded", "message": message}
 
 
-def result_of(owed: Owed, state: Any, failure_in: Callable[[Any], str | None] | None) -> dict[str, str] | None:
-    """None when the state does not say."""
-    if message := _tool_message(owed["call"], state.values):
+def result_of(
+    owed: Owed, state: Any, values: Any, failure_in: Callable[[Any], str | None] | None
+) -> dict[str, str] | None:
+    """None when the state does not say. `values` are those of the graph that made the call."""
+    if message := _tool_message(owed["call"], values):
         return report((message.text or "The tool failed.") if message.status == "error" else None)
     if state.tasks or owed["call"]:
         return None
-    return report(failure_in(state.values) if failure_in else None, "The run finished without an error.")
+    failure = failure_in(state.values) if failure_in else None
+    # A tool's error does not stop the run, so a run that ends says nothing of the tool.
+    return report(failure, "The run finished without an error.") if failure or owed["is_plain"] else None
 
 
 def _tool_message(call_id: str | None, values: Any) -> Any:

@@ -14,6 +14,7 @@ from countersign_client.lease import Lease
 from countersign_client.pauses import Pause, digest, read_pause
 from countersign_client.portal import Line
 from countersign_client.results import Owed, report, result_of, signed_actions
+from countersign_client.scopes import scope_of, values_in
 from countersign_client.shapes import Approval, Options, Outcome
 
 Asked = list[tuple[Pause, Approval]]
@@ -97,7 +98,10 @@ class Thread:
                 self.options.on_waiting(approval)
 
     async def _ask(self, state: Any) -> Asked:
-        pauses = [read_pause(each, self.graph, state.values, self.options) for each in state.interrupts]
+        pauses = [
+            read_pause(each, await scope_of(each, state, self.line.runtime, self.graph, self.config), self.options)
+            for each in state.interrupts
+        ]
         return [(pause, Approval.from_json(await self._approval_for(pause, state.values))) for pause in pauses]
 
     async def _approval_for(self, pause: Pause, values: Any) -> Any:
@@ -181,7 +185,10 @@ class Thread:
         """Returns those of which something may be known later."""
         still_owed = []
         for each in owed:
-            if result := result_of(each, state, self.options.failure_in) or otherwise:
+            values = state.values
+            if each["namespace"]:
+                values = await values_in(each["namespace"], self.line.runtime, self.graph, self.config)
+            if result := result_of(each, state, values, self.options.failure_in) or otherwise:
                 path = f"approvals/{each['approval']}/reports/"
                 await self.line.call("POST", path, result | {"proposal": each["proposal"]})
             else:
