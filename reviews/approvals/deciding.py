@@ -11,6 +11,7 @@ from django.utils import timezone
 from reviews.approvals import access
 from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.evidence import proposal_facts, record_decisions
+from reviews.approvals.joining import check_joined_length
 from reviews.approvals.models import Approval, Decision, DecisionType, Proposal, Rule
 from reviews.approvals.opening import as_text
 from reviews.approvals.policy import Policy
@@ -106,6 +107,7 @@ def _decide(actor: User | Agent, approval_id: UUID | str, digest: str, choices: 
         decisions.append(decision)
         if decision.type == DecisionType.EDIT and (successor := _successor_if_needed(standing, policy)):
             successors.append(successor)
+    check_joined_length(approval, current, [each.proposal for each in decisions if each.type in SIGNING])
 
     Decision.objects.bulk_create(decisions)
     record_decisions(approval, user.as_actor(role), decisions)
@@ -193,10 +195,13 @@ def _successor_if_needed(standing: Standing, policy: Policy) -> Proposal | None:
 
 
 def _judge_edit(successor: Proposal, policy: Policy) -> None:
-    ruling = policy.judge(successor, successor.args)
+    ruling = policy.judge(successor, successor.args, is_edit=True)
     # An amount edited from 100 to "5000" makes every rule about amounts fail, and the tool might well accept it.
     if errors := [error for error in ruling.errors if error not in successor.policy.get("errors", ())]:
         raise Invalid(f"The team's rules cannot pass these arguments. {errors[0]}")
+    # A rule that had failed before has made its demands already, but one that rejects has no others to make.
+    if caps := [rule for rule in ruling.failed if rule.action == Rule.Action.REJECT]:
+        raise Invalid(f"The rule “{caps[0]}” cannot be evaluated for these arguments, and might reject them.")
     limit = ruling.rule.allowed_decisions if ruling.rule else ()
     if ruling.action == Rule.Action.REJECT or (limit and not set(limit) & set(SIGNING)):
         raise Invalid(f"The rule “{ruling.rule}” does not let these arguments be approved.")

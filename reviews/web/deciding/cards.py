@@ -7,7 +7,6 @@ from functools import cached_property
 from django.http import QueryDict
 from django.utils.safestring import SafeString
 
-from agent.contract import QUESTION_TOOL
 from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.models import Approval, Decision, DecisionType, Reason
 from reviews.approvals.standing import Standing
@@ -39,6 +38,7 @@ class Card:
     is_forgotten: bool = False  # The browser has no reason to keep what was typed here.
     error: str = ""
     replaced: Sequence[str] = field(default_factory=list)  # The lines of code that it is about.
+    too_long: set[str] = field(default_factory=set)  # The fields that the form has no room for.
 
     reasons = Reason.choices
 
@@ -46,7 +46,7 @@ class Card:
         self.proposal = self.standing.proposal
         self.id = str(self.proposal.pk)
         self.details = self.proposal.details
-        self.is_question = self.proposal.tool == QUESTION_TOOL and bool(self.proposal.text_arg)
+        self.is_question = self.proposal.is_question
         self.is_comment = bool(self.proposal.text_arg) and not self.is_question
         self.chosen = self.value("choice")
         self.reason = self.value("reason")
@@ -98,9 +98,9 @@ class Card:
     @property
     def history(self) -> list[tuple[Decision, str, bool]]:
         """Each decision, the words for it, and whether it is a signature that a later edit made void."""
-        void = {each.pk for each in self.standing.decisions if each.final_id} - {s.pk for s in self.standing.signatures}
+        void = self.standing.voided
         return [
-            (each, "sent this back" if each.redraft else f"{OUTCOMES[each.type].lower()} this", each.pk in void)
+            (each, "sent this back" if each.redraft else f"{OUTCOMES[each.type].lower()} this", each in void)
             for each in self.standing.decisions
         ]
 
@@ -131,6 +131,13 @@ class Card:
         for each in fields:
             each.typed = self.posted.get(each.field)
         return fields
+
+    @property
+    def prefilled(self) -> dict[str, str]:
+        """The fields of an edit, by name, as they first stand."""
+        if DecisionType.EDIT not in self.options:
+            return {}
+        return {"body": self.text} if self.proposal.text_arg else {each.field: each.shown for each in self.arguments}
 
     @property
     def written(self) -> str:
