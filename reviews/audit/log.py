@@ -11,21 +11,28 @@ from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import connection, transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from reviews.audit import origin
 from reviews.audit.events import Event, Outcome
-from reviews.audit.models import Entry, Mention, Text
+from reviews.audit.models import Entry, Text
 from reviews.audit.origin import Actor
 from reviews.audit.texts import storable
 from reviews.audit.words import strings_in, vector
-from reviews.prepared import prepared
 
 LOCK_SPACE = 0x41554454  # "AUDT"
 APPEND_LOCK, SIGN_LOCK, FIRST_FREE_LOCK = 1, 2, 3
 CLOCK_SLACK = timedelta(seconds=1)
 FROM_CONTEXT: Any = object()
+# Two statements, so that the second sees what the lock's last holder wrote.
+_LOCK_AND_READ_LAST = """
+SELECT pg_advisory_xact_lock(%s, %s);
+SELECT seq, time, leaf FROM audit_entry ORDER BY seq DESC LIMIT 1
+"""
+_INSERT = """
+INSERT INTO audit_entry SELECT * FROM json_populate_recordset(NULL::audit_entry, %s);
+INSERT INTO audit_mention SELECT * FROM json_populate_recordset(NULL::audit_mention, %s)
+"""
 
 _buffering: ContextVar[bool] = ContextVar("audit_buffering", default=False)
 
@@ -145,18 +152,16 @@ def seal(fields: dict[str, Any], previous: Entry | None, now: datetime) -> Entry
     return Entry(line=line, leaf=hashlib.sha256(b"\x00" + line.encode()).digest(), **columns_of(data))
 
 
-@prepared
-def _newest_entry() -> QuerySet[Entry]:
-    return Entry.objects.only("time", "leaf").order_by("-seq")[:1]
-
-
 def _append(pending: Sequence[dict[str, Any]]) -> None:
-    lock(APPEND_LOCK)
-    last = next(iter(_newest_entry()), None)
-    entries, mentions = [], []
-    for fields in pending:
-        last = seal(fields, last, timezone.now())
-        entries.append(last)
-        mentions += [Mention(seq=last.seq, text_id=text) for text in fields.get("texts", ())]
-    Entry.objects.bulk_create(entries)
-    Mention.objects.bulk_create(mentions)
+    """Two round trips. Every other writer waits meanwhile, and a busy process is slow to come back from each."""
+    with connection.cursor() as cursor:
+        cursor.execute(_LOCK_AND_READ_LAST, [LOCK_SPACE, APPEND_LOCK])
+        cursor.nextset()
+        last = next((Entry(seq=seq, time=time, leaf=leaf) for seq, time, leaf in cursor.fetchall()), None)
+        entries, mentions = [], []
+        for fields in pending:
+            last = seal(fields, last, timezone.now())
+            row = {column.name: getattr(last, column.name) for column in Entry._meta.concrete_fields}
+            entries.append(row | {"time": last.time.isoformat(), "leaf": f"\\x{last.leaf.hex()}"})
+            mentions += [{"seq": last.seq, "text_id": text} for text in fields.get("texts", ())]
+        cursor.execute(_INSERT, [json.dumps(entries), json.dumps(mentions)])

@@ -75,8 +75,8 @@ def test_a_commit_hook_can_record():
     assert [entry.type for entry in logged()] == [Event.SIGNED_IN, Event.SIGNED_OUT]
 
 
-def test_any_number_of_entries_take_three_statements(django_assert_num_queries):
-    with django_assert_num_queries(3 + 2):  # And a savepoint, set and released.
+def test_any_number_of_entries_take_two_round_trips(django_assert_num_queries):
+    with django_assert_num_queries(2 + 2):  # And a savepoint, set and released.
         write(30)
 
 

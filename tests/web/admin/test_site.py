@@ -55,9 +55,9 @@ def test_a_list_makes_no_query_for_each_row(client, lead, team, model):
 
 
 def test_the_logs_lock_is_taken_once_after_every_other_write(save, lead):
-    with CaptureQueriesContext(connection) as queries:
+    statements = []  # Django's own log has no text for a prepared statement.
+    with connection.execute_wrapper(lambda execute, sql, *rest: statements.append(sql) or execute(sql, *rest)):
         save(page_of(lead), host_login="lead", memberships__0__role="senior")
-    statements = [query["sql"] for query in queries]
     [locked] = [position for position, sql in enumerate(statements) if "pg_advisory_xact_lock" in sql]
     assert not [sql for sql in statements[locked:] if "teams_" in sql]
 
