@@ -58,7 +58,7 @@ def upload_sarif(*, actor: User | None, repository: Repository, commit: str, doc
 
 
 def join_uploads(review: Review) -> None:
-    """Call under the repository's lock. A review that is still drafting takes them when it next stops."""
+    """Call with the review locked. A review that is still drafting takes them when it next stops."""
     newest = newest_upload(review)
     if newest <= review.uploads_until or not _takes_additions(review):
         return
@@ -70,7 +70,7 @@ def join_uploads(review: Review) -> None:
 
 
 def join_ci(review: Review) -> None:
-    """Call under the repository's lock. While a question waits, the finding is left for the round after it."""
+    """Call with the review locked. While a question waits, the finding is left for the round after it."""
     approval = _lock_open_approval(review)
     if approval is None:
         return

@@ -72,7 +72,7 @@ def store_change(review: Review) -> Review:
         )
         for position, file in enumerate(parse_diff(clean(diff.text)))
     ]
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if review.is_under_way and review.checks is None:
             DiffFile.objects.bulk_create(files, batch_size=500)
             checked = [asdict(check) for check in checks]

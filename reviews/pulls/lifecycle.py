@@ -1,7 +1,7 @@
 """Starting, delaying and ending a review.
 
-Every change of a review's status happens under its repository's row lock. Locks are taken in one order:
-repository, approval, audit log.
+Every change of a review's status happens under its repository's row lock, which workers share while each holds its
+own pull request's. Locks are taken in one order: repository, pull request, approval, audit log.
 """
 
 from collections.abc import Iterator
@@ -40,6 +40,19 @@ def locked(review: Review) -> Iterator[Review]:
     """The review as it stands once nobody else can change it."""
     with log.atomic():
         lock_repository(review.pull.repository_id)
+        yield reread(review)
+
+
+@contextmanager
+def locked_for_step(review: Review) -> Iterator[Review]:
+    """The same, but workers on other pull requests go on. So the block must keep to this one, and not use `locked`."""
+    with log.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT FROM pulls_repository WHERE id = %s FOR SHARE;"
+                "SELECT FROM pulls_pullrequest WHERE id = %s FOR NO KEY UPDATE",
+                [review.pull.repository_id, review.pull_id],
+            )
         yield reread(review)
 
 
@@ -102,7 +115,7 @@ def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> N
 
 def fail(review: Review, cause: str) -> None:
     """Its checkpoints and decisions stay, for a retry."""
-    with locked(review) as review:
+    with locked_for_step(review) as review:
         if review.is_under_way:
             cause = clean(cause)[:2000]
             review.change(status=Status.FAILED, error=cause, note="", ended_at=timezone.now(), due_at=None)

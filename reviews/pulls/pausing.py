@@ -36,7 +36,7 @@ def store_report(review: Review, report: Report) -> None:
 
 def wait_for_people(review: Review, paused: Paused) -> None:
     """The approval and the review's new status commit together, so a crash before that just pauses here again."""
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if review.status != Status.DRAFTING:
             return
         store_report(review, paused.report)
@@ -77,7 +77,7 @@ def _unsaved_approval(review: Review, interrupt_id: str) -> Approval:
 
 
 def end_unposted(review: Review, report: Report) -> None:
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if not review.is_under_way:
             return
         store_report(review, report)
@@ -90,6 +90,6 @@ def end_unposted(review: Review, report: Report) -> None:
 
 def store_last_redraft(review: Review, report: Report) -> None:
     """It proposed nothing, so the graph went straight on to post. It still used tokens, and uploads may be waiting."""
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         store_report(review, report)
         join_uploads(review)

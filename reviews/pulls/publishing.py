@@ -96,7 +96,7 @@ def _publish(review: Review) -> bool:
 
 def _is_still_wanted(review: Review) -> bool:
     if review.is_withdrawn:
-        with lifecycle.locked(review) as review:
+        with lifecycle.locked_for_step(review) as review:
             if review.is_under_way:
                 lifecycle.end(review, Status.CANCELLED, "Withdrawn before it reached the host.")
         return False
@@ -105,7 +105,7 @@ def _is_still_wanted(review: Review) -> bool:
         return True
     with log.atomic():
         intake.observe(review.repository, current, seen_at)
-        with lifecycle.locked(review) as review:
+        with lifecycle.locked_for_step(review) as review:
             if review.is_under_way:
                 intake.retire(review, current)
     return False
@@ -129,7 +129,7 @@ def _grounds(review: Review) -> tuple[object, ...]:
 
 def _claim(review: Review) -> bool:
     """The point of no return: after this commits, neither a push nor a withdrawal ends the review unasked."""
-    with lifecycle.locked(review) as fresh:
+    with lifecycle.locked_for_step(review) as fresh:
         if not fresh.is_under_way:
             return False
         if fresh.pull.post_quiet_until != review.pull.post_quiet_until:
@@ -166,7 +166,7 @@ def _send(review: Review, host: CodeHost, outgoing: OutgoingReview) -> PostedRev
 def _record(
     review: Review, rounds: list[Round], outgoing: OutgoingReview, posted: PostedReview, *, found_on_host: bool
 ) -> None:
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if review.status == Status.POSTED:
             return
         now = timezone.now()

@@ -103,7 +103,7 @@ def _step(review_id: str, connection: locks.Connection, may_draft: bool) -> None
 
 def _wake(review: Review) -> Review:
     """Its approval has settled."""
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if review.status != Status.WAITING or review.approval is None or review.approval.is_pending:
             return review
         rounds = rounds_of(review)
@@ -130,7 +130,7 @@ def _attempt(review: Review, connection: locks.Connection) -> None:
     except Overtaken:
         pass
     except Postponed as postponed:
-        with lifecycle.locked(review) as review:
+        with lifecycle.locked_for_step(review) as review:
             if review.is_under_way:
                 lifecycle.put_off(review, postponed.seconds, str(postponed), status=Status.POSTING)
     except HostUnavailable as outage:
@@ -145,7 +145,7 @@ def _attempt(review: Review, connection: locks.Connection) -> None:
 
 
 def _back_off(review: Review, outage: HostUnavailable) -> None:
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if not review.is_under_way:
             return
         seconds = max(outage.retry_after or 0, min(2 ** min(review.delays, 10), LONGEST_BACKOFF_SECONDS))
@@ -156,7 +156,7 @@ def _back_off(review: Review, outage: HostUnavailable) -> None:
 
 
 def _begin_drafting(review: Review) -> Review:
-    with lifecycle.locked(review) as review:
+    with lifecycle.locked_for_step(review) as review:
         if review.status not in DRAFTING or review.due_at is None or review.due_at > timezone.now():
             raise Overtaken
         if review.starts >= MAX_STARTS:

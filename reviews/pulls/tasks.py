@@ -4,12 +4,16 @@ from celery import shared_task
 
 from reviews.pulls import ending, lifecycle, polling, sweeps, webhooks
 from reviews.pulls.models import Repository
+from reviews.pulls.pacing import Pace
 from reviews.pulls.running import advance_review
+
+_drafts = Pace(at_once=2, head_start_seconds=0.3)
 
 
 @shared_task(name=lifecycle.DRAFT_TASK)
 def draft(review_id: str) -> None:
-    advance_review(review_id, may_draft=True)
+    with _drafts.turn():
+        advance_review(review_id, may_draft=True)
 
 
 @shared_task(name=lifecycle.ADVANCE_TASK)
