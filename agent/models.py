@@ -27,6 +27,7 @@ MAX_RETRY_AFTER = 60
 OLLAMA_CONTEXT_TOKENS = 32_768  # Its own default is a few thousand, past which it drops the prompt's start unannounced.
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504, 529}
 _NORMAL_ENDS = {"stop", "tool_calls", "tool_call", "function_call", "end_turn", "eos", "eos_token", ""}
+_WORD = re.compile(r"[^\W_]+")
 _ADVICE = {
     401: "refused the API key",
     403: "refused the API key",
@@ -88,7 +89,8 @@ def ask(settings: ModelSettings, messages: Sequence[BaseMessage], waits: Sequenc
                 raise ReviewFailed(f"The model {settings.name} {_explain(error, settings)}") from None
             sleep(max(remaining.pop(0), asked_for))
             continue
-        if fault := _fault_in(reply, provider_of(settings)[0]):
+        provider = provider_of(settings)[0]
+        if fault := _fault_in(reply, provider) or _prompt_cut(messages, reply, provider):
             raise ReviewFailed(f"The model {settings.name} {fault}.")
         return reply
 
@@ -167,6 +169,20 @@ def _fault_in(reply: AIMessage, provider: Provider) -> str:
     if provider == "gemini" and not (end or reply.text or reply.tool_calls):
         return "gave an empty reply"
     return ""
+
+
+def _prompt_cut(messages: Sequence[BaseMessage], reply: AIMessage, provider: Provider) -> str:
+    """Ollama drops what its context cannot hold, and answers as usual. Only its count of tokens gives that away."""
+    read = reply.usage_metadata["input_tokens"] if reply.usage_metadata else 0
+    if provider == "gemini" or not read:
+        return ""
+    words = sum(len(_WORD.findall(message.text)) for message in messages)  # Each is at least one token.
+    if read >= words:
+        return ""
+    return (
+        f"read only {read:,} tokens of a prompt of {words:,} words, so it has not seen the whole change. "
+        f"Use a model, or set its server, for a context of {OLLAMA_CONTEXT_TOKENS:,} tokens or more"
+    )
 
 
 def _causes(error: BaseException) -> list[BaseException]:

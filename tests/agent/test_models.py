@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langchain_core.messages import HumanMessage
 
 from agent import models
 from agent.contract import ModelSettings, Paused, ReviewFailed
@@ -23,6 +24,7 @@ from tests.support.model_server import (
     turns,
 )
 
+HELLO = [HumanMessage("Hello")]
 each_provider = pytest.mark.parametrize("provider", PROVIDERS)
 
 
@@ -58,6 +60,23 @@ def test_a_bad_reply_fails_with_its_cause_and_can_be_retried(review, server, pro
     assert len(server.requests) == 1
     server.script = comment_on_each_file
     assert isinstance(job.advance(), Paused)
+
+
+@pytest.mark.parametrize("provider", ["openai", "ollama"])
+def test_a_server_that_drops_part_of_the_prompt_fails_the_review(review, server, provider):
+    """As Ollama 0.24 does, on both of its interfaces, when the prompt is longer than the model's context."""
+    change = {"app.txt": "".join(f"total_{n} = price * {n}\n" for n in range(600))}
+    job = review(change, script=turns(Reply("Nothing to report.", input_tokens=729)), provider=provider)
+    with pytest.raises(ReviewFailed, match=r"read only 729 tokens .* has not seen the whole change"):
+        job.advance()
+    server.script = comment_on_each_file
+    assert isinstance(job.advance(), Paused)
+
+
+@pytest.mark.parametrize("provider", ["openai", "ollama"])
+def test_a_server_that_counts_no_tokens_is_believed(review, provider):
+    script = turns(Reply(calls=(comment("Hm."),), input_tokens=0))
+    assert isinstance(review(script=script, provider=provider).advance(), Paused)
 
 
 @each_provider
@@ -148,10 +167,10 @@ def test_tokens_are_capped(review):
 @pytest.mark.parametrize("fault", [429, 503, "drop"])
 def test_a_passing_error_is_retried_a_few_times(server, provider, fault):
     server.script = lambda talk: Reply(fault=fault) if len(server.requests) < 3 else Reply("ready")
-    assert models.ask(server.settings(provider), ["Hello"]).text == "ready"
+    assert models.ask(server.settings(provider), HELLO).text == "ready"
     server.script, server.requests = turns(Reply(fault=fault)), []
     with pytest.raises(ReviewFailed, match="could not be reached" if fault == "drop" else f"HTTP {fault}"):
-        models.ask(server.settings(provider), ["Hello"])
+        models.ask(server.settings(provider), HELLO)
     assert len(server.requests) == len(models.RETRY_WAITS) + 1
 
 
@@ -160,7 +179,7 @@ def test_a_wait_that_the_server_asks_for_is_kept(server, provider, monkeypatch):
     waits = []
     monkeypatch.setattr(models, "sleep", waits.append)
     server.script = lambda talk: Reply("ready") if waits else Reply(fault=429, headers={"Retry-After": 7})
-    models.ask(server.settings(provider), ["Hello"])
+    models.ask(server.settings(provider), HELLO)
     assert waits == [7]
 
 

@@ -31,7 +31,8 @@ def test_a_comment_pauses_once_and_is_published_only_after_approval(review, serv
     assert [(f.path, f.line, f.body) for f in paused.findings] == [
         ("app.txt", 1, "Please check this change to app.txt.")
     ]
-    assert paused.report.usage == {"input_tokens": 200, "output_tokens": 20, "calls": 2}
+    sent = sum(talk.tokens for talk in server.requests)
+    assert paused.report.usage == {"input_tokens": sent, "output_tokens": 20, "calls": 2}
     assert paused.report.prompt_version == prompts.VERSION
     assert job.published == 0
 

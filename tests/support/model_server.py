@@ -21,7 +21,7 @@ from agent.contract import COMMENT_TOOL, QUESTION_TOOL, ModelSettings
 
 MODEL_NAMES = {"gemini": "gemini-3.8-flash", "openai": "openai:loopback", "ollama": "gemma4:e2b"}
 PROVIDERS = tuple(MODEL_NAMES)
-INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
+OUTPUT_TOKENS = 10
 SIGNATURE = "c2lnbmVk"
 
 
@@ -38,7 +38,7 @@ class Reply:
     fault: str | int | None = None  # An HTTP status, or "safety", "blocked", "malformed", "cut_off" or "drop".
     delay: float = 0
     headers: dict = field(default_factory=dict)
-    input_tokens: int = INPUT_TOKENS
+    input_tokens: int | None = None  # Unless given, those of the conversation.
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Conversation:
     body: dict
     headers: dict
     client_port: int
+    tokens: int  # About what a real server would count.
 
     def said_by(self, role):
         return [message.text for message in self.messages if message.role == role]
@@ -169,10 +170,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(raw)
         messages = _gemini_messages(body) if provider == "gemini" else _chat_messages(body)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        talk = Conversation(provider, messages, body, headers, self.client_address[1])
+        talk = Conversation(provider, messages, body, headers, self.client_address[1], len(raw) // 3)
         if self.server.record:
             self.server.requests.append(talk)
         reply = self.server.script(talk)
+        if reply.input_tokens is None:
+            reply = replace(reply, input_tokens=talk.tokens)
         if self.server.closing.wait(reply.delay) or reply.fault == "drop":
             self.close_connection = True
         elif isinstance(reply.fault, int):
