@@ -36,7 +36,8 @@ _URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}+:([^\s/@\"']{3,200}+)@([\w.-]
 _BEARER = re.compile(r"B(?:earer|asic) ([\w.~+/-]{20,}+=*)")
 _ASSIGNMENT = (
     r"""["']?\]?(?:: ?str)?[ \t]{0,40}+(?::=|=>|[=:])[ \t]{0,40}+"""
-    r"""(?:b?(?P<quote>["'`])(?P<quoted>[^\s"'`]{6,500}+)(?P=quote)|(?P<bare>[^\s"'`;]{8,500}+)(?![^\s;]))"""
+    # Looked at and not consumed, since a value that turns out to be an address can hold another assignment.
+    r"""(?=b?(?P<quote>["'`])(?P<quoted>[^\s"'`]{6,500}+)(?P=quote)|(?P<bare>[^\s"'`;]{8,500}+)(?![^\s;]))"""
 )
 _KEY_NAMES = "|".join(
     f"(?<={word}key)|(?<={word}[_-]key)" for word in ("api", "access", "private", "account", "signing")
@@ -141,7 +142,8 @@ def _named(text: str) -> Iterator[Secret]:
             if _TEMPLATE.search(value) and not _SCRAMBLED.search(value):
                 continue
             if _looks_random(value) and (match["quote"] or not _is_code(value)):
-                yield _doubtful(value, start, "a hard-coded credential")
+                is_doubtful = match[0].startswith("_p") or _may_be_code(value, is_quoted=bool(match["quote"]))
+                yield _doubtful(value, start, "" if is_doubtful else "a hard-coded credential")
             elif always if match["quote"] else _is_plain_setting(text[match.start() : start], value, always):
                 yield Secret(start, start + len(value))
     for match in _ANY_KEY.finditer(lowered):  # Most keys are for sorting or caching, so these are never reported.
@@ -159,6 +161,11 @@ def _is_code(value: str) -> bool:
     if _NOT_AN_EXPRESSION.fullmatch(value):
         return bool(_NAME_IN_CODE.fullmatch(value))
     return "://" in value or not _SCRAMBLED.search(value)
+
+
+def _may_be_code(value: str, *, is_quoted: bool) -> bool:
+    """It has the shape of a template or an expression, and only its digits suggest otherwise."""
+    return bool(_TEMPLATE.search(value)) or not (is_quoted or _NOT_AN_EXPRESSION.fullmatch(value))
 
 
 def _is_plain_setting(lead_in: str, value: str, is_password: bool) -> bool:
