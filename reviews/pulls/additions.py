@@ -4,14 +4,16 @@ While the approval is pending they are added to it, which changes its digest. Af
 """
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from agent.analysers.ci import SOURCE as CI_SOURCE
 from agent.analysers.ci import failing_checks
 from agent.check import check_findings
-from agent.contract import MODEL_SOURCE, QUESTION_TOOL, Check, Finding
+from agent.contract import MODEL_SOURCE, QUESTION_TOOL, Brief, Check, Finding
 from agent.sarif import parse_sarif
 from reviews.approvals.models import Approval, Proposal
 from reviews.approvals.opening import add_proposals
@@ -26,6 +28,7 @@ from reviews.pulls.actions import owned_review
 from reviews.pulls.briefing import brief_for, newest_upload, uploaded_findings
 from reviews.pulls.findings import comment_draft, from_json, hold_back, to_json
 from reviews.pulls.models import HeldFinding, Repository, Review, Upload
+from reviews.pulls.repository_lock import lock_repository
 from reviews.pulls.rounds import is_ready_to_post
 from reviews.teams.access import require_owner
 from reviews.teams.models import User
@@ -46,7 +49,7 @@ def upload_sarif(*, actor: User | None, repository: Repository, commit: str, doc
     except ValueError as error:
         raise Invalid(str(error)) from error
     with log.atomic():
-        lifecycle.lock_repository(repository.pk)
+        lock_repository(repository.pk)
         sources = sorted({finding.source for finding in findings})
         log.record(Event.FINDINGS_UPLOADED, about=repository.about, commit=commit, count=len(findings), sources=sources)
         if findings:
@@ -63,7 +66,7 @@ def join_uploads(review: Review) -> None:
     if newest <= review.uploads_until or not _takes_additions(review):
         return
     if approval := _lock_open_approval(review):
-        _check_and_add(review, approval, uploaded_findings(review, review.uploads_until, newest))
+        _check_and_add(review, approval, uploaded_findings(review, review.uploads_until, newest), brief_for(review))
         review.change(uploads_until=newest)
     elif _is_past_its_last_round(review):
         _follow_up(review, "findings uploaded")
@@ -78,7 +81,7 @@ def join_ci(review: Review) -> None:
     findings = failing_checks([Check(**check) for check in review.checks or ()])
     proposed = Proposal.objects.filter(approval__thread=str(review.pk), source=CI_SOURCE)
     if findings and _takes_additions(review) and not proposed.exists():
-        _check_and_add(review, approval, findings)
+        _check_and_add(review, approval, findings, replace(brief_for(review), max_findings=sys.maxsize))
 
 
 def restore_finding(*, actor: User, review_id: UUID | str, held_id: int) -> Review:
@@ -131,8 +134,8 @@ def _lock_open_approval(review: Review) -> Approval | None:
     return lock_pending(Approval.objects.filter(thread=str(review.pk))).first()
 
 
-def _check_and_add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:
-    checked = check_findings(findings, brief_for(review))
+def _check_and_add(review: Review, approval: Approval, findings: Sequence[Finding], brief: Brief) -> None:
+    checked = check_findings(findings, brief)
     _add(review, approval, checked.proposed)
     hold_back(review, checked.held_back)
 

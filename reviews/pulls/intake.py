@@ -13,6 +13,7 @@ from reviews.audit.events import Event
 from reviews.hosts.protocol import Pull, PullRef
 from reviews.pulls import lifecycle
 from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.repository_lock import lock_repository
 
 Status = Review.Status
 MAX_DESCRIPTION_CHARS = 65_536
@@ -57,7 +58,7 @@ def observe(
     repository: Repository, pull: Pull, seen_at: datetime, *, active: bool = False, automatic: bool = True
 ) -> PullRequest:
     """`active`: someone has just touched the pull request, so it no longer counts as backlog."""
-    lifecycle.lock_repository(repository.pk)
+    lock_repository(repository.pk)
     row = _row_for(repository, pull.ref)
     if row.pk and row.seen_at > seen_at:
         return row

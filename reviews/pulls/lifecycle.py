@@ -1,6 +1,6 @@
 """Starting, delaying and ending a review.
 
-Every change of a review's status happens under its repository's row lock, which workers share while each holds its
+Every change of a review's status happens under its repository's lock, which workers share while each holds its
 own pull request's. Locks are taken in one order: repository, pull request, approval, audit log.
 """
 
@@ -23,16 +23,12 @@ from reviews.hosts.protocol import Pull
 from reviews.jobs import Lane, ring
 from reviews.pulls.access import reread
 from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.repository_lock import lock_pull, lock_repository
 
 Status = Review.Status
 ADVANCE_TASK = "pulls.advance"
 DRAFT_TASK = "pulls.draft"
 RING_LIFETIME = 600  # Seconds. Old rings are dropped unread, so that workers that were down meet no pile of them.
-
-
-def lock_repository(repository_id: int) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT FROM pulls_repository WHERE id = %s FOR NO KEY UPDATE", [repository_id])
 
 
 @contextmanager
@@ -47,12 +43,7 @@ def locked(review: Review) -> Iterator[Review]:
 def locked_for_step(review: Review) -> Iterator[Review]:
     """The same, but workers on other pull requests go on. So the block must keep to this one, and not use `locked`."""
     with log.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT FROM pulls_repository WHERE id = %s FOR SHARE;"
-                "SELECT FROM pulls_pullrequest WHERE id = %s FOR NO KEY UPDATE",
-                [review.pull.repository_id, review.pull_id],
-            )
+        lock_pull(review.pull.repository_id, review.pull_id)
         yield reread(review)
 
 

@@ -23,6 +23,7 @@ from reviews.audit.watch import Watched
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Pull, PullRef
 from reviews.prepared import among, prepared
+from reviews.pulls.repository_lock import lock_repository
 from reviews.sealing import OtherKey, unseal
 from reviews.teams.models import Team, User
 
@@ -96,6 +97,8 @@ class Repository(Watched):
 
     @log.atomic()
     def save(self, *args: Any, **options: Any) -> None:
+        if self.pk:
+            lock_repository(self.pk)  # No approval may open meanwhile, under the old team or the old rule on authors.
         intake = {name: getattr(self, name) for name in self.INTAKE_SETTINGS}
         if self.pk and not Repository.objects.filter(pk=self.pk, **intake).exists():
             self.backlog_known = False  # Wider settings must not set off a review of every old pull request.

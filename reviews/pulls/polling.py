@@ -14,6 +14,7 @@ from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull
 from reviews.jobs import Lane, ring
 from reviews.pulls import intake, late_ci, lifecycle
 from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.repository_lock import lock_repository
 
 logger = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ def _refs_to_check(repository: Repository) -> list[PullRef]:
 @log.atomic()
 def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datetime) -> None:
     """These are reviewed only once someone touches them or asks."""
-    lifecycle.lock_repository(repository.pk)
+    lock_repository(repository.pk)
     reviewed = set(repository.pulls.filter(wanted=True, is_backlog=False).values_list("number", flat=True))
     reviewed |= set(repository.pulls.filter(reviews__status__in=Review.UNDER_WAY).values_list("number", flat=True))
     rows = [

@@ -88,6 +88,37 @@ def test_ci_that_fails_while_a_question_waits_joins_the_drafts(model, hosted, re
 
 
 @on_github
+def test_ci_that_fails_while_a_question_waits_keeps_the_review_from_ending_clean(model, hosted, repo, ref, lead):
+    model.script = turns(calls(question("Why?")))
+    review = drafted(hosted, ref)
+    repo.set_status(ref, "unit", "failed")
+    poll_after(minutes=1)
+    sign(lead, review.approval, {"type": "respond", "message": "For now."})
+    work()
+    assert (fresh(review).status, sources(review)) == ("waiting", ["ci"])
+
+
+@on_github
+def test_a_late_failure_is_proposed_past_the_limit_on_findings(review, repo, ref):
+    Repository.objects.update(max_findings=1)
+    repo.set_status(ref, "unit", "failed")
+    poll_after(minutes=1)
+    assert (sources(review), review.held_back.count()) == (["ci", "model"], 0)
+
+
+@on_github
+def test_the_draft_says_when_ci_has_passed_since(review, repo, ref, lead, client):
+    client.force_login(lead)
+    repo.set_status(ref, "e2e", "failed")
+    poll_after(minutes=1)
+    assert "CI has passed since" not in client.get(review.get_absolute_url()).text
+    for check in ("unit", "e2e"):
+        repo.set_status(ref, check, "passed")
+    poll_after(minutes=1)
+    assert client.get(review.get_absolute_url()).text.count("CI has passed since") == 1
+
+
+@on_github
 def test_rules_see_the_new_state_only_for_the_new_finding(team, review, repo, ref):
     RuleFactory(team=team, condition='ci == "failed"', action=Rule.Action.SENIOR)
     repo.set_status(ref, "unit", "failed")

@@ -1,4 +1,4 @@
-"""Who waits for whom: the row locks around a review, and the pace at which drafts start."""
+"""Who waits for whom: the locks around a review, and the pace at which drafts start."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +9,8 @@ from django.db import OperationalError, connection
 from reviews.pulls.lifecycle import locked, locked_for_step
 from reviews.pulls.models import PullRequest, Repository, Review
 from reviews.pulls.pacing import Pace
+from tests.support.racing import at_once
+from tests.support.stack import wait_for
 
 PATIENCE = 60
 
@@ -71,6 +73,20 @@ def test_a_repository_is_not_changed_during_a_step(review_of):
 
     with locked_for_step(review):
         assert must_wait(review.repository.save)
+
+
+def test_a_new_step_does_not_pass_someone_who_waits_for_the_whole_repository(review_of):
+    first, second = review_of(1, "a"), review_of(2, "b")
+
+    def is_queued():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+            return cursor.rowcount
+
+    with ThreadPoolExecutor(1) as pool, locked_for_step(first):
+        pool.submit(at_once, taking(locked, second))
+        wait_for(is_queued, "the wait for the whole repository")
+        assert must_wait(taking(locked_for_step, second))
 
 
 def start(pace):
