@@ -17,7 +17,8 @@ from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass as validated
 
 from agent import prompts
-from agent.analysers import ci, run_analysers
+from agent.analysers import run_analysers
+from agent.analysers.ci import failing_checks
 from agent.briefing import sent_back_message
 from agent.check import check_findings
 from agent.contract import MAX_REDRAFTS, Earlier, Finding, SentBack
@@ -95,9 +96,9 @@ def check(state: State, runtime: Runtime[Desk]) -> Command:
     findings = [Finding(**draft) for talk in talks_in(state) for draft in talk.drafts]
     restored: list[Finding] = []
     if state["round"] == 0:
-        analysed = [Finding(**stored) for stored in state.get("analysed", ()) if stored["source"] != ci.SOURCE]
-        failing = [] if brief.follow_up else ci.failing_checks(brief.checks)  # It may have ended during a question.
-        findings += [*failing, *analysed, *brief.uploaded]
+        # Here and not in `analyse`, since CI may end while a question waits.
+        findings += [] if brief.follow_up else failing_checks(brief.checks)
+        findings += [*(Finding(**stored) for stored in state.get("analysed", ())), *brief.uploaded]
         restored = list(dict.fromkeys(brief.restored))
     known = {old.finding.identity for old in brief.earlier}
     settled = [*restored, *(Finding(**stored) for stored in state.get("settled", ()))]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from agent.analysers.ci import failing_checks
 from agent.analysers.lines import conflict_markers, leaked_secrets
 from agent.analysers.python import lint
 from agent.contract import Finding
@@ -18,7 +17,7 @@ class Analysis:
 
 
 def run_analysers(desk: Desk) -> Analysis:
-    findings = failing_checks(desk.brief.checks)
+    findings: list[Finding] = []
     for index, file in enumerate(desk.brief.files):
         # A lock file or vendored code can still hold a token or a botched merge.
         if file.added and not is_excluded(file.path, desk.brief.ignore):

@@ -37,7 +37,7 @@ def get_approval(caller: User | Agent, approval_id: UUID | str, *, lock: bool = 
 
 
 def is_barred_author(user: User, approval: Approval) -> bool:
-    return approval.barred_login.casefold() in user.host_logins
+    return user.has_host_login(approval.barred_login)
 
 
 def why_barred(user: User, role: str | None, approval: Approval) -> str | None:

@@ -34,12 +34,12 @@ def all_reviews() -> QuerySet[Review]:
 
 
 @prepared
-def reviews_with(review_id: UUID | str) -> QuerySet[Review]:
+def _reviews_with(review_id: UUID | str) -> QuerySet[Review]:
     return all_reviews().filter(pk=review_id)
 
 
 def reread(review: Review) -> Review:
-    (fresh,) = reviews_with(review.pk)
+    (fresh,) = _reviews_with(review.pk)
     return fresh
 
 
@@ -48,7 +48,7 @@ def visible_reviews(user: User) -> QuerySet[Review]:
 
 
 def get_review(user: User, review_id: UUID | str) -> Review:
-    for review in reviews_with(review_id):
+    for review in _reviews_with(review_id):
         if may_read(user, review.repository.team_id):
             return review
     raise NotFound("There is no such review.")

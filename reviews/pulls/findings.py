@@ -22,8 +22,9 @@ NO_QUICK_ACTION = {
     "not": {"pattern": r"(?m)^/[A-Za-z_]+(\s|$)"},
     "x-message": "GitLab would run a line that starts with a slash as a command. Put it in backticks.",
 }
+SUMMARY_SEPARATOR = "\n\n"
 # GitHub takes 65,536 characters, our marker included.
-GITHUB_SUMMARY = joined_into("the summary", separator="\n\n", max_chars=65_000)
+GITHUB_SUMMARY = joined_into("the summary", separator=SUMMARY_SEPARATOR, max_chars=65_000)
 
 
 def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False) -> Draft:

@@ -103,14 +103,13 @@ class Repository(Watched):
         if self.pk and not Repository.objects.filter(pk=self.pk, **intake).exists():
             self.backlog_known = False  # Wider settings must not set off a review of every old pull request.
         super().save(*args, **options)
+        threads = Review.objects.filter(pull__repository=self).values(thread=Cast("pk", models.CharField()))
+        Approval.objects.filter(thread__in=threads).move_to(self.team)
         waiting = Review.objects.filter(pull__repository=self, status=Review.Status.WAITING).values("approval_id")
         pending = Approval.objects.filter(pk__in=waiting, status=Approval.Status.PENDING)
-        pending.move_to(self.team)
         for approval in pending:
             barred = self.barred_login(approval.context["author"])
             pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
-        threads = Review.objects.filter(pull__repository=self).values(thread=Cast("pk", models.CharField()))
-        Approval.objects.filter(thread__in=threads).exclude(team=self.team).update(team=self.team)
 
     def clean(self) -> None:
         try:
@@ -305,8 +304,7 @@ class Review(models.Model):
 
     def bars(self, user: User) -> bool:
         """Whether this is their own pull request, in a repository whose authors may not decide."""
-        login = self.repository.barred_login(self.pull.author)
-        return bool(login) and login.casefold() in user.host_logins
+        return user.has_host_login(self.repository.barred_login(self.pull.author))
 
     def change(self, **values: Any) -> None:
         """Writes only these fields, since workers, pages and the scheduler each change their own."""

@@ -8,10 +8,9 @@ from agent.diff.model import FileDiff
 from reviews.approvals.standing import Standing, digest_of
 from reviews.audit.texts import salted_hash
 from reviews.hosts.protocol import OutgoingComment, OutgoingReview, Position, SeenReview
+from reviews.pulls.findings import SUMMARY_SEPARATOR
 from reviews.pulls.models import Review, files_called
 from reviews.pulls.rounds import Round, rounds_of, signed_comments
-
-SUMMARY_SEPARATOR = "\n\n"
 
 
 def check_signatures(review: Review, rounds: Sequence[Round]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from agent.contract import COMMENT_TOOL, QUESTION_TOOL, Answer, SentBack
+from agent.contract import COMMENT_TOOL, Answer, SentBack
 from reviews.approvals.models import Approval, DecisionType
 from reviews.approvals.standing import Standing, standings_by_approval
 from reviews.prepared import among, prepared
@@ -19,7 +19,7 @@ class Round:
 
     @property
     def is_question(self) -> bool:
-        return self.standings[0].proposal.tool == QUESTION_TOOL
+        return self.standings[0].proposal.is_question
 
     @property
     def is_decided(self) -> bool:

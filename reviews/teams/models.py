@@ -85,6 +85,9 @@ class User(Watched, AbstractBaseUser):
     def host_logins(self) -> set[str]:
         return {login.strip().removeprefix("@").casefold() for login in re.split("[,;]", self.host_login)} - {""}
 
+    def has_host_login(self, login: str) -> bool:
+        return login.casefold() in self.host_logins
+
     def has_perm(self, perm: str, obj: object = None) -> bool:
         return self.is_active and self.is_admin
 
