@@ -1,5 +1,1 @@
 """The review graph and all that it reads with. It knows nothing of Django."""
-
-from reviews import moved
-
-moved.install()

@@ -1,5 +1,1 @@
 """Wiring, with no business rules: settings, URLs, the command line and the processes."""
-
-from reviews import moved
-
-moved.install()

@@ -1,3 +1,0 @@
-from reviews import moved
-
-moved.install()

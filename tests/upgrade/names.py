@@ -8,7 +8,7 @@ from inspect import Parameter
 
 from celery import Task
 
-PACKAGES = ("agent", "portal", "reviews", "countersign_client")
+PACKAGES = ("countersign_client",)
 BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)

@@ -1,4 +1,4 @@
-"""A program that was written against a release's Python names still runs."""
+"""A program that was written against a release's client still runs."""
 
 import types
 
@@ -8,13 +8,10 @@ from tests.upgrade import names
 from tests.upgrade.releases import RELEASES, python_files
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_released_name_imports_from_its_old_path_and_takes_the_same_arguments(release):
     files = python_files(release)
     assert {names.module_name(path) for path in files} >= set(names.PACKAGES)
-    if release != RELEASES[0]:  # The portal's newer Python names are internal.
-        files = {path: source for path, source in files.items() if path.startswith("client/")}
     if misses := list(names.misses(files)):
         pytest.fail(f"{len(misses)} breaks of the release {release}:\n" + "\n".join(misses), pytrace=False)
 
