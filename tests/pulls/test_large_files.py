@@ -1,7 +1,6 @@
 """What a large file costs. `benchmarks/run diff` measures the memory of each process."""
 
-from reviews.pulls import models
-from reviews.pulls.models import DiffFile
+from reviews.pulls.models import DiffFile, diff_file
 from tests.support.pipeline import BUGGY, drafted, fresh, sign, work
 
 AWKWARD = "tab\there\\N back\\slash\r\n\\.\nŁódź 🎉\n"
@@ -13,10 +12,10 @@ def test_a_patch_is_stored_exactly_and_comes_back_whole_from_its_pieces(reposito
     assert "".join(f"{line.text}\n" for line in stored.parsed().lines()) == AWKWARD * 20
 
     for size in (100, len(stored.patch)):
-        monkeypatch.setattr(models, "PIECE_CHARS", size)
-        (row,) = models._with_first_piece(review.files.all())
+        monkeypatch.setattr(diff_file, "PIECE_CHARS", size)
+        (row,) = diff_file._with_first_piece(review.files.all())
         assert len(row["piece"]) == size
-        assert models._with_whole_patch(row).patch == stored.patch
+        assert diff_file._with_whole_patch(row).patch == stored.patch
 
 
 def test_posting_reads_only_the_files_that_it_comments_on(repository, git_repo, lead, monkeypatch):

@@ -1,0 +1,76 @@
+"""A review's stored diff."""
+
+import uuid
+from typing import Any, cast
+
+from django.db import models
+from django.db.models.functions import Substr
+
+from agent.diff.model import FileDiff
+from agent.diff.parse import parse_diff
+from reviews.prepared import among, prepared
+from reviews.pulls.models.review import Review
+
+PIECE_CHARS = 8_000_000  # The most of a patch that is read in one query.
+
+
+class DiffFile(models.Model):
+    """One file of a review's diff, in a row of its own so that a page can load just the files that it shows."""
+
+    review = models.ForeignKey(Review, models.CASCADE, related_name="files", db_index=False)
+    position = models.PositiveIntegerField()
+    path = models.TextField()
+    old_path = models.TextField()
+    status = models.CharField(max_length=10)
+    added = models.PositiveIntegerField()
+    removed = models.PositiveIntegerField()
+    patch = models.TextField(blank=True, help_text="Empty once purged.")
+    gap = models.TextField(blank=True, help_text="Why the host sent no lines for it.")
+    reviewed = models.BooleanField(default=False)
+    reason = models.TextField(blank=True)
+    checked_by = models.TextField(blank=True, default="", db_default="", help_text="Sources, parted by commas.")
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [models.UniqueConstraint(fields=["review", "position"], name="one_file_per_position")]
+
+    def __str__(self) -> str:
+        return self.path
+
+    def parsed(self) -> FileDiff:
+        if self.patch and not self.gap:
+            return parse_diff(self.patch)[0]
+        reason = self.gap or "the diff is no longer stored"
+        return FileDiff(self.path, self.old_path, cast(Any, self.status), (), "", self.added, self.removed, reason)
+
+
+def files_called(review_id: uuid.UUID, paths: list[str]) -> list[DiffFile]:
+    return [_with_whole_patch(row) for row in _rows_called(review_id, paths)]
+
+
+def files_of(review_id: uuid.UUID, *, large_ones: bool = True) -> list[DiffFile]:
+    return [_with_whole_patch(row) for row in _rows_of(review_id) if large_ones or len(row["piece"]) < PIECE_CHARS]
+
+
+def _with_first_piece(files: models.QuerySet[DiffFile]) -> models.QuerySet[DiffFile, Any]:
+    columns = [field.attname for field in DiffFile._meta.concrete_fields if field.name != "patch"]
+    return files.values(*columns, piece=Substr("patch", 1, PIECE_CHARS))
+
+
+@prepared
+def _rows_called(review_id: uuid.UUID, paths: list[str]) -> models.QuerySet[DiffFile, Any]:
+    return _with_first_piece(DiffFile.objects.filter(among("path", paths), review=review_id))
+
+
+@prepared
+def _rows_of(review_id: uuid.UUID) -> models.QuerySet[DiffFile, Any]:
+    return _with_first_piece(DiffFile.objects.filter(review=review_id))
+
+
+def _with_whole_patch(row: dict[str, Any]) -> DiffFile:
+    """Reads the rest of a large patch in pieces. The driver would hold two more copies of one that it read whole."""
+    pieces = [row.pop("piece")]
+    while len(pieces[-1]) == PIECE_CHARS:
+        piece = Substr("patch", len(pieces) * PIECE_CHARS + 1, PIECE_CHARS)
+        pieces.append(DiffFile.objects.values_list(piece, flat=True).get(pk=row["id"]))
+    return DiffFile(**row, patch="".join(pieces))

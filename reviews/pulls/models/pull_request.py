@@ -1,0 +1,61 @@
+"""A pull request, as its host last described it."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from django.db import models
+from django.db.models import Q
+
+from reviews.audit.log import About
+from reviews.hosts.protocol import PullRef
+from reviews.pulls.models.repository import Repository
+
+if TYPE_CHECKING:
+    from reviews.pulls.models.review import Review
+
+
+class PullRequest(models.Model):
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="pulls", db_index=False)
+    number = models.PositiveBigIntegerField()
+    base_ref = models.TextField()
+    head_ref = models.TextField()
+    head_sha = models.CharField(max_length=64)
+    state = models.CharField(max_length=10)
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    author = models.CharField(max_length=300, blank=True)
+    url = models.TextField(blank=True)
+    wanted = models.BooleanField(default=False, help_text="Whether the repository's settings call for a review.")
+    skip_reason = models.CharField(max_length=30, blank=True, help_text="Why they do not, as a reason of the gate.")
+    is_backlog = models.BooleanField(default=False, help_text="Unchanged since before the repository was watched.")
+    host_updated_at = models.DateTimeField(null=True, help_text="As of the last look at its comments.")
+    open_findings = models.PositiveIntegerField(default=0, help_text="How many are neither fixed nor dropped.")
+    has_had_verdict = models.BooleanField(default=False, help_text="Whether we ever posted a verdict on it.")
+    seen_at = models.DateTimeField()
+    post_quiet_until = models.DateTimeField(
+        null=True, help_text="Until then the host may still be working on a post whose outcome we do not know."
+    )
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_pull_per_number")]
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    def get_absolute_url(self) -> str:
+        return f"/repositories/{self.repository_id}/pulls/{self.number}/"
+
+    @property
+    def ref(self) -> PullRef:
+        return PullRef(self.number, self.base_ref, self.head_ref)
+
+    @property
+    def about(self) -> About:
+        return replace(self.repository.about, pull=self.number)
+
+    def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
+        """The reviews of this change. In local git it has many names, and each pair of names is a pull request."""
+        if self.repository.capabilities.pull_requests:
+            return self.reviews.filter(head_sha=head_sha, base_ref=self.base_ref)
+        same_base = Q(base_sha=base_sha) | Q(pull__base_ref=self.base_ref)
+        return self.reviews.model.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)

@@ -1,0 +1,259 @@
+"""A repository, with its lessons, muted rules and webhook deliveries."""
+
+from typing import cast
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Upper
+from django.utils import timezone
+
+from agent.contract import rule_key
+from reviews.audit.log import About
+from reviews.audit.watch import Watched
+from reviews.database import borrowing_connection
+from reviews.hosts.connect import connect
+from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location
+from reviews.hosts.registry import Capabilities, Limits, host_type
+from reviews.pulls import choices
+from reviews.pulls.connections.models import Connection
+from reviews.pulls.settings.models import ReviewSettings, all_inheritable
+from reviews.sealing import OtherKey, unseal
+from reviews.teams.model_profiles import profile_field
+from reviews.teams.models import Team, User
+
+
+class Repository(ReviewSettings):
+    Host = choices.Host
+    GateMode = choices.GateMode
+
+    class Absence(models.TextChoices):
+        ARCHIVED = "archived", "It is archived on the host."
+        NO_PULLS = "no-pulls", "It has pull requests switched off on the host."
+        MISSING = "missing", "It has left the organisation, or the credential no longer sees it."
+        EXCLUDED = "excluded", "Its connection's patterns leave it out."
+        DISCONNECTED = "removed", "Its connection was removed."
+
+    class Frame(models.TextChoices):
+        NAMED = "named", "The verdict, labels, and who signed"
+        UNNAMED = "unnamed", "The verdict and labels, without names"
+        OFF = "off", "Only the signed words"
+
+    INTAKE_SETTINGS = ("is_active", "mode", "label", "skip_drafts", "skip_bots")
+
+    name = models.CharField(max_length=200)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="repositories")
+    kind = models.CharField("host", max_length=10, choices=Host)
+    url = models.CharField("URL or path", max_length=1000, unique=True)
+    path = models.CharField(max_length=500, editable=False, help_text="Its name on the host.")
+    api_url = models.CharField("API URL", max_length=1000, blank=True)
+    app_id = models.CharField("GitHub App id", max_length=50, blank=True)
+    sealed_token = models.TextField(blank=True, editable=False)
+    sealed_webhook_secret = models.TextField(blank=True, editable=False)
+    account = models.CharField(max_length=200, blank=True, editable=False, help_text="Who we are on the host.")
+    connection = models.ForeignKey(
+        Connection, models.PROTECT, null=True, blank=True, editable=False, related_name="repositories"
+    )
+    host_id = models.BigIntegerField(null=True, blank=True, editable=False, help_text="Once a connection has seen it.")
+    absence = models.CharField(
+        max_length=10,
+        choices=Absence,
+        blank=True,
+        default="",
+        db_default="",
+        editable=False,
+        help_text="Why its connection switched it off.",
+    )
+
+    is_active = models.BooleanField("active", default=True, help_text="Switch this off to start no more reviews.")
+    authors_may_decide = models.BooleanField(default=False, help_text="On their own pull requests.")
+    gate = models.CharField(
+        "hold each merge",
+        max_length=10,
+        choices=GateMode,
+        default=GateMode.OFF,
+        help_text="Through the commit status “countersign”, which blocks a merge once the host requires it.",
+    )
+    frame = models.CharField("a posted review shows", max_length=10, choices=Frame, default=Frame.OFF)
+    can_write_statuses = models.BooleanField(null=True, editable=False, help_text="Empty until the host is asked.")
+    model = profile_field("Empty: its team's model, or else the environment's.")
+    fallback_model = profile_field("Reads a change when the model cannot. Empty: the team's, with the team's model.")
+    inherited = ArrayField(
+        models.CharField(max_length=30),
+        default=all_inheritable,
+        db_default=[],  # A repository from before teams had defaults keeps its values.
+        blank=True,
+        editable=False,
+        help_text="The settings that follow its team's defaults.",
+    )
+
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    backlog_known = models.BooleanField(default=False, editable=False)
+    poll_due_at = models.DateTimeField(default=timezone.now, editable=False)
+    merges_known_until = models.DateTimeField(default=timezone.now, editable=False)
+    poll_error = models.TextField(blank=True, editable=False)
+    poll_queued_at = models.DateTimeField(null=True, editable=False, help_text="Since when a poll has been waiting.")
+    poll_leased_until = models.DateTimeField(null=True, editable=False, help_text="Until then a poll is running.")
+    poll_found_at = models.DateTimeField(null=True, editable=False, help_text="When a poll last found a change.")
+    webhook_at = models.DateTimeField(null=True, editable=False, help_text="When a webhook was last handled.")
+    unavailable_since = models.DateTimeField(null=True, editable=False, help_text="Every poll since met an outage.")
+
+    class Meta:
+        verbose_name_plural = "repositories"
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                Upper("name"),
+                name="one_repository_per_name",
+                violation_error_message="A repository has that name already. Give this one another.",
+            ),
+            models.UniqueConstraint(fields=["connection", "host_id"], name="one_repository_per_host_id"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def barred_login(self, author: str) -> str:
+        return "" if self.authors_may_decide else author
+
+    @property
+    def is_gated(self) -> bool:
+        return self.gate != self.GateMode.OFF
+
+    @property
+    def needs_sign_off(self) -> bool:
+        return self.gate == self.GateMode.SIGN_OFF
+
+    @property
+    def gate_note(self) -> str:
+        """Says what the gate does here, or why it is off."""
+        if self.is_gated:
+            how = "the status “countersign”" if self.capabilities.statuses else "the command “countersign gate”"
+            return f"The gate is {self.gate}: {how} holds a merge {self.get_gate_display().lower()}."
+        if self.can_write_statuses is False:
+            return "The gate is off, because the credential cannot write commit statuses."
+        return "The gate is off, so nothing here holds a merge. An admin can switch it on."
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == self.Host.GIT
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return host_type(self.kind).capabilities
+
+    @property
+    def limits(self) -> Limits:
+        return host_type(self.kind).limits
+
+    @property
+    def watches_pulls(self) -> bool:
+        """Whether its pull requests are found and reviewed without anyone asking."""
+        return self.is_active and self.capabilities.pull_requests and self.mode != self.Mode.ON_REQUEST
+
+    @property
+    def location(self) -> Location:
+        return Location(cast(HostKind, self.kind), self.path, self.url, self.api_url)
+
+    @property
+    def webhook_url(self) -> str:
+        return self.connection.webhook_url if self.connection else f"{settings.PORTAL_URL}/webhooks/{self.pk}/"
+
+    @property
+    def problem(self) -> str:
+        return self.get_absence_display() or self.poll_error
+
+    @property
+    def has_webhook_secret(self) -> bool:
+        return bool((self.connection or self).sealed_webhook_secret)
+
+    @property
+    def about(self) -> About:
+        return About(team=self.team.name, team_id=self.team_id, repository=self.name, repository_id=self.pk)
+
+    def host(self) -> CodeHost:
+        with borrowing_connection():
+            connection = self.connection
+        if connection and self.absence == self.Absence.MISSING:  # Another repository may have its name by now.
+            raise HostRefused(f"{self} has left {connection}, or the credential no longer sees it.")
+        if connection:
+            return connection.host_of(self.path)
+        try:
+            token = unseal(self.sealed_token)
+        except OtherKey as error:
+            raise HostRefused("This repository's token was stored under another key. Enter it again.") from error
+        return connect(self.location, Credential(token, self.app_id), self.account)
+
+
+class Lesson(Watched):
+    repository = models.ForeignKey(Repository, models.CASCADE, null=True, blank=True, related_name="lessons")
+    team = models.ForeignKey(
+        Team, models.CASCADE, null=True, blank=True, related_name="lessons", help_text="For all its repositories."
+    )
+    text = models.TextField(max_length=1000)
+    created_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(repository__isnull=True) ^ Q(team__isnull=True),
+                name="a_lesson_has_one_holder",
+                violation_error_message="Choose either a repository or a team.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.text[:80]
+
+    @property
+    def holder(self) -> Repository | Team:
+        holder = self.repository or self.team
+        assert holder is not None
+        return holder
+
+
+class MutedRule(Watched):
+    """An analyser's rule whose findings are held back in one repository."""
+
+    MAX_REASON_CHARS = 1000
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="muted_rules", db_index=False)
+    source = models.CharField(max_length=100)
+    rule = models.CharField(max_length=100)
+    reason = models.TextField(blank=True)
+    muted_by = models.ForeignKey(User, models.SET_NULL, null=True, editable=False, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["source", "rule"]
+        constraints = [models.UniqueConstraint(fields=["repository", "source", "rule"], name="one_mute_per_rule")]
+
+    def __str__(self) -> str:
+        return f"{self.source} {self.rule}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return rule_key(self.source, self.rule)
+
+
+class Delivery(models.Model):
+    """A webhook that was received. It is only a hint to ask the host, so its body is not kept."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="deliveries", db_index=False)
+    delivery_id = models.CharField(max_length=64)
+    number = models.PositiveBigIntegerField()
+    queue_sha = models.CharField(max_length=64, blank=True)
+    is_discussion = models.BooleanField(default=False, help_text="It tells of a comment, and of no new code.")
+    received_at = models.DateTimeField(default=timezone.now, db_index=True)
+    due_at = models.DateTimeField(null=True, help_text="When to ring for it again. Empty once handled.")
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [models.UniqueConstraint(fields=["repository", "delivery_id"], name="one_delivery_per_id")]
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="deliveries_due")]
+
+    def __str__(self) -> str:
+        return self.delivery_id
