@@ -89,6 +89,11 @@ class Api:
         self._headers = headers or {}
         self.source = f"{product} at {httpx.URL(root).netloc.decode()}"
 
+    def present_name(self) -> str:
+        """Asks what the repository is called now, for a request that can only name it."""
+        repository = self.get("~").record()
+        return repository.text("full_name", "") or repository.text("path_with_namespace")
+
     def git_remote(self, name: str, user: str) -> GitRemote:
         """The address comes from the API's, which is the one that the token was entered for."""
         root, has_api_path = re.subn(r"/api/v\d+$", "", self._root)

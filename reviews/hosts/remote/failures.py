@@ -13,7 +13,7 @@ LONGEST_WAIT = 24 * 3600
 WAIT_AFTER_TIMED_OUT_WRITE = 30
 
 _ADVICE = {
-    401: "The token is wrong, expired or revoked: give the repository a new one.",
+    401: "The token is wrong, expired or revoked, and an admin must replace it.",
     403: "Check the token's permissions.",
     404: "It does not exist, or the token may not see it.",
 }
@@ -23,6 +23,14 @@ class Refusal(HostRefused):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class CredentialRefused(HostRefused):
+    """The credential is of no use for any request, until an admin replaces it."""
+
+
+class Unauthorised(Refusal, CredentialRefused):
+    pass
 
 
 class RateLimited(HostUnavailable):
@@ -44,7 +52,8 @@ def failure(reply: Reply, method: str, path: str, secret: str) -> HostError:
         if wait is None and method != "GET" and reply.status in (408, 504, 524):
             wait = WAIT_AFTER_TIMED_OUT_WRITE
         return HostUnavailable(message, retry_after=wait)
-    return Refusal(f"{message} {_ADVICE.get(reply.status, '')}".rstrip(), reply.status)
+    kind = Unauthorised if reply.status == 401 else Refusal
+    return kind(f"{message} {_ADVICE.get(reply.status, '')}".rstrip(), reply.status)
 
 
 def _wait(reply: Reply) -> float | None:
