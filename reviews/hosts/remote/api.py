@@ -81,7 +81,9 @@ class Api:
         *,
         scheme: str = "Bearer",
         headers: Mapping[str, str] | None = None,
+        host_id: int | None = None,
     ) -> None:
+        self._host_id = host_id
         self._root = str(httpx.URL(root)).rstrip("/")
         self._repository = repository
         self._token = token
