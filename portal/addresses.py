@@ -15,13 +15,18 @@ from portal.embedded import layout
 LIBPQ_DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 
 
+def local_url(port: int) -> str:
+    """By name, since browsers allow no passkey at a numeric address."""
+    return f"http://localhost:{port}"
+
+
 def portal_url(data_dir: Path) -> str:
     given = environment.text("COUNTERSIGN_URL").rstrip("/").lower()
     if not given:
         try:
-            return layout.url_file(data_dir).read_text().strip() or "http://127.0.0.1:8000"
+            return layout.url_file(data_dir).read_text().strip() or local_url(8000)
         except OSError:
-            return "http://127.0.0.1:8000"
+            return local_url(8000)
     try:
         url = urlsplit(given)
         valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.username

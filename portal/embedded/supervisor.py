@@ -1,5 +1,6 @@
 """What `countersign up` does: claim the data directory and the port, start everything, and keep it running."""
 
+import errno
 import http.client
 import os
 import socket
@@ -84,12 +85,17 @@ class Supervisor:
         return True
 
     def _claim_port(self) -> None:
-        try:
-            socket.create_server((HOST, self.port)).close()
-        except OSError as error:
-            reason = os.strerror(error.errno or 0).lower()
-            raise StartupError(f"Port {self.port} cannot be used: {reason}. Choose another with --port.") from None
-        layout.url_file(settings.DATA_DIR).write_text(f"http://{HOST}:{self.port}\n")
+        # A browser tries "localhost" over IPv6 first, so whatever listened there would get our links.
+        for host, family in ((HOST, socket.AF_INET), ("::1", socket.AF_INET6)):
+            try:
+                socket.create_server((host, self.port), family=family).close()
+            except OSError as error:
+                if host == HOST or error.errno == errno.EADDRINUSE:
+                    reason = os.strerror(error.errno or 0).lower()
+                    raise StartupError(
+                        f"Port {self.port} cannot be used: {reason}. Choose another with --port."
+                    ) from None
+        layout.url_file(settings.DATA_DIR).write_text(f"{addresses.local_url(self.port)}\n")
         settings.PORTAL_URL = addresses.portal_url(settings.DATA_DIR)
 
     def _wait_until_ready(self) -> None:

@@ -32,8 +32,13 @@ def test_a_wrong_setting_gets_one_line(stack, env, message):
     assert message in line
 
 
-def test_a_busy_port_is_reported_before_anything_starts(stack):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+@pytest.mark.parametrize(("host", "family"), [("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6)])
+def test_a_busy_port_is_reported_before_anything_starts(stack, host, family):
+    try:
+        taken = socket.create_server((host, 0), family=family)
+    except OSError:
+        pytest.skip(f"This machine has no {host}.")
+    with taken:
         result = stack.run("up", "--port", taken.getsockname()[1], check=False)
     assert result.returncode == 1
     assert "address already in use. Choose another with --port" in result.stderr

@@ -54,7 +54,7 @@ def test_commands_share_servers_without_up_and_leave_none_running(tmp_path, repo
 
         stack.run("repo", "add", repository.path, "--team", "web")
         review = stack.run("review", "app", "--base", "main", "--head", "one")
-        assert "http://127.0.0.1:8000/" in review.stdout
+        assert "http://localhost:8000/" in review.stdout
         assert running(stack) == {}
     finally:
         stack.close()

@@ -93,7 +93,7 @@ class Stack:
         self.flags = flags
         self.program = program
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://localhost:{self.port}"
         self.env = {name: value for name, value in os.environ.items() if name not in OF_THE_TEST_PROCESS}
         self.env |= {"COUNTERSIGN_DATA_DIR": str(self.data_dir), "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
         self.database_url = layout.database_url(self.data_dir)  # As the superuser.
