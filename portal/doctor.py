@@ -16,7 +16,7 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from agent.contract import ModelFailed, ModelSettings
-from portal import health
+from portal import health, stored_secrets
 from portal.database import pooler, schema
 from portal.embedded.daemon import wait_until
 from reviews.audit.checks import weaknesses
@@ -66,6 +66,7 @@ def examine() -> Iterator[tuple[str, Verdict]]:
         **{f"Worker: {lane}": needing(partial(worker, lane), "database", "broker") for lane in Lane},
         "Scheduler": needing(scheduler, "database"),
         "Posting": needing(posting, "database"),
+        **({"Stored secrets": secrets} if is_current else {}),
         "Model": model,
         **{f"Model: {each}": partial(profile, each) for each in profiles},
         "Mail": mail_server,
@@ -132,6 +133,13 @@ def posting() -> Verdict:
     if SiteSettings.load().posting_paused:
         return Verdict("note", "It is paused: signed reviews wait.", "An admin can resume it in the site settings.")
     return Verdict("ok", "It is not paused.")
+
+
+def secrets() -> Verdict:
+    if steps := stored_secrets.steps_to_replace():
+        mend = "\n".join(["Put the old COUNTERSIGN_ENCRYPTION_KEY back, or enter each again:", *steps])
+        return Verdict("failed", f"The encryption key does not open {len(steps)} of them.", mend)
+    return Verdict("ok", "The encryption key opens them all.")
 
 
 def model() -> Verdict:

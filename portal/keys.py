@@ -9,6 +9,7 @@ from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
 
+FOLDER = "keys"
 GENERATORS = {
     "SECRET_KEY": lambda: secrets.token_urlsafe(48),
     "ENCRYPTION_KEY": lambda: base64.urlsafe_b64encode(secrets.token_bytes(32)).decode(),
@@ -21,7 +22,20 @@ def given(name: str) -> str:
 
 
 def path(data_dir: Path, name: str) -> Path:
-    return data_dir / "keys" / name.lower()
+    return data_dir / FOLDER / name.lower()
+
+
+def read_folder(folder: Path) -> dict[str, str]:
+    files = {name: folder / name.lower() for name in GENERATORS}
+    return {name: file.read_text().strip() for name, file in files.items() if file.is_file()}
+
+
+def whereabouts(data_dir: Path) -> list[str]:
+    """The places that the keys in use come from."""
+    places = (
+        f"the value of COUNTERSIGN_{name}" if given(name) else f"the folder {data_dir / FOLDER}" for name in GENERATORS
+    )
+    return list(dict.fromkeys(places))
 
 
 def load(data_dir: Path, name: str) -> str:
@@ -51,13 +65,19 @@ def stored(data_dir: Path, name: str) -> str:
     """Reads a key from the data directory, and generates it first if it is missing."""
     file = path(data_dir, name)
     if not file.exists():
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
-            print(GENERATORS[name](), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            os.link(draft.name, file)  # Appears whole, and fails if another process got there first.
+        store(data_dir, name, GENERATORS[name]())
     return file.read_text().strip()
+
+
+def store(data_dir: Path, name: str, key: str) -> None:
+    """Writes the key, unless there is one."""
+    file = path(data_dir, name)
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
+        print(key, file=draft, flush=True)
+        os.fsync(draft.fileno())
+        os.link(draft.name, file)  # Appears whole, and fails if another process got there first.
 
 
 def _holds_32_bytes(key: str) -> bool:

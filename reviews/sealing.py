@@ -18,3 +18,11 @@ def unseal(sealed: str) -> str:
         return Fernet(settings.ENCRYPTION_KEY).decrypt(sealed).decode() if sealed else ""
     except InvalidToken as error:
         raise OtherKey from error
+
+
+def opens(sealed: str) -> bool:
+    try:
+        unseal(sealed)
+    except OtherKey:
+        return False
+    return True

@@ -5,16 +5,17 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand
 from django.utils import timezone
 
-from portal import backups
+from portal import backups, keys
 from portal.embedded.daemon import say
 from reviews.errors import Invalid
 
 
 class Command(BaseCommand):
-    help = "Writes the database, the keys and the audit log's state to one file. Safe while everything is running."
+    help = "Writes the database and the audit log's state to one file, without the keys. Safe while everything runs."
     requires_system_checks = []
     needs_schema = False
 
@@ -23,8 +24,14 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, file: str, **options: Any) -> None:
         if file == "-":
-            return backups.write(sys.stdout.buffer)
-        path = Path(file).expanduser()
+            backups.write(sys.stdout.buffer)
+        else:
+            self.stdout.write(str(self._write_file(Path(file).expanduser())))
+        places = ", ".join(keys.whereabouts(settings.DATA_DIR))
+        say(f"The backup holds no key. Keep a copy of these, apart from it: {places}.")
+        say("A restore without them loses no record, but every stored token must be entered again.")
+
+    def _write_file(self, path: Path) -> Path:
         if path.is_dir():
             path /= timezone.now().strftime("countersign-%Y%m%dT%H%M%SZ.zip")
         if path.exists():
@@ -40,5 +47,4 @@ class Command(BaseCommand):
                 draft.rename(path)
         except OSError as error:
             raise Invalid(f"Cannot write {path}: {error.strerror}.") from None
-        say("The backup holds every key of this installation. Keep it as you would a password.")
-        self.stdout.write(str(path))
+        return path

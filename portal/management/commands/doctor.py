@@ -41,6 +41,6 @@ class Command(BaseCommand):
         paint = {"ok": self.style.SUCCESS, "failed": self.style.ERROR}.get(verdict.state, self.style.WARNING)
         detail = " ".join("".join(each if each.isprintable() else " " for each in verdict.detail).split())
         self.stdout.write(f"{paint(verdict.state.ljust(8))}{name:<16} {detail}")
-        if verdict.mend:
-            self.stdout.write(f"{'':<25}{verdict.mend}")
+        for line in verdict.mend.splitlines():
+            self.stdout.write(f"{'':<25}{line}")
         self.stdout.flush()
