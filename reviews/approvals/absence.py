@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db.models import OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
@@ -42,7 +43,7 @@ def come_back(*, actor: User) -> int:
 
 
 def follow_absences() -> None:
-    """Ends the absences that are over, and moves what has reached a person since they left."""
+    """Ends the absences that are over, and moves what is with a person who is away or can no longer decide."""
     away = list(User.objects.filter(is_away=True))
     for user in away:
         if user.back_at and user.back_at <= timezone.now():
@@ -52,6 +53,9 @@ def follow_absences() -> None:
     if away:
         ids = [user.pk for user in away]
         _move(Q(assignee__in=ids, is_stuck=False) | Q(routed_to__overlap=ids), "Its owner is away.", skip_locked=True)
+    deciders = Membership.objects.filter(team=OuterRef("team"), role__in=OWNER_ROLES, user__is_active=True)
+    with_others = ~Q(routed_to=[]) & ~Q(routed_to__contained_by=ArraySubquery(deciders.values("user")))
+    _move(with_others, "Someone that it was routed to can no longer decide.", skip_locked=True)
 
 
 def _move_work(user: User, cause: str) -> int:

@@ -106,6 +106,37 @@ def test_work_moves_to_the_deputy_on_record_and_routed_work_comes_back(client, s
     assert [now_with(each) for each in (by_owners, assigned)] == [["lead"], "colead"]
 
 
+@pytest.mark.parametrize("is_deputy", [True, False])
+@pytest.mark.parametrize(
+    "lose_the_right",
+    [
+        lambda user: User.objects.filter(pk=user.pk).update(is_active=False),
+        lambda user: user.memberships.update(role="viewer"),
+        lambda user: user.memberships.all().delete(),
+    ],
+    ids=["closed", "demoted", "removed"],
+)
+def test_work_is_routed_again_when_its_person_can_no_longer_decide(
+    client, settings, team, lead, colead, senior, lose_the_right, is_deputy
+):
+    settings.MAIL_CONFIGURED = True
+    owner = lead if is_deputy else colead
+    alone, shared = routed(team, owner), routed(team, owner, senior)
+    go_away(actor=lead, deputy=colead)
+    announcing.sweep()
+    assert [sorted(now_with(each)) for each in (alone, shared)] == [["colead"], ["colead", "senior"]]
+
+    lose_the_right(colead)
+    sweep()
+    sweep()
+    announcing.sweep()
+    assert [now_with(each) for each in (alone, shared)] == [[], ["senior"]]
+    assert sum("can no longer decide" in entry.facts["cause"] for entry in logged("approval.rerouted")) == 2
+    assert Notice.objects.filter(user=senior, approval=alone, channel="email").exists()
+    client.force_login(lead)
+    assert "colead cannot decide for core" in client.get("/settings/away/").text
+
+
 def test_a_deputy_gains_no_right(team, lead, colead, senior, viewer, outsider):
     for nobody in (viewer, outsider, senior):
         with pytest.raises(Invalid, match="cannot be your deputy"):

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_http_methods
 from reviews.approvals.absence import come_back, go_away, possible_deputies
 from reviews.approvals.models import Approval
 from reviews.errors import Invalid
+from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.web.requests import PageRequest
 from reviews.web.stale import guarded
@@ -77,7 +78,7 @@ def away(request: PageRequest) -> HttpResponse:
 
 
 def _teams_of(user: User) -> list[int]:
-    return list(user.memberships.filter(role__in=OWNER_ROLES).values_list("team", flat=True))
+    return [team for team, role in roles_of(user).items() if role in OWNER_ROLES]
 
 
 def _moved(count: int) -> str:
