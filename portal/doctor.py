@@ -27,6 +27,7 @@ from reviews.notices.mail import explain, mail_deadline
 from reviews.pulls.connections.actions import set_credential
 from reviews.pulls.models import Connection, Repository
 from reviews.pulls.profiles import model_settings, profiles_in_use
+from reviews.pulls.spending.budgets import unpriced_warnings
 from reviews.pulls.workers import model_checks
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings
@@ -71,6 +72,9 @@ def examine() -> Iterator[tuple[str, Verdict]]:
         **{f"Model: {each}": partial(profile, each) for each in profiles},
         "Mail": mail_server,
     }
+    if is_current and (unpriced := unpriced_warnings()):
+        mend = "Run `countersign model set NAME --input-price P --output-price P`, or choose a model that has prices."
+        checks["Budgets"] = partial(Verdict, "note", " ".join(unpriced), mend)
     repositories = Repository.objects.filter(is_active=True, connection=None) if is_current else ()
     organisations = Connection.objects.all() if is_current else ()
     checks |= {f"Connection: {each}": partial(organisation, each) for each in organisations}

@@ -92,6 +92,7 @@ class ReviewSummarySerializer(serializers.Serializer):
     error = serializers.CharField(allow_blank=True, help_text="Why it failed.")
     note = serializers.CharField(allow_blank=True, help_text="What is happening now, or why it ended.")
     model = serializers.CharField(allow_blank=True, help_text="Empty when no model took part.")
+    model_profile = serializers.CharField(allow_blank=True, help_text="Empty for the environment's model.")
     ci = serializers.CharField()
     url = serializers.CharField()
     posted_url = serializers.CharField(allow_blank=True)

@@ -139,9 +139,10 @@ def start_signing(earlier: Review, *, cause: str, review_id: uuid.UUID | None = 
     return review
 
 
-def begin_drafting(review: Review, model: str) -> None:
+def begin_drafting(review: Review, model: str, profile: str) -> None:
     """Counts a worker's start on the draft."""
-    _move(review, Status.DRAFTING, starts=review.starts + 1, model=model, note="Reading the change.")
+    reader: dict[str, Any] = {"model": model, "model_profile": profile}
+    _move(review, Status.DRAFTING, starts=review.starts + 1, **reader, note="Reading the change.")
 
 
 def await_decision(review: Review, approval: Approval) -> None:

@@ -34,6 +34,11 @@ def profile_field(help_text: str) -> "models.ForeignKey[Any, ModelProfile | None
     )
 
 
+def model_label(spec: str, profile: str) -> str:
+    """Two profiles may name one model, on different servers or at different prices."""
+    return f"{profile} ({spec})" if profile else spec
+
+
 class ModelProfile(Watched):
     name = models.CharField(max_length=100, help_text="What teams and repositories call it.")
     spec = models.CharField(

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from decimal import Decimal
 from io import StringIO
@@ -20,7 +21,8 @@ from tests.support.pipeline import BUGGY, drafted, drafted_after_waits, sign, wo
 
 
 def run(*arguments):
-    call_command(*arguments, stdout=StringIO())
+    call_command(*arguments, stdout=(output := StringIO()))
+    return output.getvalue()
 
 
 @pytest.fixture
@@ -113,3 +115,44 @@ def test_a_budget_warns_and_then_leaves_only_the_analysers(
     run("model", "team", "core", "--budget", "50")
     again = drafted_after_waits(retry_review(actor=lead, review_id=nothing.pk))
     assert (again.status, again.model, again.is_unread) == ("waiting", "openai:priced", False)
+
+
+def test_two_profiles_of_one_model_are_told_apart(model, repository, git_repo, lead, client, api):
+    reviews = {}
+    for name, price in (("Hosted", "100000"), ("Own", "0")):
+        prices = ("--input-price", "0", "--output-price", price)
+        run("model", "add", name, "--model", "openai:same", "--url", model.url, *prices)
+        run("model", "team", "core", "--model", name)
+        reviews[name] = drafted(repository, git_repo.open_pull({f"{name}.txt": "a\n"}))
+    sign(lead, reviews["Hosted"].approval)
+    work()
+
+    client.force_login(lead)
+    rows = client.get("/insights/spending/").context["tables"]["model"]
+    assert [(row["label"], row["cells"][0] == "0.00", row["cells"][3]) for row in rows] == [
+        ("Hosted (openai:same)", False, "1"),
+        ("Own (openai:same)", True, "0"),
+    ]
+    for name, review in reviews.items():
+        assert f"Model: {name} (openai:same)" in client.get(review.get_absolute_url()).text
+        answer = api(lead).get(f"/api/v1/reviews/{review.pk}/").json()
+        assert (answer["model"], answer["model_profile"]) == ("openai:same", name)
+
+
+def test_a_budget_that_cannot_count_a_model_says_so_before_any_call(priced, repository, admin, lead, client):
+    def warned():
+        pages = []
+        for person, page in ((admin, "/admin/"), (lead, "/insights/spending/")):
+            client.force_login(person)
+            pages.append(re.findall(r"The budget of core does not limit calls to (.*?)\. ", client.get(page).text))
+        assert pages[0] == pages[1]
+        return pages[0]
+
+    run("model", "team", "core", "--budget", "5")
+    assert warned() == []
+    assert "does not limit calls to spare" in run("model", "set", "spare", "--output-price", "")
+    assert warned() == ["spare"]
+    run("model", "team", "core", "--model", "", "--fallback-model", "")
+    assert warned() == ["openai:loopback (the environment&#x27;s)"]
+    run("model", "team", "core", "--budget", "")
+    assert warned() == []

@@ -160,7 +160,11 @@ def credit_model(review: Review, restored: Iterable[HeldFinding]) -> None:
     """Names the model on a review that called none, but proposes what one drafted in an earlier review."""
     for held in restored:
         if not review.model and any(finding.source == MODEL_SOURCE for finding in from_json(held.content)):
-            review.change(model=held.review.model, prompt_version=held.review.prompt_version)
+            review.change(
+                model=held.review.model,
+                model_profile=held.review.model_profile,
+                prompt_version=held.review.prompt_version,
+            )
 
 
 def _update_context(approval: Approval, **facts: str) -> None:

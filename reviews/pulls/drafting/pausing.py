@@ -36,6 +36,7 @@ def store_report(review: Review, report: Report) -> None:
     first = _followed_up_by(review)
     review.change(
         model=review.model if took_part else report.earlier_model,
+        model_profile=review.model_profile if took_part else _earlier_profile(review, report.earlier_model),
         prompt_version=report.prompt_version if took_part or report.read_since else "",
         read_since=report.read_since,
         files_reread=report.files_reread,
@@ -50,6 +51,12 @@ def store_report(review: Review, report: Report) -> None:
     )
     if review.is_follow_up:
         credit_model(review, review.restored.select_related("content", "review"))
+
+
+def _earlier_profile(review: Review, model: str) -> str:
+    """Of the reading that this review took over."""
+    earlier = review.pull.reviews.filter(model=model).exclude(pk=review.pk).order_by("created_at")
+    return (model and earlier.values_list("model_profile", flat=True).last()) or ""
 
 
 def _followed_up_by(review: Review) -> Review | None:

@@ -15,6 +15,7 @@ from reviews.audit.log import About
 from reviews.hosts.protocol import Pull
 from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.repository import Repository
+from reviews.teams.model_profiles import model_label
 from reviews.teams.models import User
 
 
@@ -62,6 +63,7 @@ class Review(models.Model):
     uploads_after = models.BigIntegerField(default=0)
     uploads_until = models.BigIntegerField(default=0, help_text="It has taken the uploads with ids in this range.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty: no model took part.")
+    model_profile = models.CharField(max_length=100, blank=True, default="", db_default="", help_text="Its name then.")
     prompt_version = models.CharField(max_length=64, blank=True)
     instruction_files = models.JSONField(null=True, help_text="The paths of those that the model was given.")
     search_gap = models.TextField(
@@ -176,6 +178,10 @@ class Review(models.Model):
     def ci(self) -> str:
         states = {check["state"] for check in self.checks or ()}
         return next((state for state in ("failed", "pending", "unknown", "passed") if state in states), "none")
+
+    @property
+    def model_label(self) -> str:
+        return model_label(self.model, self.model_profile)
 
     @property
     def marker(self) -> str:

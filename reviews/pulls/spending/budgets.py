@@ -7,6 +7,8 @@ from decimal import Decimal
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
+from reviews.pulls.models import Repository
+from reviews.pulls.profiles import model_for
 from reviews.pulls.spending.models import ModelUsage
 from reviews.pulls.spending.prices import money
 from reviews.teams.models import Team
@@ -56,3 +58,25 @@ def budget_of(team: Team) -> Budget | None:
     usage = ModelUsage.objects.filter(team=team, created_at__gte=began).exclude(purpose=ModelUsage.Purpose.EVALUATION)
     sums = usage.aggregate(spent=Sum("cost", default=0), unpriced_calls=Count("purpose", filter=Q(cost=None)))
     return Budget(team, began.date(), team.monthly_budget, **sums)
+
+
+def unpriced_warning(team: Team) -> str:
+    """Names the models that the team may call and that its budget cannot limit."""
+    if team.monthly_budget is None:
+        return ""
+    own = team.repositories.filter(is_active=True).select_related("model", "fallback_model")
+    chosen = (model_for(each) for each in list(own) or [Repository(team=team)])
+    called = (each for model in chosen if model for each in (model, model.fallback) if each)
+    unpriced = {
+        each.profile or f"{each.name} (the environment's)"
+        for each in called
+        if each.input_price is None or each.output_price is None
+    }
+    if not unpriced:
+        return ""
+    names = ", ".join(sorted(unpriced))
+    return f"The budget of {team} does not limit calls to {names}. A model needs an input and an output price to count."
+
+
+def unpriced_warnings() -> list[str]:
+    return [warning for team in Team.objects.exclude(monthly_budget=None) if (warning := unpriced_warning(team))]

@@ -42,6 +42,7 @@ def _record(
             repository_id=repository_id,
             purpose=purpose,
             model=model.name,
+            profile=model.profile,
             cost=cost_of(model, tokens),
             **tokens,
         )

@@ -19,6 +19,7 @@ class ModelUsage(models.Model):
     repository = models.ForeignKey("pulls.Repository", models.CASCADE, related_name="+")
     purpose = models.CharField(max_length=10, choices=Purpose)
     model = models.CharField(max_length=200)
+    profile = models.CharField(max_length=100, blank=True, default="", db_default="", help_text="Its name then.")
     input_tokens = models.PositiveBigIntegerField()
     cached_tokens = models.PositiveBigIntegerField(help_text="They are among the input tokens.")
     output_tokens = models.PositiveBigIntegerField()

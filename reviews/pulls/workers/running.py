@@ -165,7 +165,7 @@ def _begin_drafting(review: Review, workspace: HostWorkspace) -> Review:
             lifecycle.postpone(review, 1, "Waiting for an earlier review of this pull request to finish posting.")
         else:
             model = None if review.is_follow_up else outages.model_of(review)
-            lifecycle.begin_drafting(review, model=model.name if model else "")
+            lifecycle.begin_drafting(review, model.name if model else "", model.profile if model else "")
     if undecided_post:
         raise Superseded
     if review.checks is None:

@@ -100,6 +100,11 @@ class Page(Fields, GuardedAdmin):
         with warning_of_lost_seniors(request):
             return super().delete_view(request, object_id, extra_context)
 
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """An admin lacks no permission: a row that cannot be deleted alone goes too, or is named as a user."""
+        listed, counts, _, protected = super().get_deleted_objects(objs, request)
+        return listed, counts, set(), protected
+
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         return redirect("/audit/")
 

@@ -38,10 +38,11 @@ class PortalAdminSite(admin.AdminSite):
         return [{"name": title, "models": models} for title, models in sections.items() if models]
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        from reviews.web.admin import staffing  # The site is made before the models are loaded.
+        from reviews.pulls.spending.budgets import unpriced_warnings  # The site is made before the models are loaded.
+        from reviews.web.admin import staffing
 
         warnings = [(team, staffing.no_senior_warning(team)) for team in staffing.teams_that_lack_a_senior()]
-        return super().index(request, {"warnings": warnings})
+        return super().index(request, {"warnings": warnings, "unpriced": unpriced_warnings()})
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
         """Answers 403 to anyone but an admin. They are signed in already, so Django's sign-in form would confuse."""

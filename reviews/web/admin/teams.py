@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -10,6 +10,7 @@ from django.utils.html import format_html, format_html_join
 
 from reviews.approvals.agents import update_agent
 from reviews.durations import format_duration
+from reviews.pulls.spending.budgets import unpriced_warning
 from reviews.teams.models import OWNER_ROLES, Agent, ApiToken, Membership, Team, User
 from reviews.teams.tokens import create_token, reach_of, repository_names
 from reviews.web.admin.base import Button, Fields, LabelledRows, Page, link_to, never
@@ -58,10 +59,10 @@ class TeamPage(Page):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return obj is None or not (obj.repositories.exists() or obj.agents.exists() or obj.approvals.exists())
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Lets accepted invitations go with their team, though they cannot be deleted alone."""
-        listed, counts, _, protected = super().get_deleted_objects(objs, request)
-        return listed, counts, set(), protected
+    def save_model(self, request: HttpRequest, obj: Team, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if warning := unpriced_warning(obj):
+            messages.warning(request, warning)
 
     def owners(self, team: Team) -> str:
         members = (member for member in team.memberships.all() if member.role in OWNER_ROLES and member.user.is_active)

@@ -11,6 +11,7 @@ from django.db.models import Count, F, Q, Sum
 from agent.contract import MODEL_SOURCE
 from reviews.pulls.models import ModelUsage, PostedFinding
 from reviews.teams.access import visible_to
+from reviews.teams.model_profiles import model_label
 from reviews.web.insights.scope import Scope
 
 Purpose = ModelUsage.Purpose
@@ -45,21 +46,23 @@ def costs_for(scope: Scope) -> dict[Key, Cost]:
         visible_to(scope.user), created_at__gte=scope.weeks[0], **{name: pk for name, pk in wanted.items() if pk}
     )
     tokens, unpriced = F("input_tokens") + F("output_tokens"), Q(cost=None)
-    rows = usage.values_list("team__name", "repository__name", "model", "purpose").annotate(
+    rows = usage.values_list("team__name", "repository__name", "purpose", "model", "profile").annotate(
         known=Sum("cost", default=0),
         priced_rows=Count("cost"),
         unpriced_rows=Count("pk", filter=unpriced),
         tokens=Sum(tokens),
         unpriced_tokens=Sum(tokens, filter=unpriced, default=0),
     )
-    for row in rows:
-        costs[Key(*row[:4])] = Cost(*row[4:])
+    for team, repository, purpose, model, profile, *sums in rows:
+        costs[Key(team, repository, model_label(model, profile), purpose)] += Cost(*sums)
     signed = PostedFinding.objects.filter(
         pull__repository__in=scope.repositories(), posted_at__gte=scope.weeks[0], source=MODEL_SOURCE
     )
-    places = signed.order_by().values_list("pull__repository__team__name", "pull__repository__name", "review__model")
-    for team, repository, model, count in places.annotate(Count("pk")):
-        costs[Key(team, repository, model, Purpose.REVIEW)].findings = count
+    places = signed.order_by().values_list(
+        "pull__repository__team__name", "pull__repository__name", "review__model", "review__model_profile"
+    )
+    for team, repository, model, profile, count in places.annotate(Count("pk")):
+        costs[Key(team, repository, model_label(model, profile), Purpose.REVIEW)].findings += count
     return dict(costs)
 
 

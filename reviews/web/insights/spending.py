@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from reviews.pulls.spending.budgets import budget_of
+from reviews.pulls.spending.budgets import budget_of, unpriced_warning
 from reviews.pulls.spending.prices import money
 from reviews.teams.access import visible_to
 from reviews.teams.models import Team
@@ -69,6 +69,7 @@ def _budgets(scope: Scope) -> list[dict[str, Any]]:
     return [
         {
             "budget": budget,
+            "warning": unpriced_warning(team),
             "limit": money(budget.limit),
             "spent": money(budget.spent),
             "share": percent(share(float(budget.spent), float(budget.limit))),

@@ -5,6 +5,7 @@ import pytest
 
 from reviews.audit.models import Entry
 from reviews.pulls import tasks
+from reviews.pulls.models import Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.web.admin.base import page_of
 from tests.support.model_server import Call, ModelServer, Reply, calls, turns
@@ -47,3 +48,15 @@ def test_a_worker_makes_the_test_buttons_round_trip(transactional_db, client, la
         tasks.check_model(profile.checks.get().pk)
     ended = client.get(page)
     assert said in ended.text and "Refresh" not in ended and len(server.requests) == 2
+
+
+def test_deleting_a_model_that_is_in_use_names_what_uses_it(client, team):
+    profile = ModelProfile.objects.create(name="Large", spec="openai:big")
+    repository = Repository.objects.create(name="app", team=team, kind="git", url="/srv/app", fallback_model=profile)
+    team.model = profile
+    team.save()
+
+    answer = client.post(page_of(profile, "delete"), {"post": "yes"})
+    assert answer.status_code == 200 and "permission" not in answer.text
+    assert page_of(team) in answer.text and page_of(repository) in answer.text
+    assert ModelProfile.objects.exists()

@@ -7,7 +7,7 @@ from django.core.management import BaseCommand
 from agent.contract import ModelFailed
 from reviews.errors import Invalid, NotFound
 from reviews.pulls import profiles
-from reviews.pulls.spending.budgets import budget_of
+from reviews.pulls.spending.budgets import budget_of, unpriced_warnings
 from reviews.pulls.workers import model_checks
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import Team
@@ -61,6 +61,9 @@ class Command(BaseCommand):
             self._choose_for_team(name, options)
         else:
             self._save(ModelProfile(name=name) if action == "add" else profiles.profile_named(name), options)
+        if action in ("team", "set"):
+            for warning in unpriced_warnings():
+                self.stdout.write(warning)
 
     def _test(self, profile: ModelProfile) -> None:
         try:
