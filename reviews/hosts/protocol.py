@@ -46,6 +46,7 @@ class Location:
     name: str  # "acme/app", or a local repository's folder name.
     url: str  # The repository's page, or a local repository's absolute path.
     api_url: str = ""
+    host_id: int | None = None  # A repository's id on the host. With it, requests reach that one under any name.
 
 
 @dataclass(frozen=True)
@@ -224,6 +225,9 @@ class CodeHost(Protocol):
     def check_access(self) -> str:
         """Tests the credential and returns our account's identity. HostRefused names what the credential lacks."""
 
+    def describe(self) -> ListedRepository:
+        """Reads the repository's id, present name and state. Local git has no id, and refuses."""
+
     def fetch_pull(self, ref: PullRef) -> Pull:
         """Reads a pull request. A merged one has the head that was merged, whatever became of its branch."""
 
@@ -246,7 +250,7 @@ class CodeHost(Protocol):
         """Lists the paths of a commit's regular files."""
 
     def git_remote(self) -> GitRemote | None:
-        """Says where to mirror it from, without a request. None if the repository is on this machine."""
+        """Says where to mirror it from, under its present name. None if the repository is on this machine."""
 
     def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
         """Looks for our own account's review with this marker, and clears what a broken post left unpublished."""

@@ -8,6 +8,7 @@ from agent.contract import Check
 from reviews.hosts import limits
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.gitea.diffs import exact_diff
+from reviews.hosts.gitea.organisation import read_listed
 from reviews.hosts.gitea.threads import GiteaThreads, has_bot_author
 from reviews.hosts.protocol import (
     CommitStatus,
@@ -15,6 +16,7 @@ from reviews.hosts.protocol import (
     GitRemote,
     HostDiff,
     HostRefused,
+    ListedRepository,
     Location,
     Pull,
     PullRef,
@@ -48,6 +50,9 @@ class Gitea(GiteaThreads):
             if refusal.status == 403:
                 raise HostRefused("The token lacks the scope `write:repository`.") from refusal
         return identity
+
+    def describe(self) -> ListedRepository:
+        return read_listed(self._api.get("~").record())
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         return self._with_merged_head(_pull(self._api.get(f"~/pulls/{ref.number}").record()))

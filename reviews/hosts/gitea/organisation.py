@@ -20,14 +20,14 @@ class GiteaOrganisation:
         """Searches by owner. The organisation's own listing needs another scope, and a push reorders its pages."""
         owner = self._api.get(f"/users/{self._name}").record().number("id")
         query = {"uid": str(owner), "exclusive": "true", "sort": "id", "order": "asc"}
-        return map(_read, self._api.listing("/repos/search", query, "data"))
+        return map(read_listed, self._api.listing("/repos/search", query, "data"))
 
     def find(self, name: str) -> ListedRepository | None:
         reply = self._api.get_unless((404,), f"/repos/{name}")
-        return _read(reply.record()) if reply else None
+        return read_listed(reply.record()) if reply else None
 
 
-def _read(repository: Record) -> ListedRepository:
+def read_listed(repository: Record) -> ListedRepository:
     return ListedRepository(
         repository.number("id"),
         repository.text("full_name"),

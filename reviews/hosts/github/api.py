@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from reviews.hosts.github.app import App
+from reviews.hosts.github.app import App, repository_path
 from reviews.hosts.protocol import Credential, HostRefused, HostUnavailable, Location
 from reviews.hosts.remote.api import Api, Query, checked_token
 from reviews.hosts.remote.failures import Refusal
@@ -35,7 +35,9 @@ class GitHubApi(Api):
         if self.app and credential.organisation:
             self.app = _organisation_app(location.api_url, credential)
         token = self.app.token if self.app else lambda: checked_token(credential.secret)
-        super().__init__("GitHub", location.api_url, f"/repos/{location.name}", token, headers=_HEADERS)
+        super().__init__(
+            "GitHub", location.api_url, repository_path(location), token, headers=_HEADERS, host_id=location.host_id
+        )
         # Named apart, because it has a rate limit of its own.
         self._graphql = Api("GitHub's GraphQL API", location.api_url.removesuffix("/v3"), "", token)
         self.owner, _, self.name = location.name.partition("/")

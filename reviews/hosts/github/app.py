@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from reviews.hosts.protocol import Credential, HostRefused, Location
 from reviews.hosts.remote.api import Api
-from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.failures import CredentialRefused, Refusal
 from reviews.hosts.remote.replies import Record
 
 TOKEN_SECONDS = 50 * 60
@@ -33,13 +33,18 @@ def _private_key(secret: str) -> RSAPrivateKey:
     return key
 
 
+def repository_path(location: Location) -> str:
+    """The address by id is the one to which GitHub itself redirects a repository's old names."""
+    return f"/repositories/{location.host_id}" if location.host_id else f"/repos/{location.name}"
+
+
 class App:
     def __init__(self, location: Location, credential: Credential, headers: dict[str, str]) -> None:
         self._name = credential.organisation or location.name
         self._id = credential.app_id.strip()
         self._secret = credential.secret
         self._key: RSAPrivateKey | None = None
-        installed_on = f"/{'orgs' if credential.organisation else 'repos'}/{self._name}"
+        installed_on = f"/orgs/{self._name}" if credential.organisation else repository_path(location)
         self._api = Api("GitHub", location.api_url, installed_on, self._signed, headers=headers)
         self._token = ""
         self._good_until = 0.0
@@ -54,9 +59,11 @@ class App:
             return self._api.get("~/installation").record()
         except Refusal as refusal:
             if refusal.status == 404:
-                raise HostRefused(f"App {self._id} is not installed on {self._name}, or does not exist.") from refusal
+                raise CredentialRefused(
+                    f"App {self._id} is not installed on {self._name}, or does not exist."
+                ) from refusal
             if refusal.status == 401:
-                raise HostRefused(
+                raise CredentialRefused(
                     f"GitHub does not accept this private key for App {self._id}. Check both, and the portal's clock."
                 ) from refusal
             raise HostRefused(str(refusal)) from refusal
@@ -68,7 +75,7 @@ class App:
             try:
                 self._token = self._api.write("POST", path).record().text("token")
             except Refusal as refusal:  # Or its status would pass for that of the request that needed the token.
-                raise HostRefused(f"App {self._id} was given no token. {refusal}") from refusal
+                raise CredentialRefused(f"App {self._id} was given no token. {refusal}") from refusal
             self._good_until = time.time() + TOKEN_SECONDS
         return self._token
 

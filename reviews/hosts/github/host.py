@@ -16,6 +16,7 @@ from reviews.hosts.protocol import (
     HostDiff,
     HostRefused,
     HostUnavailable,
+    ListedRepository,
     Location,
     Pull,
     PullRef,
@@ -71,6 +72,12 @@ class GitHub(GitHubThreads):
                 continue  # Says nothing about the token, which has just been seen to work.
         if lacking:
             raise HostRefused(f"The token lacks these permissions on {self._name}: {', '.join(lacking)}.")
+
+    def describe(self) -> ListedRepository:
+        found = self._api.get("~").record()
+        return ListedRepository(
+            found.number("id"), found.text("full_name"), found.flag("archived"), created_at=found.time("created_at")
+        )
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         return _pull(self._api.get(f"~/pulls/{ref.number}").record())

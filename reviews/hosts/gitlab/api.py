@@ -18,8 +18,10 @@ def _has_next_page(reply: Reply, page: int) -> bool:
 
 class GitLabApi(Api):
     def __init__(self, location: Location, credential: Credential) -> None:
-        project = f"/projects/{quote(location.name, safe='')}"
-        super().__init__("GitLab", location.api_url, project, lambda: checked_token(credential.secret))
+        project = f"/projects/{location.host_id or quote(location.name, safe='')}"
+        super().__init__(
+            "GitLab", location.api_url, project, lambda: checked_token(credential.secret), host_id=location.host_id
+        )
         root = location.api_url.removesuffix("/v4")
         self._graphql = Api("GitLab", root, "", lambda: checked_token(credential.secret))
 

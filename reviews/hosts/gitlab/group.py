@@ -21,14 +21,14 @@ class GitLabGroup:
         return Account("", lambda: self._api.get("/user").record()).identify()
 
     def repositories(self) -> Iterator[ListedRepository]:
-        return map(_read, self._api.listing(f"/groups/{quote(self._name, safe='')}/projects", _QUERY))
+        return map(read_listed, self._api.listing(f"/groups/{quote(self._name, safe='')}/projects", _QUERY))
 
     def find(self, name: str) -> ListedRepository | None:
         reply = self._api.get_unless((404,), f"/projects/{quote(name, safe='')}")
-        return _read(reply.record()) if reply else None
+        return read_listed(reply.record()) if reply else None
 
 
-def _read(project: Record) -> ListedRepository:
+def read_listed(project: Record) -> ListedRepository:
     return ListedRepository(
         project.number("id"),
         project.text("path_with_namespace"),

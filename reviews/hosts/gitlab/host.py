@@ -13,8 +13,19 @@ from agent.diff.parse import parse_diff
 from reviews.hosts import limits
 from reviews.hosts.gitlab import pipelines
 from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
+from reviews.hosts.gitlab.group import read_listed
 from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_author
-from reviews.hosts.protocol import CommitStatus, Credential, GitRemote, HostDiff, HostRefused, Location, Pull, PullRef
+from reviews.hosts.protocol import (
+    CommitStatus,
+    Credential,
+    GitRemote,
+    HostDiff,
+    HostRefused,
+    ListedRepository,
+    Location,
+    Pull,
+    PullRef,
+)
 from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
@@ -41,6 +52,9 @@ class GitLab(GitLabThreads):
         if self._api.get_unless((403,), "~/merge_requests", {"per_page": 1}) is None:
             raise HostRefused(f"The token's account needs the Reporter role in {self._name}, with merge requests on.")
         return identity
+
+    def describe(self) -> ListedRepository:
+        return read_listed(self._api.get("~").record())
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         pull = _pull(self._api.get(f"~/merge_requests/{ref.number}").record(), self._tip)
