@@ -1,10 +1,10 @@
 """What the portal needs from a code host, in the portal's own types."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from agent.contract import Check
 from agent.diff.model import Side
@@ -63,6 +63,12 @@ class GitRemote:
     url: str
     user: str
     token: Callable[[], str] = field(repr=False)  # A function, since a GitHub App has to ask for its token.
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    sha: str
 
 
 @dataclass(frozen=True)
@@ -196,6 +202,16 @@ class Thread:
     key: str = ""  # The host's id of the thread itself, where it has one.
 
 
+@dataclass
+class Bookmark:
+    """How far a pull request's threads have been read, for a host where reading all of them is costly."""
+
+    notes: dict[str, Any] = field(default_factory=dict)  # The adapter's own. They hold nobody's words.
+    thread_ids: Collection[str] = ()  # These are read in any case, as are those of the reviews with these markers.
+    markers: Collection[str] = ()
+    wants_all: bool = False
+
+
 @dataclass(frozen=True)
 class ListedRepository:
     id: int  # The host's own, which outlasts a rename.
@@ -227,6 +243,9 @@ class CodeHost(Protocol):
 
     def describe(self) -> ListedRepository:
         """Reads the repository's id, present name and state. Local git has no id, and refuses."""
+
+    def default_branch(self) -> Branch | None:
+        """Reads the default branch and its tip as they are now. None if the repository has no commits."""
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         """Reads a pull request. A merged one has the head that was merged, whatever became of its branch."""
@@ -270,14 +289,20 @@ class CodeHost(Protocol):
     def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
         """Sets our status on a commit, and is safe to repeat. `ref` is the head branch, which GitLab needs."""
 
-    def threads(self, pull: Pull) -> Sequence[Thread]:
-        """Lists the threads that our reviews' comments began, oldest first. Local git has none."""
+    def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
+        """Lists the threads that our reviews' comments began, oldest first and each whole. Local git has none.
+
+        Given a bookmark, it may leave out those with no sign of a change, and it brings the notes up to date.
+        """
 
     def find_reply(self, pull: Pull, marker: str) -> Message | None:
         """Looks for our own account's reply with this marker, even if its thread's first comment is gone."""
 
     def reply(self, pull: Pull, thread: Thread, body: str, marker: str) -> Message:
-        """Posts a reply in the thread. Call it under the posting lock, after `find_reply`."""
+        """Posts a reply in the thread. Call it under the posting lock, after `find_reply`.
+
+        Without `native_replies` it goes on the line of `thread.comment`, or on none if that has none.
+        """
 
     def resolve(self, pull: Pull, thread: Thread) -> bool:
         """Resolves the thread, and is safe to repeat. False if this host or credential cannot."""

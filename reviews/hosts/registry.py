@@ -29,6 +29,7 @@ class Capabilities:
     loses_statuses: bool = False  # A status is a job of one pipeline, so a new pipeline on the commit lacks it.
     verdicts: bool = True  # It has approvals and requests for changes of its own.
     threads: bool = True  # People can reply to our comments, and we to them.
+    native_replies: bool = True  # Our reply joins its thread. Otherwise it is a new comment on the current head.
     apps: bool = False  # An App can be made for an organisation, from a manifest.
     commit_notes: bool = False  # A review is a git note on its commit, and all notes share one ref.
 
@@ -135,6 +136,7 @@ GITEA = HostType(
     adapter="reviews.hosts.gitea.host:Gitea",
     organisations="reviews.hosts.gitea.organisation:GiteaOrganisation",
     dialect=Dialect(ranges=False),
+    capabilities=Capabilities(native_replies=False),
     codeowners=OwnersFile(("CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS", ".forgejo/CODEOWNERS"), "gitea"),
     addresses=AddressRules(
         api_path="/api/v1",

@@ -133,6 +133,11 @@ class FakeRepo(HostedRepo):
         pull.state = "merged"
         return pull.merge_sha
 
+    def commit_to_main(self, files):
+        """Open pull requests keep the base commit that they had, as on the real hosts."""
+        self.base = self.branches["main"] = self.git.commit("main", files)
+        return self.base
+
     def change_base(self, ref, files=None, branch="release"):
         pull = self.pulls[ref.number]
         tip = self.branches[branch] = self.git.commit(branch, files or {}, parent="main")

@@ -100,6 +100,16 @@ class GitHubRepo(FakeRepo):
     def reply_as(self, who, ref, to, body):
         self.add_reply(self.pulls[ref.number], USER_IDS[who], self._comment_with(ref, to), body)
 
+    def _post_of_reply(self, ref, words):
+        posts = (post for post in self.pulls[ref.number].posts if len(post["comments"]) == 1)
+        return next(p for p in posts if "in_reply_to_id" in p["comments"][0] and words in p["comments"][0]["body"])
+
+    def edit_reply(self, ref, words, body):
+        self._post_of_reply(ref, words)["comments"][0]["body"] = body
+
+    def delete_reply(self, ref, words):
+        self.pulls[ref.number].posts.remove(self._post_of_reply(ref, words))
+
     def resolve_as_author(self, ref, to):
         self.resolved.add(self._comment_with(ref, to)["id"])
 
@@ -201,7 +211,7 @@ class FakeGitHub(FakeForge):
     def _check_permission(self, request, path):
         needs = {"/pulls": "pull_requests", r"/commits/\w+/status": "statuses", r"/commits/\w+/check-runs": "checks"}
         needs |= {"/statuses": "statuses", r"/commits/\w+/check-suites": "checks", "/actions": "actions"}
-        needs["/(contents|git|commits)"] = "contents"
+        needs["/(contents|git|commits|branches)"] = "contents"
         needed = next((permission for pattern, permission in needs.items() if re.match(pattern, path)), None)
         if needed and "permissions" in request.grant:
             held = request.grant["permissions"].get(needed)
@@ -263,7 +273,13 @@ class FakeGitHub(FakeForge):
     def _repository_fields(self, repo):
         fields = {"id": repo.id, "full_name": repo.current_name, "private": True, "archived": repo.archived}
         permissions = {"pull": True, "push": repo.may_write, "admin": False}
-        return {**fields, "created_at": repo.created_at, "permissions": permissions}
+        return {**fields, "created_at": repo.created_at, "default_branch": "main", "permissions": permissions}
+
+    @route("GET", "~/branches/(.+)")
+    def _branch(self, request, repo, name):
+        if unquote(name) not in repo.branches:
+            raise refusal(404, "Branch not found")
+        return self._as("BranchWithProtection", name=unquote(name), commit={"sha": repo.branches[unquote(name)]})
 
     @route("GET", "/orgs/([^/]+)/repos")
     def _organisation_repositories(self, request, organisation):

@@ -107,6 +107,12 @@ class GitLabRepo(FakeRepo):
     def reply_as(self, who, ref, to, body, **more):
         self.review_as(who, ref, body, **self.as_reply(self._note_with(ref, to)), **more)
 
+    def edit_reply(self, ref, words, body):
+        self._note_with(ref, words)["body"] = body
+
+    def delete_reply(self, ref, words):
+        self.pulls[ref.number].posts.remove(self._note_with(ref, words))
+
     def comment_as(self, who, ref, body):
         self.review_as(who, ref, body)
 
@@ -171,6 +177,7 @@ class FakeGitLab(FakeForge):
             "id": repo.id,
             "path_with_namespace": repo.current_name,
             "archived": repo.archived,
+            "default_branch": "main",
             "created_at": repo.created_at,
         }
 

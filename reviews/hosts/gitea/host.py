@@ -11,6 +11,7 @@ from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.organisation import read_listed
 from reviews.hosts.gitea.threads import GiteaThreads, has_bot_author
 from reviews.hosts.protocol import (
+    Branch,
     CommitStatus,
     Credential,
     GitRemote,
@@ -53,6 +54,9 @@ class Gitea(GiteaThreads):
 
     def describe(self) -> ListedRepository:
         return read_listed(self._api.get("~").record())
+
+    def default_branch(self) -> Branch | None:
+        return shapes.default_branch(self._api, "commit.id")
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         return self._with_merged_head(_pull(self._api.get(f"~/pulls/{ref.number}").record()))

@@ -10,6 +10,7 @@ from reviews.hosts.github import checks
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
+    Branch,
     CommitStatus,
     Credential,
     GitRemote,
@@ -78,6 +79,9 @@ class GitHub(GitHubThreads):
         return ListedRepository(
             found.number("id"), found.text("full_name"), found.flag("archived"), created_at=found.time("created_at")
         )
+
+    def default_branch(self) -> Branch | None:
+        return shapes.default_branch(self._api, "commit.sha")
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         return _pull(self._api.get(f"~/pulls/{ref.number}").record())

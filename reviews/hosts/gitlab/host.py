@@ -16,6 +16,7 @@ from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
 from reviews.hosts.gitlab.group import read_listed
 from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_author
 from reviews.hosts.protocol import (
+    Branch,
     CommitStatus,
     Credential,
     GitRemote,
@@ -55,6 +56,10 @@ class GitLab(GitLabThreads):
 
     def describe(self) -> ListedRepository:
         return read_listed(self._api.get("~").record())
+
+    def default_branch(self) -> Branch | None:
+        name = self._api.get("~").record().text("default_branch", "")
+        return Branch(name, tip) if name and (tip := self._tip(name)) else None
 
     def fetch_pull(self, ref: PullRef) -> Pull:
         pull = _pull(self._api.get(f"~/merge_requests/{ref.number}").record(), self._tip)

@@ -7,10 +7,16 @@ from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
-from reviews.hosts.protocol import STATUS_CONTEXT, CommitStatus, HeadMoved, Pull, PullRef
+from reviews.hosts.protocol import STATUS_CONTEXT, Branch, CommitStatus, HeadMoved, Pull, PullRef
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.replies import Record
 from reviews.text import shorten
+
+
+def default_branch(api: Api, commit_field: str) -> Branch | None:
+    name = api.get("~").record().text("default_branch", "")
+    reply = api.get_unless((404,), f"~/branches/{quote(name)}") if name else None
+    return Branch(name, reply.record().commit(commit_field)) if reply else None
 
 
 def read_pull(pull: Record, *, author_is_bot: bool) -> Pull:
