@@ -10,15 +10,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from agent.analysers.batches import in_batches
 from agent.analysers.protocol import Outcome, Source, first_added
 from agent.contract import Finding, Severity
 from agent.diff.model import FileDiff
 from agent.files.sources import Sources
+from agent.isolation import Allowance, GaveUp, run_program
 
-TIMEOUT_SECONDS = 60
 _WORKFLOW = re.compile(r"\.(?:github|gitea)/workflows/[^/]+\.ya?ml")
 _ACTION = re.compile(r"(?:.*/)?action\.ya?ml")
 _SEVERITIES: dict[str, Severity] = {"High": "major", "Medium": "minor"}
+_UNREADABLE = "it could not read this file"
 _MAX_LINES = 10  # A longer range is a whole job or step, and an edit inside it is not the fault.
 
 # The audits that find a hole, with how to mend it. The others are about hardening, and fire on most workflows.
@@ -47,21 +49,23 @@ class Zizmor:
         return bool(_WORKFLOW.fullmatch(file.path) or _ACTION.fullmatch(file.path))
 
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
+        return in_batches(self._audit, sources)
+
+    def _audit(self, sources: Sequence[Source], seconds: float, allowance: Allowance) -> Outcome:
         # Copies are numbered, so no path from the diff touches the disk.
         copies = {
             f".github/workflows/{index}.yml" if _WORKFLOW.fullmatch(source[0].path) else f"{index}/action.yml": source
             for index, source in enumerate(sources)
         }
-        try:
-            done = _run(copies)
-        except subprocess.TimeoutExpired:
-            return Outcome(unchecked={file.path: f"it took over {TIMEOUT_SECONDS} seconds" for file, _ in sources})
+        done = _run(copies, seconds, allowance)
+        if done.returncode:
+            raise GaveUp(_UNREADABLE)
         outcome = Outcome()
         # zizmor passes over a file that it cannot parse, and only its log says which files it audited.
-        audited = re.findall(r"completed (\S+)", done.stderr) if done.returncode == 0 else []
+        audited = re.findall(r"completed (\S+)", done.stderr)
         for name, (file, _) in copies.items():
             if name not in audited:
-                outcome.unchecked[file.path] = "it could not read this file"
+                outcome.unchecked[file.path] = _UNREADABLE
         for report in json.loads(done.stdout) if audited else ():
             if finding := self._finding(report, copies):
                 outcome.findings.append(finding)
@@ -83,14 +87,11 @@ class Zizmor:
         return Finding(body, self.name, file.path, line, severity=severity, category=audit, why=report["url"])
 
 
-def _run(copies: dict[str, Source]) -> subprocess.CompletedProcess[str]:
+def _run(copies: dict[str, Source], seconds: float, allowance: Allowance) -> subprocess.CompletedProcess[str]:
     program = shutil.which("zizmor", path=sysconfig.get_path("scripts")) or shutil.which("zizmor") or "zizmor"
     options = "--offline --no-config --no-exit-codes --no-progress --color=never --format=json-v1 --cache-dir=cache"
     with tempfile.TemporaryDirectory(prefix="countersign-zizmor-") as folder:
         for name, (_, text) in copies.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(text.encode())
-        command = [program, *options.split(), *copies]
-        return subprocess.run(
-            command, cwd=folder, env={}, capture_output=True, encoding="utf-8", timeout=TIMEOUT_SECONDS
-        )
+        return run_program([program, *options.split(), *copies], Path(folder), seconds=seconds, within=allowance)

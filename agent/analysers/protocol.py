@@ -14,7 +14,7 @@ Source = tuple[FileDiff, str]  # A changed file, and its whole text at the head.
 @dataclass
 class Outcome:
     findings: list[Finding] = field(default_factory=list)
-    unchecked: dict[str, str] = field(default_factory=dict)  # A file's path, and why the analyser gave up on it.
+    unchecked: dict[str, str] = field(default_factory=dict)  # A file's path, and why the rules did not cover it.
 
 
 class Analyser(Protocol):
@@ -24,7 +24,10 @@ class Analyser(Protocol):
         """Whether this is its kind of file."""
 
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
-        """Reports on added lines only. It never runs the code, and takes settings only from the base."""
+        """Reports on added lines only. It never runs the code, and takes settings only from the base.
+
+        Each file is in `unchecked` unless the rules are known to have run on all its added lines.
+        """
 
 
 def first_added(file: FileDiff, numbers: Iterable[int]) -> int | None:

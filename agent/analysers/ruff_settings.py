@@ -3,14 +3,20 @@
 import posixpath
 import re
 import tomllib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
+from agent.contract import Finding
 from agent.files.sources import Sources
+from agent.isolation import Allowance, GaveUp, isolated
 
+SECONDS_FOR_FILE = 2
+SECONDS_FOR_CHANGE = 20
 _NAMES = (".ruff.toml", "ruff.toml", "pyproject.toml")  # In ruff's order of preference.
 _MAX_EXTENDS = 5
 _MAX_ALTERNATIVES = 100
@@ -37,10 +43,24 @@ class RuffSettings:
         return _closeness(code, self.ignored) >= max(_closeness(code, self.selected), 0)
 
 
-def settings_for(path: str, repository: Sources) -> RuffSettings:
-    """The nearest settings above the file, with those that they extend."""
+def unsilenced(findings: Sequence[Finding], repository: Sources) -> list[Finding]:
+    """Settings that cannot be read, or matched within the limits, silence nothing."""
+    by_path = defaultdict(list)
+    for finding in findings:
+        by_path[finding.path or ""].append(finding)
+    files, kept = _SettingsFiles(repository), []
+    # Settings are fetched only for files with a finding, since each read may be a request to the host.
+    for path, found in by_path.items():
+        if tables := list(files.over(path)):
+            with suppress(GaveUp):
+                found = isolated(_left_by, tables, path, found, seconds=SECONDS_FOR_FILE, within=files.allowance)
+        kept += found
+    return kept
+
+
+def _left_by(tables: Sequence[tuple[str, Table]], path: str, findings: Sequence[Finding]) -> list[Finding]:
     settings = RuffSettings()
-    for folder, table in _tables(path, repository):
+    for folder, table in tables:
         relative = PurePosixPath(posixpath.relpath(f"/{path}", f"/{folder}"))
         excluded = _strings(table, "exclude", "extend-exclude") + _strings(_table(table, "lint"), "exclude")
         settings.excluded |= any(_matches(each, glob) for glob in excluded for each in (relative, *relative.parents))
@@ -52,34 +72,48 @@ def settings_for(path: str, repository: Sources) -> RuffSettings:
                 for glob in by_glob:
                     if _matches(relative, glob.removeprefix("!")) != glob.startswith("!"):
                         settings.ignored_here.update(_strings(by_glob, glob))
-    return settings
+    return [each for each in findings if not settings.silences(each.category, each.body)]
 
 
-def _tables(path: str, repository: Sources) -> Iterator[tuple[str, Table]]:
-    listed = repository.paths("base")
-    names = (str(folder / name) for folder in PurePosixPath(path).parents for name in _NAMES)
-    present = (name for name in names if listed is None or name in listed)
-    name = next((name for name in present if _read(name, repository) is not None), None)
-    for _ in range(_MAX_EXTENDS):
-        if name is None or name.startswith(("/", "../")) or (table := _read(name, repository)) is None:
-            return
-        folder, extended = posixpath.dirname(name), table.get("extend")
-        yield folder, table
-        name = posixpath.normpath(posixpath.join(folder, extended)) if isinstance(extended, str) else None
+class _SettingsFiles:
+    """Parses each file once."""
+
+    def __init__(self, repository: Sources) -> None:
+        self.allowance = Allowance(SECONDS_FOR_CHANGE)
+        self._repository = repository
+        self._tables: dict[str, Table | None] = {}
+
+    def over(self, path: str) -> Iterator[tuple[str, Table]]:
+        """The nearest settings above the file and those that they extend, each with its folder."""
+        listed = self._repository.paths("base")
+        names = (str(folder / name) for folder in PurePosixPath(path).parents for name in _NAMES)
+        present = (name for name in names if listed is None or name in listed)
+        name = next((name for name in present if self._read(name) is not None), None)
+        for _ in range(_MAX_EXTENDS):
+            if name is None or name.startswith(("/", "../")) or (table := self._read(name)) is None:
+                return
+            folder, extended = posixpath.dirname(name), table.get("extend")
+            yield folder, table
+            name = posixpath.normpath(posixpath.join(folder, extended)) if isinstance(extended, str) else None
+
+    def _read(self, name: str) -> Table | None:
+        if name not in self._tables:
+            self._tables[name] = None
+            if (text := self._repository.read(name, "base")) is not None:
+                with suppress(GaveUp):
+                    self._tables[name] = isolated(_parse, name, text, seconds=SECONDS_FOR_FILE, within=self.allowance)
+        return self._tables[name]
 
 
-def _read(name: str, repository: Sources) -> Table | None:
-    text = repository.read(name, "base")
-    if text is None:
-        return None
+def _parse(name: str, text: str) -> Table | None:
     try:
         table = tomllib.loads(text.removeprefix("\ufeff"))
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError:
         return None
-    if posixpath.basename(name) != "pyproject.toml":
-        return table
-    tools = _table(table, "tool")
-    return _table(tools, "ruff") if "ruff" in tools else None
+    if posixpath.basename(name) == "pyproject.toml":
+        tools = _table(table, "tool")
+        return _table(tools, "ruff") if "ruff" in tools else None
+    return table
 
 
 def _table(holder: Table, key: str) -> Table:

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from agent.diff.model import FileDiff, Hunk
+from agent.isolation import GaveUp, isolated
 
 _CELL_KEY = re.compile(r'^[-+ ]?( +)"(?:cell_type|source|outputs)":', re.MULTILINE)
 _CELL_DEPTH = 3  # Of a cell's keys. Its lines of code are one deeper, and all text of its outputs deeper still.
 _USUAL_INDENTS = (4, 8, 16)
+_SHORT_LINE_CHARS = 100_000  # Parsed JSON can take thirty times the room of its text.
 _STRING = re.compile(r'( *)"(?:[^"\\]++|\\.)*+",?\s*')
-_OTHER_JSON = re.compile(r' *(?:"[\w./+ :-]*+":|[][{},\s]*+$|(?:[-\d.e+]++|true|false|null),?\s*$)')
+_OTHER_JSON = re.compile(r' *+(?:"[\w./+ :-]*+":|[][{},\s]*+$|(?:[-\d.e+]++|true|false|null),?\s*$)')
 
 
 def is_notebook(path: str) -> bool:
@@ -57,6 +59,13 @@ def _code(lines: Iterable[str], indents: tuple[int, ...]) -> Iterator[str | None
 
 def _cells_of(line: str) -> str:
     """Some tools write the whole notebook on one line."""
+    try:
+        return _cells_alone(line) if len(line) <= _SHORT_LINE_CHARS else isolated(_cells_alone, line, seconds=5)
+    except GaveUp:
+        return line
+
+
+def _cells_alone(line: str) -> str:
     try:
         cells = [{key: cell[key] for key in ("cell_type", "source")} for cell in json.loads(line)["cells"]]
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -15,7 +15,7 @@ from agent.files.search import open_files
 from agent.languages import language_of
 from agent.symbols.changes import ChangedFunction
 from agent.symbols.grammars import calling_endings
-from agent.symbols.parsing import Use, parse
+from agent.symbols.parsing import Parser, Use
 from reviews.text import shorten
 
 MAX_FUNCTIONS = 40
@@ -113,9 +113,9 @@ class _Uses:
         for path, text in open_files(context, paths):
             if (room := room - len(text)) < 0:
                 break
-            if file := parse(path, text):
+            if file := context.cached("parser", Parser).parse(path, text, names):
                 self.parsed[path] = text
-                for use in file.uses(names):
+                for use in file.uses:
                     self._found[path, use.name].append(use)
 
     def callers(self, function: ChangedFunction, paths: Sequence[str]) -> list[Caller]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from agent.diff.model import FileDiff, Line
 from agent.symbols.grammars import CONSTRUCTORS
-from agent.symbols.parsing import Definition, can_parse, definitions_at, parse
+from agent.symbols.parsing import Definition, Parser, can_parse, definitions_at
 
 Change = Literal["removed or renamed", "first line changed", "changed"]
 
@@ -26,12 +26,13 @@ class ChangedFunction:
 class Outline:
     """One changed file's definitions, before and after the change."""
 
-    def __init__(self, file: FileDiff, whole: str | None) -> None:
+    def __init__(self, file: FileDiff, whole: str | None, parser: Parser | None = None) -> None:
         """`whole` is the file at the head. Without it, only a deleted file has an outline."""
         self._path = file.path
-        new = parse(file.path, whole)
+        parser = parser or Parser()
+        new = parser.parse(file.path, whole)
         is_known = new is not None or (file.status == "deleted" and can_parse(file.path))
-        old = parse(file.path, _before(file, new.lines if new else [])) if is_known else None
+        old = parser.parse(file.path, _before(file, new.lines if new else [])) if is_known else None
         self._new = new.definitions if new else []
         self._old = old.definitions if old else []
 

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 from ast_grep_py import SgNode, SgRoot
 
+from agent.isolation import Allowance, GaveUp, isolated
 from agent.languages import language_of
 from agent.symbols.grammars import CALLS_WITHOUT_BRACKETS, DEFINITIONS, FUNCTION_VALUES, NAME_FIELDS, Kind
 
 MAX_CHARS = 500_000
+SECONDS_FOR_FILE = 5
+SECONDS_FOR_RUN = 60
 NAME = re.compile(r"[\w$][\w$-]{0,199}[?!]?")
 _OPENS_ARGUMENTS = re.compile(r"\s*(?:(?:::)?<[^()]{0,200}>)?(?:\?\.)?\(")
 
@@ -44,22 +47,58 @@ def can_parse(path: str) -> bool:
     return language_of(path) in DEFINITIONS
 
 
-def parse(path: str, text: str | None) -> "ParsedFile | None":
-    """None if no parser reads this file, or it is too large."""
+class ParsedFile(NamedTuple):
+    lines: list[str]
+    definitions: list[Definition]  # In the file's order. A value counts only outside functions.
+    uses: list[Use]  # Every mention in the code of the names that were asked for, other than where they are defined.
+
+
+class Parser:
+    """Parses the files of one run, each in another process and all within one allowance of time."""
+
+    def __init__(self) -> None:
+        self._allowance = Allowance(SECONDS_FOR_RUN)
+        self._failed: set[str] = set()
+
+    def parse(self, path: str, text: str | None, names: Iterable[str] = ()) -> ParsedFile | None:
+        """None if no parser reads this file, or it is past a limit."""
+        language = language_of(path) or ""
+        if language not in DEFINITIONS or not text or len(text) > MAX_CHARS or path in self._failed:
+            return None
+        try:
+            found = isolated(_symbols, language, text, list(names), seconds=SECONDS_FOR_FILE, within=self._allowance)
+        except GaveUp:
+            self._failed.add(path)
+            return None
+        return ParsedFile(text.split("\n"), *found)
+
+
+def parse(path: str, text: str | None) -> "_Tree | None":
     language = language_of(path) or ""
-    return ParsedFile(language, text) if language in DEFINITIONS and text and len(text) <= MAX_CHARS else None
+    return _Tree(language, text) if language in DEFINITIONS and text and len(text) <= MAX_CHARS else None
 
 
 def definitions_at(definitions: Sequence[Definition], lines: Iterable[int]) -> list[Definition]:
-    """The innermost function or type around each line, each one once."""
-    around: dict[int, Definition] = {}
-    for definition in definitions:  # An inner one comes after the one around it.
-        if definition.kind != "value":
-            around.update(dict.fromkeys(range(definition.first, definition.last + 1), definition))
-    return list(dict.fromkeys(around[line] for line in lines if line in around))
+    """The innermost function or type around each line, each one once, from the top of the file."""
+    # An inner one comes after the one around it.
+    ahead = [each for each in reversed(definitions) if each.kind != "value"]
+    begun: list[Definition] = []
+    found = []
+    for line in sorted(lines):
+        while ahead and ahead[-1].first <= line:
+            begun.append(ahead.pop())
+        while begun and begun[-1].last < line:
+            begun.pop()
+        found += begun[-1:]
+    return list(dict.fromkeys(found))
 
 
-class ParsedFile:
+def _symbols(language: str, text: str, names: Sequence[str]) -> tuple[list[Definition], list[Use]]:
+    tree = _Tree(language, text)
+    return tree.definitions, list(tree.uses(names)) if names else []
+
+
+class _Tree:
     def __init__(self, language: str, text: str) -> None:
         self.lines = text.split("\n")
         self._language = language
@@ -67,7 +106,6 @@ class ParsedFile:
 
     @property
     def definitions(self) -> list[Definition]:
-        """In the file's order. A value counts only outside functions."""
         kinds = DEFINITIONS[self._language]
         found: list[Definition] = []
         around: list[tuple[int, Definition]] = []  # Each with the offset of its end.
@@ -88,7 +126,6 @@ class ParsedFile:
         return found
 
     def uses(self, names: Iterable[str]) -> Iterator[Use]:
-        """Every mention of these names in the code, other than where they are defined."""
         kinds = DEFINITIONS[self._language]
         for node in self._root.find_all(regex=f"^(?:{'|'.join(map(re.escape, names))})$"):
             parent = node.parent()

@@ -49,7 +49,7 @@ def test_a_syntax_error_is_reported_once(found):
 
 
 def test_no_process_is_started_for_files_that_no_analyser_reads(found, monkeypatch):
-    monkeypatch.delattr("subprocess.run")
+    monkeypatch.delattr("agent.isolation._pool")
     assert found({"a.txt": "eval(x)\n"}) == []
 
 

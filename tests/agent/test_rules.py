@@ -2,10 +2,9 @@
 
 import pytest
 
-from agent.analysers import analysis
-from agent.analysers.rules import analyser
+from agent.analysers import analysis, batches
 from agent.analysers.rules.loading import RULE_FILES, rules_for
-from agent.analysers.rules.matching import find_hits
+from agent.analysers.rules.matching import scan
 from agent.contract import SEVERITIES
 from benchmarks import alarms
 
@@ -37,9 +36,9 @@ def analysed(review):
 def test_a_rule_matches_its_bad_examples_and_no_rule_matches_its_good_ones(language, rule):
     assert rule.bad and rule.good and rule.severity in SEVERITIES
     for example in rule.bad:
-        assert [hit.rule for hit in find_hits(f"{example}\n", language)] == [rule.id], example
+        assert [hit.rule for hit in scan(f"{example}\n", language).hits] == [rule.id], example
     for example in rule.good:
-        assert find_hits(f"{example}\n", language) == [], example
+        assert scan(f"{example}\n", language).hits == [], example
 
 
 def test_a_fault_is_found_on_its_line_in_each_language_and_not_in_tests(analysed):
@@ -74,14 +73,14 @@ def test_a_file_past_the_size_limit_is_not_called_checked(analysed, monkeypatch)
 
 
 def test_a_change_past_the_time_limit_is_not_called_checked(analysed, monkeypatch):
-    monkeypatch.setattr(analyser, "SECONDS_FOR_ALL", 0)
+    monkeypatch.setattr(batches, "SECONDS_FOR_CHANGE", 0)
     findings, coverage = analysed({"a.js": QUERY})
     assert (findings, coverage["a.js"].is_analysed) == ([], False)
 
 
 @pytest.mark.slow
 def test_a_file_that_stalls_the_rules_costs_only_itself(analysed, monkeypatch):
-    monkeypatch.setattr(analyser, "SECONDS_FOR_FILE", 4)
+    monkeypatch.setattr(batches, "SECONDS_FOR_BATCH", 2)
     findings, coverage = analysed({"a.js": "x = " + '" or " + ' * 100_000 + "1;\n", "b.js": QUERY})
     assert findings == [("code-rules", "b.js", 2, "sql-injection")]
     assert "code-rules did not run" in coverage["a.js"].reason

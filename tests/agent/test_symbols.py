@@ -1,8 +1,9 @@
 import pytest
 
+from agent.languages import language_of
 from agent.symbols.changes import Outline
 from agent.symbols.grammars import DEFINITIONS
-from agent.symbols.parsing import parse
+from agent.symbols.parsing import Parser
 from tests.agent.harness import diff_of
 
 # Line 1 defines `total`, line 2 calls it, and line 3 has the word only in a comment and a string.
@@ -30,18 +31,18 @@ SAMPLES = {
 @pytest.mark.parametrize("path", SAMPLES)
 def test_a_definition_and_its_call_are_found_and_prose_is_not(path):
     *lines, full_name = SAMPLES[path]
-    file = parse(path, "\n".join(lines) + "\n")
+    file = Parser().parse(path, "\n".join(lines) + "\n", ["total"])
     found = [(each.full_name, each.kind, each.name_line) for each in file.definitions if each.name == "total"]
     assert found == [(full_name, "function", 1)]
-    assert list(file.uses(["total"])) == [("total", 2, True)]
+    assert file.uses == [("total", 2, True)]
 
 
 def test_every_grammar_has_a_sample():
-    assert {parse(path, "x")._language for path in SAMPLES} == set(DEFINITIONS)
+    assert {language_of(path) for path in SAMPLES} == set(DEFINITIONS)
 
 
 def test_a_file_that_no_parser_reads_has_no_symbols():
-    assert [parse(path, "total: 1") for path in ("a.txt", "a.yml", "Makefile")] == [None] * 3
+    assert [Parser().parse(path, "total: 1") for path in ("a.txt", "a.yml", "Makefile")] == [None] * 3
 
 
 BEFORE = """\
@@ -79,6 +80,6 @@ def pay(cart):
 def test_a_diff_is_traced_to_the_functions_that_it_changes(old, new, changed, enclosing):
     after = BEFORE.replace(old, new)
     (file,) = diff_of({"a.py": after}, {"a.py": BEFORE})
-    outline, lines = Outline(file, after), list(file.lines())
+    outline, lines = Outline(file, after, Parser()), list(file.lines())
     assert [(each.called_as, each.change) for each in outline.changed_functions(lines)] == changed
     assert outline.enclosing(lines) == enclosing

@@ -1,30 +1,20 @@
-"""Runs our rules on changed files, within limits on time."""
+"""Runs our rules on changed files."""
 
-import json
-import logging
-import signal
-import subprocess
-import sys
-import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import cast
 
+from agent.analysers.batches import in_batches
 from agent.analysers.protocol import Outcome, Source, first_added
 from agent.analysers.rules.loading import RULE_FILES, rules_for
+from agent.analysers.rules.matching import Hit, scan
 from agent.contract import Finding, Severity
 from agent.diff.model import FileDiff
 from agent.diff.paths import is_test
 from agent.files.sources import Sources
+from agent.isolation import Allowance, isolated
 from agent.languages import language_of
 
-SECONDS_FOR_FILE = 10
-SECONDS_FOR_ALL = 120
 _SHELLS = ("sh", "bash", "dash")
-
-logger = logging.getLogger(__name__)
-
-Hits = list[tuple[str, list[int]]]
 
 
 class CodeRules:
@@ -34,16 +24,18 @@ class CodeRules:
         return _language(file) in RULE_FILES
 
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
-        outcome = Outcome()
-        results = _scan([(_language(file), text) for file, text in sources])
-        for (file, _), result in zip(sources, results, strict=True):
-            if isinstance(result, str):
-                outcome.unchecked[file.path] = result
-            else:
-                outcome.findings += self._findings(file, result)
+        return in_batches(self._check, sources, size=1)
+
+    def _check(self, sources: Sequence[Source], seconds: float, allowance: Allowance) -> Outcome:
+        ((file, text),) = sources
+        hits, unparsed = isolated(scan, text, _language(file), seconds=seconds, within=allowance)
+        outcome = Outcome(list(self._findings(file, hits)))
+        # The grammars stumble on some valid code and then recover, so a fault elsewhere in the file does not count.
+        if first_added(file, unparsed):
+            outcome.unchecked[file.path] = "it could not parse the new lines"
         return outcome
 
-    def _findings(self, file: FileDiff, hits: Hits) -> Iterator[Finding]:
+    def _findings(self, file: FileDiff, hits: Sequence[Hit]) -> Iterator[Finding]:
         rules = {rule.id: rule for rule in rules_for(_language(file)).rules}
         for rule, lines in ((rules[name], lines) for name, lines in hits):
             line = first_added(file, lines)
@@ -57,31 +49,3 @@ def _language(file: FileDiff) -> str:
     first = "".join(line.text for line in file.span("new", 1, 1))
     is_script = first.startswith("#!") and any(word.rpartition("/")[2] in _SHELLS for word in first.split()[:2])
     return language_of(file.path) or ("bash" if is_script else "")
-
-
-def _scan(files: Sequence[tuple[str, str]]) -> list[Hits | str]:
-    """For each language and text, its hits or why there are none. A file that stops the process costs only itself."""
-    results: list[Hits | str] = []
-    deadline = time.monotonic() + SECONDS_FOR_ALL
-    while waiting := files[len(results) :]:
-        try:
-            done = subprocess.run(
-                [sys.executable, "-m", "agent.analysers.rules.matching"],
-                input=json.dumps({"seconds": SECONDS_FOR_FILE, "files": waiting}).encode(),
-                cwd=Path(__file__).parents[3],
-                capture_output=True,
-                timeout=deadline - time.monotonic(),
-            )
-        except subprocess.TimeoutExpired as expired:
-            results += _printed(expired.stdout or b"")
-            return results + [f"the change took over {SECONDS_FOR_ALL} seconds" for _ in files[len(results) :]]
-        results += _printed(done.stdout)
-        if len(results) < len(files):
-            logger.warning("The code rules stopped with status %s: %r", done.returncode, done.stderr[-500:])
-            is_late = done.returncode == -signal.SIGALRM
-            results.append(f"the file took over {SECONDS_FOR_FILE} seconds" if is_late else "it failed on this file")
-    return results
-
-
-def _printed(output: bytes) -> list[Hits]:
-    return [json.loads(row) for row in output.split(b"\n")[:-1]]

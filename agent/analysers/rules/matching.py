@@ -1,14 +1,8 @@
-"""Matches the rules against source text. As a program, it reads a JSON list of files and prints one line for each.
+"""Matches the rules against source text. The parser crashes on code that is nested too deeply, so run it isolated."""
 
-It runs in a process of its own because a parser cannot be interrupted, and crashes on code that is nested too deeply.
-"""
-
-import json
 import re
-import signal
-import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ast_grep_py import SgNode, SgRoot
 
@@ -28,20 +22,34 @@ class Hit(NamedTuple):
     lines: list[int]  # Where the fault is, then other lines whose change can bring it about.
 
 
-def find_hits(text: str, language: str) -> list[Hit]:
+class Scan(NamedTuple):
+    hits: list[Hit]
+    unparsed: set[int]  # The lines on which a syntax error may hide a hit.
+
+
+def scan(text: str, language: str) -> Scan:
     rules = rules_for(language)
     root = SgRoot(_php_alone(text) if language == "php" else text, language).root()
     tracer = Tracer(root, rules)
     calls = root.find_all(any=[{"kind": kind} for kind in rules.calls]) if rules.calls else []
     named = [(callee(call), call) for call in calls]
     hits: dict[tuple[str, int], Hit] = {}
+    unparsed = {line for node in root.find_all(kind="ERROR") for line in _span(node)}
     for rule in rules.rules:
         for node, value in _candidates(rule, root, named):
             if rule.unless and node.matches(**rule.unless):
                 continue
-            if (lines := _lines(rule, node, value, tracer)) and not node.find(kind="ERROR"):
+            if not (lines := _lines(rule, node, value, tracer)):
+                continue
+            if node.find(kind="ERROR"):
+                unparsed.update(lines)
+            else:
                 hits.setdefault((rule.id, lines[0]), Hit(rule.id, lines))
-    return list(hits.values())
+    return Scan(list(hits.values()), unparsed)
+
+
+def _span(node: SgNode) -> range:
+    return range(node.range().start.line + 1, node.range().end.line + 2)
 
 
 def _candidates(rule: Rule, root: SgNode, calls: list[tuple[str, SgNode]]) -> Iterator[tuple[SgNode, SgNode | None]]:
@@ -81,14 +89,3 @@ def _php_alone(text: str) -> str:
         return f"echo {block[2]};" if block[1] == "=" else f" {block[2]};"
 
     return "<?php " + _PHP_BLOCK.sub(code, text)
-
-
-def main() -> None:
-    job: dict[str, Any] = json.load(sys.stdin)
-    for language, text in job["files"]:
-        signal.alarm(job["seconds"])  # With no handler this ends the process, even inside the parser.
-        print(json.dumps(find_hits(text, language)), flush=True)
-
-
-if __name__ == "__main__":
-    main()

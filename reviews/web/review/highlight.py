@@ -1,34 +1,36 @@
 """Lines of code as HTML. Characters that would hide or reorder code are spelt out."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import PurePosixPath
-from typing import Any
 
+from django.core.signals import request_finished, request_started
+from django.dispatch import receiver
 from django.utils.safestring import SafeString, mark_safe
-from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Keyword, Name, Number, Operator, String
 
+from agent.isolation import Allowance, GaveUp, isolated
 from reviews.text import reveal
+from reviews.web.review.colouring import coloured
 
 MAX_LINE_CHARS = 2000
-MAX_COLOURED_LINE_CHARS = 400  # Some lexers take quadratic time over a minified line.
-CLASSES = [
-    (Comment, "c"),
-    (String, "s"),
-    (Number, "n"),
-    (Keyword.Constant, "n"),
-    (Keyword, "k"),
-    (Operator.Word, "k"),
-    (Name.Builtin, "n"),
-    (Name.Attribute, "n"),
-    (Name.Tag, "k"),
-    (Name.Function, "f"),
-    (Name.Class, "f"),
-    (Name.Decorator, "f"),
-]
+SECONDS_FOR_PASSAGE = 2.0
+SECONDS_FOR_PAGE = 5.0
+
+
+@dataclass
+class _Page:
+    allowance: Allowance
+    plain: set[str] = field(default_factory=set)  # The files that have defeated their lexer.
+
+
+_page: ContextVar[_Page | None] = ContextVar("page", default=None)
+
+
+@receiver([request_started, request_finished])
+def _turn_the_page(**_: object) -> None:
+    _page.set(None)
 
 
 def legible(line: str) -> str:
@@ -37,35 +39,15 @@ def legible(line: str) -> str:
 
 
 def highlight(path: str, lines: Sequence[str]) -> list[SafeString]:
-    shown = [legible(line) for line in lines]
-    file = PurePosixPath(path)
-    lexer = _lexer(f"file{file.suffix}" if file.suffix else file.name)
-    if lexer is None or not shown:
-        return [mark_safe(escape(line)) for line in shown]
-    source = "\n".join(line if len(line) <= MAX_COLOURED_LINE_CHARS else "" for line in shown)
-    pieces: list[list[tuple[str, str]]] = [[]]
-    for token, text in lexer.get_tokens(source):
-        for index, part in enumerate(text.split("\n")):
-            if index:
-                pieces.append([])
-            pieces[-1].append((_class_of(token), part))
-    pieces += [[]] * (len(shown) - len(pieces))
-    return [_joined(line, parts) for line, parts in zip(shown, pieces, strict=False)]
-
-
-def _joined(line: str, parts: list[tuple[str, str]]) -> SafeString:
-    """Joins a line's coloured parts, or gives it uncoloured if the lexer changed its text."""
-    if "".join(text for _, text in parts) != line:
-        return mark_safe(escape(line))
-    return mark_safe("".join(f'<i class="{css}">{escape(text)}</i>' if css else escape(text) for css, text in parts))
-
-
-@lru_cache(maxsize=256)
-def _lexer(name: str) -> Lexer | None:
-    found = find_lexer_class_for_filename(name)
-    return found(stripnl=False) if found else None
-
-
-@lru_cache(maxsize=512)
-def _class_of(token: Any) -> str:
-    return next((css for kind, css in CLASSES if token in kind), "")
+    """Code that takes too long to colour is shown plain."""
+    shown, file = [legible(line) for line in lines], PurePosixPath(path)
+    page = _page.get() or _Page(Allowance(SECONDS_FOR_PAGE))
+    _page.set(page)
+    if shown and path not in page.plain:
+        name = f"file{file.suffix}" if file.suffix else file.name
+        try:
+            html = isolated(coloured, name, shown, seconds=SECONDS_FOR_PASSAGE, within=page.allowance)
+            return [mark_safe(line) for line in html]
+        except GaveUp:
+            page.plain.add(path)
+    return [mark_safe(escape(line)) for line in shown]
