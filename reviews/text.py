@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+# Stands in code for a secret that an admin erased. Unlike "[erased]", real code does not say it, so it is reported.
+ERASED_CODE = "[erased secret]"
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _INVISIBLE = re.compile(
     # One joiner or selector after a visible non-ASCII character is spelling (emoji, Persian), so it is left alone.

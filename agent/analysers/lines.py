@@ -11,6 +11,7 @@ from agent.contract import LINE_SCANS, Finding
 from agent.diff.lines import passages
 from agent.diff.model import FileDiff, Line
 from agent.diff.paths import is_test
+from agent.isolation import GaveUp, isolated
 from agent.redaction import Secret, find_secrets
 
 SECRETS, CONFLICTS = LINE_SCANS
@@ -51,8 +52,10 @@ def conflict_markers(file: FileDiff, text: str | None = None) -> list[Finding]:
 
     Given the whole `text` of a Markdown file, it passes over markers in code fences, which are examples.
     """
-    fences = (token.map for token in MarkdownIt().parse(text) if token.type == "fence") if text else ()
-    fenced = {row + 1 for rows in fences if rows for row in range(*rows)}
+    try:
+        fenced = isolated(_fenced_rows, text, seconds=5) if text else set()
+    except GaveUp:
+        fenced = set()
     findings = []
     inside = False
     for number, marker in _added_markers(file):
@@ -62,6 +65,11 @@ def conflict_markers(file: FileDiff, text: str | None = None) -> list[Finding]:
             findings.append(Finding(body, CONFLICTS, file.path, number, severity="critical", category="bug"))
         inside = opens
     return findings
+
+
+def _fenced_rows(text: str) -> set[int]:
+    fences = (token.map for token in MarkdownIt().parse(text) if token.type == "fence")
+    return {row + 1 for rows in fences if rows for row in range(*rows)}
 
 
 def may_show_conflict(file: FileDiff) -> bool:

@@ -42,6 +42,8 @@ class Event(models.TextChoices):
     PULL_MERGED = "pull.merged", "Pull request merged"
     FINDING_CHANGED = "finding.changed", "Posted finding changed state"
     REPLY_RECEIVED = "thread.reply_received", "Reply received"
+    REPLY_EDITED = "thread.reply_edited", "Reply edited"
+    REPLY_DELETED = "thread.reply_deleted", "Reply deleted"
     ANSWER_POSTED = "thread.answer_posted", "Answer posted"
     ANSWER_FAILED = "thread.answer_failed", "Answer not posted"
     REVIEW_COMMANDED = "review.commanded", "Review asked for in a comment"
@@ -59,6 +61,8 @@ class Event(models.TextChoices):
 
     EXPORTED = "log.exported", "Log exported"
     ERASED = "log.erased", "Text erased"
+    ERASURE_KEPT = "log.erasure_kept", "Secret to be kept out"
+    ERASURE_DROPPED = "log.erasure_dropped", "Secret no longer kept out"
     VERIFIED = "log.verified", "Verification run"
     WITNESS_REFUSED = "log.witness_refused", "A witness refused a checkpoint"
     ALARM_ANSWERED = "log.alarm_answered", "Alarm answered"

@@ -36,6 +36,20 @@ class Text(models.Model):
         return ERASED if self.content is None else self.content
 
 
+class Erasure(models.Model):
+    """Recognises a secret that an admin erased, in whatever is imported later."""
+
+    sealed = models.TextField(help_text="Its fingerprints, under the encryption key.")
+    erased_by = models.TextField(blank=True)
+    erased_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"Erasure {self.pk}"
+
+
 def _index_where_set(column: str) -> models.Index:
     return models.Index(fields=[column, "seq"], condition=Q(**{f"{column}__isnull": False}), name=f"audit_by_{column}")
 

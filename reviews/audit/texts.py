@@ -3,6 +3,7 @@ import re
 import secrets
 from collections.abc import Iterable
 
+from reviews.audit.erased import erased_secrets
 from reviews.audit.models import Text
 from reviews.audit.words import vector
 
@@ -25,7 +26,9 @@ def unsaved(body: str, salt: bytes = b"") -> Text:
 
 
 def store_texts(bodies: Iterable[str]) -> list[Text]:
-    return Text.objects.bulk_create(map(unsaved, bodies))
+    """Stores each text, without any secret that was erased before."""
+    erased = erased_secrets()
+    return Text.objects.bulk_create(unsaved(erased.removed_from(body)) for body in bodies)
 
 
 def store_text(body: str) -> Text:

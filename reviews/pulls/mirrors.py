@@ -1,25 +1,22 @@
 """Where each repository's commits can be read with git."""
 
-from functools import lru_cache
-
 from django.conf import settings
 
+from reviews.audit.erased import erased_secrets
 from reviews.hosts.mirror.cache import Cache, Mirror
 from reviews.hosts.mirror.reading import CommitReader
 from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.registry import host_type
 from reviews.pulls.models import Repository, Review
 
-_reader = lru_cache(maxsize=1024)(CommitReader)
-
 
 class HostWorkspace(MirrorWorkspace):
-    """One review's commits, for the agent."""
+    """One review's commits, for the agent. Its texts hold nothing that was erased."""
 
     def __init__(self, review: Review) -> None:
         self.repository = repository = review.repository
-        mirror = mirror_of(repository)
-        super().__init__(repository.host, reader_of(repository), mirror, head=review.head_sha, base=review.base_sha)
+        reader, mirror, hide = reader_of(repository), mirror_of(repository), erased_secrets().removed_from_code
+        super().__init__(repository.host, reader, mirror, head=review.head_sha, base=review.base_sha, hide=hide)
 
 
 def cache() -> Cache:
@@ -33,7 +30,7 @@ def mirror_of(repository: Repository) -> Mirror | None:
 
 def reader_of(repository: Repository) -> CommitReader:
     mirror = mirror_of(repository)
-    return _reader(repository.name, str(mirror.folder) if mirror else repository.url)
+    return CommitReader(repository.name, str(mirror.folder) if mirror else repository.url)
 
 
 def mirrored_repositories() -> list[str]:

@@ -1,4 +1,5 @@
 """The repository's files at a review's commits, for people. Ignore patterns and redaction do not apply to them.
+What an admin erased is left out.
 
 They come from the mirror if it holds the commit, and otherwise from the host's API: a page never waits for a fetch.
 The caller has checked that the person may read the review.
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from agent.contract import At
 from agent.files.encodings import decode
+from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.errors import Unavailable
 from reviews.hosts.protocol import CodeHost, HostError
@@ -25,7 +27,8 @@ def read_file(review: Review, path: str, at: At = "head") -> str | None:
     "base" is the tip of the base branch when the review began, which can be newer than the old side of the diff.
     """
     content = _read(review.repository, commit_of(review, at), lambda host, commit: host.read_file(commit, path))
-    return None if content is None else decode(content)
+    text = None if content is None else decode(content)
+    return text and erased_secrets().removed_from_code(text)
 
 
 def list_files(review: Review, at: At = "head") -> Sequence[str]:

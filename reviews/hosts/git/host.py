@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from agent.contract import Check
@@ -15,10 +15,13 @@ from reviews.hosts import limits
 from reviews.hosts.git import notes
 from reviews.hosts.git.command import Git, Locked, Stored
 from reviews.hosts.protocol import (
+    Bookmark,
+    Branch,
     CommitStatus,
     HostDiff,
     HostRefused,
     HostUnavailable,
+    ListedRepository,
     Location,
     Message,
     OutgoingReview,
@@ -54,10 +57,23 @@ class LocalGit:
             raise HostRefused(f"The portal's user cannot write to {store}, where reviews are stored as notes.")
         return "Countersign"
 
+    def describe(self) -> ListedRepository:
+        raise HostRefused(f"{self._name} is a folder, and has no id on a host.")
+
+    def default_branch(self) -> Branch | None:
+        """A bare repository's HEAD names it. A checkout's HEAD may be the very branch under review, so it does not."""
+        is_bare = self._git.run("rev-parse", "--is-bare-repository").strip() == b"true"
+        pointer, prefix = ("HEAD", "refs/heads/") if is_bare else ("refs/remotes/origin/HEAD", "refs/remotes/origin/")
+        named = _text(self._git.run("symbolic-ref", "--quiet", pointer, may_find_nothing=True)).strip()
+        names = filter(None, [named.removeprefix(prefix), "main", "master"])
+        refs = [(name, f"{at}{name}^{{commit}}") for name in names for at in ("refs/heads/", "refs/remotes/origin/")]
+        found = zip(refs, self._git.objects(*(ref for _, ref in refs)), strict=True)
+        return next((Branch(name, commit.id) for (name, _), commit in found if commit), None)
+
     def _store(self) -> Path:
         return Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
 
-    @cached_property
+    @property
     def _without_checkout(self) -> Git:
         """A git that sees no files and no index, whose .gitattributes could mark a branch's own code as binary."""
         return Git(str(self._store()), GIT_DIR=".", GIT_INDEX_FILE="no-index")
@@ -156,7 +172,7 @@ class LocalGit:
     def lift_verdict(self, pull: Pull, review_id: str, message: str) -> None:
         """Does nothing: a note has a review's words, and git has no verdicts of its own."""
 
-    def threads(self, pull: Pull) -> Sequence[Thread]:
+    def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         return ()
 
     def find_reply(self, pull: Pull, marker: str) -> Message | None:

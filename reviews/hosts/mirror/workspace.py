@@ -26,10 +26,17 @@ class MirrorWorkspace:
     """Implements the agent's `Workspace` and `Mirror`. The commits are fetched on first use."""
 
     def __init__(
-        self, host: Callable[[], CodeHost], reader: CommitReader, mirror: Mirror | None, *, head: str, base: str
+        self,
+        host: Callable[[], CodeHost],
+        reader: CommitReader,
+        mirror: Mirror | None,
+        *,
+        head: str,
+        base: str,
+        hide: Callable[[str], str] = str,
     ) -> None:
-        """`reader` reads the mirror's folder or, with no mirror, a local repository."""
-        self._host, self._reader, self._mirror = host, reader, mirror
+        """`reader` reads the mirror's folder or, with no mirror, a local repository. Each text goes through `hide`."""
+        self._host, self._reader, self._mirror, self._hide = host, reader, mirror, hide
         self.commits = {"head": head, "base": base}
         self.fault = ""
         self.read_file = lru_cache(CACHED_FILES)(self._read_file)
@@ -39,7 +46,11 @@ class MirrorWorkspace:
 
     def _read_file(self, at: At, path: str) -> str | None:
         content = self.read_bytes(at, path)
-        return None if content is None else decode(content)
+        return None if content is None else self._text(content)
+
+    def _text(self, content: bytes) -> str | None:
+        text = decode(content)
+        return text and self._hide(text)
 
     def read_bytes(self, at: At, path: str) -> bytes | None:
         with suppress(NoMirror):
@@ -62,7 +73,7 @@ class MirrorWorkspace:
 
     def read_files(self, at: At, paths: Sequence[str]) -> Mapping[str, str]:
         blobs = self._with_git(lambda git: git.read_blobs(self.commits[at], paths))
-        return {path: text for path, blob in blobs.items() if (text := decode(blob)) is not None}
+        return {path: text for path, blob in blobs.items() if (text := self._text(blob)) is not None}
 
     def files_containing(self, text: str) -> Sequence[str]:
         return self._with_git(lambda git: git.files_containing(self.commits["head"], text))
@@ -92,9 +103,10 @@ class MirrorWorkspace:
 
     def _fetch(self) -> None:
         with self._fetching:
-            if self._mirror and not self.fault and (remote := self._host().git_remote()):
+            if self._mirror and not self.fault and not self._mirror.holds(*self.commits.values()):
                 try:
-                    self._mirror.fetch(remote, list(self.commits.values()))
+                    if remote := self._host().git_remote():
+                        self._mirror.fetch(remote, list(self.commits.values()))
                 except HostError as error:
                     self._give_up(str(error))
         if self.fault:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.db.models import DateTimeField, ExpressionWrapper, F, Q
 from django.utils import timezone
 
+from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.pulls.access import all_reviews
 from reviews.pulls.drafting.additions import join_ci
@@ -43,9 +44,9 @@ def refresh_checks(review: Review) -> None:
         return
     release_connection()
     checks = [asdict(check) for check in review.repository.host().fetch_checks(review.as_reviewed)]
-    if checks == review.checks:
+    if erased_secrets().removed_from_all(checks) == review.checks:
         return
     with locked(review) as review:
         if review.status == Review.Status.WAITING:
-            review.change(checks=checks)
+            review.change(checks=erased_secrets().removed_from_all(checks))
             join_ci(review)

@@ -9,7 +9,9 @@ from django.conf import settings
 from django.db.models import Max
 from django.utils import timezone
 
+from reviews.approvals.models import Approval
 from reviews.audit import log
+from reviews.audit.erased import Erased, erased_secrets
 from reviews.database import release_connection
 from reviews.hosts.protocol import Pull, PullRef
 from reviews.pulls import lapses, lifecycle
@@ -42,15 +44,16 @@ def why_skipped(repository: Repository, pull: Pull) -> Reason | None:
     return None
 
 
-def columns(repository: Repository, pull: Pull) -> dict[str, Any]:
-    skipped = why_skipped(repository, pull)
+def columns(repository: Repository, pull: Pull, erased: Erased | None = None) -> dict[str, Any]:
+    skipped, erased = why_skipped(repository, pull), erased or erased_secrets()
+    is_known_by_number = repository.capabilities.pull_requests  # Otherwise the branch's name is all that finds it.
     return {
         "base_ref": pull.ref.base_ref,
-        "head_ref": pull.ref.head_ref,
+        "head_ref": erased.removed_from(pull.ref.head_ref) if is_known_by_number else pull.ref.head_ref,
         "head_sha": pull.head_sha,
         "state": pull.state,
-        "title": pull.title[:300],
-        "description": pull.description[:MAX_DESCRIPTION_CHARS],
+        "title": erased.removed_from(pull.title)[:300],
+        "description": erased.removed_from(pull.description)[:MAX_DESCRIPTION_CHARS],
         "author": pull.author[:300],
         "url": pull.url,
         "wanted": skipped is None,
@@ -93,7 +96,7 @@ def observe(
     pull = replace(pull, ref=replace(pull.ref, number=row.number))
     before = copy.copy(row)
     revived = (row.head_sha, row.base_ref, row.state) != (pull.head_sha, pull.ref.base_ref, pull.state)
-    values = columns(repository, pull)
+    values = columns(repository, pull, erased_secrets())
     if active or revived or (values["wanted"] and not row.wanted):
         row.is_backlog = False
     is_new = row.pk is None
@@ -106,6 +109,9 @@ def observe(
     _mark_gates(before, row)
 
     reviews = [] if is_new else list(row.reviews.select_related("approval"))
+    if row.title != before.title:
+        waiting = [each.approval_id for each in reviews if each.is_under_way and each.applies_to(pull)]
+        Approval.objects.filter(pk__in=waiting).update(title=row.title)
     outdated = [each for each in reviews if each.is_under_way and not each.applies_to(pull)]
     at_head = {each.status for each in reviews if each.is_of(pull.head_sha, pull.ref.base_ref)}
     unreviewed = not at_head or (revived and at_head <= {Status.STALE, Status.CANCELLED})

@@ -7,6 +7,7 @@ from django.db import models
 from django.db.models import Q
 
 from reviews.audit.log import About
+from reviews.audit.models import ERASED
 from reviews.hosts.protocol import PullRef
 from reviews.pulls.models.repository import Repository
 
@@ -47,7 +48,8 @@ class PullRequest(models.Model):
 
     @property
     def ref(self) -> PullRef:
-        return PullRef(self.number, self.base_ref, self.head_ref)
+        """Without the head branch if a secret was erased from its name. No real branch has a bracket."""
+        return PullRef(self.number, self.base_ref, "" if ERASED in self.head_ref else self.head_ref)
 
     @property
     def about(self) -> About:
