@@ -114,6 +114,7 @@ class Coverage:
     reviewed: bool
     reason: str = ""
     checked_by: Sequence[str] = field(default=(), compare=False)  # Sources, as findings name them.
+    silenced: Sequence[str] = field(default=(), compare=False)  # Rules that were broken here, and not reported.
 
     @property
     def is_analysed(self) -> bool:
@@ -126,6 +127,7 @@ class Check:
     name: str
     state: Literal["passed", "failed", "pending", "unknown"]  # Unknown: the credential may not read it.
     url: str = ""
+    has_run: bool = field(default=True, compare=False)  # A skipped check counts as passed, and proves nothing.
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
         DiffFile(
             review=review,
             position=position,
-            gap=diff.gaps.get(file.path, ""),
+            gap="" if file.hunks else diff.gaps.get(file.path, ""),
             **{name: getattr(file, name) for name in ("path", "old_path", "status", "added", "removed", "patch")},
         )
         for position, file in enumerate(recoded(parsed, workspace.read_bytes))
