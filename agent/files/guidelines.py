@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from agent.contract import PathInstruction
-from agent.files.ignore import is_excluded
+from agent.files.ignore import is_excluded, pattern_fault
 from agent.redaction import redact
 from reviews.text import shorten
 
@@ -23,7 +23,7 @@ _NAME = re.compile(
 _ENDINGS = (".md", ".mdc", ".cursorrules")
 _FRONT_MATTER = re.compile(r"---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _GLOBS = re.compile(r"^globs:(.*(?:\n[ \t]*-.*)*)", re.MULTILINE)
-_GLOB = re.compile(r"""(?:\{[^{}\n]*\}|[^\s,"'{}[\]])+""")
+_GLOB = re.compile(r"""(?:\{[^{}\n]*\}|[^\s,"'{}[\]])++""")
 _MAX_GLOBS = 100
 
 
@@ -91,9 +91,10 @@ def _text_and_scope(name: str, text: str, paths: Sequence[str]) -> tuple[str, st
     scope = f"files under {folder}" if folder else ALL_FILES
     if ".cursor/rules/" in name and (front := _FRONT_MATTER.match(text)):
         text = text[front.end() :]
-        if not re.search(r"(?mi)^alwaysApply:\W*true", front[1]):
-            globs = list(_globs(front[1]))[:_MAX_GLOBS]
-            inside = [path for path in inside if _matches(path, globs)]
+        if not re.search(r"(?mi)^alwaysApply:\W*+true", front[1]):
+            globs = list(islice(_globs(front[1]), _MAX_GLOBS))
+            if not any(map(pattern_fault, globs)):  # A rule whose globs cannot be read is still the team's.
+                inside = [path for path in inside if is_excluded(path, "\n".join(globs))]
             scope = f"{scope if folder else 'files'} that match {shorten(', '.join(globs), 200)}"
     return text.strip(), scope if inside else ""
 
@@ -101,14 +102,8 @@ def _text_and_scope(name: str, text: str, paths: Sequence[str]) -> tuple[str, st
 def _globs(front_matter: str) -> Iterator[str]:
     """Cursor writes these unquoted, which is not valid YAML. One pair of braces in each is expanded."""
     listed = _GLOBS.search(front_matter)
-    for glob in _GLOB.findall(listed[1]) if listed else ():
-        if braces := re.fullmatch(r"(.*?)\{(.*?)\}(.*)", glob):
+    for glob in _GLOB.findall(listed[1][:MAX_GUIDELINE_CHARS]) if listed else ():
+        if braces := re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", glob):
             yield from (f"{braces[1]}{choice.strip()}{braces[3]}" for choice in braces[2].split(","))
         elif glob != "-":
             yield glob.removeprefix("./")
-
-
-def _matches(path: str, globs: Sequence[str]) -> bool:
-    with suppress(ValueError):
-        return is_excluded(path, "\n".join(globs))
-    return True  # A rule whose globs cannot be read is still the team's.

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 
-from pathspec import GitIgnoreSpec
-
 from agent.diff.model import FileDiff
+from agent.files.patterns import PatternList, steps_of
 
 MAX_PATTERNS = 1000
 MAX_PATTERN_CHARS = 500
-MAX_WILDCARDS = 6  # Each one multiplies the time that a near miss takes to match.
 
 IGNORED = "matches the repository's ignore patterns"
 _DEFAULTS = {
@@ -26,7 +24,7 @@ _DEFAULTS = {
     "vendored code": "vendor/ vendored/ third_party/ node_modules/ bower_components/ Pods/ .yarn/ .venv/",
 }
 DEFAULT_REASONS = frozenset(_DEFAULTS)
-_DEFAULT_SPECS = {reason: GitIgnoreSpec.from_lines(patterns.split()) for reason, patterns in _DEFAULTS.items()}
+_DEFAULT_LISTS = {reason: PatternList(patterns.split()) for reason, patterns in _DEFAULTS.items()}
 _BETWEEN_LISTS = "\0"  # No stored text can hold it.
 _GENERATED_MARK = re.compile(r"\W*(?:@generated\b|Code generated .* DO NOT EDIT)")
 
@@ -35,7 +33,9 @@ def validate_patterns(text: str) -> None:
     """Raise ValueError, naming the line, unless `text` is usable gitignore syntax."""
     for number, _ in islice(_numbered(text), MAX_PATTERNS, None):
         raise ValueError(f"Line {number} is past the limit of {MAX_PATTERNS} patterns.")
-    _compile(text)
+    for number, pattern in _numbered(text):
+        if fault := pattern_fault(pattern):
+            raise ValueError(f"Line {number} ({pattern[:60]}) {fault}.")
 
 
 def is_excluded(path: str, patterns: str) -> bool:
@@ -50,12 +50,12 @@ def each_by_itself(*lists: str) -> str:
 
 def _is_ignored(path: str, patterns: str) -> bool | None:
     """False if a pattern brings the file back, and None if none matches it."""
-    answers = [_compile(each).check_file(path).include for each in patterns.split(_BETWEEN_LISTS)]
+    answers = [each.ignores(path) for each in _compile(patterns)]
     return max((each for each in answers if each is not None), default=None)
 
 
 def skipped_by_default(path: str) -> str:
-    return next((reason for reason, spec in _DEFAULT_SPECS.items() if spec.match_file(path)), "")
+    return next((reason for reason, patterns in _DEFAULT_LISTS.items() if patterns.ignores(path)), "")
 
 
 def skip_reason(file: FileDiff, patterns: str) -> str:
@@ -85,28 +85,21 @@ def _numbered(text: str) -> Iterator[tuple[int, str]]:
             yield number, pattern
 
 
-@lru_cache(maxsize=64)
-def _compile(text: str) -> GitIgnoreSpec:
-    for number, pattern in _numbered(text):
-        if fault := pattern_fault(pattern):
-            raise ValueError(f"Line {number} ({pattern[:60]}) {fault}.")
-    return GitIgnoreSpec.from_lines(patterns_in(text))
+@lru_cache(maxsize=32)
+def _compile(text: str) -> list[PatternList]:
+    return [PatternList(patterns_in(each)) for each in text.split(_BETWEEN_LISTS) if each]
 
 
 def pattern_fault(pattern: str) -> str:
     """What is wrong with one pattern, as the rest of a sentence about it."""
     if len(pattern) > MAX_PATTERN_CHARS:
         return f"is longer than {MAX_PATTERN_CHARS} characters"
-    if len(re.findall(r"\*+", pattern)) > MAX_WILDCARDS:
-        return f"has more than {MAX_WILDCARDS} wildcards"
     if re.search(r"\\\w", pattern):
         return "has a backslash in a path; part folders with /"
     if pattern.removeprefix("!").startswith(("./", "../")):
         return "would match nothing; start it with / to mean the repository's root"
-    if re.search(r"(?<!\\)\[[^\]]*$", pattern):
-        return "opens a [ that it does not close"
     try:
-        usable = all(compiled.include is not None for compiled in GitIgnoreSpec.from_lines([pattern]).patterns)
-    except (ValueError, re.error):
-        usable = False
-    return "" if usable else "is not a gitignore pattern"
+        steps_of(pattern)
+    except ValueError as error:
+        return str(error)
+    return ""

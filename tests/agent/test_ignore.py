@@ -26,7 +26,7 @@ def test_a_change_cannot_mark_itself_as_generated():
     assert skip_reason(diff_of({"a.go": marked + "b\n"}, {"a.go": "a\n"})[0], "") == ""
 
 
-@pytest.mark.parametrize("bad", ["!", "a\\", "[z-a]", "[abc", "src\\gen", "./build", "*a" * 9, "a" * 501])
+@pytest.mark.parametrize("bad", ["!", "a\\", "[z-a]", "[abc", "src\\gen", "./build", "[[:nope:]]", "a" * 501])
 def test_a_bad_pattern_is_refused_by_line(bad):
     with pytest.raises(ValueError, match=r"^Line 3 "):
         validate_patterns(f"*.md\r\n\r\n{bad}\r\n")
