@@ -1,34 +1,41 @@
 """Reads a CODEOWNERS file in the syntax of its host. A faulty line is reported and left out."""
 
+import logging
 import re
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from typing import Literal
 
-from pydantic_core import SchemaError, SchemaValidator, core_schema
-
+from reviews.hosts.expressions import Expression, Unusable, read_expression
 from reviews.text import shorten
+
+logger = logging.getLogger(__name__)
 
 Syntax = Literal["github", "gitlab", "gitea"]
 
 MAX_RULES = 5000
 MAX_PATHS = 1000
 MAX_LINE_CHARS = 4000
+MAX_TOTAL_SIZE = 1_000_000  # Of all its expressions. A usual rule's is about 100.
+MAX_MATCHING_SECONDS = 10  # Of processor time. Each match is linear, but there can be five million of them.
+_PATHS_AT_ONCE = 20
 
 _OWNER = re.compile(r"@@?\w[\w.\[\]/-]*|[\w.+'-]+@[\w-]+(?:\.[\w-]+)+")
 _FIRST_WORD = re.compile(r"((?:\\.|\S)+)(.*)")
 _HEADING = re.compile(r"\^?\[([^\]]+)\](?:\[[^\]]*\])?(\s.*|@.*|)")
-_GLOB_PART = re.compile(r"(?:^|(?<=/))\*\*/|\*+|\[[!^]?[^\]\[\\]+\]|\\.|.")
+_GLOB_PART = re.compile(r"(?:^|(?<=/))\*\*/|\*+|\[[!^]?[^\]\[\\]++\]|\\.|.")
 
 
 @dataclass(frozen=True)
 class Rule:
-    matches: Callable[[str], bool]
+    expression: Expression
     owners: Sequence[str]
     excludes: bool = False  # Its files have no owner in its section, whatever follows.
+    is_negated: bool = False  # It is for the files that do not match.
 
 
 @dataclass
@@ -40,25 +47,38 @@ class CodeOwners:
 
     @property
     def names(self) -> list[str]:
-        return sorted({owner for rules in self.sections.values() for rule in rules for owner in rule.owners})
+        # Rules share their section's default owners, which need to be read only once.
+        lists = {id(rule.owners): rule.owners for rules in self.sections.values() for rule in rules}
+        return sorted(set[str]().union(*lists.values()))
 
     def of(self, paths: Iterable[str]) -> list[str]:
+        """Nobody, if matching takes too long: a review that is routed to nobody is in the whole team's inbox."""
         owners: set[str] = set()
         wanted = list(islice(dict.fromkeys(paths), MAX_PATHS))
+        deadline = time.thread_time() + MAX_MATCHING_SECONDS
         for rules in self.sections.values():
-            unclaimed = set(wanted)
+            unclaimed = wanted
             for rule in sorted(rules, key=lambda rule: rule.excludes)[::-1]:
-                if claimed := set(filter(rule.matches, unclaimed)):
+                if not unclaimed:
+                    break
+                matches, others = rule.expression.compiled(), []
+                for start in range(0, len(unclaimed), _PATHS_AT_ONCE):
+                    if time.thread_time() > deadline:
+                        logger.warning("CODEOWNERS took over %s seconds to match.", MAX_MATCHING_SECONDS)
+                        return []
+                    batch = unclaimed[start : start + _PATHS_AT_ONCE]
+                    others += (path for path in batch if matches(path) == rule.is_negated)
+                if len(others) < len(unclaimed):
                     owners.update(rule.owners)
-                    unclaimed -= claimed
+                unclaimed = others
         return sorted(owners)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def parse(text: str, syntax: Syntax) -> CodeOwners:
     reader = _Reader()
     read_line = {"github": reader.github, "gitlab": reader.gitlab, "gitea": reader.gitea}[syntax]
-    rows = (row.strip() for row in re.split(r"\r*\n|\r", text.removeprefix("\ufeff")))
+    rows = (row.strip() for row in re.split(r"\r\r?\n|[\r\n]", text.removeprefix("\ufeff")))
     lines = ((number, row) for number, row in enumerate(rows, 1) if row and not row.startswith("#"))
     for count, (reader.number, line) in enumerate(lines):
         if count == MAX_RULES:
@@ -69,9 +89,12 @@ def parse(text: str, syntax: Syntax) -> CodeOwners:
             continue
         try:
             read_line(line)
-        except SchemaError:
-            kind = "regular expression" if syntax == "gitea" else "pattern"
-            reader.fault(f"“{shorten(_split(line)[0], 60)}” is not a valid {kind}.")
+        except Unusable as error:
+            reader.fault(f"“{shorten(_split(line)[0], 60)}” {error}.")
+            reader.size += len(line)
+        if reader.size > MAX_TOTAL_SIZE:
+            reader.fault("The patterns up to here are too complex together, so the rest is not read.")
+            break
     return reader.found
 
 
@@ -79,6 +102,7 @@ class _Reader:
     def __init__(self) -> None:
         self.found = CodeOwners()
         self.number = 0
+        self.size = 0
         self._section = ""
         self._default_owners: list[str] = []
 
@@ -95,7 +119,7 @@ class _Reader:
             start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
             end = "/.*" if pattern.endswith("/") else "" if glob.endswith("/*") or glob == "*" else "(?:/.*)?"
             regex = f"^{start}{_regex(glob, has_classes=False)}{end}$" if glob else "^"
-            self.found.sections[""].append(Rule(_matcher(regex), owners))
+            self.found.sections[""].append(Rule(self._expression(regex), owners))
 
     def gitlab(self, line: str) -> None:
         if heading := _HEADING.fullmatch(line):
@@ -109,7 +133,7 @@ class _Reader:
             glob = glob[1:] if glob.startswith("/") else f"**/{glob}"
             glob += "**/*" if pattern.endswith("/") else ""
             owners = [] if excludes else self._gitlab_owners(rest) or self._default_owners
-            rule = Rule(_matcher(f"^{_regex(glob, has_classes=True)}$"), owners, excludes)
+            rule = Rule(self._expression(f"^{_regex(glob, has_classes=True)}$"), owners, excludes)
             self.found.sections[self._section].append(rule)
 
     def gitea(self, line: str) -> None:
@@ -119,9 +143,15 @@ class _Reader:
         if not (words := _words(rest)):
             self.fault("It names no owner.")
         elif owners := self._owners([word if "@" in word else f"@{word}" for word in words]):
-            matches = _matcher(f"^{pattern.removeprefix('!').removeprefix('/')}$")
-            rule = Rule((lambda path: not matches(path)) if pattern.startswith("!") else matches, owners)
+            expression = self._expression(f"^{pattern.removeprefix('!').removeprefix('/')}$")
+            rule = Rule(expression, owners, is_negated=pattern.startswith("!"))
             self.found.sections[str(self.number)].append(rule)
+
+    def _expression(self, regex: str) -> Expression:
+        expression = read_expression(regex)
+        self.size += expression.size
+        expression.compiled()
+        return expression
 
     def _gitlab_owners(self, text: str) -> list[str]:
         """GitLab has no comments at the end of a line, so an owner who is named in one counts."""
@@ -167,8 +197,3 @@ def _regex(glob: str, *, has_classes: bool) -> str:
         return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text[-1] if text.startswith("\\") else text)
 
     return _GLOB_PART.sub(translate, glob)
-
-
-def _matcher(regex: str) -> Callable[[str], bool]:
-    """Rust's engine takes linear time, as the hosts' do. With Python's, one line could hold a worker for hours."""
-    return SchemaValidator(core_schema.str_schema(pattern=regex, regex_engine="rust-regex")).isinstance_python

@@ -1,6 +1,14 @@
-import pytest
+import random
+import re
+from typing import get_args
 
-from reviews.hosts.codeowners import parse
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reviews.hosts import codeowners
+from reviews.hosts.codeowners import Syntax, parse
+from tests.support.caps import capped
 
 GITHUB = r"""
 *            @all
@@ -109,3 +117,68 @@ def test_a_faulty_line_is_reported_and_the_rest_holds(syntax, line, cause):
     (fault,) = file.faults
     assert fault.startswith("Line 3: ") and cause in fault
     assert file.of(["a"]) == ["@first"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("((a{100}){100}){10}", "more than 1,000 times"),
+        ("a{100}{100}", "more than 1,000 times"),
+        ("(" * 200 + "a" + "){9}" * 200, "more than 1,000 times"),
+        ("(.{30}){30}.{900}", "too complex"),
+        (r"\\pL{200}", "too complex"),
+        ("(?x)(a{100}){100}", "not a valid"),
+    ],
+    ids=range(6),
+)
+def test_counted_repeats_that_multiply_are_a_quick_fault(pattern, cause):
+    with capped(seconds=5, megabytes=100):
+        file = parse("a @first\n" + f"{pattern} @x\n" * 50, "gitea")
+    assert len(file.faults) == 50 and file.faults[0].startswith("Line 2: ") and cause in file.faults[0]
+    assert file.of(["a"]) == ["@first"]
+
+
+def test_an_expression_means_what_it_does_to_gitea():
+    file = parse("v\\\\d{1,3}/\\\\w{1,200} @ascii\n{a}[[&]\\\\Q.*\\\\E @plain\n(?i)doc @any", "gitea")
+    owners = {"v12/a_b": ["@ascii"], "v12/é": [], "{a}[.*": ["@plain"], "{a}&ab": [], "DOC": ["@any"]}
+    assert ({path: file.of([path]) for path in owners}, file.faults) == (owners, [])
+
+
+@pytest.mark.parametrize(
+    ("syntax", "pattern"), [("gitea", ".{900}"), ("github", "?" * 600), ("gitlab", "?" * 600)], ids=range(3)
+)
+def test_a_file_of_large_patterns_is_read_up_to_a_line_that_is_named(syntax, pattern, monkeypatch):
+    monkeypatch.setattr(codeowners, "MAX_TOTAL_SIZE", 100_000)
+    with capped(seconds=10, megabytes=100):
+        file = parse("a @first\n" + f"{pattern} @x\n" * 2000, syntax)
+        assert file.of(["a"]) == ["@first"]
+    (fault,) = file.faults
+    assert re.match(r"Line \d+: The patterns up to here", fault)
+
+
+@pytest.mark.parametrize("syntax", ["github", "gitlab", "gitea"])
+def test_a_near_miss_is_quick(syntax):
+    pattern = ".*-" * 40 + ".*log" if syntax == "gitea" else "*-" * 40 + "*.log"
+    with capped(seconds=5, megabytes=100):
+        file = parse(f"{pattern} @logs" + "\r" * 500_000, syntax)
+        assert [file.of(["-" * 250 + ending]) for ending in ("", ".log")] == [[], ["@logs"]]
+
+
+def test_rules_that_are_slow_together_route_to_nobody_in_bounded_memory(monkeypatch):
+    monkeypatch.setattr(codeowners, "MAX_MATCHING_SECONDS", 0.3)
+    chance = random.Random(1)
+    paths = ["".join(chance.choices("ab", k=250)) for _ in range(codeowners.MAX_PATHS)]
+    with capped(seconds=10, megabytes=100):
+        assert parse(".* @all\n" + "[ab]*a[ab]{20}c @x\n" * 1000, "gitea").of(paths) == []
+
+
+MARKS = [*"ab/*?[]^!(){}|\\.-#@ \t\r\n\0é", "**/", "{2}", "{9,99}", "{999}", r"\\pL", "(?i)", " @x\n", " a@b.c", "[S]"]
+
+
+@given(text=st.lists(st.sampled_from(MARKS), max_size=40).map("".join), syntax=st.sampled_from(get_args(Syntax)))
+def test_any_file_gives_owners_and_faults_that_name_its_lines(text, syntax):
+    with capped(seconds=5, megabytes=100):
+        file = parse(f"[First]\nkept @first\n[Rest]\n{text}", syntax)
+        assert set(file.of(["a", "a/b", "é" * 250])) <= set(file.names)
+    assert "@first" in file.names
+    assert all(int(re.match(r"Line (\d+): ", fault)[1]) <= 4 + len(text.splitlines()) for fault in file.faults)

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agent.contract import MUTED, ReviewFailed
 from reviews.errors import Conflict
@@ -7,9 +9,10 @@ from reviews.pulls.evaluation.changes import brief_of
 from reviews.pulls.lessons import add_lesson_to
 from reviews.pulls.models import BaseFiles
 from reviews.pulls.settings.changing import change_defaults
-from reviews.pulls.settings.file import NAME, SettingsFile, parse
+from reviews.pulls.settings.file import MAX_FAULTS, NAME, SettingsFile, parse
 from reviews.pulls.spending.metering import Purpose
 from reviews.pulls.workers.running import reading_run
+from tests.support.caps import capped
 from tests.support.forges import Symlink
 from tests.support.model_server.scripts import Call, calls, turns
 from tests.support.pipeline import BUGGY, drafted
@@ -93,3 +96,62 @@ def test_nothing_goes_to_a_model_while_the_skips_cannot_be_read(repository, git_
         brief_of(Case(repository, review.base_sha, review.head_sha, [], "", "", review))
     with pytest.raises(ReviewFailed, match=cause):
         reading_run(review, Purpose.QUESTION).brief()
+
+
+@pytest.mark.parametrize(
+    "deep",
+    [
+        "a." * 16_000 + "a = 1",
+        "[mute" + ".a" * 2000 + "]",
+        "[[mute" + ' . "a"' * 2000 + "]]",
+        "mute = {" + "'='." * 8000 + "a = 1}",
+        "mute = " + "{a = " * 5000,
+        "skip = " + "[" * 30_000,
+    ],
+    ids=range(6),
+)
+def test_deep_nesting_is_a_quick_fault_that_names_its_line(deep):
+    with capped(seconds=2, megabytes=50):
+        file = parse(f'instructions = """{"Mind. [" * 40}\n\\""" \'""""  # {"." * 40}\n{deep}')
+    assert [(each.line, "nested more than" in each.message) for each in file.faults] == [(3, True)]
+    assert file.model_refusal
+
+
+@pytest.mark.parametrize(
+    ("text", "hides_skips"),
+    [
+        ("".join(f"k{number}=1\n" for number in range(7000)), False),
+        ("".join(f"k{number}=1\n" for number in range(7000)) + 'skips = ["a/"]', True),
+        ("skip = [" + '"[",\n' * 3000 + "]", True),
+        (" " * 60_000 + "# a\n" + " " * 4000 + "a = 1", False),
+        ("thorough = 0x" + "f" * 60_000, False),
+        ("mute = " + ("{a" + ".a" * 14 + " = ") * 15 + "{skip = 1}" + "}" * 15, True),
+    ],
+    ids=range(6),
+)
+def test_a_file_full_of_faults_is_read_quickly(text, hides_skips):
+    with capped(seconds=5, megabytes=50):
+        file = parse(text)
+    assert 0 < len(file.faults) <= MAX_FAULTS + 1 and bool(file.model_refusal) == hides_skips
+
+
+MARKS = [
+    *"[]{}.,=#'\"\\ \n\r\ta1*/\0é",
+    '"""',
+    "'''",
+    "skip",
+    "mute",
+    "instructions",
+    "thorough",
+    " = ",
+    '"a/"',
+    "true",
+]
+
+
+@given(st.lists(st.sampled_from(MARKS), max_size=30).map("".join))
+def test_whatever_follows_a_list_to_skip_it_holds_or_the_model_is_stopped(rest):
+    with capped(seconds=2, megabytes=50):
+        file = parse(f'skip = ["private/"]\n{rest}')
+    assert file.model_refusal or "private/" in file.skip
+    assert all(fault.line for fault in file.faults)

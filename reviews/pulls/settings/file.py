@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.files.ignore import MAX_PATTERNS, pattern_fault, patterns_in
+from agent.files.toml import MAX_DEPTH, line_too_deep
 from reviews.pulls.muting import MAX_MUTED, can_be_muted
 from reviews.text import clean, shorten
 
 NAME = ".countersign.toml"
 MAX_BYTES = 64 * 2**10
+MAX_FAULTS = 50
 MAX_INSTRUCTIONS = 100
 MAX_INSTRUCTION_CHARS = 20_000  # All together.
 KEYS = ("skip", "thorough", "mute", "instructions")
@@ -51,10 +53,10 @@ def unreadable(cause: str, line: int | None = None) -> SettingsFile:
 
 def parse(text: str) -> SettingsFile:
     text = re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))
+    if deep := line_too_deep(text):
+        return unreadable(f"This is nested more than {MAX_DEPTH} deep, in a key's dots or in brackets.", deep)
     try:
         table = tomllib.loads(text)
-    except RecursionError:
-        return unreadable("It is nested too deeply.")
     except ValueError as error:
         cause, _, place = str(error).partition(" (at ")
         line = re.match(r"line (\d+)", place)
@@ -70,10 +72,10 @@ class _Reader:
     def __init__(self, lines: list[str]) -> None:
         self.found = SettingsFile()
         self._lines = lines
-        self._start = 1  # The line of the setting that is being read.
+        self._key = ""  # The setting that is being read.
 
     def read(self, key: str, value: Any) -> None:
-        self._start = self._line_of(key, 1) or 1
+        self._key = key
         name = _folded(key)
         if name in KEYS:
             getattr(self, f"_{name}")(value)
@@ -103,7 +105,7 @@ class _Reader:
                 )
 
     def _thorough(self, value: Any) -> None:
-        self.found.thorough = SWITCHES.get(_folded(str(value)))
+        self.found.thorough = SWITCHES.get(_folded(str(value))) if isinstance(value, bool | str) else None
         if self.found.thorough is None:
             self._fault("“thorough” must be true or false.")
 
@@ -155,14 +157,19 @@ class _Reader:
         return entries
 
     def _fault(self, message: str, near: str = "", *, hides_skips: bool = False) -> None:
-        line = (near and self._line_of(near, self._start)) or self._start
+        """Each costs a search for its line, so past MAX_FAULTS only one that stops the model is added."""
+        if len(self.found.faults) >= MAX_FAULTS and (not hides_skips or self.found.model_refusal):
+            return
+        start = self._line_of(self._key, 1) or 1
+        line = (near and self._line_of(near, start)) or start
         self.found.faults.append(Fault(line, message, hides_skips))
 
     def _line_of(self, word: str, start: int) -> int | None:
         """The first line from `start` that has this key, or else this text. tomllib keeps no positions."""
-        as_key = re.compile(rf"""\s*\[*\s*["']?{re.escape(word)}["']?\s*[=.\]]""")
+        as_key = re.compile(rf"""[\s\[]*+["']?{re.escape(word)}["']?\s*+[=.\]]""")
         rows = [(n, row) for n, row in enumerate(self._lines[start - 1 :], start) if not row.lstrip().startswith("#")]
-        holding = [(n, row) for n, row in rows if word in row or word.replace("\\", "\\\\") in row]
+        escaped = word.replace("\\", "\\\\")
+        holding = [(n, row) for n, row in rows if word in row or escaped in row]
         return next((n for n, row in holding if as_key.match(row)), holding[0][0] if holding else None)
 
 
@@ -178,9 +185,12 @@ def _list_fault(pattern: str) -> str:
 
 
 def _holds_skip(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(_folded(key) == "skip" or _holds_skip(each) for key, each in value.items())
-    return isinstance(value, list) and any(map(_holds_skip, value))
+    values = [value]
+    for each in values:  # It grows as it is read.
+        if isinstance(each, dict) and "skip" in map(_folded, each):
+            return True
+        values += each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
+    return False
 
 
 def _folded(key: str) -> str:
