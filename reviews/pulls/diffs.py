@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from agent.diff.model import FileDiff
+from agent.diff.parse import parse_diff
 from reviews.audit.erased import Erased, erased_secrets
 from reviews.database import copy_in
 from reviews.pulls.models import DiffFile, Review
@@ -21,7 +22,7 @@ def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, st
             review=review,
             position=position,
             gap=erased.removed_from(gaps.get(file.path, "")),
-            patch=_without(erased, file.patch),
+            patch=without_erased(erased, file).patch,
             **{name: getattr(file, name) for name in ("path", "old_path", "status", "added", "removed")},
         )
         for position, file in enumerate(files)
@@ -29,17 +30,17 @@ def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, st
     copy_in(DiffFile, rows)
 
 
-def _without(erased: Erased, patch: str) -> str:
+def without_erased(erased: Erased, file: FileDiff) -> FileDiff:
     """Leaves the file's names and each row's margin, so that it still parses and takes comments on the same lines."""
-    cleaned = erased.removed_from_code(patch)
-    if cleaned == patch:
-        return patch
+    cleaned = erased.removed_from_code(file.patch)
+    if cleaned == file.patch:
+        return file
     rows, is_in_hunk = cleaned.split("\n"), False
-    for at, old in enumerate(patch.split("\n")):
+    for at, old in enumerate(file.patch.split("\n")):
         is_in_hunk = is_in_hunk or old.startswith("@@ ")
         if rows[at] != old:
             rows[at] = _with_margin(old, rows[at]) if is_in_hunk else old
-    return "\n".join(rows)
+    return parse_diff("\n".join(rows))[0]
 
 
 def _with_margin(old: str, new: str) -> str:
