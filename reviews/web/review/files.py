@@ -86,7 +86,7 @@ def commented_paths(review: Review) -> set[str]:
 
 def other_files(review: Review, commented: set[str], query: QueryDict) -> FilePage:
     search, only_unread = search_text(query, "path"), bool(query.get("unread"))
-    files = review.files.defer("patch").exclude(path__in=commented).filter(position__gte=whole_number(query, "from"))
+    files = review.files.exclude(path__in=commented).filter(position__gte=whole_number(query, "from"))
     if search:
         files = files.filter(path__icontains=search)
     if only_unread:

@@ -53,7 +53,7 @@ def _code(path: str, lines: Sequence[str], first: int, last: int, shift: int | N
 def context_lines(request: PageRequest, review_id: UUID, position: int) -> HttpResponse:
     """Returns some lines from one end of a stretch that the diff leaves out, and links to the rest."""
     review = _owned(request, review_id)
-    file = review.files.defer("patch").filter(position=position).first()
+    file = review.files.filter(position=position).first()
     if file is None:
         raise NotFound("There is no such file.")
     shift = int(typed) if re.fullmatch(r"-?\d{1,9}", typed := request.GET.get("shift", "")) else 0
