@@ -203,6 +203,7 @@ def test_the_author_asks_for_a_review_in_a_comment_within_a_rate(connect_repo, r
         return Review.objects.count()
 
     assert reviews_after("author", "What does `/countersign review` do?") == 0
+    assert reviews_after("author", "To ask, write:\n```\n/countersign review\n```") == 0
     assert reviews_after("stranger", "/countersign review") == 0
     assert reviews_after("bot", "/countersign review") == 0
     assert reviews_after("author", "Ready now.\r\n /Countersign  Review \r\n") == 1

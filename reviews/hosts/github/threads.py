@@ -54,8 +54,9 @@ class GitHubThreads(GitHubPosting):
         states: dict[str, Record] = {}
         after: str | None = None
         page = "data.repository.pullRequest.reviewThreads"
+        owner, name = self._api.present_name().split("/", 1)
         for _ in range(limits.MAX_PAGES):
-            variables = {"owner": self._api.owner, "name": self._api.name, "number": pull.ref.number, "after": after}
+            variables = {"owner": owner, "name": name, "number": pull.ref.number, "after": after}
             answer = self._api.graphql(_THREADS, variables)
             for thread in answer.records(f"{page}.nodes"):
                 states |= {first.text("id"): thread for first in thread.records("comments.nodes")}

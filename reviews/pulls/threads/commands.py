@@ -16,16 +16,23 @@ from reviews.pulls.actions import start_review
 from reviews.pulls.intake import observing
 from reviews.pulls.models import PullRequest
 from reviews.pulls.threads.models import ReviewCommand
+from reviews.pulls.threads.prose import prose_lines
 
-COMMAND = re.compile(r"^[ \t]*/countersign[ \t]+review[ \t.!]*\r?$", re.I | re.M)
+COMMAND = re.compile(r"\s*/countersign\s+review[\s.!]*", re.I)
+MAX_COMMENT_CHARS = 100_000
 PER_PULL_AN_HOUR = 3
 PER_REPOSITORY_AN_HOUR = 30
 MAX_LOGINS_CHECKED = 5  # Each costs a request, and on a public repository anyone can comment.
 
 
+def asks_for_review(comment: str) -> bool:
+    may_ask = len(comment) <= MAX_COMMENT_CHARS and "/countersign" in comment.lower()
+    return may_ask and any(map(COMMAND.fullmatch, prose_lines(comment)))
+
+
 def obey_commands(pull: PullRequest, host: CodeHost, comments: Sequence[Message]) -> None:
     """Starts one review for the new comments that ask for it, if one of their writers may and the rate allows."""
-    asking = [each for each in comments if not (each.is_ours or each.is_bot) and COMMAND.search(each.body)]
+    asking = [each for each in comments if not (each.is_ours or each.is_bot) and asks_for_review(each.body)]
     obeyed = set(pull.commands.values_list("host_id", flat=True)) if asking else set()
     # What was asked before an obeyed command has had its review.
     newest_obeyed = max((index for index, each in enumerate(asking) if each.id in obeyed), default=-1)
