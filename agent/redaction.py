@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from agent.isolation import GaveUp, isolated
+
 REDACTED = "[redacted]"
+_SHORT_CHARS = 50_000  # The patterns take linear time, but some text takes two hundred times as long as code does.
+_SECONDS_FOR_LONG_TEXT = 2
+_SECONDS_PER_CHAR = 0.5e-6
 _MAX_REPEATED = 50  # How many distinct secrets are also hidden wherever else they occur in the text.
 
 # Each pattern opens with a literal, which lets the regex engine skip ahead; `_issued` checks the word boundary.
@@ -32,14 +37,16 @@ _KEY_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:
 _KEY_MATERIAL = re.compile(r"(?<!\\)[A-Za-z0-9+/]{20,}=*|(?<!\\)[A-Za-z0-9+/]{2,19}={1,2}(?=\r?$|\\n)", re.MULTILINE)
 # A hunk can show the middle of a key without its header.
 _LONE_KEY_LINE = re.compile(r"\n[ \t]*+([A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)(?=\r?\n|\Z)")
-_URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}+:([^\s/@\"']{3,200}+)@([\w.-]*)")
+_URL_PASSWORD = re.compile(r"://[^\s:/@\"']{0,100}+:([^\s/@\"']{3,}+)@([\w.-]*)")
 _BEARER = re.compile(r"B(?:earer|asic) ([\w.~+/-]{20,}+=*)")
 _QUOTE = r"""\\?["'`]"""  # In a notebook, or any other JSON string, a quote is escaped.
 _QUOTED = rf"""[b@]?(?P<quote>{_QUOTE})(?P<quoted>(?:[^\s"'`\\]|\\(?!["'])){{6,500}}+)(?P=quote)"""
 # It ends at a space or a semicolon, or with the string or element that holds the whole setting.
 _BARE = r"""(?P<bare>(?:[^\s"'`;\\<]|\\(?!n?["'])|<(?!/)){8,500}+)(?=[\s;]|\Z|</|(?:\\n|\\)?["'](?![\w"']))"""
-# Looked at and not consumed, since a value that turns out to be an address can hold another assignment.
-_VALUE = f"(?={_QUOTED}|{_BARE})"
+_LONG = rf"[b@]?(?:{_QUOTE})?(?P<long>[\w+/=.~-]{{500,}}+)"
+# Looked at and not consumed, since a value that turns out to be an address can hold another assignment. A long one is
+# consumed, or each name inside it would have the rest read again.
+_VALUE = f"(?:(?={_QUOTED}|{_BARE})|{_LONG})"
 _GAP = r"[ \t]{0,40}+"
 _TYPE = r"(?: ?: ?[\w&][\w&'.\[\]|? ]{0,30}?(?= ?=)| (?:as )?string| \{ get;[\w; ]{0,20}\})"
 _ASSIGNMENT = rf"(?:{_QUOTE})?(?:\[\d*)?\]?{_TYPE}?{_GAP}(?::=|=>|\?=|[=:]){_GAP}{_VALUE}"
@@ -51,7 +58,7 @@ _PAIR = (
 # Only nearness ties these to the name: an element's text, the next argument, a setter's, or the next word.
 _BESIDE = rf"""(?:["']?>|{_QUOTE}, ?(?={_QUOTE})|\(| {{1,8}}+){_VALUE}"""
 _BEFORE_BARE_WORD = re.compile(r"(?:--|\b(?:ENV|ARG) )[\w-]*$")
-_CONNECTION_PASSWORD = re.compile(r"""p(?:assword|wd) ?= ?([^\s;"'\\<]{4,200}+)""")
+_CONNECTION_PASSWORD = re.compile(r"""p(?:assword|wd) ?= ?([^\s;"'\\<]{4,}+)""")
 _CONNECTION_FIELD = re.compile(r"(?:server|data source|host|database|user id|uid) ?=[^;\n\"']{1,200};")
 _KEY_NAMES = "|".join(
     f"(?<={word}key)|(?<={word}[_-]key)" for word in ("api", "access", "private", "account", "signing")
@@ -87,7 +94,16 @@ class Secret:
 
 
 def find_secrets(text: str) -> list[Secret]:
-    """The secrets in the text, in order. None overlaps another or crosses a line break."""
+    """The secrets in the text, in order. None overlaps another or crosses a line break.
+
+    Raises `GaveUp` if a long text cannot be searched within the limits.
+    """
+    if len(text) <= _SHORT_CHARS:
+        return _find_secrets(text)
+    return isolated(_find_secrets, text, seconds=_SECONDS_FOR_LONG_TEXT + len(text) * _SECONDS_PER_CHAR)
+
+
+def _find_secrets(text: str) -> list[Secret]:
     found = sorted([*_issued(text), *_private_keys(text), *_named(text)], key=lambda secret: secret.start)
     apart: list[Secret] = []
     for secret in found:
@@ -101,17 +117,23 @@ def find_secrets(text: str) -> list[Secret]:
 
 def secret_values(text: str) -> list[str]:
     """The secrets in `text` that would still be secrets if they were quoted with nothing around them."""
-    return _values(text, find_secrets(text))
+    try:
+        return _values(text, find_secrets(text))
+    except GaveUp:  # `redact` hides all of such a text.
+        return []
 
 
 def holds_example(text: str) -> bool:
     """Whether a credential in the text is one that a manual prints as an example."""
-    return any(_EXAMPLE.search(text, secret.start, secret.end) for secret in find_secrets(text))
+    return any(_EXAMPLE.search(text, secret.start, secret.end) for secret in _find_secrets(text[:_SHORT_CHARS]))
 
 
 def redact(text: str, known: Iterable[str] = ()) -> str:
-    """Hide every secret and keep every line break, so that line numbers hold."""
-    secrets = find_secrets(text)
+    """Hide every secret and keep every line break, so that line numbers hold. What cannot be searched is all hidden."""
+    try:
+        secrets = find_secrets(text)
+    except GaveUp:
+        return f"{REDACTED}\n" * text.count("\n") + ("" if text.endswith("\n") else REDACTED)
     pieces, position = [], 0
     for secret in secrets:
         pieces += [text[position : secret.start], REDACTED]
@@ -179,7 +201,9 @@ def _beside_names(text: str, lowered: str) -> Iterator[Secret]:
     """Values that follow a name with no `=` or `:`. Lists and prose look the same, so a plain word is left alone."""
     for match in (match for pattern in _NAMED_BESIDE for match in pattern.finditer(lowered)):
         start, value = _assigned(text, match)
-        if match[0].endswith(">"):
+        if match["long"]:
+            is_value = True
+        elif match[0].endswith(">"):
             is_value = text.startswith("</", start + len(value))
         else:
             is_value = bool(match["quote"] or _BEFORE_BARE_WORD.search(text, max(match.start() - 60, 0), match.start()))
@@ -198,7 +222,7 @@ def _in_connection_strings(text: str, lowered: str) -> Iterator[Secret]:
 
 
 def _assigned(text: str, match: re.Match[str]) -> tuple[int, str]:
-    start, end = match.span("quoted" if match["quote"] else "bare")
+    start, end = match.span("long" if match["long"] else "quoted" if match["quoted"] else "bare")
     return start, text[start:end]
 
 
