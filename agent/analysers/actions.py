@@ -48,6 +48,9 @@ class Zizmor:
     def reads(self, file: FileDiff) -> bool:
         return bool(_WORKFLOW.fullmatch(file.path) or _ACTION.fullmatch(file.path))
 
+    def has_rule(self, rule: str) -> bool:
+        return rule in _AUDITS
+
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
         return in_batches(self._audit, sources)
 

@@ -9,8 +9,10 @@ from agent.analysers.python import Ruff
 from agent.analysers.rules.analyser import CodeRules
 from agent.context import RunContext
 from agent.contract import Finding
+from agent.files.coverage import DID_NOT_RUN
 from agent.files.ignore import is_excluded
 from agent.files.sources import each
+from agent.isolation import GaveUp
 from agent.redaction import holds_example
 
 ANALYSERS: tuple[Analyser, ...] = (Ruff(), CodeRules(), Zizmor())
@@ -23,6 +25,12 @@ class Analysis:
     findings: list[Finding]
     unlinted: dict[str, str]  # A file's path, and why the analyser for its kind did not check it.
     checked_by: dict[str, list[str]] = field(default_factory=dict)  # A file's path, and the sources that checked it.
+    silenced: dict[str, list[str]] = field(default_factory=dict)  # A file's path, and rules that fired unreported.
+
+
+def runs_rule(source: str, rule: str) -> bool:
+    """Whether one of our own analysers has this name and this rule. An uploaded report may share the name."""
+    return source in (SECRETS, CONFLICTS) or any(each.name == source and each.has_rule(rule) for each in ANALYSERS)
 
 
 def run_analysers(context: RunContext) -> Analysis:
@@ -39,7 +47,19 @@ def run_analysers(context: RunContext) -> Analysis:
         lines = context.files[finding.path].span("new", finding.line, finding.line)
         return (finding.path, finding.line) in leaks or any(holds_example(line.text) for line in lines)
 
-    return replace(analysis, findings=[finding for finding in analysis.findings if not is_needless(finding)])
+    needless = set(filter(is_needless, analysis.findings))
+    _note_silenced({(finding.path or "", finding.category) for finding in needless}, analysis)
+    return replace(analysis, findings=[finding for finding in analysis.findings if finding not in needless])
+
+
+def _note_silenced(silenced: set[tuple[str, str]], analysis: Analysis) -> None:
+    for path, rule in sorted(silenced):
+        analysis.silenced.setdefault(path, []).append(rule)
+
+
+def _note_unchecked(path: str, source: str, why: object, analysis: Analysis) -> None:
+    notes = [analysis.unlinted.get(path), f"{source}{DID_NOT_RUN}{why}"]
+    analysis.unlinted[path] = "; ".join(filter(None, notes))
 
 
 def _scan_lines(context: RunContext, analysis: Analysis) -> None:
@@ -47,9 +67,13 @@ def _scan_lines(context: RunContext, analysis: Analysis) -> None:
         # A lock file or vendored code can still hold a token or a botched merge.
         if file.added and not file.unreadable and not is_excluded(file.path, context.brief.ignore):
             text = context.sources.whole(file) if may_show_conflict(file) else None
-            analysis.findings.extend(leaked_secrets(file, only_certain=index in context.skipped))
+            try:
+                analysis.findings.extend(leaked_secrets(file, only_certain=index in context.skipped))
+                analysis.checked_by[file.path] = [SECRETS, CONFLICTS]
+            except GaveUp as why:
+                _note_unchecked(file.path, SECRETS, why, analysis)
+                analysis.checked_by[file.path] = [CONFLICTS]
             analysis.findings.extend(conflict_markers(file, text))
-            analysis.checked_by[file.path] = [SECRETS, CONFLICTS]
 
 
 def _run(analyser: Analyser, context: RunContext, analysis: Analysis) -> None:
@@ -65,9 +89,10 @@ def _run(analyser: Analyser, context: RunContext, analysis: Analysis) -> None:
     if sources:
         outcome = analyser.analyse(sources, context.sources)
         analysis.findings.extend(outcome.findings)
+        _note_silenced(outcome.silenced, analysis)
         unchecked |= outcome.unchecked
     for file in files:
         if file.path in unchecked:
-            analysis.unlinted[file.path] = f"{analyser.name} did not run: {unchecked[file.path]}"
+            _note_unchecked(file.path, analyser.name, unchecked[file.path], analysis)
         else:
             analysis.checked_by.setdefault(file.path, []).insert(0, analyser.name)

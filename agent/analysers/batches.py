@@ -37,6 +37,7 @@ def in_batches(check: Check, sources: Sequence[Source], size: int = 50) -> Outco
 
 def _add(part: Outcome, whole: Outcome) -> None:
     whole.unchecked |= part.unchecked
+    whole.silenced |= part.silenced
     counts = Counter[str]()
     for finding in part.findings:
         counts[path := finding.path or ""] += 1

@@ -15,6 +15,7 @@ Source = tuple[FileDiff, str]  # A changed file, and its whole text at the head.
 class Outcome:
     findings: list[Finding] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)  # A file's path, and why the rules did not cover it.
+    silenced: set[tuple[str, str]] = field(default_factory=set)  # A path, and a rule that fired but is unwanted there.
 
 
 class Analyser(Protocol):
@@ -22,6 +23,9 @@ class Analyser(Protocol):
 
     def reads(self, file: FileDiff) -> bool:
         """Whether this is its kind of file."""
+
+    def has_rule(self, rule: str) -> bool:
+        """Whether it can report a finding of this category."""
 
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
         """Reports on added lines only. It never runs the code, and takes settings only from the base.

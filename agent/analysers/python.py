@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from string import digits
 from typing import Any
 
 from ruff import find_ruff_bin
@@ -40,9 +41,16 @@ class Ruff:
     def reads(self, file: FileDiff) -> bool:
         return is_python(file)
 
+    def has_rule(self, rule: str) -> bool:
+        return rule not in _NOISY.split(",") and not {rule, rule.rstrip(digits)}.isdisjoint(
+            [*_RULES.split(","), _SYNTAX_ERROR]
+        )
+
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
         outcome = in_batches(_lint, sources)
-        return Outcome(unsilenced(outcome.findings, repository), outcome.unchecked)
+        kept = unsilenced(outcome.findings, repository)
+        silenced = {(each.path or "", each.category) for each in set(outcome.findings).difference(kept)}
+        return Outcome(kept, outcome.unchecked, outcome.silenced | silenced)
 
 
 def _lint(sources: Sequence[Source], seconds: float, allowance: Allowance) -> Outcome:
@@ -59,7 +67,10 @@ def _lint(sources: Sequence[Source], seconds: float, allowance: Allowance) -> Ou
         first, last = report["location"]["row"], report["end_location"]["row"]
         rows = range(first, last + 1) if last - first < _MAX_STATEMENT_LINES else [first]
         line = first_added(file, rows)
-        if line is None or index in broken or (is_test(file.path) and code.startswith(_FINE_IN_TESTS)):
+        if line is None or index in broken:
+            continue
+        if is_test(file.path) and code.startswith(_FINE_IN_TESTS):
+            outcome.silenced.add((file.path, code))
             continue
         if code == _SYNTAX_ERROR:  # Later syntax errors usually follow from the first.
             broken.add(index)

@@ -6,6 +6,13 @@ from agent.contract import LINE_SCANS
 from agent.diff.model import FileDiff
 from agent.files.plan import MAX_LINE_CHARS, Plan, has_cut_lines
 
+DID_NOT_RUN = " did not run: "  # Between an analyser's name and the cause. Stored reviews and waiting threads hold it.
+
+
+def gaps_in(reason: str) -> list[str]:
+    """The notes of a file's coverage that say which analysers did not check it, and why."""
+    return [note for note in reason.split("; ") if DID_NOT_RUN in note]
+
 
 def coverage_of(
     files: Sequence[FileDiff],
@@ -20,16 +27,19 @@ def coverage_of(
     """
     rows = []
     for index, file in enumerate(files):
+        gaps = [unlinted[file.path]] if file.path in unlinted else []
         if index in plan.left_out:
-            rows.append((file.path, False, plan.left_out[index]))
+            rows.append((file.path, False, "; ".join([plan.left_out[index], *gaps])))
             continue
         notes = [read_before[index]] if read_before and index in read_before else []
         if not (plan.parts or notes):
-            analysers = [f"{name} and " for name in (checked_by or {}).get(file.path, ()) if name not in LINE_SCANS]
-            notes.append(f"no model; checked by {''.join(analysers)}the secret and conflict-marker scans")
+            notes.append(f"no model; checked by {_in_words((checked_by or {}).get(file.path, LINE_SCANS))}")
         elif has_cut_lines(file):
             notes.append(f"lines were cut at {MAX_LINE_CHARS:,} characters")
-        if file.path in unlinted:
-            notes.append(unlinted[file.path])
-        rows.append((file.path, True, "; ".join(notes)))
+        rows.append((file.path, True, "; ".join([*notes, *gaps])))
     return rows
+
+
+def _in_words(sources: Sequence[str]) -> str:
+    scans = "the secret and conflict-marker scans" if set(LINE_SCANS) <= set(sources) else "the conflict-marker scan"
+    return " and ".join([*(name for name in sources if name not in LINE_SCANS), scans])

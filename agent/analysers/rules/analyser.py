@@ -1,6 +1,6 @@
 """Runs our rules on changed files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from agent.analysers.batches import in_batches
@@ -23,25 +23,30 @@ class CodeRules:
     def reads(self, file: FileDiff) -> bool:
         return _language(file) in RULE_FILES
 
+    def has_rule(self, rule: str) -> bool:
+        return any(each.id == rule for language in RULE_FILES for each in rules_for(language).rules)
+
     def analyse(self, sources: Sequence[Source], repository: Sources) -> Outcome:
         return in_batches(self._check, sources, size=1)
 
     def _check(self, sources: Sequence[Source], seconds: float, allowance: Allowance) -> Outcome:
         ((file, text),) = sources
         hits, unparsed = isolated(scan, text, _language(file), seconds=seconds, within=allowance)
-        outcome = Outcome(list(self._findings(file, hits)))
+        outcome = self._outcome_of(file, hits)
         # The grammars stumble on some valid code and then recover, so a fault elsewhere in the file does not count.
         if first_added(file, unparsed):
             outcome.unchecked[file.path] = "it could not parse the new lines"
         return outcome
 
-    def _findings(self, file: FileDiff, hits: Sequence[Hit]) -> Iterator[Finding]:
-        rules = {rule.id: rule for rule in rules_for(_language(file)).rules}
-        for rule, lines in ((rules[name], lines) for name, lines in hits):
-            line = first_added(file, lines)
-            if line and not (rule.security and is_test(file.path)):  # Tests do unsafe things on purpose.
+    def _outcome_of(self, file: FileDiff, hits: Sequence[Hit]) -> Outcome:
+        outcome, rules = Outcome(), {rule.id: rule for rule in rules_for(_language(file)).rules}
+        for rule, line in ((rules[name], first_added(file, lines)) for name, lines in hits):
+            if line and rule.security and is_test(file.path):  # Tests do unsafe things on purpose.
+                outcome.silenced.add((file.path, rule.id))
+            elif line:
                 body, severity = f"{rule.message} (`{rule.id}`)", cast(Severity, rule.severity)
-                yield Finding(body, self.name, file.path, line, severity=severity, category=rule.id)
+                outcome.findings.append(Finding(body, self.name, file.path, line, severity=severity, category=rule.id))
+        return outcome
 
 
 def _language(file: FileDiff) -> str:
