@@ -58,6 +58,10 @@ class Review(models.Model):
     is_unanalysed = models.BooleanField(
         default=False, db_default=False, help_text="Neither a model nor an analyser of its language read any file."
     )
+    unchecked_files = models.PositiveIntegerField(default=0, db_default=0, help_text="An analyser gave up on these.")
+    left_findings_open = models.BooleanField(
+        default=False, db_default=False, help_text="It ended clean while earlier findings were open."
+    )
     unlisted_files = models.PositiveIntegerField(default=0)
     diff_purged = models.BooleanField(default=False)
     uploads_after = models.BigIntegerField(default=0)
