@@ -31,7 +31,7 @@ from agent.llm.capacity import capacity_of
 from agent.llm.conversation import MAX_QUESTIONS, Conversation, Entry
 from agent.llm.messages import guidelines_for, sent_back_message
 from agent.llm.parallel import run_parts
-from agent.llm.turns import answer_calls, answer_in, call_model, reminder
+from agent.llm.turns import answer_calls, answer_in, call_model
 from agent.redaction import redact
 from agent.state import State, conversations_in
 from agent.tools.reading import READERS
@@ -114,8 +114,7 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
             context.run.progress(f"Read {len(talks) - len(unread)} of {len(talks)} parts")
 
     replies = [entry for entry in run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
-    notes = [note for entry in replies for note in reminder(talks[entry["part"]], entry)]
-    update = State(log=[*replies, *notes])
+    update = State(log=replies)
     if len(replies) < len(speaking):
         update["model_gap"] = gap or "The model was not asked about every part."
     given = [each.path for entry in replies for each in guidelines_for(context, state["parts"][entry["part"]])]
@@ -171,10 +170,11 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
 
 
 def _with_answers(redrafts: Sequence[Finding], talks: Sequence[Conversation]) -> list[Finding]:
-    """If the model answered in prose, a draft that it did not write again comes back too, so that the lead reads it."""
+    """A draft that was not written again comes back too, unless the model finished and had nothing to say of it."""
     answer = "\n\n".join(dict.fromkeys(filter(None, map(answer_in, talks))))
     returned = [Finding(**old) for talk in talks for entry in talk.this_round for old in entry.get("returned", ())]
-    again = not_redrafted(returned, redrafts) if answer else []
+    is_cut_short = any(talk.is_active and talk.is_out_of_steps for talk in talks)
+    again = not_redrafted(returned, redrafts) if answer or is_cut_short else []
     return [with_answer(finding, answer) for finding in (*redrafts, *again)]
 
 

@@ -38,11 +38,11 @@ SMALL_CHANGE = {SMALL_PATH: python_source(range(54))}  # A diff of 2 KB.
 
 
 def read_then_comment(talk: Conversation) -> Reply:
-    """Three calls, as the bare graph makes: two read tools, a comment on each file, and a sign-off."""
+    """Three calls, as the bare graph makes: two read tools, a comment on each file, and the call to finish."""
     if talk.turn == 0:
         return calls(Call("get_diff"), Call("get_ci_status"))
     if talk.turn > 1:
-        return Reply("Done.")
+        return calls(finish())
     return calls(*_comments(talk))
 
 

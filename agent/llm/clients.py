@@ -39,16 +39,18 @@ def ask(
     waits: Sequence[float] | None = None,
     *,
     only: frozenset[str] | None = None,
+    must_call: bool = False,
 ) -> AIMessage:
     """A whole, well-formed reply, or ModelFailed. After a malformed tool call the model is asked again.
 
-    The model is offered every tool of a review, or `only` those named.
+    The model is offered every tool of a review, or `only` those named. With `must_call` it is made to call one, if its
+    server can do that.
     """
     if settings.fault:
         raise ModelFailed(settings.fault)
     discarded: list[Reply] = []
     while True:
-        reply = _call(settings, messages, RETRY_WAITS if waits is None else waits, only)
+        reply = _call(settings, messages, RETRY_WAITS if waits is None else waits, only, must_call)
         if settings.on_usage:
             settings.on_usage(settings, {name: getattr(reply, name) for name in TOKEN_COUNTS})
         fault = faults.fault_in(reply, messages, settings)
@@ -60,7 +62,11 @@ def ask(
 
 
 def _call(
-    settings: ModelSettings, messages: Sequence[BaseMessage], waits: Sequence[float], only: frozenset[str] | None
+    settings: ModelSettings,
+    messages: Sequence[BaseMessage],
+    waits: Sequence[float],
+    only: frozenset[str] | None,
+    must_call: bool,
 ) -> Reply:
     """One answer from the server. Passing errors are retried after each of `waits`, and a timeout only once."""
     system = "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
@@ -70,10 +76,13 @@ def _call(
             with _building:
                 chat, slots = _client(settings, only), _slots(settings.max_calls)
             with slots:
-                return call_within(settings.timeout + GRACE_SECONDS, partial(chat, system, turns))
+                return call_within(settings.timeout + GRACE_SECONDS, partial(chat, system, turns, must_call))
         except Exception as error:  # The clients share no base class.
             if faults.is_malformed(error):
                 return Reply(end="malformed")
+            if must_call and faults.is_bad_request(error):  # Many models cannot be made to call while they think.
+                must_call = False
+                continue
             timeouts += faults.is_timeout(error)
             is_passing, asked_for = faults.is_passing(error), faults.retry_after(error)
             if not (remaining and is_passing) or timeouts > 1 or asked_for > MAX_RETRY_AFTER:

@@ -1,8 +1,9 @@
 """One part's exchange with the model, replayed from the graph's log.
 
 The log only grows, and its entries are stored data. Each has `part`, `round` and one of:
-`reply` (with `usage`), `results` (with `drafts`, `read`, `mistake`, `question`, perhaps `fixed`, and `account` if the
-model finished there), `answer`, or `note` (with `returned`, if it sends drafts back).
+`reply` (with `usage`, and `discarded` if it took the place of one that called no tool), `results` (with `drafts`,
+`read`, `mistake`, `question`, perhaps `fixed`, and `account` if the model finished there), `answer`, or `note` (with
+`returned`, if it sends drafts back). Only versions up to 0.2 stored a reply with no calls, which ended their reading.
 """
 
 from collections.abc import Iterable, Sequence
@@ -75,10 +76,13 @@ class Conversation:
         return self.is_active and "reply" not in self.last and not self.has_finished and self.steps_left > 0
 
     @property
+    def is_out_of_steps(self) -> bool:
+        return "reply" not in self.last and not self.has_finished and self.steps_left == 0
+
+    @property
     def capped(self) -> bool:
         """Whether the first reading was stopped before the model had finished."""
-        first = Conversation(self.part, 0, self.first_round)
-        return "reply" not in first.last and not first.has_finished and first.steps_left == 0
+        return Conversation(self.part, 0, self.first_round).is_out_of_steps
 
     def entry(self, **fields: Any) -> Entry:
         return {"part": self.part, "round": self.round, **fields}

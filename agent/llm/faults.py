@@ -56,6 +56,11 @@ def is_overflow(error: Exception) -> bool:
     return _status(error) in (400, 413) and bool(_OVERFLOW.search(str(error)))
 
 
+def is_bad_request(error: Exception) -> bool:
+    """Whether the server refused what was asked of it. A gateway says 404 if none of its providers can do that."""
+    return _status(error) in (400, 404, 422)
+
+
 def is_malformed(error: Exception) -> bool:
     """Whether the client could not read the reply. Ollama's raises for a call whose arguments are not an object."""
     return _is_a(error, "ValidationError")

@@ -106,8 +106,8 @@ NOTES = {
     "looks_fixed": "Noted for the lead to confirm.",
     "finished": "The review has gone to the lead.",
     "not_finished": "Not finished yet. Deal with the results of your other calls, then call finish_review again.",
-    "no_ending": (
-        "Your last reply was discarded: it stopped short, or held a tool call written as text, which does nothing. "
+    "no_call": (
+        "Your last reply was discarded, because it called no tool. Text does nothing, even if it spells out a call. "
         "Make real tool calls, and end with finish_review."
     ),
     "repeated": "You have already staged this comment.",
@@ -119,13 +119,13 @@ NOTES = {
     "partial": "The whole repository could not be searched, only the changed files. There may be other callers.",
     "last_steps": "You are almost out of steps. Stage any remaining comments now, then finish.",
     "unstaged": (
-        "Nobody will read that reply. If it names real problems, stage each with post_review_comment. "
-        "If it does not, say so in one sentence."
+        "Not finished yet: you have staged no comment, and the author will not see your text. If it names real "
+        "problems, stage each with post_review_comment. Then call finish_review again."
     ),
     "sent_back": (
         "The lead sent these drafts back. For each, stage a new comment that meets the lead's note, or drop it if the "
-        "note shows that it was wrong. If the note asks something, answer in plain text, which the lead will read. "
-        "Your other comments are settled: do not stage them again."
+        "note shows that it was wrong. End with finish_review. If the note asks something, answer in its account, "
+        "which the lead will read; otherwise leave that out. Your other comments are settled: do not stage them again."
     ),
     "sent_back_item": "Draft on {where}:\n{draft}\nThe lead's note:\n{message}",
 }

@@ -1,6 +1,6 @@
 """Calls the model, and answers its tool calls."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
@@ -11,7 +11,7 @@ from agent.context import RunContext
 from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, TOKEN_COUNTS, ModelFailed
 from agent.files.plan import Part
 from agent.findings.placing import MAX_WHY_CHARS, anchor, file_named
-from agent.llm import clients, endings
+from agent.llm import clients
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import Conversation, Entry
 from agent.llm.history import tokens_of
@@ -26,6 +26,7 @@ MAX_CALLS_IN_REPLY = 200
 MAX_QUESTION_CHARS = 4000
 MAX_ANSWER_CHARS = 8000
 MAX_ACCOUNT_CHARS = 1000
+MAX_ASIDE_CHARS = 400  # Of prose beside a call to finish with no comments. More may be the review itself.
 _LEAST_READ_CHARS = 2000  # What even a failed read costs, so that the allowance also bounds requests to the host.
 
 
@@ -37,39 +38,43 @@ def call_model(
     *,
     any_drafts: bool,
 ) -> Entry:
-    """One reply. One that would pass for "nothing found" without being that raises, and is never stored."""
+    """One reply that calls a tool. One that would end the reading wrongly raises, and is never stored."""
     part = parts[talk.part]
     opening = context.cached(
         ("opening", talk.part),
         lambda: (system_message(context, part), opening_message(context, parts, talk.part, withheld)),
     )
-    messages = [SystemMessage(opening[0]), HumanMessage(opening[1]), *_history(context, part, talk)]
+    messages = [SystemMessage(opening[0]), *_history(context, part, talk, opening[1])]
     replies = [clients.ask(context.model, messages)]
-    if _why_no_ending(replies[0], talk):
+    if not replies[0].tool_calls:
         # The reply is left out, or the model would take a comment that it wrote as text for staged.
-        last = messages[-1].model_copy(update={"content": f"{messages[-1].text}\n\n{NOTES['no_ending']}"})
-        replies.append(clients.ask(context.model, [*messages[:-1], last]))
+        replies.append(clients.ask(context.model, [*messages[:-1], _reminded(messages[-1])], must_call=True))
     reply = replies[-1]
     usage = {name: sum(tokens_of(each)[name] for each in replies) for name in TOKEN_COUNTS}
     entry = talk.entry(reply=_storable(reply, talk), usage=usage)
+    if len(replies) > 1:
+        entry["discarded"] = _for_the_lead(_spoken(replies[0]), MAX_ANSWER_CHARS) if talk.round else ""
     if fault := _fault(reply, Conversation(talk.part, talk.round, [*talk.entries, entry]), any_drafts):
         raise ModelFailed(f"The model {context.model.name} {fault}.")
     return entry
 
 
-def reminder(talk: Conversation, entry: Entry) -> list[Entry]:
-    """Tells a model once to stage its comments if it wrote them as prose, which would pass for finding nothing."""
-    reply = AIMessage(**entry["reply"])
-    note = talk.entry(note=NOTES["unstaged"])
-    is_prose = not (reply.tool_calls or talk.drafts or talk.round) and endings.may_hold_findings(reply.text)
-    return [note] if is_prose and not _was_reminded(talk) and talk.steps_left > 2 else []
+def _reminded(message: BaseMessage) -> BaseMessage:
+    return message.model_copy(update={"content": f"{message.text}\n\n{NOTES['no_call']}"})
 
 
 def answer_in(talk: Conversation) -> str:
     """All that the model has said in prose since drafts were last sent back to it."""
-    replies = (AIMessage(**entry["reply"]) for entry in talk.this_round if "reply" in entry)
-    said = [*(endings.spoken(reply.text) for reply in replies), talk.last.get("account", "") if talk.is_active else ""]
-    return _for_the_lead("\n\n".join(filter(endings.says_something, dict.fromkeys(said))), MAX_ANSWER_CHARS)
+    said = []
+    for entry in talk.this_round:
+        said += [entry.get("discarded"), _spoken(AIMessage(**entry["reply"])) if "reply" in entry else None]
+        said.append(entry.get("account"))
+    return _for_the_lead("\n\n".join(filter(None, dict.fromkeys(said))), MAX_ANSWER_CHARS)
+
+
+def _spoken(reply: AIMessage) -> str:
+    """Its text, without the thinking that some servers leave at the start."""
+    return reply.text.rpartition("</think>")[2].strip()
 
 
 def answer_calls(context: RunContext, part: Part, talk: Conversation, *, may_ask: bool) -> Entry:
@@ -115,17 +120,19 @@ def _finish(talk: Conversation, entry: Entry) -> None:
     if FINISH_TOOL not in names or not needs_no_reply.issuperset(entry["results"]):
         return
     at = names.index(FINISH_TOOL)
-    is_prose = endings.may_hold_findings(AIMessage(**talk.last["reply"]).text)
-    if is_prose and not (entry["drafts"] or talk.drafts or talk.round or _was_reminded(talk)) and talk.steps_left:
+    # With no comments the review is clean, so whatever the model wrote instead must not go unseen.
+    aside = "" if entry["drafts"] or talk.drafts or talk.round else _spoken(AIMessage(**talk.last["reply"]))
+    if (len(aside) > MAX_ASIDE_CHARS or COMMENT_TOOL in aside) and not _was_reminded(talk):
         entry["results"][at] = NOTES["unstaged"]
         return
     account = talk.calls[at]["args"].get("account")
-    entry["account"] = _for_the_lead(account, MAX_ACCOUNT_CHARS) if isinstance(account, str) else ""
+    said = f"{account if isinstance(account, str) else ''}\n\n{aside}"
+    entry["account"] = _for_the_lead(said, MAX_ANSWER_CHARS if talk.round else MAX_ACCOUNT_CHARS)
     entry["results"][at] = NOTES["finished"]
 
 
 def _was_reminded(talk: Conversation) -> bool:
-    return any(NOTES["unstaged"] in (entry.get("note"), *entry.get("results", ())) for entry in talk.entries)
+    return any(NOTES["unstaged"] in entry.get("results", ()) for entry in talk.entries)
 
 
 def _for_the_lead(text: str, limit: int) -> str:
@@ -152,33 +159,24 @@ def _looks_fixed(context: RunContext, arguments: dict[str, Any]) -> dict[str, An
 def _fault(reply: AIMessage, talk: Conversation, any_drafts: bool) -> str:
     if len(reply.tool_calls) > MAX_CALLS_IN_REPLY:
         return f"made more than {MAX_CALLS_IN_REPLY} tool calls in one reply"
-    if doubt := _why_no_ending(reply, talk):
-        return doubt
+    if not reply.tool_calls:
+        what = "wrote text instead of calling a tool" if reply.text.strip() else "gave an empty reply"
+        return f"did not finish its review: asked again for a tool call, it {what}"
     has_comments = bool(talk.drafts) or any(map(_is_comment, talk.calls))
     if not _means_to_end(reply):
         fruitless = not (talk.steps_left or any_drafts or has_comments)
         return "kept calling tools and reached the limit on steps and tokens without finishing" if fruitless else ""
-    if has_comments:  # Many models have nothing to add once their comments are staged.
+    if has_comments:
         return "made a malformed tool call for a comment and did not mend it" if _lost_a_comment(talk) else ""
-    if not (reply.tool_calls or reply.text.strip()):
-        return "gave an empty reply"
-    is_essay = not (reply.tool_calls or talk.round) and len(endings.spoken(reply.text)) > endings.LONGEST_SIGN_OFF
-    if is_essay and (_was_reminded(talk) or talk.steps_left < 2):
-        return "wrote its review as prose and staged no comment"
     mistakes = [entry["mistake"] for entry in talk.this_round if entry.get("mistake")]
     return f"made a malformed tool call and did not mend it: {mistakes[-1].rstrip('.')}" if mistakes else ""
 
 
 def _means_to_end(reply: AIMessage) -> bool:
-    """Whether it makes no call, or finishes with no call that would give the model another turn."""
+    """Whether it finishes with no call that would give the model another turn."""
     others = [dict(call) for call in reply.tool_calls if call["name"] not in (FINISH_TOOL, FIXED_TOOL)]
     finishes = any(call["name"] == FINISH_TOOL for call in reply.tool_calls)
-    return not reply.tool_calls or (finishes and all(map(_is_comment, others)))
-
-
-def _why_no_ending(reply: AIMessage, talk: Conversation) -> str:
-    doubt = endings.why_no_ending(reply.text, is_answer=talk.round > 0) if _means_to_end(reply) else ""
-    return "" if reply.tool_calls and doubt == endings.UNFINISHED else doubt  # The calls finish the thought.
+    return finishes and all(map(_is_comment, others))
 
 
 def _lost_a_comment(talk: Conversation) -> bool:
@@ -213,20 +211,18 @@ def _storable(reply: AIMessage, talk: Conversation) -> dict[str, Any]:
         call_id = call["id"] if call["id"] and call["id"] not in taken else uuid4().hex
         taken.add(call_id)
         calls.append({"id": call_id, "name": call["name"], "args": call["args"]})
-    stored = {
-        "content": reply.content if reply.text.strip() or calls else "Done.",  # Providers refuse an empty turn.
-        "tool_calls": calls,
-        "additional_kwargs": reply.additional_kwargs,
-    }
-    return clean_all(stored)
+    return clean_all({"content": reply.content, "tool_calls": calls, "additional_kwargs": reply.additional_kwargs})
 
 
-def _history(context: RunContext, part: Part, talk: Conversation) -> Iterator[BaseMessage]:
+def _history(context: RunContext, part: Part, talk: Conversation, opening: str) -> list[BaseMessage]:
+    messages: list[BaseMessage] = [HumanMessage(opening)]
     for index, entry in enumerate(talk.entries):
         if "reply" in entry:
-            yield AIMessage(**entry["reply"])
+            if "discarded" in entry:  # A provider may bind its signed thinking to the prompt that it answered.
+                messages[-1] = _reminded(messages[-1])
+            messages.append(AIMessage(**entry["reply"]))
         elif "note" in entry:
-            yield HumanMessage(entry["note"])
+            messages.append(HumanMessage(entry["note"]))
         elif "results" in entry:
             calls = talk.entries[index - 1]["reply"]["tool_calls"]
             for call, result in zip(calls, entry["results"], strict=True):
@@ -236,6 +232,7 @@ def _history(context: RunContext, part: Part, talk: Conversation) -> Iterator[Ba
                     result = talk.entries[index + 1]["answer"]
                 if entry is talk.last and call is calls[-1] and talk.steps_left <= 2:
                     result += f"\n\n{NOTES['last_steps']}"
-                yield ToolMessage(result, tool_call_id=call["id"], name=call["name"])
+                messages.append(ToolMessage(result, tool_call_id=call["id"], name=call["name"]))
             if "account" in entry:  # A note can follow, and some servers refuse one straight after a tool's result.
-                yield AIMessage("Done.")
+                messages.append(AIMessage("Done."))
+    return messages

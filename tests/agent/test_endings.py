@@ -2,54 +2,63 @@
 
 import pytest
 
-from agent.contract import Finished, ReviewFailed, SentBack
-from agent.llm import endings, prompts
+from agent.contract import WITHOUT_MODEL, Finished, ModelFailed, ReviewFailed, SentBack
+from agent.llm import prompts
+from agent.llm.conversation import MAX_TOKENS
 from tests.agent.harness import AWS_KEY
 from tests.support.model_server import PROVIDERS, Call, Reply, calls, comment, finish, turns
+from tests.support.model_server.anthropic import CAN_BE_FORCED
 
 FIRST, SECOND = comment("One.", path="app.txt", line=1), comment("Another matter.", path="app.txt", line=3)
-NO_ENDINGS = [
-    "<function=post_review_comment>\n<parameter=body>It divides by zero.</parameter>\n</function>",
-    '{"name": "get_diff", "arguments": {}}',
-    "<think>Line 1 divides by zero, so I should",
-    "<think>It divides by zero.</think>",
-    '```json\n{"body": "It divides by zero.", "line": 1}\n```',
-    'I found one.\n[TOOL_CALLS]read_file[ARGS]{"path": "a.py"}',
-    "```tool_code\nprint(default_api.get_diff())\n```",
-    '[read_file(path="a.py")]',
-    "get_diff()",
-    "The change adds totals. Let me check the callers of total.",
-    "I\u2019ll now read app.py.",
-    "Here are my findings:",
-    "It divides by zero, so I should",
-]
-ENDINGS = [
-    "Done.",
-    "LGTM",
-    "No problems found",
-    "<think>Let me check the loop. Fine.</think>\nI found nothing to report.",
-    "I read it all, and have no comments. Let me know if you need more.",
-    "read_file() now handles a missing file, so there is nothing to report.",
-    "Keine Probleme gefunden.",
-]
+CALL_AS_TEXT = Reply("call:read_file{path:a.txt}")
+REMINDER = prompts.NOTES["no_call"]
 
 
-def test_only_a_plain_ending_is_one():
-    assert [text for text in NO_ENDINGS if not endings.why_no_ending(text)] == []
-    assert [text for text in ENDINGS if endings.why_no_ending(text)] == []
+def is_reminded(talk):
+    return talk.messages[-1].text.endswith(REMINDER)
 
 
-@pytest.mark.parametrize("text", NO_ENDINGS[:3])
-def test_a_reply_that_is_no_ending_is_asked_again_and_then_fails(review, server, text):
-    with pytest.raises(ReviewFailed, match=r"as text|middle of its thinking"):
-        review(script=turns(calls(FIRST), Reply(text))).advance()
-    assert len(server.requests) == 3
+@pytest.mark.parametrize("text", [CALL_AS_TEXT.text, "No problems found.", "Ich lese zuerst app.txt.", ""])
+def test_a_reply_that_calls_no_tool_is_asked_for_once_more_and_then_fails(review, server, text):
+    with pytest.raises(ModelFailed, match="did not finish its review"):
+        review(script=lambda talk: Reply(text)).advance()
+    assert [talk.must_call for talk in server.requests] == [False, True]
 
-    server.requests.clear()
-    job = review(script=lambda talk: calls(FIRST, finish()) if prompts.NOTES["no_ending"] in talk.text else Reply(text))
-    paused = job.advance()
+
+@pytest.mark.parametrize(
+    ("provider", "name", "is_forced"),
+    [
+        ("gemini", None, True),
+        ("openai", None, True),
+        ("responses", None, True),
+        ("anthropic", f"anthropic:{CAN_BE_FORCED}", True),
+        ("anthropic", None, False),
+        ("openai", "openai:wants-content", False),
+        ("ollama", None, False),
+    ],
+)
+def test_the_second_request_forces_a_call_where_the_server_can(review, server, provider, name, is_forced):
+    def script(talk):
+        return calls(finish()) if talk.turn else calls(FIRST) if is_reminded(talk) else CALL_AS_TEXT
+
+    model = server.settings(provider, **({"name": name} if name else {}))
+    paused = review(script=script).advance(model=model)
+
     assert [finding.body for finding in paused.findings] == ["One."]
+    assert [talk.must_call for talk in server.requests] == [False, is_forced, False]
     assert paused.report.usage["input_tokens"] == sum(talk.tokens for talk in server.requests)
+    _, second, third = server.requests
+    assert third.messages[: len(second.messages)] == second.messages
+    assert CALL_AS_TEXT.text not in third.text
+
+
+def test_staged_comments_do_not_show_that_the_model_has_read_everything(review):
+    job = review(script=turns(calls(FIRST), Reply("Done.")))
+    with pytest.raises(ModelFailed, match="did not finish its review") as failure:
+        job.advance()
+    paused = job.advance(model_gap=str(failure.value))
+    assert [finding.body for finding in paused.findings] == ["One."]
+    assert (paused.report.is_unread, paused.report.coverage[0].reason) == (True, WITHOUT_MODEL)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -77,8 +86,28 @@ def test_finishing_loses_no_comment_and_passes_no_prose_for_nothing_found(review
     assert review(script=turns(calls(finish()))).advance().report.usage["calls"] == 1
     with pytest.raises(ReviewFailed, match="did not mend it"):
         review(script=turns(calls(FIRST, comment(["Lost."]), finish()), calls(finish()))).advance()
-    for prose in (Reply("Line 1 divides by zero."), Reply("Line 1 divides by zero.", calls=(finish(),))):
-        assert len(review(script=turns(prose, calls(FIRST, finish()))).advance().findings) == 1
+    for prose in ("It divides by zero. " * 30, "call:post_review_comment{body:It divides by zero.}"):
+        assert (
+            len(review(script=turns(Reply(prose, calls=(finish(),)), calls(FIRST, finish()))).advance().findings) == 1
+        )
+
+
+def test_a_few_words_beside_a_clean_finish_cost_no_call_and_reach_the_lead(review):
+    report = (
+        review(script=turns(Reply("<think>Hm.</think>It looks right.", calls=(finish("It adds."),)))).advance().report
+    )
+    assert (report.usage["calls"], report.account) == (1, "It adds.\n\nIt looks right.")
+
+
+def test_a_draft_that_was_sent_back_is_not_dropped_by_a_model_that_does_not_finish(review, server):
+    job = review(script=turns(calls(FIRST, SECOND, finish())))
+    first = job.advance()
+    server.script = lambda talk: Reply("Done.")
+    with pytest.raises(ModelFailed, match="did not finish its review"):
+        job.answer(first, sent_back=[SentBack(each, "Shorter.") for each in first.findings])
+
+    server.script = lambda talk: Reply(calls=(comment("Short.", path="app.txt", line=1),), input_tokens=MAX_TOKENS)
+    assert [finding.body for finding in job.advance().findings] == ["Short.", "Another matter."]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +122,12 @@ def test_finishing_loses_no_comment_and_passes_no_prose_for_nothing_found(review
     ],
 )
 def test_the_lead_reads_an_answer_in_prose_before_anything_is_posted(review, answer, bodies):
-    job = review(script=lambda talk: answer if talk.sent_back else calls(FIRST, SECOND, comment("Third."), finish()))
+    def script(talk):
+        if not talk.sent_back:
+            return calls(FIRST, SECOND, comment("Third."), finish())
+        return calls(finish()) if is_reminded(talk) else answer
+
+    job = review(script=script)
     first = job.advance()
     second = job.answer(first, publish=True, sent_back=[SentBack(each, "Is it used?") for each in first.findings[:2]])
     assert [finding.body for finding in second.findings] == bodies

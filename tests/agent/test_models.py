@@ -58,7 +58,8 @@ def test_a_bad_reply_fails_with_its_cause_and_can_be_retried(review, server, pro
     job = review(script=turns(reply), provider=provider)
     with pytest.raises(ReviewFailed, match=cause):
         job.advance()
-    assert len(server.requests) == (clients.MAX_MALFORMED if reply.fault == "malformed" else 1)
+    is_empty = reply == Reply() or (provider == "ollama" and reply.fault in ("safety", "blocked"))
+    assert len(server.requests) == (clients.MAX_MALFORMED if reply.fault == "malformed" else 1 + is_empty)
     server.script = comment_on_each_file
     assert isinstance(job.advance(), Paused)
 
@@ -78,22 +79,6 @@ def test_a_server_that_drops_part_of_the_prompt_fails_the_review(review, server,
 def test_a_server_that_counts_no_tokens_is_believed(review, provider):
     script = turns(Reply(calls=(comment("Hm."),), input_tokens=0))
     assert isinstance(review(script=script, provider=provider).advance(), Paused)
-
-
-@each_provider
-def test_an_empty_reply_ends_a_review_only_once_comments_are_staged(review, provider):
-    assert isinstance(review(script=turns(calls(comment("Hm.")), Reply()), provider=provider).advance(), Paused)
-    with pytest.raises(ReviewFailed, match="empty reply"):
-        review(script=turns(calls(Call("get_diff")), Reply()), provider=provider).advance()
-
-
-@each_provider
-def test_a_model_that_writes_its_review_as_prose_is_reminded_once(review, server, provider):
-    essay = Reply("The loop never ends. " * 30)
-    assert isinstance(review(script=turns(essay, calls(comment("It loops."))), provider=provider).advance(), Paused)
-    assert "Nobody will read that reply" in server.requests[1].messages[-1].text
-    with pytest.raises(ReviewFailed, match="as prose"):
-        review(script=lambda talk: essay, provider=provider).advance()
 
 
 def test_a_block_is_a_failure_even_after_comments(review):

@@ -104,7 +104,7 @@ def test_any_model_can_carry_on_anothers_conversation(server):
     for first, second in permutations(PROVIDERS, 2):
         reply = clients.ask(server.settings(first), HELLO)
         results = [ToolMessage("None.", tool_call_id=call["id"]) for call in reply.tool_calls]
-        assert clients.ask(server.settings(second), [*HELLO, reply, *results]).text == "Done."
+        assert clients.ask(server.settings(second), [*HELLO, reply, *results]).tool_calls[0]["name"] == "finish_review"
 
 
 def test_a_thread_that_waited_through_the_upgrade_keeps_its_signature(server):
@@ -138,6 +138,6 @@ def test_budgets_follow_the_context_and_fit_the_fallback():
 
 def test_a_prompt_may_use_the_room_that_was_kept_for_the_reply(server, monkeypatch):
     monkeypatch.setattr(server, "context_tokens", 32_768)
-    assert clients.ask(server.settings(), [HumanMessage("words " * 12_000)]).text == "Done."
+    assert clients.ask(server.settings(), [HumanMessage("words " * 12_000)]).tool_calls[0]["name"] == "finish_review"
     with pytest.raises(ModelFailed, match="too small a context"):
         clients.ask(server.settings(), [HumanMessage("words " * 20_000)])

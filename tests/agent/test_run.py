@@ -11,7 +11,7 @@ from agent.contract import MAX_REDRAFTS, Answer, Earlier, Finding, Finished, Pau
 from agent.llm import prompts
 from agent.llm.conversation import MAX_QUESTIONS
 from agent.run import saver_for
-from tests.support.model_server import PROVIDERS, Call, Reply, calls, comment, question, turns
+from tests.support.model_server import PROVIDERS, Call, calls, comment, finish, question, turns
 
 TWO_FILES = {"a.txt": "first\n", "b.txt": "second\n"}
 
@@ -182,7 +182,7 @@ def test_a_sent_back_draft_is_redrafted_alone(review, server, provider):
 
 def test_a_redraft_does_not_bring_back_the_comments_already_decided(review):
     both = calls(comment("One.", path="a.txt", line=1), comment("Two.", path="b.txt", line=1))
-    job = review(TWO_FILES, script=turns(both, Reply(), both))
+    job = review(TWO_FILES, script=lambda talk: calls(*both.calls, finish()))
     first = job.advance()
     second = job.answer(first, sent_back=[SentBack(first.findings[1], "Sure?")])
     assert [finding.body for finding in second.findings] == ["Two."]

@@ -5,7 +5,7 @@ from reviews.pulls.drafting.additions import restore_finding, upload_sarif
 from reviews.pulls.models import Review
 from reviews.pulls.repositories import update_repository
 from tests.support.factories import RuleFactory
-from tests.support.model_server import Reply
+from tests.support.model_server import calls, finish
 from tests.support.pipeline import drafted, fresh, logged, sign, work
 from tests.support.racing import at_once
 
@@ -138,7 +138,7 @@ class TestHeldBack:
 
 def test_findings_uploaded_during_a_last_empty_redraft_are_not_lost(model, upload, repository, ref, lead):
     review = drafted(repository, ref)
-    model.script = lambda talk: at_once(upload) and Reply("Done.")
+    model.script = lambda talk: at_once(upload) and calls(finish())
     sign(lead, review.approval, "approve", {"type": "reject", "redraft": True})
     work()
     assert (fresh(review).status, sources(Review.objects.get(status="waiting"))) == ("posted", ["lint"])

@@ -15,7 +15,7 @@ from reviews.hosts.mirror.cache import MAX_AGE_DAYS
 from reviews.pulls import mirrors, source
 from reviews.pulls.retention import apply_retention
 from tests.support.git_http import GIT_PATH, serve_git
-from tests.support.model_server import Call, Reply, calls, comment, turns
+from tests.support.model_server import Call, calls, comment, finish, turns
 from tests.support.pipeline import drafted
 
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -79,7 +79,7 @@ def test_deleting_the_cache_in_mid_review_loses_nothing(repo, hosted, proxy, mod
             assert len(cache.mirrors()) == 1
             for folder in list(cache.root.glob(deleted)) if deleted else [cache.root]:
                 shutil.rmtree(folder)
-        return [SEARCH, DRAFT, Reply("Done.")][talk.turn]
+        return [SEARCH, DRAFT, calls(finish())][talk.turn]
 
     serve_git(proxy, repo)
     model.script = script

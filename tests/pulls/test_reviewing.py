@@ -48,7 +48,7 @@ def test_with_no_model_the_analysers_still_review(waiting_review):
 
 
 def test_a_model_that_only_reads_never_pauses(model, repository, ref):
-    model.script = turns(calls(Call("get_diff")), Reply("Nothing to say."))
+    model.script = turns(calls(Call("get_diff")), calls(finish()))
     review = drafted(repository, ref)
     assert (review.status, review.approval, checkpoints()) == ("clean", None, 0)
     assert [file.reviewed for file in review.files.all()] == [True] * 3
@@ -115,7 +115,7 @@ def test_a_redraft_with_nothing_new_posts_what_was_carried(review, model, lead, 
 
 
 def test_an_answer_in_prose_reaches_the_lead_before_the_rest_is_posted(review, model, lead, git_repo, ref, client):
-    model.script = lambda talk: Reply("You are right, so I withdraw it.")
+    model.script = lambda talk: calls(finish()) if talk.must_call else Reply("You are right, so I withdraw it.")
     sign(lead, review.approval, "approve", SEND_BACK, "reject")
     work()
     assert (fresh(review).status, git_repo.public(ref)) == ("waiting", [])
@@ -261,7 +261,7 @@ def test_a_repositorys_new_team_takes_over_what_waits(review, repository, lead, 
 def test_a_rejected_finding_does_not_come_back_when_a_push_moves_its_line(model, repository, git_repo, lead):
     def on_the_risky_line(talk):
         (line,) = [number for number, text in talk.added_lines["a.txt"] if text == "risky call"]
-        return Reply("Done.") if talk.turn else calls(comment(f"Risky, wording {line}.", path="a.txt", line=line))
+        return calls(finish()) if talk.turn else calls(comment(f"Risky, wording {line}.", path="a.txt", line=line))
 
     model.script = on_the_risky_line
     ref = git_repo.open_pull({"a.txt": "risky call\n"})

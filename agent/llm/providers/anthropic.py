@@ -36,10 +36,12 @@ class Anthropic:
             ],
         }
 
-    def __call__(self, system: str, turns: Sequence[Turn]) -> Reply:
+    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
         request = {**self.request, "messages": [message for turn in turns for message in _messages(turn)]}
         if system:
             request["system"] = [{"type": "text", "text": system, **_CACHED}]
+        if must_call:
+            request["tool_choice"] = {"type": "any"}
         if len(turns) > 1:  # Writing to the cache costs extra, and many reviews end in one call.
             request["messages"][-1]["content"][-1] |= _CACHED
         message = self.client.messages.create(**request).to_dict(warnings=False)

@@ -33,9 +33,12 @@ class Gemini:
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
 
-    def __call__(self, system: str, turns: Sequence[Turn]) -> Reply:
+    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
         contents: Any = [content for turn in turns for content in _contents(turn)]
         config = self.config.model_copy(update={"system_instruction": system or None})
+        if must_call:
+            calling = types.FunctionCallingConfig(mode=types.FunctionCallingConfigMode.ANY)
+            config.tool_config = types.ToolConfig(function_calling_config=calling)
         return _reply(self.client.models.generate_content(model=self.model, contents=contents, config=config))
 
 

@@ -29,7 +29,8 @@ class Ollama:
             },
         }
 
-    def __call__(self, system: str, turns: Sequence[Turn]) -> Reply:
+    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
+        """Ollama has no way to make a model call a tool."""
         opening = [{"role": "system", "content": system}] if system else []
         messages = [*opening, *(message for turn in turns for message in _messages(turn))]
         response = self.client.chat(**self.request, messages=messages, stream=False)

@@ -42,9 +42,11 @@ class Responses:
             "include": ["reasoning.encrypted_content"],
         }
 
-    def __call__(self, system: str, turns: Sequence[Turn]) -> Reply:
+    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
         opening = [{"role": "system", "content": system}] if system else []
         request = {**self.request, "input": [*opening, *(item for turn in turns for item in _items(turn))]}
+        if must_call:
+            request["tool_choice"] = "required"
         try:
             response = self.client.responses.create(**request, max_output_tokens=self.limit)
         except openai.BadRequestError as error:
@@ -63,9 +65,11 @@ class ChatCompletions:
             "tools": [{"type": "function", "function": tool} for tool in tools],
         }
 
-    def __call__(self, system: str, turns: Sequence[Turn]) -> Reply:
+    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
         opening = [{"role": "system", "content": system}] if system else []
         request = {**self.request, "messages": [*opening, *(each for turn in turns for each in _messages(turn))]}
+        if must_call:
+            request["tool_choice"] = "required"
         try:
             completion = self.client.chat.completions.create(**request, max_completion_tokens=self.limit)
         except openai.BadRequestError as error:

@@ -38,7 +38,8 @@ class Reply:
     replay: Any = None  # Plain data that the server wants back with this turn.
 
 
-Chat = Callable[[str, Sequence[Turn]], Reply]  # Takes the system message and the turns.
+# Takes the system message, the turns, and whether the reply must call a tool.
+Chat = Callable[[str, Sequence[Turn], bool], Reply]
 
 
 def arguments_from(written: object) -> Any:

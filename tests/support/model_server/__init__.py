@@ -3,7 +3,7 @@
     with ModelServer() as server:                 # Comments on the first added line of each file.
         server.settings("gemini")                 # For `Run.model`.
         server.environment("ollama")              # REVIEW_MODEL and REVIEW_MODEL_URL, for a whole stack.
-        server.script = turns(calls(comment("Why?", path="a.py", line=1)), Reply("Done."))
+        server.script = turns(calls(comment("Why?", path="a.py", line=1)), calls(finish()))
 
 A script is a function from a Conversation to a Reply. It needs no state, so it works across restarts and in parallel.
 """
@@ -18,6 +18,7 @@ from tests.support.model_server.scripts import (
     calls,
     comment,
     comment_on_each_file,
+    done,
     finish,
     question,
     slowly,
@@ -38,6 +39,7 @@ __all__ = [
     "calls",
     "comment",
     "comment_on_each_file",
+    "done",
     "finish",
     "question",
     "slowly",

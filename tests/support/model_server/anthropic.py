@@ -6,6 +6,7 @@ from agent.contract import COMMENT_TOOL
 from tests.support.model_server.scripts import OUTPUT_TOKENS, Call, Message, require
 
 ROUTE = r"/v1/messages"
+CAN_BE_FORCED = "can-be-forced"  # Any other model refuses a forced tool call, since it thinks.
 _THINKING = {"type": "thinking", "thinking": "Let me look.", "signature": "c2VhbGVk"}
 _ISSUED = "toolu_issued_"
 _ENDS = {"safety": "refusal", "blocked": "refusal", "cut_off": "max_tokens"}
@@ -16,6 +17,10 @@ def check(body, headers, path):
     require(headers.get("anthropic-version"), "anthropic-version: header is required")
     require(body.get("max_tokens"), "max_tokens: Field required")
     require(all(tool["input_schema"]["type"] == "object" for tool in body["tools"]), "input_schema: not an object")
+    require(body.get("tool_choice", {"type": "auto"})["type"] in ("auto", "any", "tool", "none"), "Bad tool_choice.")
+    require(
+        not must_call(body) or body["model"] == CAN_BE_FORCED, "Thinking may not be enabled when tool_choice forces it."
+    )
     turns = body["messages"]
     require(turns[-1]["role"] == "user", "The conversation must end with a user message.")
     blocks = [*body.get("system", ()), *(block for turn in turns for block in turn["content"])]
@@ -30,6 +35,10 @@ def check(body, headers, path):
         require(calls == results, "tool_use ids were found without tool_result blocks immediately after.")
         if any(each.startswith(_ISSUED) for each in calls):
             require(turn["content"][0] == _THINKING, "Thinking blocks must be passed back unchanged.")
+
+
+def must_call(body):
+    return body.get("tool_choice", {}).get("type") in ("any", "tool")
 
 
 def messages(body):

@@ -16,6 +16,8 @@ _ENDS = {"safety": "content_filter", "blocked": "content_filter", "cut_off": "le
 def check(body, headers, path):
     require("api-key" in headers or not path.startswith("/openai/"), "Access denied: there is no api-key header.")
     require(not body["model"].startswith("gpt-"), "Function tools are not supported here. Use /v1/responses.")
+    require(body.get("tool_choice", "auto") in ("none", "auto", "required"), "Invalid value for tool_choice.")
+    require(not (must_call(body) and body["model"] in REASONING), "Thinking mode does not support this tool_choice")
     waiting = []
     for message in body["messages"]:
         if message["role"] == "tool":
@@ -27,6 +29,10 @@ def check(body, headers, path):
         wanted = REASONING.get(body["model"], {}) if waiting else {}
         require(wanted.items() <= message.items(), f"{', '.join(wanted)} must be passed back.")
     require(not waiting, "Each tool call needs a tool message.")
+
+
+def must_call(body):
+    return body.get("tool_choice") == "required"
 
 
 def messages(body):

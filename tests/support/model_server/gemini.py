@@ -44,6 +44,10 @@ def _keys(calls):
     return [(call["name"], call.get("id")) for call in calls]
 
 
+def must_call(body):
+    return body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode") == "ANY"
+
+
 def messages(body):
     found = [Message("system", part["text"]) for part in body.get("systemInstruction", {}).get("parts", ())]
     for content in body["contents"]:

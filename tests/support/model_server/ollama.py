@@ -4,7 +4,7 @@ from agent.contract import COMMENT_TOOL
 from tests.support.model_server.completions import messages
 from tests.support.model_server.scripts import OUTPUT_TOKENS, require
 
-__all__ = ["ROUTE", "answer", "check", "error", "messages"]
+__all__ = ["ROUTE", "answer", "check", "error", "messages", "must_call"]
 ROUTE = r"/api/chat"
 
 
@@ -12,6 +12,10 @@ def check(body, headers, path):
     require(body.get("stream") is False, "This fake does not stream, which Ollama does by default.")
     for call in (call for message in body["messages"] for call in message.get("tool_calls") or ()):
         require(isinstance(call["function"]["arguments"], dict), "cannot unmarshal string into arguments")
+
+
+def must_call(body):
+    return False  # Its API has no such field.
 
 
 def error(status, detail):

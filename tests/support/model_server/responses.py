@@ -1,8 +1,9 @@
 """OpenAI's Responses API, for a caller whose responses may not be stored."""
 
-from tests.support.model_server.completions import functions_in
+from tests.support.model_server.completions import functions_in, must_call
 from tests.support.model_server.scripts import OUTPUT_TOKENS, Message, require
 
+__all__ = ["ROUTE", "answer", "check", "error", "messages", "must_call"]
 ROUTE = r"(/openai)?/v1/responses|/openai/responses\?api-version=[\w-]+"
 _ENCRYPTED, _ISSUED = "gAAAA-sealed", "call_issued_"
 _INCOMPLETE = {"safety": "content_filter", "cut_off": "max_output_tokens"}
@@ -11,6 +12,7 @@ _INCOMPLETE = {"safety": "content_filter", "cut_off": "max_output_tokens"}
 def check(body, headers, path):
     require(body.get("store") is False, "This organisation keeps no data, so store must be false.")
     require(all("name" in tool for tool in body["tools"]), "Missing required parameter: 'tools[0].name'.")
+    require(body.get("tool_choice", "auto") in ("none", "auto", "required"), "Invalid value for tool_choice.")
     waiting, has_reasoned = [], False
     for item in body["input"]:
         kind = item.get("type", "message")

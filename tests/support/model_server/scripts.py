@@ -1,5 +1,6 @@
 """What a script is given and gives back, and the usual scripts."""
 
+import json
 import re
 from dataclasses import dataclass, field, replace
 
@@ -40,6 +41,7 @@ class Conversation:
     client_port: int
     tokens: int  # About what a real server would count.
     path: str = ""
+    must_call: bool = False  # Whether the request forces a tool call. A script may disobey, as some servers do.
 
     def said_by(self, role):
         return [message.text for message in self.messages if message.role == role]
@@ -57,6 +59,11 @@ class Conversation:
     def sent_back(self):
         """Whether the last thing said is a lead's note on drafts sent back."""
         return self.turn > 0 and self.messages[-1].role == "user"
+
+    @property
+    def can_finish(self):
+        """Whether it is offered the tool. It is not when asked for advice, nor by the first release."""
+        return f'"{FINISH_TOOL}"' in json.dumps(self.body["tools"])
 
     @property
     def added_lines(self):
@@ -84,9 +91,13 @@ def calls(*made):
     return Reply(calls=made)
 
 
+def done(talk):
+    return calls(finish()) if talk.can_finish else Reply("Done.")
+
+
 def turns(*replies):
-    """A script that gives these replies in order, and then says that it has finished."""
-    return lambda talk: replies[talk.turn] if talk.turn < len(replies) else Reply("Done.")
+    """A script that gives these replies in order, and then finishes."""
+    return lambda talk: replies[talk.turn] if talk.turn < len(replies) else done(talk)
 
 
 def slowly(script, seconds):
@@ -97,13 +108,14 @@ def comment_on_each_file(talk):
     """Comments on the first added line of each file, and drafts again whatever is sent back."""
     if talk.sent_back:
         places = re.findall(r"(?m)^Draft on (.+):(\d+):$", talk.messages[-1].text)
-        drafts = [comment(f"Redraft {talk.turn // 2} for {path}.", path=path, line=int(n)) for path, n in places]
+        redrafts = len(talk.said_by("user")) - 1
+        drafts = [comment(f"Redraft {redrafts} for {path}.", path=path, line=int(n)) for path, n in places]
     elif talk.turn == 0:
         firsts = {path: lines[0][0] for path, lines in talk.added_lines.items() if lines}
         drafts = [comment(f"Please check this change to {path}.", path=path, line=n) for path, n in firsts.items()]
     else:
         drafts = []
-    return calls(*drafts) if drafts else Reply("Done.")
+    return calls(*drafts) if drafts else done(talk)
 
 
 class Refused(Exception):

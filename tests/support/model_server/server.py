@@ -84,9 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             _check_size(body, len(raw) // 3, self.server.context_tokens)
         except Refused as refusal:
             return self._send(400, wire.error(400, str(refusal)))
-        talk = Conversation(
-            provider, wire.messages(body), body, headers, self.client_address[1], len(raw) // 3, self.path
-        )
+        port, tokens = self.client_address[1], len(raw) // 3
+        talk = Conversation(provider, wire.messages(body), body, headers, port, tokens, self.path, wire.must_call(body))
         if self.server.record:
             self.server.requests.append(talk)
         reply = self.server.script(talk)
