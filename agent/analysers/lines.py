@@ -2,49 +2,70 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from markdown_it import MarkdownIt
 
-from agent.contract import LINE_SCANS, Finding
+from agent.contract import LINE_SCANS, Finding, Severity
 from agent.diff.lines import passages
 from agent.diff.model import FileDiff, Line
 from agent.diff.paths import is_test
 from agent.isolation import GaveUp, isolated
-from agent.redaction import Secret, find_secrets
+from agent.redaction import find_secrets
+from reviews.text import ERASED_CODE
 
 SECRETS, CONFLICTS = LINE_SCANS
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _CONFLICT_EDGE = re.compile(r"(<{7}|>{7})(?: |\r?$)")  # A row of = alone is as often a heading's underline.
 
 
+@dataclass(frozen=True)
+class Leak:
+    line: Line
+    kind: str
+    is_certain: bool
+    value: str = field(repr=False)  # Tells one secret from another.
+
+    def finding(self, body: str, path: str | None = None) -> Finding:
+        severity: Severity = "critical" if self.is_certain else "major"
+        return Finding(body, SECRETS, path, self.line.new if path else None, severity=severity, category="security")
+
+
 def leaked_secrets(file: FileDiff, *, only_certain: bool) -> list[Finding]:
-    only_certain = only_certain or is_test(file.path)  # Tests are full of made-up passwords.
     findings: dict[int | None, Finding] = {}
-    for line, secret in _secrets_by_line(file):
-        if line.kind == "added" and secret.kind and (secret.issued or not only_certain):
-            body = (
-                f"This looks like {secret.kind}. If it is real, revoke it, because it stays in the repository's "
-                "history even once removed, and load its replacement from the environment or a secret store."
-            )
-            finding = Finding(
-                body,
-                SECRETS,
-                file.path,
-                line.new,
-                severity="critical" if secret.issued else "major",
-                category="security",
-            )
-            findings.setdefault(line.new, finding)
+    for leak in leaks_in(file, only_certain=only_certain):
+        body = (
+            f"This looks like {leak.kind}. If it is real, revoke it, because it stays in the repository's "
+            "history even once removed, and load its replacement from the environment or a secret store."
+        )
+        findings.setdefault(leak.line.new, leak.finding(body, file.path))
     return list(findings.values())
 
 
-def _secrets_by_line(file: FileDiff) -> Iterator[tuple[Line, Secret]]:
-    for lines in passages(line for line in file.lines() if line.new):
-        ends = list(accumulate(len(line.text) + 1 for line in lines))
-        for secret in find_secrets("\n".join(line.text for line in lines)):
-            yield lines[bisect_right(ends, secret.start)], secret
+def leaks_in(file: FileDiff, *, only_certain: bool) -> Iterator[Leak]:
+    """The secrets on the file's added lines."""
+    only_certain = only_certain or is_test(file.path)  # Tests are full of made-up passwords.
+    for leak in _leaks_on(line for line in file.lines() if line.new):
+        if leak.line.kind == "added" and leak.kind and (leak.is_certain or not only_certain):
+            yield leak
+
+
+def secrets_held_before(file: FileDiff) -> set[str]:
+    """The values of the secrets on the diff's old side."""
+    return {leak.value for leak in _leaks_on(line for line in file.lines() if line.old)}
+
+
+def _leaks_on(all_lines: Iterable[Line]) -> Iterator[Leak]:
+    for lines in passages(all_lines):
+        ends, text = list(accumulate(len(line.text) + 1 for line in lines)), "\n".join(line.text for line in lines)
+        for secret in find_secrets(text):
+            line = lines[bisect_right(ends, secret.start)]
+            yield Leak(line, secret.kind, secret.issued, text[secret.start : secret.end])
+        if ERASED_CODE in text:  # Or erasing a secret would hide that the change still has it.
+            erased = (line for line in lines if ERASED_CODE in line.text)
+            yield from (Leak(line, "a secret that has leaked before", True, line.text.strip()) for line in erased)
 
 
 def conflict_markers(file: FileDiff, text: str | None = None) -> list[Finding]:

@@ -1,12 +1,18 @@
 """Where each repository's commits can be read with git."""
 
+from collections.abc import Iterator, Sequence
+
 from django.conf import settings
 
+from agent.diff.commit import Commit
+from agent.diff.model import FileDiff
 from reviews.audit.erased import erased_secrets
 from reviews.hosts.mirror.cache import Cache, Mirror
 from reviews.hosts.mirror.reading import CommitReader
 from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.registry import host_type
+from reviews.pulls.diffs import without_erased
+from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.models import Repository, Review
 
 
@@ -15,8 +21,19 @@ class HostWorkspace(MirrorWorkspace):
 
     def __init__(self, review: Review) -> None:
         self.repository = repository = review.repository
-        reader, mirror, hide = reader_of(repository), mirror_of(repository), erased_secrets().removed_from_code
+        self._erased = erased_secrets()
+        reader, mirror, hide = reader_of(repository), mirror_of(repository), self._erased.removed_from_code
         super().__init__(repository.host, reader, mirror, head=review.head_sha, base=review.base_sha, hide=hide)
+
+    def history(self) -> Iterator[Commit]:
+        for commit in super().history():
+            diffs = {parent: self._as_stored(files, parent, commit.id) for parent, files in commit.diffs.items()}
+            yield Commit(commit.id, diffs)
+
+    def _as_stored(self, files: Sequence[FileDiff], old: str, new: str) -> list[FileDiff]:
+        """The files as a review's own diff would have them."""
+        readable = recoded(files, lambda at, path: self.read_in_history(new if at == "head" else old, path))
+        return [without_erased(self._erased, file) for file in readable]
 
 
 def cache() -> Cache:

@@ -193,10 +193,10 @@ class LocalGit:
     def fetch_diff(self, pull: Pull) -> HostDiff:
         return HostDiff(self.diff_between(self.merge_base(pull.base_sha, pull.head_sha), pull.head_sha))
 
-    def diff_between(self, old_sha: str, new_sha: str) -> str:
+    def diff_between(self, old_sha: str, new_sha: str, paths: Sequence[str] = (), limit: int | None = None) -> str:
         options = ("-r", "-p", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-        command = ("diff-tree", *options, limits.commit_id(old_sha), limits.commit_id(new_sha), "--")
-        return _text(self._without_checkout.run(*command, limit=limits.MAX_DIFF_BYTES, what="The diff"))
+        command = ("diff-tree", *options, limits.commit_id(old_sha), limits.commit_id(new_sha), "--", *paths)
+        return _text(self._without_checkout.run(*command, limit=limit or limits.MAX_DIFF_BYTES, what="The diff"))
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return ()

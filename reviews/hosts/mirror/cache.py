@@ -1,17 +1,18 @@
 """The mirrors on disk: making, locking and evicting them.
 
-Beside each mirror `NAME.git` are `NAME.lock`, whose time is that of the mirror's last fetch, and `NAME.failed` while
-a fetch that was too slow or too large is not tried again.
+Beside each mirror `NAME.git` are `NAME.lock`, whose time is that of the mirror's last fetch, and `NAME.failed` or
+`NAME.history.failed` while a fetch that was too slow or too large is not tried again.
 """
 
 import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 from reviews.hosts import limits
@@ -24,11 +25,20 @@ MAX_MIRROR_BYTES = 2 * 2**30
 MAX_COMMITS = 500  # Nothing is ever pruned: a mirror that has this many is made afresh.
 MAX_AGE_DAYS = 7
 RETRY_SECONDS = {TooSlow: 15 * 60, limits.TooLarge: 24 * 3600}
+ATTEMPTS = 3
+KEPT_DELETED = "The mirror was deleted again and again."
 _CREATED = "created"
 _UNFINISHED = "unfinished"
 
 
+T = TypeVar("T")
+
+
 class Busy(HostUnavailable):
+    pass
+
+
+class _Deleted(FileNotFoundError):
     pass
 
 
@@ -50,7 +60,7 @@ class Cache:
             if size <= room and not mirror.is_old:
                 room -= size
                 continue
-            with suppress(Busy), mirror.locked(wait=0):
+            with suppress(Busy, FileNotFoundError), mirror.locked(wait=0):
                 mirror.delete()
 
 
@@ -60,7 +70,6 @@ class Mirror:
         self.folder = cache.root / f"{name}.git"
         self._cache = cache
         self._lock_file = cache.root / f"{name}.lock"
-        self._failure_file = cache.root / f"{name}.failed"
 
     @property
     def used_at(self) -> float:
@@ -81,47 +90,76 @@ class Mirror:
         return all(limits.is_commit_id(commit) and _modified(self.folder / REFS / commit) for commit in commits)
 
     def fetch(self, remote: GitRemote, commits: Sequence[str]) -> None:
-        """Fetches whichever of these commits it lacks. Raises HostError."""
+        """Fetches whichever of these commits it lacks, without their history. Raises HostError."""
         if self.holds(*commits):
             return
         if not self._cache.max_bytes:
             raise HostRefused("Mirrors are switched off.")
-        try:
-            with self.locked() as lock:
-                is_new = not self.holds(*commits) and self._fetch(remote, commits, lock)
-            if is_new:
-                self._cache.evict()
-        except OSError as error:
-            raise HostUnavailable(f"The mirror could not be written: {error.strerror}.") from error
+        if self._writing(lambda lock: not self.holds(*commits) and self._fetch(remote, commits, lock)):
+            self._cache.evict()
 
-    def _fetch(self, remote: GitRemote, commits: Sequence[str], lock: int) -> bool:
+    def deepen(self, remote: GitRemote, commits: Sequence[str], depth: int, read: Callable[[], T]) -> T:
+        """Fetches these commits with so much history, and calls `read` before another fetch can cut that short."""
+
+        def fetch_and_read(lock: int) -> T:
+            self._fetch(remote, commits, lock, depth)
+            return read()
+
+        return self._writing(fetch_and_read)
+
+    def _writing(self, write: Callable[[int], T]) -> T:
+        """Calls `write` with the lock, and again if someone deleted the files from under it."""
+        for _ in range(ATTEMPTS):
+            try:
+                with self.locked() as lock:
+                    return write(lock)
+            except FileNotFoundError as error:
+                cause = str(error.__cause__ or KEPT_DELETED)
+            except OSError as error:
+                raise HostUnavailable(f"The mirror could not be written: {error.strerror}.") from error
+        raise HostUnavailable(cause)
+
+    def _fetch(self, remote: GitRemote, commits: Sequence[str], lock: int, depth: int = 1) -> bool:
         """Returns whether the mirror had to be created."""
-        if _modified(self._failure_file) > time.time():
-            raise HostUnavailable(self._failure_file.read_text())
+        # A history that is too large must not cost later reviews their search.
+        failure_file = self._cache.root / f"{self.name}{'.history' if depth > 1 else ''}.failed"
+        if _modified(failure_file) > time.time():
+            raise HostUnavailable(failure_file.read_text())
         # A git that was killed leaves locks and half a pack behind.
         is_new = self.is_old or (self.folder / _UNFINISHED).exists() or len(self.commits()) >= MAX_COMMITS
-        if is_new:
-            self._create(sha256=len(commits[0]) == 64)
-        os.utime(lock)
-        missing = sorted(set(commits) - self.commits())
-        (self.folder / _UNFINISHED).touch()
         try:
-            fetching.fetch(self.folder, remote, missing, min(MAX_MIRROR_BYTES, self._cache.max_bytes), lock)
+            if is_new:
+                self._create(sha256=len(commits[0]) == 64)
+            os.utime(lock)
+            wanted = sorted(set(commits) - (set() if depth > 1 else self.commits()))
+            (self.folder / _UNFINISHED).touch()
+            fetching.fetch(self.folder, remote, wanted, depth, min(MAX_MIRROR_BYTES, self._cache.max_bytes), lock)
         except (TooSlow, limits.TooLarge) as error:
+            self._require_own(lock)
             self.delete()
             if isinstance(error, limits.TooLarge) and not is_new:  # These commits may fit without the older ones.
-                return self._fetch(remote, commits, lock)
+                return self._fetch(remote, commits, lock, depth)
             retry_at = time.time() + RETRY_SECONDS[type(error)]
-            self._failure_file.write_text(str(error))
-            os.utime(self._failure_file, (retry_at, retry_at))
+            failure_file.write_text(str(error))
+            os.utime(failure_file, (retry_at, retry_at))
             raise
-        except HostError:
-            if is_new or not self._is_whole(sorted(self.commits())):
+        except HostError as error:
+            self._require_own(lock)
+            is_whole = self._is_whole(["--all"])
+            if is_new or not is_whole:
                 self.delete()
-            raise
-        finally:
+            if not is_whole:
+                raise _Deleted from error
             (self.folder / _UNFINISHED).unlink(missing_ok=True)
+            raise
+        self._require_own(lock)
+        (self.folder / _UNFINISHED).unlink()
         return is_new
+
+    def _require_own(self, lock: int) -> None:
+        """A lock whose file was deleted keeps nobody out, so the folder may by now be another writer's."""
+        if not os.path.samestat(os.fstat(lock), self._lock_file.stat()):
+            raise _Deleted
 
     def _create(self, *, sha256: bool) -> None:
         self.delete()
@@ -161,6 +199,7 @@ class Mirror:
                     raise Busy("Other reviews kept the repository's mirror busy for too long.")
                 time.sleep(0.05)
             try:
+                self._require_own(file.fileno())
                 yield file.fileno()
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)

@@ -34,14 +34,14 @@ class TooSlow(HostUnavailable):
     pass
 
 
-def fetch(folder: Path, remote: GitRemote, commits: Sequence[str], max_bytes: int, lock: int) -> None:
-    """Fetches these commits without their history. Raises TooSlow or TooLarge if it had to kill git.
+def fetch(folder: Path, remote: GitRemote, commits: Sequence[str], depth: int, max_bytes: int, lock: int) -> None:
+    """Fetches these commits to this depth of history. Raises TooSlow or TooLarge if it had to kill git.
 
     Git inherits the file descriptor `lock`, so the lock stays held if git outlives this process.
     """
     token = remote.token()
     login = b64encode(f"{remote.user}:{token}".encode()).decode()
-    options = ("--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+    options = ("--quiet", f"--depth={depth}", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
     refspecs = (f"+{limits.commit_id(commit)}:{REFS}/{commit}" for commit in commits)
     with subprocess.Popen(
         ["git", "fetch", *options, "--", remote.url, *refspecs],

@@ -1,5 +1,6 @@
 """Reads and searches the commits of a mirror or of a local repository."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from reviews.hosts.protocol import HostUnavailable, Location
 from reviews.text import clean
 
 MAX_BATCH_BYTES = 24 * 2**20
+MAX_COMMIT_BYTES = 8 * 2**20  # Of one commit's diff.
+MAX_MERGED_NAMES_BYTES = 100_000  # They go on a command line.
 
 
 class Listing(NamedTuple):
@@ -53,6 +56,35 @@ class CommitReader(LocalGit):
         if None in found:
             raise HostUnavailable(f"Files of {sha[:12]} went missing while they were read.")
         return {path: blob.content for path, blob in zip(wanted, found, strict=True) if blob}
+
+    def parents_of(self, sha: str) -> list[str]:
+        """As the commit itself names them, whether or not they were fetched."""
+        (commit,) = self._git.objects(limits.commit_id(sha))
+        if commit is None:
+            raise HostUnavailable(f"The commit {sha[:12]} went missing while it was read.")
+        return re.findall(r"(?m)^parent (\w+)$", _text(commit.content.partition(b"\n\n")[0]))
+
+    def commits_between(self, base: str, head: str, most: int) -> dict[str, list[str]]:
+        """The newest commits that only the head has, oldest first, each with those of its parents that are here."""
+        between = limits.commit_id(head), f"^{limits.commit_id(base)}"
+        listed = self._rev_list("--parents", "--topo-order", "--reverse", f"--max-count={most}", *between)
+        return {sha: parents for sha, *parents in map(str.split, listed)}
+
+    def share_history(self, base: str, head: str) -> bool:
+        return bool(self._git.run("merge-base", limits.commit_id(base), limits.commit_id(head), may_find_nothing=True))
+
+    def diffs_of(self, sha: str, parents: Sequence[str]) -> dict[str, str]:
+        """The commit's diff against each parent. For a merge, only in the files that differ from them all."""
+        if not parents:
+            parents = [self._git.run("hash-object", "-t", "tree", "--stdin").decode().strip()]  # The empty tree.
+        paths: list[str] = []
+        if len(parents) > 1:
+            command = ("diff-tree", "-r", "-c", "-z", "--name-only", "--no-commit-id", "--stdin")
+            asked = f"{sha} {' '.join(parents)}\n".encode()
+            names = self._git.run(*command, stdin=asked, limit=MAX_MERGED_NAMES_BYTES, what="The merge")
+            if not (paths := [os.fsdecode(name) for name in names.split(b"\0") if name]):
+                return dict.fromkeys(parents, "")
+        return {parent: self.diff_between(parent, sha, paths, MAX_COMMIT_BYTES // len(parents)) for parent in parents}
 
     def files_containing(self, sha: str, text: str) -> list[str]:
         """The text files that hold one line of text, in any letter case."""

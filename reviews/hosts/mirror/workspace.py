@@ -2,22 +2,28 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from agent.contract import At, NoMirror
+from agent.diff.commit import Commit
+from agent.diff.parse import parse_diff
 from agent.files.encodings import decode
 from reviews.hosts.limits import TooLarge
-from reviews.hosts.mirror.cache import Mirror
-from reviews.hosts.mirror.reading import CommitReader, Listing
+from reviews.hosts.mirror.cache import ATTEMPTS, KEPT_DELETED, Mirror
+from reviews.hosts.mirror.reading import MAX_COMMIT_BYTES, CommitReader, Listing
 from reviews.hosts.protocol import CodeHost, HostError, HostRefused
 
 logger = logging.getLogger(__name__)
 
 CACHED_FILES = 64
-ATTEMPTS = 3
+DEPTHS = (8, 64, 512)  # History is fetched to each in turn, until the head's meets the base's.
+MAX_COMMITS = 500
+MAX_HISTORY_CHARS = 32 * 2**20
+MAX_HISTORY_SECONDS = 60
 
 T = TypeVar("T")
 
@@ -81,10 +87,70 @@ class MirrorWorkspace:
     def files_naming(self, words: Sequence[str], endings: Sequence[str] = ()) -> Mapping[str, Sequence[str]]:
         return self._with_git(lambda git: git.files_naming(self.commits["head"], words, endings))
 
+    def history(self) -> Iterator[Commit]:
+        """Yields nothing for a single commit, since the change's own diff is then its whole history."""
+        if self._with_git(lambda git: git.parents_of(self.commits["head"])) == [self.commits["base"]]:
+            return
+        commits, gap = self._list_history()
+        room, deadline = MAX_HISTORY_CHARS, time.monotonic() + MAX_HISTORY_SECONDS
+        for done, (sha, parents) in enumerate(commits.items() if len(commits) > 1 or gap else ()):
+            if room <= 0 or time.monotonic() > deadline:
+                raise NoMirror(f"There was too much to read, so the check stopped after {done} of {len(commits)}.")
+            try:
+                diffs = self._in_history(partial(self._reader.diffs_of, sha, parents))
+            except TooLarge as error:
+                gap, room = gap or f"Commit {sha[:12]} was left out. {error}", room - MAX_COMMIT_BYTES
+                continue
+            room -= sum(map(len, diffs.values()))
+            yield Commit(sha, {parent: parse_diff(diff) for parent, diff in diffs.items()})
+        if gap:
+            raise NoMirror(gap)
+
+    def read_in_history(self, sha: str, path: str) -> bytes | None:
+        return self._in_history(partial(self._reader.read_file, sha, path))
+
+    def _in_history(self, read: Callable[[], T]) -> T:
+        """As `_with_git`, but a failure here leaves the mirror in use. Raises NoMirror, or TooLarge."""
+        for _ in range(ATTEMPTS):
+            try:
+                return read()
+            except TooLarge:
+                raise
+            except HostError as error:
+                cause = str(error)
+            if self._mirror:
+                self._mirror.delete_if_damaged(list(self.commits.values()))
+                self._list_history()
+        raise NoMirror(cause)
+
+    def _list_history(self) -> tuple[dict[str, list[str]], str]:
+        """Fetches the head's own commits. Returns each with its parents, and why some are missing, if they are."""
+        git, base, head = self._reader, self.commits["base"], self.commits["head"]
+
+        def listed() -> dict[str, list[str]]:
+            # With no commit in common, the base's own commits would pass for the head's.
+            return git.commits_between(base, head, MAX_COMMITS + 1) if git.share_history(base, head) else {head: []}
+
+        try:
+            if self._mirror and (remote := self._host().git_remote()):
+                for depth in DEPTHS:
+                    commits = self._mirror.deepen(remote, [base, head], depth, listed)
+                    if all(commits.values()):
+                        break
+            else:
+                commits = listed()
+            cut_off = [sha for sha, parents in commits.items() if not parents and git.parents_of(sha)]
+        except HostError as error:
+            raise NoMirror(str(error)) from error
+        if len(commits) > MAX_COMMITS:
+            cut_off.append(next(iter(commits)))
+        gap = f"The check goes back at most {MAX_COMMITS} commits, on either branch." if cut_off else ""
+        return {sha: parents for sha, parents in commits.items() if sha not in cut_off}, gap
+
     def _with_git(self, read: Callable[[CommitReader], T]) -> T:
         """Runs `read`, and fetches again if the mirror is deleted or damaged meanwhile. Raises NoMirror."""
         mirror, commits = self._mirror, list(self.commits.values())
-        cause = "The mirror was deleted again and again."
+        cause = KEPT_DELETED
         for _ in range(ATTEMPTS):
             self._fetch()
             try:

@@ -1,9 +1,11 @@
 """A review's stored diff."""
 
 import uuid
+from collections.abc import Collection
 from typing import Any, cast
 
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Substr
 
 from agent.diff.model import FileDiff
@@ -46,6 +48,12 @@ class DiffFile(models.Model):
 
 def files_called(review_id: uuid.UUID, paths: list[str]) -> list[DiffFile]:
     return [_with_whole_patch(row) for row in _rows_called(review_id, paths)]
+
+
+def files_at(places: Collection[tuple[uuid.UUID, str]]) -> list[DiffFile]:
+    """As `files_called`, for pairs of a review's id and a path."""
+    wanted = Q(*(Q(review=review_id, path=path) for review_id, path in set(places)), _connector=Q.OR)
+    return [_with_whole_patch(row) for row in _with_first_piece(DiffFile.objects.filter(wanted))] if places else []
 
 
 def files_of(review_id: uuid.UUID, *, large_ones: bool = True) -> list[DiffFile]:
