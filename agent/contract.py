@@ -1,10 +1,11 @@
 """What the portal hands the agent and what it gets back. Web processes import this, so it never imports LangGraph."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, Protocol
 
+from agent.diff.commit import Commit
 from agent.diff.model import Anchor, FileDiff, Side
 
 Severity = Literal["nit", "minor", "major", "critical"]
@@ -209,6 +210,9 @@ class Mirror(Protocol):
     def read_files(self, at: At, paths: Sequence[str]) -> Mapping[str, str]:
         """Many files at once, without those that are binary or too large. A link's text is its target."""
 
+    def history(self) -> Iterator[Commit]:
+        """The head's commits that the base lacks, oldest first. Raises NoMirror, perhaps after some of them."""
+
 
 @dataclass(frozen=True)
 class ModelSettings:
@@ -271,6 +275,7 @@ class Report:
     prompt_version: str = ""
     instruction_files: Sequence[str] = ()  # Those that the model was given.
     search_gap: str = ""  # Why the model could not search the whole repository, if it could not.
+    history_gap: str = ""  # Why some of the commits were not checked for secrets, if that is so.
     looks_fixed: Mapping[int, str] = field(default_factory=dict)  # An open finding's id, and the model's reason.
     model_gap: str = ""  # Why it went on without the model, if it did.
     account: str = ""  # The model's own summary of the change. It is for the lead, and is never posted.

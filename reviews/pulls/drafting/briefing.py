@@ -5,21 +5,24 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from agent.analysers.lines import SECRETS
 from agent.contract import Brief, Check, Earlier, Finding
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_encoded_diff
 from agent.findings.shortlist import MAX_SHORTLISTED, shortlist
 from reviews.approvals.models import Kind
-from reviews.database import copy_in, release_connection
+from reviews.audit.erased import erased_secrets
+from reviews.database import release_connection
 from reviews.hosts.connect import dialect
 from reviews.prepared import prepared
+from reviews.pulls.diffs import store_files
 from reviews.pulls.drafting.findings import finding_of, from_json
 from reviews.pulls.drafting.last_read import last_read
 from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.lessons import lessons_for
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.mirrors import HostWorkspace
-from reviews.pulls.models import DiffFile, Lesson, Review, Upload, files_called, files_of
+from reviews.pulls.models import Lesson, Review, Upload, files_called, files_of
 from reviews.pulls.rounds import Round, rounds_of
 from reviews.pulls.settings.base_files import code_owners, settings_in, stored_for
 from reviews.pulls.settings.briefs import muted_rules, with_settings
@@ -65,20 +68,13 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
     parsed = parse_encoded_diff(encoded)
     del encoded
     checks = host.fetch_checks(review.as_reviewed)
-    files = [
-        DiffFile(
-            review=review,
-            position=position,
-            gap="" if file.hunks else diff.gaps.get(file.path, ""),
-            **{name: getattr(file, name) for name in ("path", "old_path", "status", "added", "removed", "patch")},
-        )
-        for position, file in enumerate(recoded(parsed, workspace.read_bytes))
-    ]
+    files = list(recoded(parsed, workspace.read_bytes))
+    gaps = {file.path: diff.gaps[file.path] for file in files if file.path in diff.gaps and not file.hunks}
     owners = code_owners(review, workspace, (path for file in files for path in (file.path, file.old_path) if path))
     with locked_for_step(review) as review:
         if review.is_under_way and review.checks is None:
-            copy_in(DiffFile, files)
-            checked = [asdict(check) for check in checks]
+            store_files(review, files, gaps)
+            checked = erased_secrets().removed_from_all([asdict(check) for check in checks])
             uploads = newest_upload(review)
             review.change(checks=checked, unlisted_files=diff.unlisted, uploads_until=uploads, code_owners=owners)
     return review
@@ -101,8 +97,8 @@ def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
     decided = [history[each.approval.thread] for each in rounds if each.is_decided and not each.is_question]
     last = next((each for each in reversed(decided) if each.head_sha != review.head_sha and not each.model_gap), None)
     posted = findings_of(pull.pk) if len(history) > 1 else []
-    # A fault that comes back after its fix is news, and must not be held back as a repeat.
-    fixed = {each.proposal_id for each in posted if each.state == each.State.FIXED}
+    # A fault that comes back after its fix is news, and no repeat. A token never left: it is in the history.
+    fixed = {each.proposal_id for each in posted if each.state == each.State.FIXED and each.proposal.source != SECRETS}
     restored = review.restored.select_related("content") if review.is_follow_up else ()
     by_review = {key: [each for each in rounds if each.approval.thread == key] for key in history}
     is_reading = review.status == Status.DRAFTING and not review.is_follow_up

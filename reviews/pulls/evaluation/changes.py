@@ -5,11 +5,13 @@ from dataclasses import replace
 from agent.contract import Brief, Check
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_diff
+from reviews.audit.erased import erased_secrets
 from reviews.errors import Conflict
 from reviews.hosts.connect import dialect
 from reviews.hosts.limits import is_commit_id
 from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.protocol import HostRefused, PullRef
+from reviews.pulls.diffs import without_erased
 from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.evaluation.cases import Case
 from reviews.pulls.evaluation.history import decided_before
@@ -37,7 +39,8 @@ def commits_named(repository: Repository, base: str, head: str) -> tuple[str, st
 def workspace_of(case: Case) -> MirrorWorkspace:
     repository = case.repository
     reader, mirror = reader_of(repository), mirror_of(repository)
-    return MirrorWorkspace(repository.host, reader, mirror, head=case.head_sha, base=case.base_sha)
+    hide = erased_secrets().removed_from_code
+    return MirrorWorkspace(repository.host, reader, mirror, head=case.head_sha, base=case.base_sha, hide=hide)
 
 
 def files_in(case: Case) -> list[FileDiff]:
@@ -52,7 +55,8 @@ def files_in(case: Case) -> list[FileDiff]:
     else:
         base = reader.merge_base(base, case.head_sha)
     files = parse_diff(clean(reader.diff_between(base, case.head_sha)))
-    return list(recoded(files, workspace_of(case).read_bytes))
+    erased = erased_secrets()
+    return [without_erased(erased, file) for file in recoded(files, workspace_of(case).read_bytes)]
 
 
 def brief_of(case: Case) -> Brief:
