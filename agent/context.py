@@ -12,7 +12,7 @@ from agent.files.rereading import Rereading
 from agent.files.sources import Sources
 from agent.findings.carrying import Carried, carry_over
 from agent.symbols.changes import Outline
-from agent.symbols.parsing import can_parse
+from agent.symbols.parsing import Parser, can_parse
 
 T = TypeVar("T")
 
@@ -77,11 +77,15 @@ class RunContext:
         """Why the repository could not be read with git, if that was tried and failed."""
         return self.run.mirror.fault if self.run.mirror else ""
 
+    @property
+    def parser(self) -> Parser:
+        return self.cached("parser", Parser)
+
     def outline(self, file: FileDiff) -> Outline:
         """The definitions of a file that was edited or deleted."""
         return self.cached(
             ("outline", file.path, file.status),
-            lambda: Outline(file, self.sources.whole(file) if can_parse(file.path) else None),
+            lambda: Outline(file, self.sources.whole(file) if can_parse(file.path) else None, self.parser),
         )
 
     def numbered(self, file: FileDiff) -> NumberedDiff:

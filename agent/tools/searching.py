@@ -8,7 +8,7 @@ from agent.context import RunContext
 from agent.diff.render import printable
 from agent.files.plan import Part
 from agent.files.search import open_matches
-from agent.symbols.parsing import NAME, Definition, parse
+from agent.symbols.parsing import NAME, Definition
 from agent.tools.arguments import path_argument, text_argument
 from reviews.text import shorten
 
@@ -53,11 +53,11 @@ def find_symbol(context: RunContext, part: Part, arguments: Mapping[str, Any]) -
     used: list[Hits] = []
     unparsed = 0
     for path, text in opened.texts.items():
-        if (file := parse(path, text)) is None:
+        if (file := context.parser.parse(path, text, [name])) is None:
             unparsed += name in text
             continue
         defined += [(each, Hits(path, file.lines, [each.name_line])) for each in file.definitions if each.name == name]
-        if numbers := list(dict.fromkeys(use.line for use in file.uses([name]))):
+        if numbers := list(dict.fromkeys(use.line for use in file.uses)):
             used.append(Hits(path, file.lines, numbers))
     defined.sort(key=lambda each: (not f".{each[0].full_name}".endswith(f".{written}"), each[0].is_local))
 
