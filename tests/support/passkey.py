@@ -21,11 +21,12 @@ ADD = "/accounts/passkeys/add/"
 class Passkey:
     def __init__(self, host="localhost"):
         self.private, self.id, self.host = ec.generate_private_key(ec.SECP256R1()), secrets.token_bytes(16), host
+        self.origin = f"http://{host}"
         self.public = ES256.from_cryptography_key(self.private.public_key())
         self.fingerprint, self.handle = fingerprint_of(encode_key(self.public)), None
 
     def _parts(self, kind, options, flags):
-        client_data = {"type": f"webauthn.{kind}", "challenge": options["challenge"], "origin": f"http://{self.host}"}
+        client_data = {"type": f"webauthn.{kind}", "challenge": options["challenge"], "origin": self.origin}
         return json.dumps(client_data).encode(), sha256(self.host.encode()).digest() + bytes([flags]) + bytes(4)
 
     def _credential(self, **response):

@@ -3,7 +3,7 @@
 import re
 
 from tests.support.git_repo import GitRepo
-from tests.support.model_server import Reply, calls, comment, comment_on_each_file, question
+from tests.support.model_server import calls, comment, comment_on_each_file, done, question
 from tests.upgrade import answers
 
 FAULTY = "def run(text):\n    return eval(text)\n"
@@ -24,12 +24,12 @@ CHANGES_FOR_THE_BACKUP = {"never_posted": "run.py", "posted_after_the_backup": "
 def model_script(talk):
     if "unclear.py" not in talk.text:
         drafts = comment_on_each_file(talk).calls
-        return calls(*drafts, comment("This needs a test.")) if drafts else Reply("Done.")
+        return calls(*drafts, comment("This needs a test.")) if drafts else done(talk)
     if talk.turn == 0:
         return calls(question("Who can reach this?"))
     if talk.turn == 1 and ANSWER in talk.text:
         return calls(comment("Check that the caller is staff.", path="unclear.py", line=1))
-    return Reply("Done.")
+    return done(talk)
 
 
 class Installation:

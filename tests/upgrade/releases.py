@@ -6,8 +6,9 @@ import tarfile
 from functools import cache
 from pathlib import Path
 
-RELEASES = [
+RELEASES = [  # One for each version of the stored formats.
     "6381b37",
+    "8876285",
 ]
 CHECKOUT = Path(__file__).resolve().parents[2]
 

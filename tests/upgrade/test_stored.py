@@ -29,10 +29,8 @@ def old(released, model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def upgraded(old, today, model):
-    """Today's `up`, on the same data directory and port. Its answers are taken before any test changes them."""
-    stack = today.stack(old.stack.directory, model.environment())
-    stack.port, stack.url = old.stack.port, old.stack.url
-    with stack:
+    """Today's `up`. Its answers are taken before any test changes them."""
+    with today.stack_in_place_of(old.stack, model.environment()) as stack:
         stack.first_answers = old.ask_every_route()
         yield stack
 

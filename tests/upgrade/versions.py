@@ -18,7 +18,15 @@ class Version:
         self.env = {"PYTHONPATH": os.pathsep.join([str(self.root), str(self.root / "client" / "src")])}
 
     def stack(self, directory, env=None):
-        return Stack(directory, env=self.env | (env or {}), program=(self.python, str(self.root / "manage.py")))
+        stack = Stack(directory, env=self.env | (env or {}), program=(self.python, str(self.root / "manage.py")))
+        stack.env["COUNTERSIGN_URL"] = stack.url  # So that every version's links can be compared.
+        return stack
+
+    def stack_in_place_of(self, old, env=None):
+        """On the same data directory and port."""
+        stack = self.stack(old.directory, env)
+        stack.port, stack.url, stack.env["COUNTERSIGN_URL"] = old.port, old.url, old.url
+        return stack
 
     def _run_script(self, name, *arguments, **variables):
         env = {name: value for name, value in os.environ.items() if name not in OF_THE_TEST_PROCESS}

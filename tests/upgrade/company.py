@@ -1,0 +1,153 @@
+"""An installation on a real Gitea, with all that format version 2 added, stored by a release's own code."""
+
+import json
+import re
+from types import SimpleNamespace
+
+from tests.support.model_server import Reply, comment_on_each_file
+from tests.support.passkey import ADD, Passkey
+from tests.support.stack import wait_for
+from tests.upgrade.answers import Session
+from tests.web.forms import Form
+
+MODEL_KEY, WEBHOOK_SECRET = "sk-of-the-profile", "secret of the hook"
+QUICK = {"COUNTERSIGN_POLL_SECONDS": "2", "COUNTERSIGN_SETTLE_SECONDS": "1"}
+REPLY, DRAFTED_ANSWER = "Why does this matter?", "It is reached from outside."
+CODE = "total = 1\n"
+
+
+def model_script(talk):
+    return Reply(DRAFTED_ANSWER) if REPLY in talk.text else comment_on_each_file(talk)
+
+
+class Company:
+    """The team shop has `shop`, and `ungated`, which was connected alone. The team vault requires passkeys."""
+
+    def __init__(self, stack, gitea, model, directory):
+        self.stack, self.gitea, self.model = stack, gitea, model
+        self.export, self.backup = directory / "export", directory / "backup.zip"
+        self.key, self.pins = directory / "key.txt", directory / "passkeys.txt"
+        self.pulls, self.reviews = {}, {}
+
+    def fill(self):
+        stack = self.stack
+        self.senior = stack.add_user("senior", "--team", "shop", "--role", "senior", "--admin", "--auditor")
+        stack.add_user("signer", "--team", "vault")
+        self._connect()
+        self._require_passkeys()
+
+        for name in ("blocked", "overridden", "approved", "waiting"):
+            self.open(name, self.shop)
+        for name in ("signed_with_a_passkey", "waits_for_a_passkey"):
+            self.open(name, self.vault)
+        self.open("ungated", self.ungated)
+        for name in self.pulls:
+            self.wait_until_drafted(name)
+
+        for name in ("blocked", "overridden"):
+            self.sign(name, "request_changes")
+        self.sign("approved", "approve")
+        self.sign_with_passkey("signed_with_a_passkey")
+        override = f"reviews/{self.reviews['overridden']['id']}/override/"
+        self.senior.post(override, json={"reason": "The shop is down."}).raise_for_status()
+        for name in ("overridden", "approved"):
+            self.wait_for_status(name, "success")
+            self.shop.merge(self.pulls[name][1])
+        wait_for(lambda: len(self.senior.read("audit/merges/")["results"]) == 2, "both merges to be on record")
+        self.shop.reply_as("author", self.pulls["blocked"][1], "Please check", REPLY)
+        self.answer = wait_for(self._waiting_answer, "an answer to be drafted")
+        self.wait_for_status("blocked", "failure")
+        self.wait_for_status("waiting", "pending")
+
+        self.key.write_text(stack.run("audit", "key").stdout)
+        self.pins.write_text(stack.run("audit", "passkeys").stdout)
+        stack.run("audit", "export", "--out", self.export, "--with-texts")
+        stack.run("backup", self.backup)
+        self._stored_reviews = dict(self.reviews)
+        self.stored = self.read_everything(self.senior)
+
+    def _connect(self):
+        gitea, run = self.gitea, self.stack.run
+        self.organisation = gitea.create_organisation()
+        self.shop, self.vault = self.create_repo("shop"), self.create_repo("vault")
+        self.ungated = gitea.create_repo()
+        self.ungated.allow_statuses()
+        prices = ("--input-price", "1", "--output-price", "2")
+        profile = ("own", "--model", "openai:own", "--url", self.model.url, *prices)
+        run("model", "add", *profile, env={"REVIEW_MODEL_KEY": MODEL_KEY})
+        run("model", "team", "shop", "--model", "own", "--budget", "100")
+        run("model", "team", "vault", "--model", "own")
+        secrets = {"HOST_TOKEN": self.shop.token, "WEBHOOK_SECRET": WEBHOOK_SECRET}
+        on_gitea = ("--host", "gitea", "--team", "shop")
+        run("connection", "add", f"{gitea.url}/{self.organisation}", *on_gitea, "--assign", "vault=vault", env=secrets)
+        run("repo", "add", self.ungated.url, *on_gitea, "--gate", "off", env={"HOST_TOKEN": self.ungated.token})
+
+    def create_repo(self, name):
+        repo = self.gitea.create_repo(name=f"{self.organisation}/{name}")
+        repo.allow_statuses()
+        repo.protect()
+        return repo
+
+    def _require_passkeys(self):
+        self.passkey, self.signer = Passkey(), Session(self.stack.url, "signer")
+        self.passkey.origin = self.stack.url
+        options = re.search(r'<script type="application/json">(.*?)</script>', self.signer.get(ADD).text)[1]
+        fields = {"name": "Laptop", "credential": json.dumps(self.passkey.create(json.loads(options)))}
+        fields["csrfmiddlewaretoken"] = self.signer.cookies["csrftoken"]
+        assert self.signer.post(ADD, data=fields).status_code == 302
+        [team] = [each["id"] for each in self.senior.read("teams/")["results"] if each["name"] == "vault"]
+        admin, page = Session(self.stack.url, "senior"), f"/admin/teams/team/{team}/change/"
+        saved = admin.post(
+            page,
+            data=Form(admin, SimpleNamespace(text=admin.get(page).text, request={"PATH_INFO": page})).values
+            | {"require_passkey": "on"},
+        )
+        assert saved.status_code == 302, saved.text
+        admin.close()
+
+    def open(self, name, repo):
+        self.pulls[name] = repo, repo.open_pull({f"{name}.js": CODE}, title=name)
+
+    def wait_until_drafted(self, name):
+        repo, ref = self.pulls[name]
+
+        def drafted():
+            waiting = self.senior.read("reviews/", repository=repo.name, status="waiting")["results"]
+            return next((each for each in waiting if each["number"] == ref.number), None)
+
+        self.reviews[name] = wait_for(drafted, f"a draft for {name}")
+
+    def _approval(self, name):
+        return self.senior.read(f"approvals/{self.reviews[name]['approval']}/")
+
+    def sign(self, name, verdict):
+        approval = self._approval(name)
+        decisions = [{"proposal": each["id"], "type": "approve"} for each in approval["proposals"]]
+        body = {"digest": approval["digest"], "decisions": decisions, "verdict": verdict}
+        self.senior.post(f"approvals/{approval['id']}/decisions/", json=body).raise_for_status()
+        self.senior.wait_for_review(self.reviews[name]["id"], "posted")
+
+    def sign_with_passkey(self, name):
+        approval = self._approval(name)
+        page, headers = f"/approvals/{approval['id']}/", {"HX-Request": "true"}
+        fields = {f"choice-{each['id']}": "approve" for each in approval["proposals"]}
+        fields |= {"digest": approval["digest"], "csrfmiddlewaretoken": self.signer.cookies["csrftoken"]}
+        fields["passkey"] = self.passkey.answer(self.signer.post(page, data=fields, headers=headers))
+        assert "HX-Redirect" in self.signer.post(page, data=fields, headers=headers).headers
+        self.senior.wait_for_review(self.reviews[name]["id"], "posted")
+
+    def status(self, name):
+        repo, ref = self.pulls[name]
+        found = repo.statuses(repo.head(ref)).get("countersign")
+        return found and found.state
+
+    def wait_for_status(self, name, state):
+        wait_for(lambda: self.status(name) == state, f"{name} to have the status {state}")
+
+    def _waiting_answer(self):
+        pending = self.senior.read("approvals/", status="pending")["results"]
+        return next((each for each in pending if each["proposals"][0]["tool"] == "reply_to_thread"), None)
+
+    def read_everything(self, api):
+        lists = {path: api.read(path)["results"] for path in ("audit/merges/", "repositories/", "approvals/")}
+        return lists | {name: api.read(f"reviews/{review['id']}/") for name, review in self._stored_reviews.items()}

@@ -1,0 +1,117 @@
+"""Today's code takes over a release's verdicts, gates, overrides, threads, merges, connections, models and passkeys."""
+
+import hmac
+import json
+
+import httpx
+import pytest
+
+from tests.support.gitea import shared_gitea
+from tests.support.model_server import ModelServer
+from tests.support.stack import wait_for
+from tests.upgrade.answers import differences
+from tests.upgrade.company import DRAFTED_ANSWER, MODEL_KEY, QUICK, REPLY, WEBHOOK_SECRET, Company, model_script
+from tests.upgrade.releases import RELEASES
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("released", RELEASES[1:], indirect=True)]
+
+
+@pytest.fixture(scope="module")
+def old(released, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("company")
+    with ModelServer(model_script) as model, released.stack(directory, QUICK) as stack:
+        company = Company(stack, shared_gitea(), model, directory)
+        company.fill()
+        assert stack.stop() == 0
+        yield company
+        company.signer.close()
+
+
+@pytest.fixture(scope="module")
+def upgraded(old, today):
+    with today.stack_in_place_of(old.stack, QUICK) as stack:
+        stack.first_answers = old.read_everything(old.senior)
+        yield stack
+
+
+def test_verdicts_gates_overrides_findings_and_merges_are_as_they_were(old, upgraded):
+    assert sorted(merge["outcome"] for merge in old.stored["audit/merges/"]) == ["overridden", "signed"]
+    assert [old.stored[name]["verdict"] for name in ("blocked", "approved")] == ["request_changes", "approve"]
+    assert [finding["state"] for finding in old.stored["blocked"]["open_findings"]] == ["disputed"]
+    assert list(differences(old.stored, upgraded.first_answers)) == []
+    found = old.senior.read("audit/", q="shop is down")["results"]
+    assert [entry["type"] for entry in found] == ["pull.overridden"]
+
+
+def test_a_request_for_changes_holds_through_a_push_until_a_person_approves(old, upgraded):
+    old.senior.decide(old.answer["id"])
+    repo, ref = old.pulls["blocked"]
+
+    def replies():
+        (thread,) = repo.host().threads(repo.host().fetch_pull(ref))
+        return [each.body for each in thread.replies]
+
+    wait_for(lambda: len(replies()) > 1, "the answer that the release drafted")
+    question, answer = replies()
+    assert (question, DRAFTED_ANSWER in answer) == (REPLY, True)
+    assert "status checks" in repo.try_merge(ref)
+
+    repo.push(ref, {"more.js": "more = 1\n"})
+    old.wait_until_drafted("blocked")
+    assert old.model.requests[-1].headers["authorization"] == f"Bearer {MODEL_KEY}"
+    assert "status checks" in repo.try_merge(ref)
+    old.sign("blocked", "approve")
+    old.wait_for_status("blocked", "success")
+
+
+def test_a_gate_that_waited_opens_when_its_review_is_signed_and_one_that_was_off_stays_off(old, upgraded):
+    assert old.status("waiting") == "pending"
+    old.sign("ungated", "approve")
+    old.sign("waiting", "approve")
+    old.wait_for_status("waiting", "success")
+    repo, ref = old.pulls["waiting"]
+    assert [each.path for each in repo.public(ref) if each.path] == ["waiting.js"]
+    repo.merge(ref)
+    wait_for(lambda: len(old.senior.read("audit/merges/")["results"]) == 3, "the merge to be on record")
+    assert old.status("ungated") is None
+
+
+def test_the_connection_keeps_its_credential_its_secret_and_its_teams(old, upgraded):
+    later = old.create_repo("later")
+    upgraded.run("connection", "sync", old.organisation)
+    teams = {each["name"]: each["team"] for each in old.senior.read("repositories/")["results"]}
+    assert [teams[repo.name] for repo in (old.shop, later, old.vault)] == ["shop", "shop", "vault"]
+
+    def deliver(secret):
+        body = json.dumps({"action": "opened", "number": 1, "repository": old.shop.call("GET", "")}).encode()
+        signature = hmac.digest(secret.encode(), body, "sha256").hex()
+        headers = {"X-Gitea-Event": "pull_request", "X-Gitea-Delivery": secret, "X-Gitea-Signature": signature}
+        address = f"{upgraded.url}/webhooks/connections/1/"
+        return httpx.post(address, content=body, headers=headers, trust_env=False, timeout=60).is_success
+
+    assert [deliver(secret) for secret in (WEBHOOK_SECRET, "another")] == [True, False]
+
+
+def test_the_passkey_is_still_required_and_still_signs(old, upgraded):
+    signer = upgraded.api(upgraded.run("token", "add", "signer").stdout.strip())
+    with pytest.raises(AssertionError, match="passkey_required"):
+        signer.decide(old.reviews["waits_for_a_passkey"]["approval"])
+    old.sign_with_passkey("waits_for_a_passkey")
+    pinned = ("--key", old.key, "--passkeys", old.pins)
+    assert "1 signed with a passkey" in upgraded.run("audit", "verify", old.export, *pinned).stdout
+    assert "2 signed with a passkey" in upgraded.run("audit", "verify", *pinned).stdout
+
+
+def test_the_old_backup_is_restored_whole_with_the_keys_that_it_holds(old, today, tmp_path):
+    stack = today.stack(tmp_path)
+    stack.env["COUNTERSIGN_URL"] = old.stack.url
+    try:
+        assert "not the backup's" not in stack.run("restore", old.backup).stdout
+        for key in (old.stack.data_dir / "keys").iterdir():
+            assert (stack.data_dir / "keys" / key.name).read_text() == key.read_text()
+        stack.popen("serve", "--port", stack.port)  # No worker, which would catch up with the host.
+        stack.wait_until_ready()
+        assert list(differences(old.stored, old.read_everything(stack.api(old.senior.token)))) == []
+        stack.run("audit", "verify", "--key", old.key, "--passkeys", old.pins)
+    finally:
+        stack.close()
