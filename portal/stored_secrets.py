@@ -6,6 +6,7 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.urls import reverse
 
+from reviews.audit.erased import lost_erasures
 from reviews.notices.models import Subscription
 from reviews.pulls.models import Connection, Repository
 from reviews.sealing import opens
@@ -30,6 +31,9 @@ def _for_admins() -> Iterator[str]:
         for row in model.objects.exclude(**{column: ""}):
             if not opens(getattr(row, column)):
                 yield f"The {secret} of the {model._meta.verbose_name} {row}, at {settings.PORTAL_URL}{page_of(row)}"
+    for each in lost_erasures():
+        page = settings.PORTAL_URL + reverse("audit:erase")
+        yield f"The secret that was erased on {each.erased_at:%Y-%m-%d}, so that it is not imported again, at {page}"
 
 
 def _for_people() -> Iterator[str]:

@@ -4,6 +4,8 @@ from cryptography.fernet import Fernet
 from django.apps import apps
 
 from portal import doctor, stored_secrets
+from reviews.audit.erased import sealed_fingerprints
+from reviews.audit.models import Erasure
 from reviews.notices.models import Subscription
 from reviews.pulls.models import Connection, Repository
 from reviews.sealing import seal
@@ -17,6 +19,7 @@ def test_each_secret_under_a_lost_key_is_listed_until_it_is_entered_again(settin
     Repository.objects.create(name="local", team=team, kind="git", url="/srv/local")
     ModelProfile.objects.create(name="large", spec="openai:large", sealed_key=seal("key"))
     Subscription.objects.create(user=lead, channel="chat", sealed_webhook=seal("address"))
+    erasure = Erasure.objects.create(sealed=sealed_fingerprints(["hunter2-hunter2"]))
     TOTP.activate(lead, "JBSWY3DPEHPK3PXP")
     RecoveryCodes.activate(lead)
     RecoveryCodes.activate(colead)
@@ -30,6 +33,7 @@ def test_each_secret_under_a_lost_key_is_listed_until_it_is_entered_again(settin
         "The token of the repository alone",
         "The webhook secret of the repository alone",
         "The key of the model large",
+        f"The secret that was erased on {erasure.erased_at:%Y-%m-%d}",
         "The chat address of lead",
         "The authenticator app or recovery codes of colead",
         "The authenticator app or recovery codes of lead",
@@ -43,5 +47,9 @@ def test_each_secret_under_a_lost_key_is_listed_until_it_is_entered_again(settin
 
 def test_no_sealed_column_is_overlooked():
     fields = (field for model in apps.get_models() for field in model._meta.concrete_fields)
-    sealed = {(field.model, field.name) for field in fields if field.name.startswith("sealed_")}
-    assert sealed == {(Subscription, "sealed_webhook"), *(row[:2] for row in stored_secrets.IN_ADMIN)}
+    sealed = {(field.model, field.name) for field in fields if field.name.startswith("sealed")}
+    assert sealed == {
+        (Subscription, "sealed_webhook"),
+        (Erasure, "sealed"),
+        *(row[:2] for row in stored_secrets.IN_ADMIN),
+    }
