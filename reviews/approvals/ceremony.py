@@ -19,6 +19,7 @@ from django.utils import timezone
 from fido2.utils import websafe_decode, websafe_encode
 
 from reviews.audit import log
+from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event, Outcome
 from reviews.audit.models import Entry, Text
 from reviews.audit.passkeys import MALFORMED, SIGNED_EVENTS, Key, challenge_of, signature_holds
@@ -98,6 +99,7 @@ class Ceremony:
 
     def new_text(self, body: str) -> Text:
         """An unsaved text, which has the same hash in both requests."""
+        erased_secrets().refuse(body)  # What a person signs is never altered for them.
         return unsaved(body, self._next("salt")[:SALT_SIZE])
 
     def store_text(self, body: str) -> Text:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reviews.approvals.evidence import proposal_facts, record_decisions
@@ -13,6 +13,7 @@ from reviews.approvals.routing import routed_names
 from reviews.approvals.settling import settle_if_complete
 from reviews.approvals.state import ProposalState, digest_of, proposal_states
 from reviews.audit import log
+from reviews.audit.erased import Erased, erased_secrets
 from reviews.audit.events import Event
 from reviews.audit.models import Text
 from reviews.audit.origin import Actor
@@ -60,7 +61,8 @@ def _propose(
     policy = Policy(approval, paths)
     added = []
     automatic: dict[Rule, list[ProposalState]] = defaultdict(list)
-    for position, draft in enumerate(drafts, len(earlier)):
+    erased = erased_secrets()
+    for position, draft in enumerate((_without(erased, each) for each in drafts), len(earlier)):
         proposal = unsaved_proposal(approval, position, draft)
         ruling = policy.judge(proposal, draft.args, may_decide=draft.may_be_automatic)
         ruling.apply_to(proposal)
@@ -89,6 +91,11 @@ def _propose(
     for rule, matched in automatic.items():
         _decide_by_rule(approval, rule, matched)
     settle_if_complete(approval, earlier + added)
+
+
+def _without(erased: Erased, draft: Draft) -> Draft:
+    text = {draft.text_arg: erased.removed_from(str(draft.args[draft.text_arg]))} if draft.text_arg else {}
+    return replace(draft, args={**draft.args, **text}, note=erased.removed_from(draft.note))
 
 
 def summarise(approval: Approval, current: Sequence[Proposal]) -> None:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from django.db import connection, transaction
 
 from reviews.audit.models import ERASED, Erasure
+from reviews.errors import Invalid
 from reviews.sealing import OtherKey, seal, unseal
 from reviews.text import ERASED_CODE
 
@@ -78,6 +79,10 @@ class Erased:
         if isinstance(value, list):
             return [self.removed_from_all(item) for item in value]
         return self.removed_from(value) if isinstance(value, str) else value
+
+    def refuse(self, text: str) -> None:
+        if self.removed_from(text) != text:
+            raise Invalid("This holds a secret that an admin erased. Take it out, and send it again.")
 
     def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
         """Looks up every run of four bytes, in a loop that stays in C, and so takes no longer for more secrets."""

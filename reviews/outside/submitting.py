@@ -13,10 +13,11 @@ from reviews.approvals.access import get_approval
 from reviews.approvals.assigning import assignable
 from reviews.approvals.deciding import require_pending
 from reviews.approvals.models import Approval
-from reviews.approvals.opening import Draft, open_approval
+from reviews.approvals.opening import Draft, as_text, open_approval
 from reviews.approvals.settling import close_pending
 from reviews.approvals.state import proposal_states
 from reviews.audit import log
+from reviews.audit.erased import erased_secrets
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
 from reviews.outside import payloads
 from reviews.outside.models import Submission
@@ -65,6 +66,9 @@ def submit(
                     code="key_reused",
                 )
             return earlier.approval, False
+        # Refused and not altered, since the agent would run something other than what was approved.
+        texts = (text for draft in drafts for text in (as_text(draft.text_arg, draft.args), draft.note))
+        erased_secrets().refuse("\n".join([title, *texts]))
         approval = Approval(
             team=agent.team,
             agent=agent,

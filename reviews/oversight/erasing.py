@@ -16,7 +16,8 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.models import Entry, Mention, Text
 from reviews.audit.texts import store_text
-from reviews.oversight import posted_secrets
+from reviews.hosts.registry import kinds_with
+from reviews.oversight import keeping_out, posted_secrets
 from reviews.oversight.access import require_acting_admin
 from reviews.oversight.matches import MOST_LISTED, Match, find_matches
 from reviews.oversight.secret import Secret
@@ -26,6 +27,8 @@ from reviews.pulls.retention import purge
 
 CAUSE = "An admin erased text that it held."
 TEXTS, DIFFS, AGENT_STATE = "drafts, edits, reasons and findings", "stored diffs", "the agent's saved state"
+BRANCHES = "names of head branches"
+_IS_HOSTED = Q(repository__kind__in=kinds_with("pull_requests"))  # A local branch is found by its name alone.
 # Here only the secret is replaced, and the text around it stays.
 REDACTED = {
     "pulls.PullRequest": ["title", "description"],
@@ -76,6 +79,7 @@ class _Traces:
         self.rows = {
             model: list(secret.held_by(model, *columns).values_list("pk", flat=True)) for model, columns in _redacted()
         }
+        self.branches = list(_branches(secret).filter(_IS_HOSTED).values_list("pk", "head_ref"))
         cited = Entry.objects.filter(seq__in=Mention.objects.filter(text__in=self.texts).values("seq"))
         noted = Proposal.objects.filter(note__in=self.texts)
         uploads = Upload.objects.filter(content__in=self.texts)
@@ -95,6 +99,7 @@ class _Traces:
 
     def report(self) -> Report:
         places = {TEXTS: len(self.texts), DIFFS: len(self.diffs), AGENT_STATE: len(self.states)}
+        places[BRANCHES] = len(self.branches)
         places |= {str(model._meta.verbose_name_plural): len(keys) for model, keys in self.rows.items()}
         live = {str(review.pk) for review in self.reviews if review.is_under_way}
         live |= set(self.approvals().filter(status=Approval.Status.PENDING).values_list("thread", flat=True))
@@ -127,6 +132,10 @@ def _redacted() -> Iterator[tuple[type[models.Model], list[str]]]:
     return ((apps.get_model(label), columns) for label, columns in REDACTED.items())
 
 
+def _branches(secret: Secret) -> QuerySet[PullRequest]:
+    return secret.held_by(PullRequest, "head_ref")
+
+
 def _uuids(threads: set[str | None]) -> Iterator[UUID]:
     for thread in filter(None, threads):
         with suppress(ValueError):
@@ -151,8 +160,12 @@ def _elsewhere(secret: Secret, *, skip_erasable: bool) -> dict[str, int]:
         kinds = models.CharField | models.TextField | models.JSONField
         columns = {one.name for one in model._meta.concrete_fields if isinstance(one, kinds)}
         columns -= set(erasable.get(model, ())) if skip_erasable else set()
+        if model is PullRequest:
+            columns.remove("head_ref")
         if columns and (count := secret.held_by(model, *columns).count()):
             found["signed log entries" if model is Entry else str(model._meta.verbose_name_plural)] = count
+    if count := _branches(secret).exclude(_IS_HOSTED).count():
+        found["names of local branches"] = count
     return found
 
 
@@ -173,7 +186,8 @@ def survey(secret: Secret) -> Report:
 
 
 def erase(secret: Secret, reason: str = "") -> Report:
-    """Erases the secret, cancels the unfinished work that holds it, and logs the erasure."""
+    """Erases the secret, cancels the unfinished work that holds it, keeps it out from now on, and logs all that."""
+    keeping_out.keep_out(secret)
     with log.atomic():
         require_acting_admin()
         traces = _Traces(secret)
@@ -201,6 +215,8 @@ def _erase(secret: Secret, traces: _Traces, report: Report, reason: str) -> None
                 if old
             }
             model._base_manager.filter(pk=key).update(**clean)
+    for key, name in traces.branches:
+        PullRequest.objects.filter(pk=key).update(head_ref=secret.removed_from(name))
     # Looked for afresh: the log has just kept the "before" of any setting that was changed above.
     erased = list(secret.held_by(Text, "content").values_list("pk", flat=True))
     Text.objects.filter(pk__in=erased).update(salt=None, content=None, words=None)

@@ -1,6 +1,7 @@
 """Recognises a leaked secret in stored text: whole, escaped for JSON, or where a text was cut in the middle of it."""
 
 import json
+import re
 from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any
@@ -43,6 +44,15 @@ class Secret:
             one[:SHORTEST_START] for one in self.spellings if len([*_around_starts(text, one, _may_be_cut(text))]) > 1
         ]
         return [one for one in self.spellings if one in text] or cut
+
+    def cuts_in(self, text: str) -> list[str]:
+        """Lists each start of the secret that the text cuts short with an ellipsis, as a host does in a title."""
+        starts = (
+            (at, commonprefix([one, text[at : at + len(one)]]))  # noqa: RUF071 (not paths)
+            for one in self.spellings
+            for at in (found.start() for found in re.finditer(re.escape(one[:SHORTEST_START]), text))
+        )
+        return [f"{cut}…" for at, cut in starts if cut not in self.spellings and text.startswith("…", at + len(cut))]
 
     def held_by(self, model: type[models.Model], *columns: str) -> QuerySet[Any]:
         texts = {f"text_{name}": Cast(name, models.TextField()) for name in columns}

@@ -16,14 +16,14 @@ from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.models import Repository, Review
 
 
-class HostWorkspace(MirrorWorkspace):
-    """One review's commits, for the agent. Its texts hold nothing that was erased."""
+class RepositoryWorkspace(MirrorWorkspace):
+    """Two commits of a repository. Its texts hold nothing that was erased."""
 
-    def __init__(self, review: Review) -> None:
-        self.repository = repository = review.repository
+    def __init__(self, repository: Repository, *, head: str, base: str) -> None:
+        self.repository = repository
         self._erased = erased_secrets()
         reader, mirror, hide = reader_of(repository), mirror_of(repository), self._erased.removed_from_code
-        super().__init__(repository.host, reader, mirror, head=review.head_sha, base=review.base_sha, hide=hide)
+        super().__init__(repository.host, reader, mirror, head=head, base=base, hide=hide)
 
     def history(self) -> Iterator[Commit]:
         for commit in super().history():
@@ -34,6 +34,13 @@ class HostWorkspace(MirrorWorkspace):
         """The files as a review's own diff would have them."""
         readable = recoded(files, lambda at, path: self.read_in_history(new if at == "head" else old, path))
         return [without_erased(self._erased, file) for file in readable]
+
+
+class HostWorkspace(RepositoryWorkspace):
+    """One review's commits, for the agent."""
+
+    def __init__(self, review: Review) -> None:
+        super().__init__(review.repository, head=review.head_sha, base=review.base_sha)
 
 
 def cache() -> Cache:

@@ -1,14 +1,15 @@
 from django import forms
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from reviews.errors import Invalid
-from reviews.oversight import access, erasing
+from reviews.oversight import access, erasing, keeping_out
 from reviews.oversight.secret import Secret
+from reviews.web.requests import whole_number
 
 
 class EraseForm(forms.Form):
@@ -32,9 +33,13 @@ class EraseForm(forms.Form):
 @login_required
 def erase(request: HttpRequest) -> HttpResponse:
     access.require_admin(request.user)
+    if "drop" in request.POST:
+        keeping_out.drop(whole_number(request.POST, "drop"))
+        return redirect("audit:erase")
     form = EraseForm(request.POST if request.method == "POST" else None, label_suffix="")
     if not form.is_valid():
-        return render(request, "audit/erase.html", {"form": form}, status=400 if form.errors else 200)
+        context = {"form": form, "kept_out": keeping_out.listed()}
+        return render(request, "audit/erase.html", context, status=400 if form.errors else 200)
     secret = form.cleaned_data["secret"]
     if "confirm" in request.POST:
         report = erasing.erase(secret, form.cleaned_data["reason"])

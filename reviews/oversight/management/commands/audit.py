@@ -325,6 +325,8 @@ class Command(BaseCommand):
             self.stdout.write(f"Look on the code host too: {url}")
         if not (report.places or report.beyond_reach):
             self.stdout.write("The database does not hold it." if report.mirrors else "We do not hold it.")
+        if not dry_run:
+            self.stdout.write("It is kept out from now on.")
         if report.mirrors:
             self.stdout.write(
                 f"Not searched: the mirrors of {', '.join(report.mirrors)}. They hold every file of the commits "
