@@ -7,9 +7,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.approvals.models import Approval, user_ids
+from reviews.pulls.models.credential_fault import CredentialFault
 from reviews.teams.models import Team, User
 
-TESTS = Q(approval=None, budget_alert=None, audit_alert=None, passkey_change=None)  # Among notices.
+SUBJECTS = ("approval", "budget_alert", "audit_alert", "passkey_change", "credential_fault")
+TESTS = Q(**dict.fromkeys(SUBJECTS))  # Among notices.
 
 
 class Channel(models.TextChoices):
@@ -24,6 +26,7 @@ class Occasion(models.TextChoices):
     ESCALATED = "escalated", "An approval escalates to seniors"
     BUDGET = "budget", "A team's budget is nearly spent, or spent"
     AUDIT = "audit", "The audit log fails a check (auditors and admins)"
+    CREDENTIAL = "credential", "A code host refuses a credential (admins)"
 
 
 class Undelivered(Exception):
@@ -109,11 +112,12 @@ class AuditAlert(models.Model):
 
 
 class Notice(models.Model):
-    """One message to one person, about an approval, a budget, the log or their passkeys. Otherwise it is a test."""
+    """One message to one person, about one of `SUBJECTS`. With none it is a test."""
 
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="+", db_index=False)
     budget_alert = models.ForeignKey(BudgetAlert, models.CASCADE, null=True, related_name="+")
     audit_alert = models.ForeignKey(AuditAlert, models.CASCADE, null=True, related_name="+")
+    credential_fault = models.ForeignKey(CredentialFault, models.CASCADE, null=True, related_name="+")
     passkey_change = models.TextField(null=True, help_text="What happened to their passkeys, in words.")
     user = models.ForeignKey(User, models.CASCADE, related_name="notices", db_index=False)
     channel = models.CharField(max_length=5, choices=Channel)
@@ -134,5 +138,4 @@ class Notice(models.Model):
 
     @property
     def is_test(self) -> bool:
-        subjects = (self.approval_id, self.budget_alert_id, self.audit_alert_id, self.passkey_change)
-        return all(subject is None for subject in subjects)
+        return all(self.serializable_value(subject) is None for subject in SUBJECTS)

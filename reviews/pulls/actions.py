@@ -106,11 +106,16 @@ def retry_review(*, actor: User, review_id: UUID | str) -> Review:
             raise Conflict(
                 f"Only a failed review can be retried; this one is {review.status_label}.", code="not_failed"
             )
-        if review.diff_purged:
-            raise Conflict("Its diff is no longer stored. Ask for a fresh review.", code="purged")
-        _require_still_current(review)
-        lifecycle.retry(review, post=is_ready_to_post(review))
+        retry_if_current(review)
     return review
+
+
+def retry_if_current(review: Review) -> None:
+    """Retries a failed review that the caller has locked, or raises Conflict."""
+    if review.diff_purged:
+        raise Conflict("Its diff is no longer stored. Ask for a fresh review.", code="purged")
+    _require_still_current(review)
+    lifecycle.retry(review, post=is_ready_to_post(review))
 
 
 def _ask_model_again(actor: User, review: Review) -> Review:

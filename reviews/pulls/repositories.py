@@ -15,17 +15,21 @@ from reviews.approvals.models import Approval
 from reviews.audit import log
 from reviews.errors import Invalid
 from reviews.hosts.locate import locate
-from reviews.hosts.protocol import HostKind, HostRefused, Location, Pull
+from reviews.hosts.protocol import CodeHost, HostKind, Location, Pull
+from reviews.pulls import credentials, identity, naming
 from reviews.pulls.actions import host_errors_as_refusals
 from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.intake.polling import note_backlog
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import Connection, Repository, Review
+from reviews.pulls.resuming import resume
 from reviews.pulls.settings.defaults import follow_team
 from reviews.sealing import seal
 from reviews.teams.access import require_admin
 from reviews.teams.models import User
 from reviews.teams.people import require_valid, save_valid
+
+ACCESS = ("url", "api_url", "app_id", "sealed_token")
 
 
 @dataclass(frozen=True)
@@ -44,16 +48,19 @@ def set_address(repository: Repository, address: str, *, token: str = "", webhoo
         if webhook_secret.strip():
             repository.sealed_webhook_secret = seal(webhook_secret.strip())
         return
-    if location.url != repository.url:
-        repository.host_id = None
-    repository.connection, repository.absence = None, ""
-    stored = Repository.objects.filter(pk=repository.pk).values_list("api_url", flat=True).first()
-    if stored is not None and stored != location.api_url and repository.sealed_token and not token.strip():
+    stored = Repository.objects.filter(pk=repository.pk).first()
+    has_moved = stored is None or stored.url != location.url
+    if has_moved:
+        repository.host_id, repository.path = None, location.name
+    if has_moved or not repository.is_archived:  # Its poll switches that one on again.
+        repository.absence = ""
+    repository.connection = None
+    if stored and stored.api_url != location.api_url and repository.sealed_token and not token.strip():
         raise Invalid("The stored token is sent only to its own host. Enter the token for the new address.")
-    if twin := Repository.objects.filter(url__iexact=location.url).exclude(pk=repository.pk).first():
+    twin = Repository.objects.filter(url__iexact=location.url).exclude(pk=repository.pk).first()
+    if twin and (twin.is_local or not token.strip()):  # Otherwise the host says whether it is the same one.
         raise Invalid(f"That repository is connected already, as {twin}.")
-    repository.kind, repository.path = location.kind, location.name
-    repository.url, repository.api_url = location.url, location.api_url
+    repository.kind, repository.url, repository.api_url = location.kind, location.url, location.api_url
     repository.name = repository.name.strip() or location.name
     if token.strip() and repository.capabilities.accounts:
         repository.sealed_token = seal(token.strip())
@@ -63,8 +70,11 @@ def set_address(repository: Repository, address: str, *, token: str = "", webhoo
         raise Invalid(f"{location.name} needs a token. For the command, put it in HOST_TOKEN.")
     repository.account = ""
     with host_errors_as_refusals():
+        if not repository.is_local:
+            _identify(repository)
         repository.account = repository.host().check_access()
-        _require_same_history(repository)
+        if repository.is_local and stored and has_moved:
+            _require_same_history(repository, repository.host())
 
 
 def _stays_in_connection(repository: Repository, connection: Connection, location: Location, token: str) -> bool:
@@ -77,20 +87,31 @@ def _stays_in_connection(repository: Repository, connection: Connection, locatio
     return True
 
 
-def _require_same_history(repository: Repository) -> None:
-    """Refuses a new address that holds none of the latest reviewed commits, since it is another repository."""
-    reviews = Review.objects.filter(pull__repository=repository.pk).exclude(pull__repository__url=repository.url)
-    latest = reviews.order_by("-created_at").values_list("base_sha", flat=True)[:5] if repository.pk else ()
-    if not (commits := set(latest)):
-        return
-    for commit in commits:
-        with suppress(HostRefused):
-            repository.host().list_files(commit)
-            return
-    raise Invalid(
-        f"{repository.url} has none of the commits that {repository} was last reviewed against, so it seems to be "
-        "another repository. Add it as a new one."
-    )
+def _identify(repository: Repository) -> None:
+    """Learns its id at a new address. At the old one the id stays, whatever has the name by now."""
+    found = repository.host_at(repository.host_id).describe()
+    host = repository.host_at(found.id)
+    is_as_stored = (found.id, found.name) == (repository.host_id, repository.path)
+    if repository.pk and not is_as_stored:
+        _require_same_history(repository, host)
+    at_address = Repository.objects.filter(url__iexact=repository.url).exclude(pk=repository.pk)
+    for holder in at_address.filter(host_id=None):
+        with suppress(identity.AnotherRepository):
+            identity.pin(holder, repository.host_at)
+    twin = identity.twin_of(repository, found.id) or at_address.filter(host_id=found.id).first()
+    if twin and not is_as_stored:
+        raise Invalid(f"That repository is connected already, as {twin}.")
+    repository.host_id = found.id
+    if at_address.exists():
+        naming.vacate(repository.location, found.id)
+
+
+def _require_same_history(repository: Repository, host: CodeHost) -> None:
+    if not identity.has_reviewed_commits(repository, host):
+        raise Invalid(
+            f"{repository.url} has none of the commits that {repository} was last reviewed against, so it seems to be "
+            "another repository. Add it as a new one."
+        )
 
 
 def choose_gate(repository: Repository, mode: str | None) -> None:
@@ -139,9 +160,18 @@ def store_changes(repository: Repository) -> None:
     edited = [field.attname for field in Repository._meta.fields if field.editable and not field.primary_key]
     names = [*edited, "inherited", "path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses"]
     if repository.connection_id is None:
-        names += ("connection_id", "host_id", "absence")
-    Repository.objects.filter(pk=repository.pk).update(**{name: getattr(repository, name) for name in names})
-    mark_all_due(repository)
+        names += ("connection_id", "absence")
+        names += ["host_id"] if repository.host_id else []  # A worker may have learnt it meanwhile.
+    this = Repository.objects.filter(pk=repository.pk)
+    has_new_access = not this.filter(**{name: getattr(repository, name) for name in ACCESS}).exists()
+    if this.exclude(name=repository.name).exists():
+        naming.show_name(repository.pk, repository.name)
+    this.update(**{name: getattr(repository, name) for name in names})
+    if has_new_access:
+        credentials.faults_of(repository).filter(connection=None).delete()
+        resume(repository)
+    else:
+        mark_all_due(repository)
 
 
 def _apply_changes(repository: Repository) -> None:

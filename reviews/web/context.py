@@ -7,8 +7,11 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from reviews.prepared import prepared
+from reviews.pulls.models.credential_fault import CredentialFault
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings, User
+
+FAULTS_SHOWN = 3
 
 
 class Link(NamedTuple):
@@ -27,6 +30,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     return {
         "navigation": lambda: _navigation(request),
         "posting_paused": lambda: SiteSettings.load().posting_paused,
+        "credential_faults": lambda: CredentialFault.objects.select_related("connection", "repository")[:FAULTS_SHOWN],
         "model_configured": lambda: bool(settings.REVIEW_MODEL or _any_model()),
     }
 

@@ -1,6 +1,7 @@
 """What every adapter for a code host does when the host, or the way to it, misbehaves."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -150,7 +151,7 @@ def test_a_pull_request_from_a_fork_is_reviewed(repo, host):
 def test_a_renamed_repository_is_followed_until_its_token_is_revoked(forge):
     repo = forge.create_repo(FILES)
     ref = repo.open_pull(CHANGE)
-    host = repo.host()
+    host = connect(replace(repo.location, host_id=repo.host().describe().id), Credential(repo.token))
     pull = host.fetch_pull(ref)
 
     repo.rename(fresh_name())

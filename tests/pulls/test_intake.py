@@ -71,13 +71,13 @@ def test_polling_finds_what_no_webhook_announced(hosted, repo):
     assert statuses() == ["waiting"]
 
 
-def test_a_quiet_poll_lists_the_open_and_the_merged_and_asks_no_more(hosted, repo, proxy):
+def test_a_quiet_poll_reads_the_name_the_open_and_the_merged_and_asks_no_more(hosted, repo, proxy):
     ref = repo.open_pull(FILES)
     repo.set_status(ref, "unit", "passed")
     drafted(hosted, ref)
     before = len(proxy.requests)
     poll()
-    assert len(proxy.requests) - before == 2
+    assert len(proxy.requests) - before == 3
 
 
 def test_the_backlog_is_left_alone_until_it_is_pushed_to(connect_repo, repo):

@@ -84,8 +84,8 @@ def test_a_quiet_repositorys_merges_are_listed_only_now_and_then(hosted, repo, p
     for _ in range(2):
         before = len(proxy.requests)
         poll()
-        listings.append([request.query["state"] for request in proxy.requests[before:]])
-    assert listings == [["open", "closed"], ["open"]]
+        listings.append([request.query.get("state", "its name") for request in proxy.requests[before:]])
+    assert listings == [["its name", "open", "closed"], ["open"]]
 
 
 def test_polling_slows_as_the_quota_runs_low_and_leaves_the_last_fifth_for_posts(hosted, repo, lead):

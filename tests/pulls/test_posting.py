@@ -12,8 +12,6 @@ from reviews.pulls import actions, lifecycle
 from reviews.pulls.intake import observing
 from reviews.pulls.models import Review
 from reviews.pulls.posting import publishing
-from reviews.pulls.repositories import update_repository
-from reviews.sealing import seal
 from reviews.teams.models import SiteSettings
 from tests.support.flaky_proxy import ALWAYS
 from tests.support.forges import Public
@@ -138,20 +136,6 @@ def test_a_rate_limit_is_waited_out_as_told(signed, repo, proxy, ref):
     work()
     assert 500 < seconds_until(signed) <= 600
     work_later()
-    assert public(repo, ref) == SIGNED
-
-
-@on_github
-def test_a_revoked_token_fails_with_the_cause_and_the_decision_stands(signed, hosted, repo, ref, lead):
-    repo.revoke_token()
-    work()
-    assert fresh(signed).status == "failed"
-    assert "token" in fresh(signed).error.lower()
-
-    hosted.sealed_token = seal(repo.forge.issue_token())
-    update_repository(actor=None, repository=hosted)
-    actions.retry_review(actor=lead, review_id=signed.pk)
-    work()
     assert public(repo, ref) == SIGNED
 
 

@@ -25,7 +25,8 @@ def connect(stack, repo, team, *flags):
 def copy_to(stack, original_id, addresses, **columns):
     """Stores a copy of a repository for each (server's URL, name), without the seconds that `repo add` takes."""
     rows = [
-        {"name": name, "path": name, "url": f"{server}/{name}", "api_url": f"{server}/api/v3", **columns}
+        {"name": name, "path": name, "url": f"{server}/{name}", "api_url": f"{server}/api/v3", "host_id": None}
+        | columns
         for server, name in addresses
     ]
     return [row[0] for row in stack.sql(COPY, Jsonb(rows), original_id)]

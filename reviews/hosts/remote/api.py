@@ -70,7 +70,7 @@ def _first_cause(error: BaseException) -> BaseException:
 
 
 class Api:
-    """A path that begins with `~` is under the repository's address, which follows the repository's renames."""
+    """A path that begins with `~` is under the repository's address, which goes by its id once that is known."""
 
     def __init__(
         self,
@@ -98,6 +98,7 @@ class Api:
 
     def git_remote(self, name: str, user: str) -> GitRemote:
         """The address comes from the API's, which is the one that the token was entered for."""
+        name = self.present_name() if self._host_id else name
         root, has_api_path = re.subn(r"/api/v\d+$", "", self._root)
         if not has_api_path:
             root = root.replace("://api.", "://", 1)
@@ -118,7 +119,7 @@ class Api:
             reply = self._exchange("GET", target, headers, None, limit, what)
             if reply.status < 300:
                 return reply
-            target = self._redirected(path, target, reply)
+            target = self._redirected(target, reply)
         raise HostRefused(f"{self.source} keeps redirecting {self._target(path)}.")
 
     def get_unless(self, statuses: tuple[int, ...], path: str, query: Query | None = None) -> Reply | None:
@@ -147,7 +148,7 @@ class Api:
         reply = self._exchange(method, target, {}, body, limits.MAX_LISTING_BYTES, "The host's answer")
         if reply.status < 300:
             return reply
-        self._redirected(path, target, reply)
+        self._redirected(target, reply)
         if self._target(path) == target:
             raise HostRefused(f"{self.source} redirected {method} {target}, and a write is never sent twice.")
         raise HostUnavailable(f"The repository has just moved on {self.source}.", retry_after=1)
@@ -156,7 +157,7 @@ class Api:
         path = self._repository + path[1:] if path.startswith("~") else path
         return f"{path}?{httpx.QueryParams(query)}" if query else path
 
-    def _redirected(self, path: str, target: str, reply: Reply) -> str:
+    def _redirected(self, target: str, reply: Reply) -> str:
         try:
             url = httpx.URL(self._root + target).join(reply.headers["location"])
         except (KeyError, ValueError, httpx.InvalidURL):
@@ -167,11 +168,7 @@ class Api:
                 f"{self.source} redirects to {elsewhere}, outside its API, and the token is not sent there. "
                 "If the host has moved, give the repository its new URL."
             )
-        target = str(url).removeprefix(self._root)
-        moved = target.partition("?")[0]
-        if path.startswith("~") and moved.endswith(path[1:]) and reply.status in (301, 307, 308):
-            self._repository = moved.removesuffix(path[1:])
-        return target
+        return str(url).removeprefix(self._root)
 
     def _exchange(
         self, method: str, target: str, headers: Mapping[str, str], body: object, limit: int, what: str

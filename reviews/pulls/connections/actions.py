@@ -11,13 +11,15 @@ from reviews.errors import Conflict, Invalid, NotFound
 from reviews.hosts.locate import locate_organisation
 from reviews.hosts.protocol import HostRefused, ListedRepository
 from reviews.hosts.remote.failures import Refusal as HostRefusal
+from reviews.pulls import credentials
 from reviews.pulls.actions import host_errors_as_refusals
+from reviews.pulls.connections.discovery import look_up
 from reviews.pulls.connections.following import switch_off
 from reviews.pulls.connections.patterns import Patterns
-from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.locking import lock_connection, lock_repository
 from reviews.pulls.models import Connection, Repository, Review, TeamPattern
 from reviews.pulls.repositories import update_repository
+from reviews.pulls.resuming import resume
 from reviews.sealing import seal
 from reviews.teams.access import require_admin
 from reviews.teams.models import Team, User
@@ -89,7 +91,7 @@ def _check_permissions(connection: Connection, sample: Sequence[ListedRepository
     refusals = []
     for each in sample[:TRIES]:
         try:
-            connection.host_of(each.name).check_access()
+            connection.host_of(each.name, each.id).check_access()
         except HostRefused as refusal:
             refusals.append(refusal)
         else:
@@ -142,9 +144,9 @@ def _pass_on_credential(connection: Connection) -> None:
     repositories = connection.repositories
     for repository in repositories.order_by("pk"):
         lock_repository(repository.pk)
-        mark_all_due(repository)
+        resume(repository)
     repositories.update(account=connection.account, api_url=connection.api_url)
-    repositories.exclude(poll_error="").update(poll_due_at=timezone.now())
+    credentials.faults_of(connection).delete()
 
 
 @log.atomic()
@@ -186,10 +188,10 @@ def join(*, actor: User | None, repository: Repository) -> Connection:
         return repository.connection
     connection = connection_for(repository)
     with host_errors_as_refusals():
-        found = connection.organisation().find(repository.path)
+        found = look_up(connection, repository)
         if found is None or not connection.patterns().holds(found.name):
             raise Invalid(f"The credential of {connection} does not see {repository}.")
-        host = connection.host_of(found.name)
+        host = connection.host_of(found.name, found.id)
         host.check_access()
         if repository.is_gated and not host.can_write_statuses():
             raise Invalid(f"{repository} has a gate, and the credential of {connection} cannot write its statuses.")
@@ -201,7 +203,8 @@ def join(*, actor: User | None, repository: Repository) -> Connection:
         _require_no_post_in_doubt(repository, connection)
         this = Repository.objects.filter(pk=repository.pk)
         this.update(connection=connection, host_id=found.id, account=connection.account, sealed_token="", app_id="")
-        mark_all_due(repository)
+        credentials.faults_of(repository).delete()
+        resume(repository)
     return connection
 
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 
 from django.conf import settings
 from django.db import transaction
@@ -13,11 +14,15 @@ from reviews.database import release_connection
 from reviews.errors import Conflict
 from reviews.hosts.protocol import HostError, ListedRepository
 from reviews.hosts.remote.callers import Caller, calling_as
+from reviews.hosts.remote.failures import Refusal
 from reviews.jobs import Lane, enqueue_on_commit
+from reviews.pulls import credentials
 from reviews.pulls.connections.following import follow, switch_off
 from reviews.pulls.connections.newcomers import Inspector, connect_newcomer
 from reviews.pulls.connections.patterns import Patterns
+from reviews.pulls.identity import AnotherRepository, pin
 from reviews.pulls.models import Connection, Repository
+from reviews.pulls.naming import vacate
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +64,7 @@ def discover(connection_id: int) -> None:
         except HostError as error:
             logger.warning("Listing the repositories of %s failed: %s", connection, error)
             this.update(discovery_error=str(error))
+            credentials.report_if_at_fault(connection, error)
         else:
             this.update(discovered_at=began, discovery_error=next(iter(problems), ""))
 
@@ -89,8 +95,8 @@ def _update(
     connection: Connection, patterns: Patterns, repository: Repository, listed: dict[int, ListedRepository]
 ) -> None:
     if repository.sealed_token:
-        if repository.host_id is None and patterns.holds(repository.path):
-            _identify(connection, repository, listed)
+        if patterns.holds(repository.path):
+            _tell_apart(connection, repository, listed)
         return
     found = listed.get(repository.host_id or 0)
     if repository.connection_id != connection.pk:
@@ -99,24 +105,37 @@ def _update(
             follow(connection, patterns, repository, found)
         return
     if found is None and repository.is_active:  # A deletion shifts the pages, and can hide another from the listing.
-        found = _find(connection, repository)
-    if found and found.id == repository.host_id and patterns.holds(found.name):
+        found = look_up(connection, repository)
+    if found and patterns.holds(found.name):
         follow(connection, patterns, repository, found)
     else:
         switch_off(repository, Repository.Absence.MISSING)
 
 
-def _identify(connection: Connection, repository: Repository, listed: dict[int, ListedRepository]) -> None:
-    """Learns the host's id of one that was connected by itself, so that it is not connected again under a new name."""
-    found = next((each for each in listed.values() if each.name.lower() == repository.path.lower()), None)
-    if found := found or _find(connection, repository):
-        repository.host_id = found.id
-        Repository.objects.filter(pk=repository.pk).update(host_id=found.id)
+def _tell_apart(connection: Connection, repository: Repository, listed: dict[int, ListedRepository]) -> None:
+    """Keeps one that was connected by itself from being connected again, and from holding another's address."""
+    with suppress(AnotherRepository):
+        if repository.host_id is None and look_up(connection, repository) is None:
+            return
+    for each in listed.values():
+        if each.id != repository.host_id and each.name.lower() == repository.path.lower():
+            vacate(connection.location_of(each.name), each.id)
 
 
-def _find(connection: Connection, repository: Repository) -> ListedRepository | None:
+def look_up(connection: Connection, repository: Repository) -> ListedRepository | None:
+    """Asks for it by its id, which is learnt first if need be. None if the connection's credential does not see it."""
+    reach = partial(connection.host_of, repository.path)
     release_connection()
-    return connection.organisation().find(repository.path)
+    try:
+        if repository.host_id is None:
+            pin(repository, reach)
+        name = reach(repository.host_id).describe().name
+    except Refusal as refusal:
+        if refusal.status in (404, 451):
+            return None
+        raise
+    found = connection.organisation().find(name)
+    return found if found and found.id == repository.host_id else None
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from django.utils import timezone
 
 from reviews.audit.watch import Watched
 from reviews.hosts.connect import connect, connect_organisation
-from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location, Organisation
+from reviews.hosts.protocol import CodeHost, Credential, HostKind, Location, Organisation
 from reviews.hosts.registry import host_type
+from reviews.hosts.remote.failures import CredentialRefused
 from reviews.pulls.choices import GateMode, Host
 from reviews.pulls.connections.patterns import Patterns, split_patterns
 from reviews.sealing import OtherKey, unseal
@@ -93,13 +94,15 @@ class Connection(Watched):
         try:
             return Credential(unseal(self.sealed_token), self.app_id, self.path)
         except OtherKey as error:
-            raise HostRefused(f"The token of {self} was stored under another key. Enter it again.") from error
+            raise CredentialRefused(
+                f"The token of {self} was stored under another key. An admin must enter it again."
+            ) from error
 
     def organisation(self) -> Organisation:
         return connect_organisation(self.location, self.credential())
 
-    def host_of(self, name: str) -> CodeHost:
-        return connect(self.location_of(name), self.credential(), self.account)
+    def host_of(self, name: str, host_id: int | None = None) -> CodeHost:
+        return connect(replace(self.location_of(name), host_id=host_id), self.credential(), self.account)
 
 
 class TeamPattern(Watched):

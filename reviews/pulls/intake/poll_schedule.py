@@ -31,7 +31,8 @@ def polled_repositories() -> QuerySet[Repository]:
     under_way = Review.objects.filter(pull__repository=OuterRef("pk"), status__in=Review.UNDER_WAY)
     has_branches_to_watch = Exists(unmerged_branches().filter(repository=OuterRef("pk")))
     listed = Q(is_active=True) & (Q(kind__in=kinds_with("pull_requests")) | has_branches_to_watch)
-    return Repository.objects.filter(listed | Exists(under_way))
+    may_come_back = Q(absence=Repository.Absence.ARCHIVED, connection=None)
+    return Repository.objects.filter(listed | may_come_back | Exists(under_way))
 
 
 def unmerged_branches() -> QuerySet[PullRequest]:

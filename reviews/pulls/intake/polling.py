@@ -12,23 +12,28 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
+from reviews.errors import Conflict
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, PullRef
 from reviews.hosts.remote.callers import Caller, calling_as
+from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs import Lane, enqueue_on_commit, note_progress
 from reviews.prepared import prepared
-from reviews.pulls import lifecycle
+from reviews.pulls import credentials, lifecycle
+from reviews.pulls.connections.following import follow_alone
 from reviews.pulls.gate.due import mark_all_due, renew_shut_gates
 from reviews.pulls.gate.merges import CLOCK_STEP
 from reviews.pulls.intake import late_ci, observing, poll_schedule
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.models.credential_fault import CredentialFault
 from reviews.pulls.threads.due import FIRST_LOOK_BACK, mark_discussion_due
 
 logger = logging.getLogger(__name__)
 
 POLL_TASK = "pulls.poll"
-COMPARED = ("head_sha", "base_ref", "state", "wanted", "skip_reason")
+COMPARED = ("head_sha", "base_ref", "state", "wanted", "skip_reason", "title", "description")
 LISTING_LAG = timedelta(minutes=2)  # Allows for a listing of merges that is behind, and for the host's clock.
 BRANCHES_IN_POLL = 10
 
@@ -63,12 +68,15 @@ def _poll(repository: Repository) -> None:
     outage = None
     try:
         with calling_as(caller):
+            merges_are_due = poll_schedule.merges_are_due(repository, has_reviews_under_way=bool(watched))
+            if merges_are_due and repository.connection_id is None and not repository.is_local:
+                _follow_host(repository, refusals)
             for ref in _refs_to_check(repository, watched):
                 repository.poll_found_at = began
                 with _noting(refusals):
                     _sync(repository, ref, is_watched=ref.number in watched)
             renew_shut_gates(repository)
-            if poll_schedule.merges_are_due(repository, has_reviews_under_way=bool(watched)):
+            if merges_are_due or repository.poll_found_at == began:
                 _find_merges(repository, began, refusals)
             for review in late_ci.due_for_refresh(repository) if watched else ():
                 with _noting(refusals):
@@ -77,6 +85,10 @@ def _poll(repository: Repository) -> None:
         logger.warning("Polling %s failed: %s", repository, error)
         refusals.insert(0, str(error))
         outage = error if isinstance(error, HostUnavailable) else None
+        credentials.report_if_at_fault(repository, error)
+    else:
+        if repository.poll_error:  # A host can take the same credential again, as when its account is unblocked.
+            credentials.faults_of(repository).filter(need=CredentialFault.SIGN_IN).delete()
 
     if repository.poll_found_at == began:
         poll_schedule.note_missed_webhook(repository, began)
@@ -94,9 +106,21 @@ def _poll(repository: Repository) -> None:
     )
 
 
+def _follow_host(repository: Repository, refusals: list[str]) -> None:
+    """Notices a new name, or that it is archived. For a connection's repositories, discovery does."""
+    host = repository.host()
+    release_connection()
+    try:
+        follow_alone(repository, host.describe())
+    except Conflict as conflict:
+        refusals.append(conflict.detail)
+
+
 def _sync(repository: Repository, ref: PullRef, *, is_watched: bool) -> None:
     try:
         observing.sync(repository, ref)
+    except CredentialRefused:
+        raise
     except HostRefused:
         # One that has left the listing and cannot be read was deleted. Only a review that waits on it makes that news.
         if is_watched or ref.head_ref:
@@ -132,6 +156,8 @@ def _noting(refusals: list[str]) -> Iterator[None]:
     """Collects a refusal and goes on, since one deleted pull request must not hide the rest."""
     try:
         yield
+    except CredentialRefused:
+        raise
     except HostRefused as refusal:
         refusals.append(str(refusal))
 
@@ -151,9 +177,13 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
         if (updated_at := listed[number].updated_at) and updated_at != known[number]["host_updated_at"]:
             _note_activity(known[number]["pk"], updated_at, is_first=known[number]["host_updated_at"] is None)
 
+    erased = erased_secrets()
+
     def has_changed(pull: Pull) -> bool:
-        row, now = known.get(pull.ref.number), observing.columns(repository, pull)
-        return row is None or any(row[name] != now[name] for name in COMPARED)
+        if (row := known.get(pull.ref.number)) is None:
+            return True
+        now = observing.columns(repository, pull, erased)
+        return any(row[name] != now[name] for name in COMPARED)
 
     gone = sorted(known.keys() - listed.keys())
     return [pull.ref for pull in listed.values() if has_changed(pull)] + [PullRef(number) for number in gone]
@@ -175,13 +205,14 @@ def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datet
     lock_repository(repository.pk)
     reviewed = set(repository.pulls.filter(wanted=True, is_backlog=False).values_list("number", flat=True))
     reviewed |= set(repository.pulls.filter(reviews__status__in=Review.UNDER_WAY).values_list("number", flat=True))
+    erased = erased_secrets()
     rows = [
         PullRequest(
             repository=repository,
             number=pull.ref.number,
             is_backlog=True,
             seen_at=listed_at,
-            **observing.columns(repository, pull),
+            **observing.columns(repository, pull, erased),
         )
         for pull in pulls
         if pull.ref.number not in reviewed

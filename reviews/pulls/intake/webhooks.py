@@ -31,7 +31,11 @@ def receive(repository_id: int, headers: Mapping[str, str], body: bytes) -> None
     repository = Repository.objects.filter(pk=repository_id, kind__in=kinds_with("webhooks")).first()
     if repository is None:
         raise NotFound("There is no such repository.")
-    _store(repository, _read(repository, headers, body))
+    delivery = _read(repository, headers, body)
+    source = delivery.source
+    if source.id and repository.host_id and source.id != repository.host_id:
+        raise Invalid(f"This address is for another repository than {source.name or source.id}.")
+    _store(repository, delivery)
 
 
 def receive_for_connection(connection_id: int, headers: Mapping[str, str], body: bytes) -> None:

@@ -1,5 +1,6 @@
 """A repository, with its lessons, muted rules and webhook deliveries."""
 
+from dataclasses import replace
 from typing import cast
 
 from django.conf import settings
@@ -16,7 +17,8 @@ from reviews.database import borrowing_connection
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, Location
 from reviews.hosts.registry import Capabilities, Limits, host_type
-from reviews.pulls import choices
+from reviews.hosts.remote.failures import CredentialRefused
+from reviews.pulls import choices, identity
 from reviews.pulls.connections.models import Connection
 from reviews.pulls.settings.models import ReviewSettings, all_inheritable
 from reviews.sealing import OtherKey, unseal
@@ -55,7 +57,7 @@ class Repository(ReviewSettings):
     connection = models.ForeignKey(
         Connection, models.PROTECT, null=True, blank=True, editable=False, related_name="repositories"
     )
-    host_id = models.BigIntegerField(null=True, blank=True, editable=False, help_text="Once a connection has seen it.")
+    host_id = models.BigIntegerField(null=True, blank=True, editable=False, help_text="Empty until the host is asked.")
     absence = models.CharField(
         max_length=10,
         choices=Absence,
@@ -63,7 +65,7 @@ class Repository(ReviewSettings):
         default="",
         db_default="",
         editable=False,
-        help_text="Why its connection switched it off.",
+        help_text="Why the portal switched it off.",
     )
 
     is_active = models.BooleanField("active", default=True, help_text="Switch this off to start no more reviews.")
@@ -154,7 +156,7 @@ class Repository(ReviewSettings):
 
     @property
     def location(self) -> Location:
-        return Location(cast(HostKind, self.kind), self.path, self.url, self.api_url)
+        return Location(cast(HostKind, self.kind), self.path, self.url, self.api_url, self.host_id)
 
     @property
     def webhook_url(self) -> str:
@@ -165,6 +167,10 @@ class Repository(ReviewSettings):
         return self.get_absence_display() or self.poll_error
 
     @property
+    def is_archived(self) -> bool:
+        return self.absence == self.Absence.ARCHIVED
+
+    @property
     def has_webhook_secret(self) -> bool:
         return bool((self.connection or self).sealed_webhook_secret)
 
@@ -173,17 +179,24 @@ class Repository(ReviewSettings):
         return About(team=self.team.name, team_id=self.team_id, repository=self.name, repository_id=self.pk)
 
     def host(self) -> CodeHost:
+        """The adapter, which reaches this repository under any name and no other. It may have to ask for the id."""
+        if self.host_id is None and not self.is_local:
+            identity.pin(self, self.host_at)
+        return self.host_at(self.host_id)
+
+    def host_at(self, host_id: int | None) -> CodeHost:
+        """An adapter with this repository's credential. With no id, it reaches whatever has the name."""
         with borrowing_connection():
             connection = self.connection
-        if connection and self.absence == self.Absence.MISSING:  # Another repository may have its name by now.
+        if connection and self.absence == self.Absence.MISSING:
             raise HostRefused(f"{self} has left {connection}, or the credential no longer sees it.")
         if connection:
-            return connection.host_of(self.path)
+            return connection.host_of(self.path, host_id)
         try:
             token = unseal(self.sealed_token)
         except OtherKey as error:
-            raise HostRefused("This repository's token was stored under another key. Enter it again.") from error
-        return connect(self.location, Credential(token, self.app_id), self.account)
+            raise CredentialRefused("The token was stored under another key. An admin must enter it again.") from error
+        return connect(replace(self.location, host_id=host_id), Credential(token, self.app_id), self.account)
 
 
 class Lesson(Watched):

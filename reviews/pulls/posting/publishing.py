@@ -14,6 +14,7 @@ from reviews.hosts.protocol import (
     CodeHost,
     HostError,
     HostRefused,
+    HostUnavailable,
     OutgoingReview,
     PostedReview,
     SeenReview,
@@ -32,6 +33,7 @@ from reviews.pulls.rounds import Round, rounds_of
 from reviews.pulls.signing.verdicts import verdict_of
 from reviews.pulls.threads.tracking import track
 from reviews.pulls.workers import locks
+from reviews.pulls.workers.backoff import REFUSED_SECONDS
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +73,8 @@ def _publish(review: Review) -> bool:
         if not outgoing.summary and not outgoing.comments and outgoing.verdict == Verdict.COMMENT:
             _record(review, rounds, outgoing, PostedReview(forgotten[-1].id, forgotten[-1].url), found_on_host=True)
             return False
+    if review.repository.is_archived:
+        raise HostUnavailable("The repository is archived on the host, and takes no posts", retry_after=REFUSED_SECONDS)
     if not _claim(review):
         return False
     _record(review, rounds, outgoing, _send(review, host, outgoing), found_on_host=False)

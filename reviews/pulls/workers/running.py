@@ -16,11 +16,12 @@ from django.utils import timezone
 
 from agent.contract import Brief, ModelFailed, Paused, ReviewFailed, Run
 from reviews.database import release_connection
-from reviews.hosts.protocol import HeadMoved, HostRefused, HostUnavailable
+from reviews.hosts.protocol import HeadMoved, HostError, HostRefused, HostUnavailable
+from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs import note_progress
 from reviews.logs import current_review
 from reviews.prepared import prepared
-from reviews.pulls import lapses, lifecycle
+from reviews.pulls import credentials, lapses, lifecycle
 from reviews.pulls.access import all_reviews
 from reviews.pulls.drafting import pausing
 from reviews.pulls.drafting.briefing import brief_for, store_change
@@ -137,6 +138,9 @@ def _attempt(review: Review, connection: locks.Connection) -> None:
                 lifecycle.postpone_post(review, postponed.seconds, str(postponed))
     except HostUnavailable as outage:
         _back_off(review, outage)
+    except CredentialRefused as refusal:  # What was signed still stands, so it waits for an admin.
+        credentials.report(review.repository, str(refusal))
+        _back_off(review, refusal)
     except (HostRefused, ReviewFailed) as refusal:
         lifecycle.fail(review, str(refusal))
     except DATABASE_AWAY:
@@ -146,11 +150,14 @@ def _attempt(review: Review, connection: locks.Connection) -> None:
         lifecycle.fail(review, f"Countersign hit a fault of its own ({type(error).__name__}). The worker's log has it.")
 
 
-def _back_off(review: Review, outage: HostUnavailable) -> None:
-    with locked_for_step(review) as review:
-        if not review.is_under_way:
+def _back_off(review: Review, error: HostError) -> None:
+    with locked_for_step(review) as fresh:
+        if not fresh.is_under_way:
             return
-        lifecycle.back_off(review, seconds_to_wait(outage, review.delays), str(outage))
+        if isinstance(error, CredentialRefused) and credentials.was_replaced(review.repository):
+            lifecycle.make_due(fresh)
+        else:
+            lifecycle.back_off(fresh, seconds_to_wait(error, fresh.delays), str(error))
 
 
 def _begin_drafting(review: Review, workspace: HostWorkspace) -> Review:

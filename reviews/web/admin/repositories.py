@@ -74,7 +74,7 @@ class RepositoryForm(SecretsForm):
         for name in ("kind", "name", "gate", "frame"):
             self.fields[name].required = False
         if self.instance.connection_id:
-            self.fields["token"].help_text = "Leave it empty. A token of its own takes it out of its connection."
+            self.fields["token"].help_text = "A token of its own takes it out of its connection."
         if not self.instance.pk:
             gate = cast(forms.ChoiceField, self.fields["gate"])
             gate.choices = [("", AUTOMATIC_GATE), *Repository.GateMode.choices]
@@ -134,7 +134,8 @@ class RepositoryPage(Page):
         if obj:
             main = ["state", "url", "team"] if obj.is_local else ["state", *main, "webhook_address"]
             if obj.connection_id:
-                main.remove("webhook_secret")
+                main = [name for name in main if name not in ("token", "webhook_secret")]
+        leaving = [("Leave the connection", {"fields": ["token"], "classes": ["collapse"]})]
         folded = [] if obj else ["collapse"]
         return [
             (None, {"fields": main if obj else [*main, "review_backlog"]}),
@@ -147,6 +148,7 @@ class RepositoryPage(Page):
                 "Drafting",
                 {"fields": ["ignore", "instructions", "thorough", "max_findings", "budget_chars"], "classes": folded},
             ),
+            *(leaving if obj and obj.connection_id else []),
         ]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -161,11 +163,6 @@ class RepositoryPage(Page):
             queryset = queryset.filter(pk__in=re.findall(r"[0-9]{1,18}", request.POST["chosen"]))
         return super().response_action(request, queryset, *args, **options)
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Lets its pull requests go with it, though they are read-only here."""
-        listed, counts, _, protected = super().get_deleted_objects(objs, request)
-        return listed, counts, set(), protected
-
     def lock(self, row: Any) -> None:
         lock_repository(row.pk)
 
@@ -176,7 +173,9 @@ class RepositoryPage(Page):
     def state(self, repository: Repository) -> str:
         if repository.connection:
             state = repository.problem or f"Posts as {_login(repository)}."
-            return format_html("Through {}. {}", link_to(repository.connection), state)
+            return format_html(
+                "Through {}, where its credential is replaced. {}", link_to(repository.connection), state
+            )
         if repository.poll_error:
             return f"The last poll failed: {repository.poll_error}"
         return "On this machine." if repository.is_local else f"Posts as {_login(repository)}."

@@ -15,11 +15,18 @@ from reviews.pulls.signing.lapsed import can_reopen
 # All that `review_row` and its template read. A test counts the queries, so one left out here shows.
 REVIEW_COLUMNS = (
     *("status", "is_unanalysed", "is_unread", "delays", "checks", "error", "note", "created_at", "ended_at"),
+    *("unchecked_files", "left_findings_open"),
     *("pull__title", "pull__number", "pull__author", "pull__open_findings", "pull__repository__name"),
     *("approval__status", "approval__severities", "approval__expires_at", "approval__escalated_at"),
     *("approval__kind", "approval__routed_to", "approval__assignee__username"),
 )
 WITHOUT_MODEL = "Drafted without the model"
+ABSENT: dict[str, str] = {
+    Repository.Absence.ARCHIVED: "Its repository is archived",
+    Repository.Absence.NO_PULLS: "Its repository has pull requests switched off",
+    Repository.Absence.MISSING: "Its repository has left the organisation",
+    Repository.Absence.DISCONNECTED: "Its repository's connection was removed",
+}
 
 
 @dataclass(frozen=True)
@@ -130,6 +137,13 @@ def with_gates(rows: Sequence[Row]) -> list[Row]:
     gates = Gate.objects.filter(review__in=[row.review_id for row in rows if row.review_id]).exclude(reason="")
     reasons = {str(review_id): Reason.of(code) for review_id, code in gates.values_list("review", "reason")}
     return [replace(row, gate=reasons.get(row.review_id, row.gate)) for row in rows]
+
+
+def with_absences(rows: Sequence[Row], absences: Mapping[str, str]) -> list[Row]:
+    """Says on each waiting row what keeps it from being posted. `absences` are by the repository's name."""
+    return [
+        replace(row, note=ABSENT.get(absences.get(row.place, ""), row.note)) if row.pending else row for row in rows
+    ]
 
 
 def repository_row(repository: Repository) -> Row:
