@@ -52,5 +52,6 @@ NOTICES_SCHEDULE = [
     ("reviews.notices.announcing.sweep", 2),
     ("reviews.notices.announcing.prune", 30),
     ("reviews.notices.budgets.sweep", 30),
+    ("reviews.notices.credentials.sweep", 10),
     ("reviews.notices.audit_alarms.sweep", 30),
 ]
