@@ -3,6 +3,7 @@
 Each pull request has a clean review, a push, and a review with two comments: ten entries with its lead's sign-ins.
 """
 
+import hashlib
 import random
 from collections import defaultdict
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from reviews.audit.texts import SALT_SIZE, salted_hash
 from reviews.audit.words import vector
 from reviews.pulls.drafting.findings import NOT_TOO_LONG
 from reviews.pulls.lifecycle import ADVANCE_TASK
-from reviews.pulls.models import DiffFile, PullRequest, Repository, Review
+from reviews.pulls.models import DiffFile, PullRequest, Repository, Review, StoredPatch
 from reviews.teams.models import User
 from tests.support.long_log import WORDS
 
@@ -117,10 +118,13 @@ class Batch:
         for _ in range(pushes):
             review["head_sha"] = story.pull["head_sha"] = story.new_commit()
             self._log(story, Event.REVIEW_REQUESTED, story.about, commit=review["head_sha"], cause="new commit")
-        path = f"src/{story.words(1)}.py"
+        path = f"src/{story.words(1)}_{pushes}.py"
         patch = f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n{HUNK}"
-        file = {"path": path, "old_path": path, "status": "added", "added": len(LINES), "removed": 0, "patch": patch}
-        self._add(DiffFile, review_id=review["id"], position=0, reviewed=True, **file)
+        file = {"path": path, "old_path": path, "status": "added", "added": len(LINES), "removed": 0}
+        # The place in the log is unique, and a negative id leaves the table's sequence alone.
+        stored = self._add(StoredPatch, id=-self.first_seq - len(self.entries), pull_id=story.pull["id"], text=patch)
+        stored["digest"] = hashlib.sha256(patch.encode()).digest()
+        self._add(DiffFile, review_id=review["id"], position=0, stored_id=stored["id"], reviewed=True, **file)
         return review
 
     def _end(self, story: Story, review: Row, status: str, note: str) -> None:

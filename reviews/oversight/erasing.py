@@ -22,7 +22,7 @@ from reviews.oversight.access import require_acting_admin
 from reviews.oversight.matches import MOST_LISTED, Match, find_matches
 from reviews.oversight.secret import Secret
 from reviews.pulls.mirrors import mirrored_repositories
-from reviews.pulls.models import DiffFile, HeldFinding, Lesson, PullRequest, Review, Upload
+from reviews.pulls.models import DiffFile, HeldFinding, Lesson, PullRequest, Review, StoredPatch, Upload
 from reviews.pulls.retention import purge
 
 CAUSE = "An admin erased text that it held."
@@ -40,6 +40,7 @@ REDACTED = {
     "pulls.Lesson": ["text"],
     "pulls.MutedRule": ["reason"],
     "pulls.Repository": ["instructions", "ignore", "poll_error"],
+    "pulls.CredentialFault": ["problem"],
     "pulls.TeamDefaults": ["instructions", "ignore"],
     "pulls.BaseFiles": ["settings_text", "owners_faults"],
     "outside.Claim": ["progress"],
@@ -74,7 +75,8 @@ class Report:
 class _Traces:
     def __init__(self, secret: Secret) -> None:
         self.texts = list(secret.held_by(Text, "content").values_list("pk", flat=True))
-        self.diffs = list(secret.held_by(DiffFile, "patch").values_list("review_id", flat=True))
+        self.patches = list(secret.held_by(StoredPatch, "text").values_list("pk", flat=True))
+        self.diffs = list(DiffFile.objects.filter(stored__in=self.patches).values_list("review_id", flat=True))
         self.states = _threads_holding(secret)
         self.rows = {
             model: list(secret.held_by(model, *columns).values_list("pk", flat=True)) for model, columns in _redacted()
@@ -153,8 +155,7 @@ def _threads_holding(secret: Secret) -> set[str]:
 
 def _elsewhere(secret: Secret, *, skip_erasable: bool) -> dict[str, int]:
     """Reads every other column of every table, so that a place nobody listed is reported rather than missed."""
-    erasable: dict[Any, list[str]] = {**dict(_redacted()), Text: ["content"]}
-    erasable[DiffFile] = [*erasable[DiffFile], "patch"]
+    erasable: dict[Any, list[str]] = {**dict(_redacted()), Text: ["content"], StoredPatch: ["text"]}
     found = {}
     for model in apps.get_models():
         kinds = models.CharField | models.TextField | models.JSONField
@@ -206,6 +207,9 @@ def _erase(secret: Secret, traces: _Traces, report: Report, reason: str) -> None
     for review in traces.reviews.order_by("pk"):
         if review.is_under_way or review.status == Review.Status.FAILED or str(review.pk) in holding:
             purge(review, CAUSE)
+    # A follow-up may have come to share a patch before its repository was locked above.
+    for review in Review.objects.filter(files__stored__in=traces.patches).distinct():
+        purge(review, CAUSE)
     close_pending(traces.approvals(), Approval.Status.CANCELLED, CAUSE)
     for model, columns in _redacted():
         for key, *values in model._base_manager.filter(pk__in=traces.rows[model]).values_list("pk", *columns):

@@ -73,7 +73,7 @@ def _of_thread(thread: str, texts: Collection[str]) -> Iterator[tuple[str, str]]
 
 def _of_review(review: Review, texts: Collection[str]) -> Iterator[tuple[str, str]]:
     yield from _of_thread(str(review.pk), texts)
-    for path, patch in review.files.values_list("path", "patch").iterator(20):
+    for path, patch in review.files.exclude(stored=None).values_list("path", "stored__text").iterator(20):
         yield f"the diff of {path}", patch
     yield "the title", review.pull.title
     yield "the description", review.pull.description

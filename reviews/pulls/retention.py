@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from reviews.audit import log
 from reviews.pulls import mirrors
+from reviews.pulls.diffs import delete_diffs
 from reviews.pulls.lifecycle import cancel
-from reviews.pulls.locking import locked
-from reviews.pulls.models import Delivery, DiffFile, Review
+from reviews.pulls.locking import lock_pull, locked
+from reviews.pulls.models import Delivery, Review
 from reviews.teams.models import SiteSettings
 
 CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
@@ -29,8 +30,7 @@ def purge(review: Review, cause: str = "An admin erased text that it held.") -> 
     with locked(review) as review:
         if review.is_under_way or review.status == Review.Status.FAILED:
             cancel(review, cause)
-        review.files.update(patch="")
-        review.change(diff_purged=True)
+        delete_diffs(review.pull_id, [review.pk])
         delete_checkpoints(review.pk)
 
 
@@ -42,10 +42,11 @@ def apply_retention() -> None:
     if days is None:
         return
     old = Review.objects.filter(diff_purged=False, ended_at__lt=now - timedelta(days=days))
-    while ids := list(old.values_list("pk", flat=True)[:BATCH]):
-        with log.atomic():
-            ids = list(old.filter(pk__in=ids).select_for_update(no_key=True).values_list("pk", flat=True))
-            DiffFile.objects.filter(review__in=ids).update(patch="")
-            Review.objects.filter(pk__in=ids).update(diff_purged=True)
-            for failed in Review.objects.filter(pk__in=ids, status=Review.Status.FAILED).values_list("pk", flat=True):
-                delete_checkpoints(failed)
+    while pulls := set(old.values_list("pull__repository", "pull")[:BATCH]):
+        for repository_id, pull_id in pulls:
+            with log.atomic():
+                lock_pull(repository_id, pull_id)
+                statuses = dict(old.filter(pull=pull_id).values_list("pk", "status"))
+                delete_diffs(pull_id, list(statuses))
+                for failed in (key for key, status in statuses.items() if status == Review.Status.FAILED):
+                    delete_checkpoints(failed)

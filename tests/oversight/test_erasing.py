@@ -39,7 +39,7 @@ def test_a_secret_goes_from_every_table_and_the_log_still_verifies(repository, g
     leaking = drafted(repository, git_repo.open_pull({"b.py": f"{BUGGY}# {LEAK}\n"}, title=f"Use {LEAK} here"))
     innocent = drafted(repository, git_repo.open_pull({"c.py": BUGGY}))
     Lesson.objects.create(repository=repository, text=f"Never mention {LEAK}.")
-    assert {"audit_text", "pulls_difffile", "pulls_pullrequest", "pulls_lesson"} <= set(tables_holding(LEAK))
+    assert {"audit_text", "pulls_storedpatch", "pulls_pullrequest", "pulls_lesson"} <= set(tables_holding(LEAK))
 
     expected = survey(Secret(f" {LEAK}\r\n"))
     assert fresh(leaking).status == "waiting"

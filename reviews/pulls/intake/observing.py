@@ -44,8 +44,8 @@ def why_skipped(repository: Repository, pull: Pull) -> Reason | None:
     return None
 
 
-def columns(repository: Repository, pull: Pull, erased: Erased | None = None) -> dict[str, Any]:
-    skipped, erased = why_skipped(repository, pull), erased or erased_secrets()
+def columns(repository: Repository, pull: Pull, erased: Erased) -> dict[str, Any]:
+    skipped = why_skipped(repository, pull)
     is_known_by_number = repository.capabilities.pull_requests  # Otherwise the branch's name is all that finds it.
     return {
         "base_ref": pull.ref.base_ref,

@@ -3,7 +3,8 @@
 from reviews.pulls.connections.models import Connection, TeamPattern
 from reviews.pulls.evaluation.models import Evaluation, EvaluationCase
 from reviews.pulls.gate.models import Gate, Merge, Override
-from reviews.pulls.models.diff_file import DiffFile, files_at, files_called, files_of
+from reviews.pulls.models.credential_fault import CredentialFault
+from reviews.pulls.models.diff_file import DiffFile, StoredPatch, files_at, files_called, files_of
 from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.repository import Delivery, Lesson, MutedRule, Repository
 from reviews.pulls.models.review import HeldFinding, Review, Upload

@@ -7,13 +7,30 @@ from typing import Any, cast
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Substr
+from django.utils.functional import cached_property
 
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_diff
 from reviews.prepared import among, prepared
+from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.review import Review
 
 PIECE_CHARS = 8_000_000  # The most of a patch that is read in one query.
+
+
+class StoredPatch(models.Model):
+    """One file's patch, shared by the pull request's reviews, and guarded by the pull request's lock."""
+
+    pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="patches", db_index=False)
+    digest = models.BinaryField(help_text="SHA-256 of the text.")
+    text = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "stored patches"
+        constraints = [models.UniqueConstraint(fields=["pull", "digest"], name="one_copy_of_a_patch")]
+
+    def __str__(self) -> str:
+        return f"Patch {self.pk}"
 
 
 class DiffFile(models.Model):
@@ -26,7 +43,10 @@ class DiffFile(models.Model):
     status = models.CharField(max_length=10)
     added = models.PositiveIntegerField()
     removed = models.PositiveIntegerField()
-    patch = models.TextField(blank=True, help_text="Empty once purged.")
+    # With PROTECT, Django would load every patch that it deletes. The database's own constraint protects it.
+    stored = models.ForeignKey(
+        StoredPatch, models.DO_NOTHING, null=True, related_name="files", help_text="Until purged."
+    )
     gap = models.TextField(blank=True, help_text="Why the host sent no lines for it.")
     reviewed = models.BooleanField(default=False)
     reason = models.TextField(blank=True)
@@ -38,6 +58,11 @@ class DiffFile(models.Model):
 
     def __str__(self) -> str:
         return self.path
+
+    @cached_property
+    def patch(self) -> str:
+        """Empty once purged. This costs a query, so load many files with one of the functions below."""
+        return _read_on(self.stored_id, []) if self.stored_id else ""
 
     def parsed(self) -> FileDiff:
         if self.patch and not self.gap:
@@ -57,12 +82,13 @@ def files_at(places: Collection[tuple[uuid.UUID, str]]) -> list[DiffFile]:
 
 
 def files_of(review_id: uuid.UUID, *, large_ones: bool = True) -> list[DiffFile]:
-    return [_with_whole_patch(row) for row in _rows_of(review_id) if large_ones or len(row["piece"]) < PIECE_CHARS]
+    rows = _rows_of(review_id)
+    return [_with_whole_patch(row) for row in rows if large_ones or len(row["piece"] or "") < PIECE_CHARS]
 
 
 def _with_first_piece(files: models.QuerySet[DiffFile]) -> models.QuerySet[DiffFile, Any]:
-    columns = [field.attname for field in DiffFile._meta.concrete_fields if field.name != "patch"]
-    return files.values(*columns, piece=Substr("patch", 1, PIECE_CHARS))
+    columns = [field.attname for field in DiffFile._meta.concrete_fields]
+    return files.values(*columns, piece=Substr("stored__text", 1, PIECE_CHARS))
 
 
 @prepared
@@ -76,9 +102,18 @@ def _rows_of(review_id: uuid.UUID) -> models.QuerySet[DiffFile, Any]:
 
 
 def _with_whole_patch(row: dict[str, Any]) -> DiffFile:
-    """Reads the rest of a large patch in pieces. The driver would hold two more copies of one that it read whole."""
-    pieces = [row.pop("piece")]
-    while len(pieces[-1]) == PIECE_CHARS:
-        piece = Substr("patch", len(pieces) * PIECE_CHARS + 1, PIECE_CHARS)
-        pieces.append(DiffFile.objects.values_list(piece, flat=True).get(pk=row["id"]))
-    return DiffFile(**row, patch="".join(pieces))
+    first = row.pop("piece") or ""
+    file = DiffFile(**row)
+    file.patch = _read_on(row["stored_id"], [first])
+    return file
+
+
+def _read_on(patch_id: int, pieces: list[str]) -> str:
+    """Reads the rest of a patch in pieces. The driver would hold two more copies of one that it read whole."""
+    while not pieces or len(pieces[-1]) == PIECE_CHARS:
+        piece = Substr("text", len(pieces) * PIECE_CHARS + 1, PIECE_CHARS)
+        found = StoredPatch.objects.filter(pk=patch_id).values_list(piece, flat=True).first()
+        if found is None:  # It was purged meanwhile, and half of it must not pass for the whole.
+            return ""
+        pieces.append(found)
+    return "".join(pieces)

@@ -93,7 +93,8 @@ def test_the_diff_and_the_lines_that_it_leaves_out_make_up_both_files(changes):
     for index, (at, removed, added) in enumerate(changes):
         new[at : at + removed] = [f"new {index} {number}" for number in range(added)]
     rows = difflib.unified_diff(old, new, "a/f", "b/f", lineterm="")
-    file = DiffFile(path="f", status="modified", patch="\n".join(["diff --git a/f b/f", *rows, ""]))
+    file = DiffFile(path="f", status="modified")
+    file.patch = "\n".join(["diff --git a/f b/f", *rows, ""])
     seen = []
     for row in stretch(file, 0, 0):
         if isinstance(row, Unchanged):

@@ -146,8 +146,8 @@ def test_a_huge_change_costs_about_the_queries_and_the_bytes_of_a_small_one(
     with django_assert_num_queries(15):
         small = open_page(client, review)
     file = review.files.get()
-    file.patch = file.patch.replace("+1,6 @@", "+1,50006 @@") + "+more();\n" * 50_000
-    file.save()
+    file.stored.text = file.patch.replace("+1,6 @@", "+1,50006 @@") + "+more();\n" * 50_000
+    file.stored.save()
     DiffFile.objects.bulk_create(
         DiffFile(review=review, position=n, path=f"f{n}", old_path=f"f{n}", added=1, removed=0) for n in range(1, 3000)
     )
