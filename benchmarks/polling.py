@@ -1,5 +1,6 @@
 """What polling quiet repositories costs, and how soon it still notices a new pull request."""
 
+import re
 import statistics
 import time
 from collections import defaultdict
@@ -25,12 +26,12 @@ class TimedGitHub(FakeGitHub):
     def __init__(self) -> None:
         super().__init__()
         self.quota = QUOTA
-        self.listed_at: dict[str, list[float]] = defaultdict(list)
+        self.listed_at: dict[int, list[float]] = defaultdict(list)
 
     def answer(self, request: Request) -> Response:
         response: Response = super().answer(request)
-        if request.path.endswith("/pulls") and request.query.get("state") == "open":
-            self.listed_at[request.path.partition("/repos/")[2].removesuffix("/pulls")].append(time.monotonic())
+        if (listing := re.search(r"/repositories/(\d+)/pulls$", request.path)) and request.query["state"] == "open":
+            self.listed_at[int(listing[1])].append(time.monotonic())
         return response
 
 
@@ -41,6 +42,7 @@ def quiet(scale: Scale) -> Iterator[Figure]:
         first = repos.pop()
         long_ago = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y-%m-%dT%H:%M:%SZ")
         for repo in repos:
+            repo.created_at = long_ago
             repo.pull(repo.open_pull(SMALL_CHANGE).number).updated_at = long_ago
         stack.run("user", "add", "lead", "--team", "web", "--password-stdin", input="a long password")
         original = connect(stack, first, "web", "--gate", "off")
@@ -61,21 +63,21 @@ def quiet(scale: Scale) -> Iterator[Figure]:
         )
 
         def all_listed(times: int) -> bool:
-            return all(len(github.listed_at[repo.name]) >= times for repo in repos)
+            return all(len(github.listed_at[repo.id]) >= times for repo in repos)
 
         unfinished = "SELECT count(*) FROM pulls_repository WHERE is_active AND poll_queued_at IS NOT NULL"
         wait_for(lambda: all_listed(1) and not portal.value(unfinished), "the first round of polls")
         began, cpu = time.monotonic(), sum(usage.cpu_seconds(stack.pid(name)) for name in PROCESSES)
         first_round = github.spent[first.token]
         # The worst moment to open a pull request is just after a poll, so the wait is counted from that poll.
-        changed = max(repos, key=lambda repo: github.listed_at[repo.name])
+        changed = max(repos, key=lambda repo: github.listed_at[repo.id])
         changed.open_pull(SMALL_CHANGE)
         wait_for(lambda: portal.value("SELECT count(*) FROM pulls_review"), "the new pull request to be noticed")
-        noticed = time.monotonic() - github.listed_at[changed.name][0]
+        noticed = time.monotonic() - github.listed_at[changed.id][0]
         wait_for(lambda: all_listed(2), "the second round of polls")
         second_round = github.spent[first.token] - first_round
         cpu = (sum(usage.cpu_seconds(stack.pid(name)) for name in PROCESSES) - cpu) / (time.monotonic() - began)
-        gap = statistics.mean(github.listed_at[repo.name][1] - github.listed_at[repo.name][0] for repo in repos)
+        gap = statistics.mean(github.listed_at[repo.id][1] - github.listed_at[repo.id][0] for repo in repos)
     rounds = 3600 / gap
     yield Figure(f"Polls an hour for {count} repositories", count * rounds)
     yield Figure("Counted against the quota in the first round, after a start", first_round)
