@@ -87,6 +87,8 @@ class ReviewSummarySerializer(serializers.Serializer):
     has_lapsed = serializers.BooleanField(help_text="A serious finding went unposted, and nobody has acted.")
     is_unanalysed = serializers.BooleanField(help_text="No model or analyser read any file, so `clean` says little.")
     is_unread = serializers.BooleanField(help_text="The model did not read all that it should have.")
+    unchecked_files = serializers.IntegerField(help_text="How many files an analyser gave up on. `coverage` says why.")
+    left_findings_open = serializers.BooleanField(help_text="It ended `clean` while earlier findings were open.")
     model_gap = serializers.CharField(allow_blank=True, help_text="Why it went on without the model, if it did.")
     approval = serializers.UUIDField(source="approval_id", allow_null=True)
     error = serializers.CharField(allow_blank=True, help_text="Why it failed.")

@@ -46,7 +46,7 @@ MOVES: dict[str, set[str]] = {
     Status.EXPIRED: set(),
 }
 _KEPT_FOR_SIGNING = ("unlisted_files", "diff_purged", "uploads_until", "model", "prompt_version")
-_UNREAD = ("is_unread", "model_gap")
+_UNREAD = ("is_unread", "model_gap", "is_unanalysed", "unchecked_files")
 
 
 class IllegalMove(Exception):
@@ -199,6 +199,10 @@ def begin_post(review: Review, frame: Mapping[str, object] | None = None) -> Non
     _move(review, Status.POSTING, post_attempted=True, frame=frame, note="Sending it to the host.")
 
 
+def _unchecked(review: Review) -> dict[str, Any]:
+    return {"unchecked_files": review.unchecked_files} if review.unchecked_files else {}
+
+
 def mark_posted(review: Review, posted: PostedReview, verdict: Verdict = Verdict.COMMENT, **facts: Any) -> None:
     """Records the post. The step that is then due deletes the checkpoints."""
     where: dict[str, Any] = {"posted_id": posted.id, "posted_url": posted.url}
@@ -220,6 +224,7 @@ def mark_posted(review: Review, posted: PostedReview, verdict: Verdict = Verdict
         url=posted.url,
         commit=review.head_sha,
         marker=review.marker,
+        **_unchecked(review),
         **facts,
     )
 
@@ -230,7 +235,7 @@ def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> N
     if review.approval and review.approval.is_pending:
         close_pending(Approval.objects.filter(pk=review.approval.pk), closing, note)
     _move(review, status, note=note, ended_at=timezone.now(), **_due_now())
-    log.record(Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha)
+    log.record(Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha, **_unchecked(review))
     if status == Status.EXPIRED or review.is_after_merge:
         lapses.mark_if_lapsed(review)
     if not in_worker:

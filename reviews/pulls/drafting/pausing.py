@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from agent.contract import Paused, Report
+from agent.files.coverage import gaps_in
 from reviews.approvals.models import Approval, Kind
 from reviews.approvals.opening import Draft, open_approval
 from reviews.approvals.routing import route
@@ -46,6 +47,7 @@ def store_report(review: Review, report: Report) -> None:
         model_gap=(first or report).model_gap,
         is_unread=(first or report).is_unread,
         is_unanalysed=first.is_unanalysed if first else _is_unanalysed(review, report),
+        unchecked_files=first.unchecked_files if first else sum(bool(gaps_in(file.reason)) for file in report.coverage),
         input_tokens=report.usage.get("input_tokens", 0),
         output_tokens=report.usage.get("output_tokens", 0),
     )
@@ -149,8 +151,9 @@ def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
     elif any(state.proposal.kind == Kind.COMMENT for each in rounds for state in each.states):
         lifecycle.end(review, Status.REJECTED, "No comment was approved.", in_worker=True)
     else:
+        review.change(left_findings_open=bool(review.pull.open_findings))
         note = "It was signed, with nothing to post." if is_seen else review.nothing_found_note
-        lifecycle.end(review, Status.CLEAN, note, in_worker=True)
+        lifecycle.end(review, Status.CLEAN, f"{note} {review.unchecked_note}".rstrip(), in_worker=True)
 
 
 def store_last_redraft(review: Review, report: Report) -> None:

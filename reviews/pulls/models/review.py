@@ -9,6 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from agent.files.coverage import DID_NOT_RUN, gaps_in
 from reviews.approvals.models import Approval, text_field
 from reviews.approvals.rights import is_barred
 from reviews.audit.log import About
@@ -17,6 +18,8 @@ from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.repository import Repository
 from reviews.teams.model_profiles import model_label
 from reviews.teams.models import User
+
+MAX_GAPS_LISTED = 20
 
 
 class Review(models.Model):
@@ -141,22 +144,36 @@ class Review(models.Model):
 
     @property
     def status_label(self) -> str:
-        """The status as people are told it. It is not clean if some went unread, or while a finding is open."""
+        """The status as people are told it. It rests on what was true when the review ended, so it does not change."""
         if self.status != self.Status.CLEAN:
             return self.status
         if self.is_unread:
             return "not fully read"
-        if self.pull.open_findings:
+        if self.left_findings_open:
             return "findings still open"
-        return "not analysed" if self.is_unanalysed else self.status
+        if self.is_unanalysed:
+            return "not analysed"
+        return "not fully checked" if self.unchecked_files else self.status
 
     @property
     def nothing_found_note(self) -> str:
+        new = " new" if self.left_findings_open else ""
         if self.is_unread:
             return "Nothing was found in what was read."
         if self.is_unanalysed:
             return "No model or analyser could read any file of this change."
-        return "Nothing new was found to propose." if self.pull.open_findings else "Nothing was found to propose."
+        return f"Nothing{new} was found {'in what was checked' if self.unchecked_files else 'to propose'}."
+
+    @property
+    def unchecked_note(self) -> str:
+        count = self.unchecked_files
+        return f"An analyser did not check {count:,} file{'s' if count > 1 else ''}." if count else ""
+
+    @property
+    def first_gaps(self) -> list[tuple[str, str]]:
+        """The first files that an analyser did not check, each with the analyser and the cause."""
+        files = self.files.filter(reason__contains=DID_NOT_RUN).values_list("path", "reason")[:MAX_GAPS_LISTED]
+        return [(path, "; ".join(gaps_in(reason))) for path, reason in files]
 
     @property
     def awaits_lead_without_model(self) -> bool:
