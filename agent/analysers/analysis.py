@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from agent.analysers.actions import Zizmor
+from agent.analysers.history import secrets_in_history
 from agent.analysers.lines import CONFLICTS, SECRETS, conflict_markers, leaked_secrets, may_show_conflict
 from agent.analysers.protocol import Analyser
 from agent.analysers.python import Ruff
@@ -26,6 +27,7 @@ class Analysis:
     unlinted: dict[str, str]  # A file's path, and why the analyser for its kind did not check it.
     checked_by: dict[str, list[str]] = field(default_factory=dict)  # A file's path, and the sources that checked it.
     silenced: dict[str, list[str]] = field(default_factory=dict)  # A file's path, and rules that fired unreported.
+    history_gap: str = ""  # Why some of the commits were not checked for secrets, if that is so.
 
 
 def runs_rule(source: str, rule: str) -> bool:
@@ -34,7 +36,8 @@ def runs_rule(source: str, rule: str) -> bool:
 
 
 def run_analysers(context: RunContext) -> Analysis:
-    analysis = Analysis([], {})
+    in_history, gap = secrets_in_history(context)
+    analysis = Analysis(in_history, {}, history_gap=gap)
     _scan_lines(context, analysis)
     for analyser in ANALYSERS:
         _run(analyser, context, analysis)

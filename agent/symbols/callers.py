@@ -15,7 +15,7 @@ from agent.files.search import open_files
 from agent.languages import language_of
 from agent.symbols.changes import ChangedFunction
 from agent.symbols.grammars import calling_endings
-from agent.symbols.parsing import Parser, Use
+from agent.symbols.parsing import Use
 from reviews.text import shorten
 
 MAX_FUNCTIONS = 40
@@ -113,7 +113,7 @@ class _Uses:
         for path, text in open_files(context, paths):
             if (room := room - len(text)) < 0:
                 break
-            if file := context.cached("parser", Parser).parse(path, text, names):
+            if file := context.parser.parse(path, text, names):
                 self.parsed[path] = text
                 for use in file.uses:
                     self._found[path, use.name].append(use)

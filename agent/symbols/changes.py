@@ -26,10 +26,9 @@ class ChangedFunction:
 class Outline:
     """One changed file's definitions, before and after the change."""
 
-    def __init__(self, file: FileDiff, whole: str | None, parser: Parser | None = None) -> None:
+    def __init__(self, file: FileDiff, whole: str | None, parser: Parser) -> None:
         """`whole` is the file at the head. Without it, only a deleted file has an outline."""
         self._path = file.path
-        parser = parser or Parser()
         new = parser.parse(file.path, whole)
         is_known = new is not None or (file.status == "deleted" and can_parse(file.path))
         old = parser.parse(file.path, _before(file, new.lines if new else [])) if is_known else None

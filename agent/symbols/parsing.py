@@ -73,11 +73,6 @@ class Parser:
         return ParsedFile(text.split("\n"), *found)
 
 
-def parse(path: str, text: str | None) -> "_Tree | None":
-    language = language_of(path) or ""
-    return _Tree(language, text) if language in DEFINITIONS and text and len(text) <= MAX_CHARS else None
-
-
 def definitions_at(definitions: Sequence[Definition], lines: Iterable[int]) -> list[Definition]:
     """The innermost function or type around each line, each one once, from the top of the file."""
     # An inner one comes after the one around it.
@@ -100,7 +95,7 @@ def _symbols(language: str, text: str, names: Sequence[str]) -> tuple[list[Defin
 
 class _Tree:
     def __init__(self, language: str, text: str) -> None:
-        self.lines = text.split("\n")
+        self._lines = text.split("\n")
         self._language = language
         self._root = SgRoot(text, language).root()
 
@@ -137,7 +132,7 @@ class _Tree:
                 continue
             end = node.range().end
             is_call = (
-                bool(_OPENS_ARGUMENTS.match(self.lines[end.line], end.column))
+                bool(_OPENS_ARGUMENTS.match(self._lines[end.line], end.column))
                 or parent.kind() in CALLS_WITHOUT_BRACKETS
                 or (parent.kind() == "call" and parent.field("method") == node)
             )

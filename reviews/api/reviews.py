@@ -103,6 +103,7 @@ class ReviewSummarySerializer(serializers.Serializer):
 
 class ReviewSerializer(ReviewSummarySerializer):
     coverage = serializers.SerializerMethodField()
+    history_gap = serializers.CharField(allow_blank=True, help_text="Why some commits were not checked for secrets.")
     unlisted_files = serializers.IntegerField(help_text="Changed files that the host would not name.")
     held_back = serializers.SerializerMethodField(help_text=f"The first {MAX_HELD_BACK}. `held_after` gives the next.")
     held_back_count = serializers.SerializerMethodField()

@@ -46,7 +46,7 @@ MOVES: dict[str, set[str]] = {
     Status.EXPIRED: set(),
 }
 _KEPT_FOR_SIGNING = ("unlisted_files", "diff_purged", "uploads_until", "model", "prompt_version")
-_UNREAD = ("is_unread", "model_gap", "is_unanalysed", "unchecked_files")
+_UNREAD = ("is_unread", "model_gap", "is_unanalysed", "unchecked_files", "history_gap")
 
 
 class IllegalMove(Exception):
@@ -235,7 +235,9 @@ def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> N
     if review.approval and review.approval.is_pending:
         close_pending(Approval.objects.filter(pk=review.approval.pk), closing, note)
     _move(review, status, note=note, ended_at=timezone.now(), **_due_now())
-    log.record(Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha, **_unchecked(review))
+    log.record(
+        Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha, **_unchecked(review)
+    )
     if status == Status.EXPIRED or review.is_after_merge:
         lapses.mark_if_lapsed(review)
     if not in_worker:

@@ -100,7 +100,9 @@ def test_a_review_keeps_what_was_true_of_its_commit_and_the_upgrade_works_that_o
     assert [fresh(review).status_label for review in reviews] == labels
 
     Review.objects.update(left_findings_open=False, unchecked_files=0)
-    Review.objects.filter(pk__in=[reviews[at].pk for at in (0, 2, 3)]).update(note="It was signed, with nothing to post.")
+    Review.objects.filter(pk__in=[reviews[at].pk for at in (0, 2, 3)]).update(
+        note="It was signed, with nothing to post."
+    )
     migration = import_module("reviews.pulls.migrations.0018_what_a_review_left_open")
     with connection.cursor() as cursor:
         cursor.execute(migration.COUNT_UNCHECKED_FILES)

@@ -11,6 +11,7 @@ from agent.files.coverage import gaps_in
 from reviews.approvals.models import Approval, Kind
 from reviews.approvals.opening import Draft, open_approval
 from reviews.approvals.routing import route
+from reviews.audit.erased import erased_secrets
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import lifecycle
 from reviews.pulls.drafting.additions import credit_model, join_ci, join_uploads, read_new_uploads
@@ -41,9 +42,10 @@ def store_report(review: Review, report: Report) -> None:
         prompt_version=report.prompt_version if took_part or report.read_since else "",
         read_since=report.read_since,
         files_reread=report.files_reread,
-        account=report.account,
+        account=erased_secrets().removed_from(report.account),
         instruction_files=list(report.instruction_files) or None,
         search_gap=report.search_gap,
+        history_gap=(first or report).history_gap,
         model_gap=(first or report).model_gap,
         is_unread=(first or report).is_unread,
         is_unanalysed=first.is_unanalysed if first else _is_unanalysed(review, report),

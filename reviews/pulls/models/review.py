@@ -76,6 +76,9 @@ class Review(models.Model):
     search_gap = models.TextField(
         blank=True, default="", db_default="", help_text="Why the model had no mirror to search, if it had none."
     )
+    history_gap = models.TextField(
+        blank=True, default="", db_default="", help_text="Why some of its commits were not checked for secrets."
+    )
     read_since = models.CharField(
         max_length=64, blank=True, default="", db_default="", help_text="The model read only what changed after this."
     )

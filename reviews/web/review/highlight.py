@@ -29,7 +29,7 @@ _page: ContextVar[_Page | None] = ContextVar("page", default=None)
 
 
 @receiver([request_started, request_finished])
-def _turn_the_page(**_: object) -> None:
+def turn_the_page(**_: object) -> None:
     _page.set(None)
 
 

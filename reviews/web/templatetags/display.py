@@ -22,7 +22,16 @@ register.filter("duration", format_duration)
 
 TONES = {
     "bad": ("critical", "failed", "failure", "blocked"),
-    "warn": ("major", "expired", "stale", "delayed", "not analysed", "not fully read", "not fully checked", "findings still open"),
+    "warn": (
+        "major",
+        "expired",
+        "stale",
+        "delayed",
+        "not analysed",
+        "not fully read",
+        "not fully checked",
+        "findings still open",
+    ),
     "info": ("minor", "waiting", "pending", "edit", "respond"),
     "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve"),
     "violet": ("queued", "drafting", "posting"),
