@@ -21,6 +21,7 @@ _WORKFLOW = re.compile(r"\.(?:github|gitea)/workflows/[^/]+\.ya?ml")
 _ACTION = re.compile(r"(?:.*/)?action\.ya?ml")
 _SEVERITIES: dict[str, Severity] = {"High": "major", "Medium": "minor"}
 _UNREADABLE = "it could not read this file"
+_UNPARSED_EXPRESSION = re.compile(r"^ WARN .{0,200}?\(file://([\w./]+)\)\}: [\w:]+ couldn't parse", re.MULTILINE)
 _MAX_LINES = 10  # A longer range is a whole job or step, and an edit inside it is not the fault.
 
 # The audits that find a hole, with how to mend it. The others are about hardening, and fire on most workflows.
@@ -66,9 +67,12 @@ class Zizmor:
         outcome = Outcome()
         # zizmor passes over a file that it cannot parse, and only its log says which files it audited.
         audited = re.findall(r"completed (\S+)", done.stderr)
+        in_part = _UNPARSED_EXPRESSION.findall(done.stderr)
         for name, (file, _) in copies.items():
             if name not in audited:
                 outcome.unchecked[file.path] = _UNREADABLE
+            elif name in in_part:
+                outcome.unchecked[file.path] = "it could not parse an expression"
         for report in json.loads(done.stdout) if audited else ():
             if finding := self._finding(report, copies):
                 outcome.findings.append(finding)

@@ -80,7 +80,7 @@ def _scan_lines(context: RunContext, analysis: Analysis) -> None:
 
 
 def _run(analyser: Analyser, context: RunContext, analysis: Analysis) -> None:
-    files = [file for file in context.readable if file.added and analyser.reads(file)]
+    files = [file for file in context.readable if file.added and not file.link_target and analyser.reads(file)]
     sources, unchecked = [], {}
     for file, text in zip(files, each(context.sources.whole, files), strict=True):
         if text is None:

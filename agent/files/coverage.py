@@ -36,6 +36,8 @@ def coverage_of(
             notes.append(f"no model; checked by {_in_words((checked_by or {}).get(file.path, LINE_SCANS))}")
         elif has_cut_lines(file):
             notes.append(f"lines were cut at {MAX_LINE_CHARS:,} characters")
+        if file.link_target:
+            notes.append(f"now {file.link_note}")
         rows.append((file.path, True, "; ".join([*notes, *gaps])))
     return rows
 

@@ -29,6 +29,7 @@ class Outline:
     def __init__(self, file: FileDiff, whole: str | None, parser: Parser) -> None:
         """`whole` is the file at the head. Without it, only a deleted file has an outline."""
         self._path = file.path
+        whole = f"{file.link_target}\n" if file.link_target else whole
         new = parser.parse(file.path, whole)
         is_known = new is not None or (file.status == "deleted" and can_parse(file.path))
         old = parser.parse(file.path, _before(file, new.lines if new else [])) if is_known else None

@@ -62,12 +62,16 @@ def test_many_such_files_stop_costing_time_once_the_allowance_is_spent(analysed,
     assert list(gaps.values()) == [["ruff did not run: other files used up the time"]] * 5
 
 
-def test_a_workflow_that_defeats_zizmor_leaves_the_others_checked(analysed):
-    deep = WORKFLOW.replace("github.event.issue.title", "(" * 50_000 + "1" + ")" * 50_000)
-    findings, gaps = analysed({".github/workflows/deep.yml": deep, ".github/workflows/greet.yml": WORKFLOW})
-    assert (findings, list(gaps)) == (
-        [(".github/workflows/greet.yml", "template-injection")],
-        [".github/workflows/deep.yml"],
+@pytest.mark.parametrize(
+    ("lead_in", "cause"),
+    [("a || " * 50_000, "it failed on this file"), ("+* ", "it could not parse an expression")],
+    ids=["too long", "not valid"],
+)
+def test_a_workflow_that_defeats_zizmor_leaves_the_others_checked(analysed, lead_in, cause):
+    odd, plain = ".github/workflows/odd.yml", ".github/workflows/plain.yml"
+    assert analysed({odd: WORKFLOW.replace("{{ ", "{{ " + lead_in), plain: WORKFLOW}) == (
+        [(plain, "template-injection")],
+        {odd: [f"zizmor did not run: {cause}"]},
     )
 
 
