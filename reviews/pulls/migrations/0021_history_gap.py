@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("pulls", "0018_what_a_review_left_open")]
+    dependencies = [("pulls", "0020_shared_patches")]
 
     operations = [
         migrations.AddField(
