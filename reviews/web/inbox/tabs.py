@@ -24,6 +24,7 @@ from reviews.web.inbox.rows import (
     lapsed_row,
     repository_row,
     review_row,
+    with_absences,
     with_gates,
 )
 from reviews.web.inbox.waiting import most_urgent_first
@@ -55,9 +56,10 @@ def _whether(condition: Q) -> ExpressionWrapper:
 class Tabs:
     def __init__(self, user: User, roles: Mapping[int, str], filters: Filters) -> None:
         self._visible = Q() if user.reads_everything else Q(team__in=list(roles))
-        known = list(Repository.objects.filter(self._visible).values_list("pk", "name", "gate"))
-        self.repositories = {pk: name for pk, name, _ in known}
-        self.has_gates = any(gate != Repository.GateMode.OFF for _, _, gate in known)
+        known = list(Repository.objects.filter(self._visible).values_list("pk", "name", "gate", "absence"))
+        self.repositories = {pk: name for pk, name, _, _ in known}
+        self._absences = {name: absence for _, name, _, absence in known if absence}
+        self.has_gates = any(gate != Repository.GateMode.OFF for _, _, gate, _ in known)
         self._user, self._owned = user, [team for team, role in roles.items() if role in OWNER_ROLES]
         self._filters, self._decidable = filters, decidable_by(user, roles)
         self._addressed = Q(assignee=user) | Q(routed_to__contains=[user.pk])
@@ -165,7 +167,8 @@ class Tabs:
 
     def page(self, tab: str, start: str) -> Page:
         page = self._page(tab, start)
-        return Page(with_gates(page.rows), page.next) if self.has_gates else page
+        rows = with_absences(page.rows, self._absences)
+        return Page(with_gates(rows) if self.has_gates else rows, page.next)
 
     def _page(self, tab: str, start: str) -> Page:
         if tab in OPEN:
