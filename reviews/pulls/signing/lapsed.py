@@ -14,7 +14,7 @@ from reviews.pulls import lifecycle
 from reviews.pulls.actions import owned_review
 from reviews.pulls.drafting.findings import comment_draft, finding_of
 from reviews.pulls.drafting.pausing import open_signing_round
-from reviews.pulls.lapses import unposted_comments
+from reviews.pulls.lapses import clear_covered, comments_to_reopen
 from reviews.pulls.models import Review
 from reviews.teams.models import User
 
@@ -33,10 +33,13 @@ def reopen_lapsed(*, actor: User, review_id: UUID | str) -> Review:
             raise Conflict("The pull request has moved on since this review.", code="stale")
         if review.is_at_head and review.pull.reviews.filter(status__in=Review.UNDER_WAY).exists():
             raise Conflict("Another review of this commit is under way.", code="under_way")
-        drafts = [_again(review, each) for each in unposted_comments(review)]
+        drafts = [_again(review, each) for each in comments_to_reopen(review)]
+        if not drafts:
+            raise Conflict("These findings have been proposed again already.", code="not_lapsed")
         review.change(has_lapsed=False)
         follow_up = lifecycle.start_signing(review, cause="lapsed findings reopened")
         open_signing_round(follow_up, drafts)
+        clear_covered(review.pull)
     return follow_up
 
 
@@ -50,6 +53,7 @@ def dismiss_lapsed(*, actor: User, review_id: UUID | str, reason: str) -> Review
         _require_lapsed(actor, review)
         reason = reason_for_the_record(reason)
         review.change(has_lapsed=False)
+        clear_covered(review.pull, dismissed=review)
         log.record(Event.LAPSE_DISMISSED, about=review.about, commit=review.head_sha, reason=store_text(reason))
     return review
 
