@@ -55,7 +55,7 @@ ROUTES = {
     **each("web:repository web:rules audit:timeline", GET=TEAM_READERS),
     **each("web:approval", GET=TEAM_READERS, POST=OWNERS),
     **each("web:context web:source", GET=OWNERS),
-    **each("web:suggestion", GET=TEAM_READERS),
+    **each("web:suggestion web:place", GET=TEAM_READERS),
     **each("web:sign web:preview_post web:preview_comment web:reopen web:dismiss", POST=OWNERS),
     **each("web:pull", GET=TEAM_READERS),
     **each("web:settle_finding web:retry_answer", POST=OWNERS),

@@ -1,5 +1,6 @@
 """A review's pauses, and what their stored decisions mean for the graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
@@ -54,6 +55,14 @@ def rounds_of(*reviews: Review) -> list[Round]:
     approvals = _approvals_of(threads)
     states = proposal_states_by_approval([approval.pk for approval in approvals])
     return [Round(each, states[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]
+
+
+def standing_of(rounds: Sequence[Round]) -> str:
+    """A text that changes with each new round, each decision, and the end of a round."""
+    if not rounds:
+        return ""
+    last = rounds[-1]
+    return f"{last.approval.pk}:{last.approval.status}:{sum(len(each.decisions) for each in last.states)}"
 
 
 def signed_comments(rounds: list[Round]) -> list[ProposalState]:

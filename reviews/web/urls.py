@@ -25,6 +25,7 @@ urlpatterns = [
     path("reviews/<uuid:review_id>/preview/", signing.preview_post, name="preview_post"),
     path("reviews/<uuid:review_id>/preview/comment/", signing.preview_comment, name="preview_comment"),
     path("reviews/<uuid:review_id>/suggestion/", signing.suggestion, name="suggestion"),
+    path("reviews/<uuid:review_id>/place/", signing.place_now, name="place"),
     path("reviews/<uuid:review_id>/override/", signing.override, name="override"),
     path("reviews/<uuid:review_id>/reopen/", signing.reopen, name="reopen"),
     path("reviews/<uuid:review_id>/dismiss/", signing.dismiss, name="dismiss"),

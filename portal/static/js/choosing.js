@@ -4,9 +4,10 @@ import { cards, check, chosen, current, drafts, editedFields, field, goTo, isInV
 import { discard, itemOf, remember, setAside } from "./unsent.js";
 
 const undoSteps = []; // Functions. They find cards by id, since the page may be drawn again meanwhile.
-const known = new Map(); // Each card's choice and reason as of the last step.
+const known = new Map(); // Each card's choice, reason, place and severity as of the last step.
 const withId = (id) => cards().find((card) => card.id === id);
-const stateOf = (card) => ({ choice: chosen(card), reason: chosen(card, "reason") });
+const DETAILS = ["place", "severity"];
+const stateOf = (card) => ({ choice: chosen(card), reason: chosen(card, "reason"), details: DETAILS.map((name) => field(card, name)?.value) });
 
 const written = () => cards().filter((card) => isOwn(card) && field(card, "body").value.trim()).length;
 export const verdict = () => document.querySelector("#verdict :checked")?.value ?? "";
@@ -35,8 +36,9 @@ export function takeStock() {
 }
 
 export function noteChanges(changed) {
+  const differs = (card) => known.has(card.id) && JSON.stringify(stateOf(card)) !== JSON.stringify(known.get(card.id));
   const before = changed.map((card) => [card.id, known.get(card.id)]);
-  if (changed.some((card) => JSON.stringify(stateOf(card)) !== JSON.stringify(known.get(card.id)))) undoSteps.push(() => chooseAgain(before));
+  if (changed.some(differs)) undoSteps.push(() => chooseAgain(before));
   for (const card of changed) {
     card.querySelector("[data-error]")?.remove();
     card.classList.remove("fresh");
@@ -53,6 +55,9 @@ function chooseAgain(states) {
     if (!card) continue;
     check(card, "choice", state.choice);
     check(card, "reason", state.reason);
+    const isMoved = field(card, "place")?.value !== state.details[0];
+    DETAILS.forEach((name, index) => field(card, name) && (field(card, name).value = state.details[index]));
+    if (isMoved) htmx.trigger(field(card, "body"), "preview");
     remember(card);
     restored.push(card);
   }
@@ -75,10 +80,11 @@ function setBody(card, text) {
 }
 
 // Puts a text into a card's editor. What the editor held is set aside in a notice.
-export function useText(card, text, bringBack = () => {}) {
+export function useText(card, text, bringBack = () => {}, severity = "") {
   const [earlier, state] = [field(card, "body").value, stateOf(card)];
   const dropEarlier = setAside(card);
   setBody(card, text);
+  if (severity && field(card, "severity")) field(card, "severity").value = severity;
   check(card, "choice", "edit");
   remember(card);
   write(card);
@@ -93,7 +99,7 @@ export function useText(card, text, bringBack = () => {}) {
   });
 }
 
-export const useUnsent = (notice, card) => useText(card, itemOf(notice).text, discard(notice));
+export const useUnsent = (notice, card) => useText(card, itemOf(notice).text, discard(notice), itemOf(notice).severity);
 
 export function choose(card, choice, reason = "") {
   check(card, "choice", choice);

@@ -1,11 +1,12 @@
 // Asking the model about a draft or some lines, and taking its answer as an edit or a comment.
 
-import { current, field, isOwn } from "./cards.js";
+import { cards, current, field, isOwn } from "./cards.js";
 import * as choosing from "./choosing.js";
 import { wasTaken } from "./findings.js";
 import * as lines from "./lines.js";
 import * as own from "./own.js";
 import * as storage from "./storage.js";
+import * as unsent from "./unsent.js";
 
 const dialog = document.getElementById("consult");
 const form = document.getElementById("consult-form");
@@ -19,7 +20,7 @@ function open(place = "", draft = "") {
   const { elements } = form;
   elements.draft.value = draft;
   Object.assign(elements.place, { value: place, readOnly: Boolean(draft) });
-  elements.question.value = storage.load(key())?.values.question ?? elements.question.value;
+  elements.question.value = storage.load(key())?.values.question ?? "";
   form.querySelector("[data-problem]").textContent = "";
   askedBefore = askedIds();
   dialog.showModal();
@@ -34,6 +35,14 @@ export function askAbout(card) {
   }
   const link = card?.querySelector("[data-consult]");
   link ? open(link.dataset.where, card.dataset.card) : askAboutLines();
+}
+
+// Opens a question that was not sent, about the same draft if that is still here, or else about the same code.
+export async function askAgain({ about, where, review }) {
+  const card = cards().find((each) => each.dataset.card === about);
+  if (card) return askAbout(card);
+  const isThisDiff = review === document.getElementById("desk").dataset.review;
+  open((!isThisDiff && (await lines.placeNow(where, review))) || (lines.readPlace(where) ? where : ""));
 }
 
 export function askAboutLines() {
@@ -53,7 +62,14 @@ document.addEventListener("click", (event) => {
   if (answer) card ? choosing.useText(card, answer) : own.add(where, answer);
 });
 
-form?.addEventListener("input", () => storage.save(key(), { values: { question: form.elements.question.value } }));
+form?.addEventListener("input", () => {
+  const { question, place, draft } = form.elements;
+  const about = { about: draft.value, where: place.value, review: document.getElementById("desk").dataset.review };
+  const entry = { values: { question: question.value }, place: ["A question for the model", place.value].filter(Boolean).join(", "), ...about };
+  question.value ? storage.save(key(), entry) : storage.forget(key());
+});
+
+dialog?.addEventListener("close", unsent.showNotices);
 
 form?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
@@ -62,7 +78,6 @@ form?.addEventListener("keydown", (event) => {
 form?.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!wasTaken(detail)) return;
   storage.forget(key());
-  form.elements.question.value = "";
   dialog.close();
   document.getElementById(askedIds().find((id) => !askedBefore.includes(id)))?.scrollIntoView({ block: "nearest" });
 });

@@ -1,16 +1,18 @@
 // Every page on which something is decided: wires keys, clicks and the server's answers to the cards.
 
 import { cards, chosen, current, drafts, field, goTo, mark, moveOn, offers, step, stops, undecided } from "./cards.js";
+import * as changes from "./changes.js";
 import * as choosing from "./choosing.js";
 import * as consulting from "./consulting.js";
 import * as findings from "./findings.js";
-import { holdKeysUntilAPause, isTextField, onKeys } from "./keyboard.js";
+import { onKeys } from "./keyboard.js";
 import { finishPicking } from "./lines.js";
 import * as own from "./own.js";
 import { isPrompt } from "./passkeys.js";
 import * as place from "./place.js";
 import * as source from "./source.js";
 import { keysAreOn, switchKeys } from "./storage.js";
+import { isTextField } from "./typing.js";
 import * as unsent from "./unsent.js";
 
 const FILES_OPENED = 8;
@@ -21,7 +23,10 @@ const cardOf = (event) => event.target.closest?.("[data-card][data-mine]");
 const commands = {
   "approve-rest": () => choosing.chooseForTheRest("approve"),
   "reject-rest": () => choosing.chooseForTheRest("reject"),
-  undo: choosing.undo,
+  undo: () => {
+    choosing.undo();
+    own.positionAll();
+  },
   comment: () => own.add(),
   discard: own.discard,
   move: own.move,
@@ -92,6 +97,7 @@ on("input", (event) => {
   if (event.target.name === "verdict") unsent.rememberVerdict();
   if (event.target.closest("[data-kept]")) unsent.remember(event.target.closest("[data-kept]"));
   if (!card) return;
+  if (event.target === field(card, "place")) return unsent.remember(card); // It is one step to undo, once it is whole.
   const startsAnAnswer = event.target === field(card, "message") && !chosen(card) && offers(card, "choice", "respond");
   startsAnAnswer ? choosing.choose(card, "respond") : choosing.noteChanges([card]);
 });
@@ -103,6 +109,7 @@ on("click", (event) => {
   if (event.detail && target.matches('[value="edit"], [value="send_back"], [value="respond"]')) choosing.write(cardOf(event));
   if (target.dataset.unsent === "use") choosing.useUnsent(target.closest(".unsent"), cardOf(event));
   if (target.dataset.unsent === "adopt") own.adopt(target.closest(".unsent"));
+  if (target.dataset.unsent === "ask") consulting.askAgain(unsent.itemOf(target.closest(".unsent")));
   if (target.dataset.unsent === "discard") choosing.undoWith(unsent.discard(target.closest(".unsent")));
   const folded = byId(target.closest('a[href^="#"]')?.hash.slice(1));
   if (folded?.matches("details")) folded.open = true;
@@ -140,6 +147,7 @@ on("htmx:beforeSwap", (event) => {
   if (sender(event) === "decide") isSubmitting = false;
   if (!detail.shouldSwap) return;
   before = place.note();
+  before.keepTyping = changes.followTyping();
   before.goesToNew = sender(event).startsWith("restore-");
   finishPicking(false);
   for (const comment of document.querySelectorAll(".on-line.own")) comment.remove(); // They are drawn again from storage.
@@ -155,6 +163,7 @@ on("htmx:afterRequest", (event) => {
     if (xhr.status === 200 && xhr.getResponseHeader("HX-Redirect")) unsent.forget(requestConfig.elt);
     else choosing.complain("The portal did not confirm this. Your reason is kept.");
   }
+  if (xhr.status === 200 && requestConfig.verb === "post" && xhr.getResponseHeader("HX-Redirect")) changes.expectChange();
   if (sender(event) !== "decide") return;
   if (xhr.getResponseHeader("HX-Redirect")) return xhr.status === 200 && unsent.forgetSubmitted(requestConfig.formData);
   isSubmitting = false;
@@ -170,10 +179,13 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 // Another tab has typed or chosen something. Without this, the next key here would store this tab's older fields.
 addEventListener("storage", () => {
+  const keepTyping = changes.followTyping();
   own.draw();
   unsent.refill();
   own.positionAll();
   choosing.takeStock();
+  keepTyping();
+  changes.check();
 });
 
 function start() {
@@ -192,12 +204,12 @@ function start() {
     for (const file of [...document.querySelectorAll("#other-list > details")].slice(0, FILES_OPENED)) file.open = true;
   }
   const wrong = document.querySelector("[data-error]")?.closest("[data-card]");
-  if (before?.goesToNew && added.length) return goTo(added[0]);
-  if (before?.cards.length && before.cards.join() !== drafts().map((card) => card.id).join()) {
-    holdKeysUntilAPause();
-    choosing.complain("The drafts changed while you were reading. Your other choices are kept.");
-  }
-  if (wrong) goTo(wrong);
+  const isAskedFor = before?.goesToNew && added.length === 1;
+  before ? before.keepTyping() : changes.checkOnLoad();
+  changes.check({ hasOtherDrafts: !isAskedFor && before?.cards.length && before.cards.join() !== drafts().map((card) => card.id).join() });
+  const target = (before?.goesToNew && added[0]) || wrong;
+  if (target && !isTextField(document.activeElement)) goTo(target);
+  else if (target) target.scrollIntoView({ block: "nearest" });
   else if (byId("problem") || (before?.cards.length && !drafts().length)) scrollTo(0, 0);
 }
 

@@ -1,6 +1,7 @@
 // The inbox updates itself without moving a row: one that has gone is struck through, and new ones wait behind a button.
 
 import { onKeys } from "./keyboard.js";
+import * as typing from "./typing.js";
 
 const arrivals = document.getElementById("arrivals");
 const rowsOf = (list) => new Map([...list.querySelectorAll("[data-row]")].map((row) => [row.dataset.row, row]));
@@ -66,4 +67,5 @@ function move(step) {
   links[Math.max(0, Math.min(links.length - 1, links.indexOf(document.activeElement) + step))]?.focus();
 }
 
+typing.resume();
 onKeys({ j: () => move(1), k: () => move(-1), "/": () => document.getElementById("search").focus() });

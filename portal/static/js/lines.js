@@ -10,7 +10,6 @@ const rowsIn = (root) => [...root.querySelectorAll(ROWS)];
 const byId = (id) => document.getElementById(id);
 
 export const fileCalled = (path) => [...document.querySelectorAll("[data-path]")].find((file) => file.dataset.path === path);
-export const codeOf = (row) => row?.querySelector("code").textContent;
 
 export function readPlace(text) {
   const [, path, old, first, last] = text?.trim().match(/^(.+?)\s*:\s*(old\s*)?(\d+)(?:\s*(?:-|–|to)\s*(\d+))?$/i) ?? [];
@@ -19,6 +18,7 @@ export function readPlace(text) {
 }
 
 const writePlace = ({ path, side, first, last }) => `${path}:${side === "old" ? "old " : ""}${first < last ? `${first}-` : ""}${last}`;
+export const plainPlace = (text) => (readPlace(text) ? writePlace(readPlace(text)) : "");
 
 // The rows of a place that are on the page.
 export function rowsAt(text) {
@@ -38,13 +38,12 @@ export function placeOf(one, other = one) {
   return writePlace({ path: fileOf(one).dataset.path, side, first: numbers[0], last: numbers.at(-1) });
 }
 
-// Where a place of an earlier commit is now: at the nearest line that has the same code, if one is on the page.
-export function placeNow(text, code) {
-  const place = readPlace(text);
-  const file = place && fileCalled(place.path);
-  const alike = file ? rowsIn(file).filter((row) => numberOf(row, place.side) && codeOf(row) === code) : [];
-  const shifts = alike.map((row) => numberOf(row, place.side) - place.last).sort((one, other) => Math.abs(one) - Math.abs(other));
-  return shifts.length ? writePlace({ ...place, first: Math.max(1, place.first + shifts[0]), last: place.last + shifts[0] }) : "";
+// Where a place in the diff of an earlier review is in this one's. Empty if its code is gone, and undefined on an error.
+export async function placeNow(place, earlier) {
+  if (!place) return "";
+  const query = new URLSearchParams({ place, from: earlier ?? "" });
+  const answer = fetch(`/reviews/${byId("desk").dataset.review}/place/?${query}`).then((response) => response.json());
+  return (await answer.catch(() => undefined))?.place;
 }
 
 let picking; // { from, to, hasTapped, done, cancelled } while lines are being picked.

@@ -1,6 +1,6 @@
 // What a lead adds to a review: their own comments, a draft's new place, a suggestion, a verdict, and the preview.
 
-import { cards, current, field, goTo, isOwn, offers } from "./cards.js";
+import { cards, check, current, field, goTo, isOwn, offers } from "./cards.js";
 import * as choosing from "./choosing.js";
 import * as lines from "./lines.js";
 import * as unsent from "./unsent.js";
@@ -26,7 +26,6 @@ function position(card) {
   const wrapper = card.parentElement;
   card.ariaLabel = `Your comment, ${place || "summary"}`;
   card.querySelector("[data-where]").textContent = place || "in the summary";
-  if (row) card.dataset.code = lines.codeOf(row);
   const isThere = row ? wrapper.row === row : wrapper.parentElement === byId("own-comments");
   wrapper.row = row;
   if (isThere) return;
@@ -60,7 +59,6 @@ export function draw() {
   for (const card of ownCards()) if (!entries.some((entry) => entry.card === card.dataset.card)) card.parentElement.remove();
   for (const entry of entries.filter((each) => !byId(`card-${each.card}`))) {
     const card = create(entry.card);
-    card.dataset.code = entry.code ?? "";
     if (errors.has(entry.card)) card.querySelector(".draft-body").append(errors.get(entry.card));
     unfold(entry.where);
   }
@@ -73,17 +71,17 @@ function setPlace(card, place) {
 
 export function placeChanged(card) {
   positionAll();
-  unsent.remember(card);
+  choosing.noteChanges([card]);
   if (field(card, "body").value) htmx.trigger(field(card, "body"), "preview");
 }
 
-export function add(place = "", text = "") {
+export function add(place = "", text = "", severity = "") {
   if (!mayAdd()) return;
   for (const card of ownCards()) dropIfEmpty(card);
   const card = create(`own${Date.now().toString(36)}${Math.random().toString(36).slice(2, 6)}`);
   field(card, "body").value = text;
+  if (severity) field(card, "severity").value = severity;
   setPlace(card, place);
-  choosing.takeStock();
   choosing.write(card);
 }
 
@@ -98,9 +96,16 @@ export function addOnLines() {
 // Makes a comment of a text that was not sent, on the same code if the diff still shows it.
 export async function adopt(notice) {
   const item = unsent.itemOf(notice);
-  await unfold(item.where);
-  add(lines.placeNow(item.where, item.code), item.text);
+  if (notice.ariaBusy) return;
+  notice.ariaBusy = "true";
+  const place = await lines.placeNow(item.where, item.review);
+  await unfold(place);
+  notice.ariaBusy = null;
+  if (place === undefined) return choosing.complain("Its lines could not be looked up. Try again.");
+  if (!mayAdd()) return;
+  add(place, item.text, item.severity);
   unsent.discard(notice);
+  if (item.where && !place) choosing.complain(`The code of ${item.where} is no longer in the diff, so your comment is in the summary. You can pick lines for it.`);
 }
 
 export function discard(card) {
@@ -127,7 +132,7 @@ export function dropIfEmpty(card) {
 export function move(card) {
   if (!card || !field(card, "place")) return;
   const done = (place) => {
-    if (offers(card, "choice", "edit")) choosing.choose(card, "edit");
+    if (offers(card, "choice", "edit")) check(card, "choice", "edit");
     setPlace(card, place);
     isOwn(card) ? choosing.write(card) : goTo(card);
   };
@@ -147,16 +152,19 @@ export async function suggest(card) {
   body.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-// Pressing a verdict's key again goes back to "comment".
+// Pressing a verdict's key again goes back to "comment", or to the verdict that stands if there is one.
 export function toggleVerdict(value) {
   if (!byId("verdict")) return;
+  const isOffered = (verdict) => byId("verdict").querySelector(`[value="${verdict}"]`);
+  if (!isOffered(value)) return choosing.complain(byId("verdict-note").textContent);
   const before = choosing.verdict();
+  const otherwise = isOffered("comment") ? "comment" : byId("verdict").dataset.resting;
   const set = (verdict) => {
     for (const input of document.querySelectorAll("#verdict input")) input.checked = input.value === verdict;
     unsent.rememberVerdict();
     choosing.complain("");
   };
-  set(before === value ? "comment" : value);
+  set(before === value ? otherwise : value);
   choosing.undoWith(() => set(before));
 }
 

@@ -36,5 +36,5 @@ export function goBackTo(place) {
   if (selector) scrollBy(0, topOf(document.querySelector(selector)) - top);
   const focused = document.getElementById(place.focus.id);
   focused?.focus({ preventScroll: true });
-  if (focused?.matches("textarea")) focused.setSelectionRange(place.focus.selectionStart, place.focus.selectionEnd);
+  if (Number.isInteger(focused?.selectionStart)) focused.setSelectionRange(place.focus.selectionStart, place.focus.selectionEnd);
 }

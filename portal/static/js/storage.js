@@ -42,6 +42,9 @@ export const entries = (scope = "") => keysUnder(PREFIX + scope).map((key) => ({
 export const isDiscarded = (id) => Boolean(get(DISCARDED + id));
 export const setDiscarded = (id, is) => (is ? put(DISCARDED + id, {}) : remove(DISCARDED + id));
 
+export const saveForTab = (name, value) => attempt(() => sessionStorage.setItem(`countersign:${name}`, JSON.stringify(value)));
+export const loadForTab = (name) => attempt(() => JSON.parse(sessionStorage.getItem(`countersign:${name}`)));
+
 export const keysAreOn = () => !attempt(() => localStorage.getItem(KEYS_OFF));
 export const switchKeys = (on) => attempt(() => localStorage.setItem(KEYS_OFF, on ? "" : "yes"));
 

@@ -4,7 +4,7 @@
 // entry fills it in. After that, each text that was not sent is shown in a notice.
 
 import { cards, chosen, field, isOwn } from "./cards.js";
-import { codeOf, rowsAt } from "./lines.js";
+import { plainPlace } from "./lines.js";
 import * as storage from "./storage.js";
 
 const desk = () => document.getElementById("desk");
@@ -12,16 +12,19 @@ const scope = () => `${desk().dataset.scope}:`;
 const inputs = (card) => [...card.querySelectorAll('[form="decide"], [data-kept] textarea')];
 const isTick = (input) => input.type === "radio" || input.type === "checkbox";
 const kindOf = (name) => name.split("-")[0];
-const isText = ([name, value]) => ["body", "message", "arg"].includes(kindOf(name)) && value.trim();
+const isText = ([name, value]) => ["body", "message", "arg", "question"].includes(kindOf(name)) && value.trim();
 const SENT_WITH = { edit: ["body", "arg"], reject: ["message"], send_back: ["message"], respond: ["message"] };
 
 let fromServer = []; // Texts that the page came with: a refused form's, and signed edits that were never posted.
 const shown = new WeakMap(); // A notice's text, and each place where that text is kept.
 
-export function remember(card) {
+export const remember = (card) => store(scope() + card.dataset.card, entryOf(card));
+
+function entryOf(card) {
   const changed = inputs(card).filter((each) => (isTick(each) ? each.checked : each.value !== (each.dataset.original ?? "")));
-  const named = changed.filter((each) => kindOf(each.name) === "arg");
-  store(scope() + card.dataset.card, {
+  const named = inputs(card).filter((each) => kindOf(each.name) === "arg");
+  const severity = field(card, "severity");
+  return {
     card: card.dataset.card,
     values: Object.fromEntries(changed.map((each) => [each.name, each.value])),
     labels: Object.fromEntries(named.map((each) => [each.name, each.labels[0].textContent])),
@@ -29,9 +32,20 @@ export function remember(card) {
     match: card.dataset.match,
     draft: field(card, "body")?.dataset.original,
     where: field(card, "place")?.value,
-    code: codeOf(rowsAt(field(card, "place")?.value).at(-1)) ?? card.dataset.code,
+    severity: changed.includes(severity) ? severity.value : undefined,
+    review: desk().dataset.review,
     ownIn: isOwn(card) ? desk().dataset.review : undefined,
-  });
+  };
+}
+
+// Returns a function that stores a text as this field's, even after the card has left the page.
+export function keeperOf(card, input) {
+  if (!inputs(card).includes(input) || !isText([input.name, "some"]) || input.matches("select")) return undefined;
+  const [key, entry] = [scope() + card.dataset.card, entryOf(card)];
+  return (text) => {
+    storage.save(key, { ...entry, values: { ...(storage.load(key) ?? entry).values, [input.name]: text } });
+    refill();
+  };
 }
 
 // Drops a card's entry. Returns a function that brings it back.
@@ -42,20 +56,42 @@ export function forget(card) {
   return () => entry && storage.save(key, entry);
 }
 
-// A verdict is kept for the one form that it was chosen on.
-const verdictKey = () => `${scope()}verdict-${new URL(document.getElementById("decide").action).pathname}`;
+// A verdict is kept for the pull request, with the standing of the page that it was chosen on.
+const verdictKey = () => `${scope()}verdict`;
 const verdictInputs = () => [...document.querySelectorAll("#verdict input")];
+const keptVerdict = () => verdictInputs().find((each) => each.value === storage.load(verdictKey())?.values.verdict);
 
 export function rememberVerdict() {
   const input = verdictInputs().find((each) => each.checked);
-  store(verdictKey(), { values: input ? { verdict: input.value } : {} });
+  const isChoice = input && input.value !== document.getElementById("verdict").dataset.resting;
+  store(verdictKey(), { values: isChoice ? { verdict: input.value } : {}, standing: desk().dataset.standing });
 }
 
-const sentTexts = () => new Set(JSON.parse(desk().dataset.sent).map((text) => text.trim()));
+// The label of the kept verdict, if it was chosen on other code or before someone else decided.
+export function unconfirmedVerdict() {
+  return storage.load(verdictKey())?.standing !== desk().dataset.standing && keptVerdict()?.dataset.label;
+}
+
+export function confirmVerdict() {
+  if (keptVerdict()) rememberVerdict();
+}
+
+// Returns a test of whether an entry's text has reached the server. A comment's has only if it is on the same lines.
+function sentTest() {
+  const { texts, comments } = JSON.parse(desk().dataset.sent);
+  const sent = new Set([...texts, ...comments].map((each) => JSON.stringify(each)));
+  return (entry, [name, text = ""]) => {
+    const isComment = kindOf(name) === "body" && entry.where !== undefined;
+    return sent.has(JSON.stringify(isComment ? [plainPlace(entry.where), text.trim()] : text.trim()));
+  };
+}
+
+const ownText = (entry) => ["body", entry.values[`body-${entry.card}`]];
 
 // The comments being written on this review, oldest first. One whose submission went unanswered may have arrived.
 export function ownEntries() {
-  const hasArrived = (entry) => entry.wasSubmitted && sentTexts().has(entry.values[`body-${entry.card}`]?.trim());
+  const isSent = sentTest();
+  const hasArrived = (entry) => entry.wasSubmitted && isSent(entry, ownText(entry));
   const entries = storage.entries(scope()).filter((entry) => entry.ownIn === desk().dataset.review && !hasArrived(entry));
   return entries.sort((one, other) => one.card.localeCompare(other.card));
 }
@@ -68,7 +104,9 @@ const store = (key, entry) => (Object.keys(entry.values).length ? storage.save(k
 
 function keepOnly(key, isKept) {
   const entry = storage.load(key);
-  if (entry) store(key, { ...entry, values: Object.fromEntries(Object.entries(entry.values).filter(isKept)) });
+  const pairs = Object.entries(entry?.values ?? {});
+  // Each write wakes the other tabs, which would write in turn.
+  if (!pairs.every(isKept)) store(key, { ...entry, values: Object.fromEntries(pairs.filter(isKept)) });
 }
 
 function fill(card, values) {
@@ -95,25 +133,25 @@ export function restore() {
 }
 
 export function refill() {
-  const sent = sentTexts();
-  const verdict = verdictInputs().length && storage.load(verdictKey())?.values.verdict;
-  if (verdict) for (const input of verdictInputs()) input.checked = input.value === verdict;
+  const isSent = sentTest();
+  if (keptVerdict()) keptVerdict().checked = true;
   for (const entry of storage.entries(scope())) {
     const card = document.getElementById(`card-${entry.card}`);
     if (card && ("forget" in card.dataset || "purged" in desk().dataset)) storage.forget(entry.key);
     else if (liveCard(entry)) fill(card, entry.values);
-    else if (card) keepOnly(entry.key, (pair) => isText(pair) && !sent.has(pair[1].trim()));
-    else if (entry.ownIn && sent.has(entry.values[`body-${entry.card}`]?.trim())) storage.forget(entry.key);
-    else keepOnly(entry.key, (pair) => !(isText(pair) && sent.has(pair[1].trim())));
+    else if (card) keepOnly(entry.key, (pair) => isText(pair) && !isSent(entry, pair));
+    else if (entry.ownIn && isSent(entry, ownText(entry))) storage.forget(entry.key);
+    else keepOnly(entry.key, (pair) => !(isText(pair) && isSent(entry, pair)));
   }
   showNotices();
 }
 
 function storedTexts() {
-  const belongsHere = (entry) => document.getElementById(`card-${entry.card}`) || (entry.ownIn && entry.ownIn === desk().dataset.review) || !("superseded" in desk().dataset);
+  const belongsHere = (entry) => document.getElementById(`card-${entry.card}`) || (entry.review && entry.review === desk().dataset.review) || !("superseded" in desk().dataset);
   const entries = storage.entries(scope()).filter((entry) => !liveCard(entry) && belongsHere(entry));
   return entries.flatMap((entry) =>
     Object.entries(entry.values).filter(isText).map(([name, value]) => ({
+      review: entry.ownIn,
       ...entry,
       name,
       kind: kindOf(name),
@@ -134,12 +172,12 @@ function cardFor(item) {
   return candidates.sort((one, other) => likeness(other) - likeness(one))[0];
 }
 
-function showNotices() {
+export function showNotices() {
   for (const notice of document.querySelectorAll(".unsent")) notice.remove();
   const offered = fromServer.filter((item) => !item.isGone && !(item.id && storage.isDiscarded(item.id)));
-  const byText = new Map();
-  for (const item of [...storedTexts(), ...offered]) byText.set(item.text, [...(byText.get(item.text) ?? []), item]);
-  for (const items of byText.values()) {
+  // The browser and the server may both hold one text. The same words on other lines are another comment.
+  const alike = Map.groupBy([...storedTexts(), ...offered], (item) => `${plainPlace(item.where)}\n${item.text}`);
+  for (const items of alike.values()) {
     const [item] = items;
     const notice = document.getElementById("unsent-template").content.firstElementChild.cloneNode(true);
     const card = item.kind === "body" && cardFor(item);
@@ -147,6 +185,7 @@ function showNotices() {
     notice.querySelector("pre").textContent = item.text;
     notice.querySelector('[data-unsent="use"]').hidden = !card;
     notice.querySelector('[data-unsent="adopt"]').hidden = Boolean(card) || item.kind !== "body" || !("mayAdd" in desk().dataset);
+    notice.querySelector('[data-unsent="ask"]').hidden = item.kind !== "question" || !document.querySelector("[data-consult]");
     shown.set(notice, items);
     (card ? card.querySelector(".draft-body") : document.getElementById("unsent")).append(notice);
   }
@@ -161,9 +200,9 @@ export function discard(notice) {
     for (const item of items) {
       item.isGone = isGone;
       if (item.id) storage.setDiscarded(item.id, isGone);
-      if (item.key && isGone) keepOnly(item.key, ([name]) => name !== item.name);
+      if (item.key && isGone) keepOnly(item.key, ([name]) => name !== item.name && !item.ownIn); // A comment goes whole.
       if (item.key && !isGone) {
-        const values = { ...storage.load(item.key)?.values, [item.name]: item.values[item.name] };
+        const values = item.ownIn ? item.values : { ...storage.load(item.key)?.values, [item.name]: item.values[item.name] };
         storage.save(item.key, { ...item, values });
       }
     }
@@ -178,7 +217,7 @@ export function setAside(card) {
   const body = field(card, "body");
   if (body.value === body.dataset.original) return () => {};
   const key = `${scope()}aside-${card.dataset.card}-${Date.now()}`;
-  storage.save(key, { values: { body: body.value }, place: card.ariaLabel, match: card.dataset.match, draft: body.dataset.original });
+  storage.save(key, { ...entryOf(card), card: undefined, values: { body: body.value } });
   showNotices();
   return () => {
     storage.forget(key);
@@ -188,7 +227,7 @@ export function setAside(card) {
 
 // Called when the server has confirmed `form`. Text in the fields of an option that was not chosen was not sent.
 export function forgetSubmitted(form) {
-  storage.forget(verdictKey());
+  if (verdictInputs().length) storage.forget(verdictKey()); // An answer to a question is sent without it.
   for (const card of cards()) {
     const kinds = isOwn(card) ? ["body"] : SENT_WITH[chosen(card)];
     const wasSent = ([name, value]) => kinds?.includes(kindOf(name)) && form.get(name) === value;

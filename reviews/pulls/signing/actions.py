@@ -21,8 +21,8 @@ from reviews.pulls import lifecycle
 from reviews.pulls.access import get_review
 from reviews.pulls.actions import owned_review
 from reviews.pulls.drafting.pausing import open_signing_round
-from reviews.pulls.models import Review
-from reviews.pulls.rounds import is_ready_to_post, rounds_of
+from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.rounds import Round, is_ready_to_post, rounds_of, standing_of
 from reviews.pulls.signing.comments import OwnComment, Placer
 from reviews.pulls.signing.verdicts import verdict_draft, verdict_in, verdict_to_post
 from reviews.teams.access import role_in
@@ -70,6 +70,11 @@ def _with_additions(
             raise Invalid("Comments, places, severities and a verdict go with a review's drafts, and not with this.")
         return list(choices), [], []
     review, states = get_review(actor, approval.thread), proposal_states(approval)
+    if verdict not in (None, Verdict.COMMENT) and review.pull.state != "open":
+        raise Invalid(
+            f"The pull request is {review.pull.state}, so it can no longer be approved or have changes requested. "
+            "Sign the comments without a verdict."
+        )
     placer, proposals = Placer(review), {str(each.proposal.pk): each.proposal for each in states}
     checked = []
     for choice in choices:
@@ -106,17 +111,21 @@ def sign_review(
     review_id: UUID | str,
     verdict: Verdict,
     comments: Sequence[OwnComment] = (),
+    seen: str | None = None,
     ceremony: Ceremony | None = None,
 ) -> Review:
     """Signs the current head when no draft waits, and returns the review that carries the signature.
 
     That is this review if it waits or ended with nothing to post, and otherwise a follow-up.
+    `seen` is the review's standing as the actor saw it. With it, they cannot overrule a verdict that they never saw.
     """
     asked, ceremony = get_review(actor, review_id), ceremony or Ceremony()
     try:
-        with owned_review(actor, review_id, "sign a review") as review:
-            review = review_to_sign(review)
+        with owned_review(actor, review_id, "sign a review") as asked:
+            review = review_to_sign(asked)
             _refuse_repeat(actor, review, verdict, comments)
+            if seen is not None and _has_changed_since(asked, seen):
+                raise Conflict("Someone has signed or asked for a review since you opened this one.", code="changed")
             ceremony.resume()
             if not (review.approval and review.approval.is_pending):
                 if review.status not in UNPOSTED_AND_DECIDED:
@@ -148,8 +157,24 @@ def sign_review(
     return get_review(actor, review.pk)
 
 
+def review_standing(review: Review, rounds: Sequence[Round]) -> str:
+    """It is empty only until the review first has something to show."""
+    return standing_of(rounds) or ("" if review.is_under_way else str(review.pk))
+
+
+def _has_changed_since(review: Review, seen: str) -> bool:
+    has_newer = review.pull.reviews.filter(created_at__gt=review.created_at).exists()
+    return has_newer or seen != review_standing(review, rounds_of(review))
+
+
+def require_open(pull: PullRequest) -> None:
+    if pull.state != "open":
+        raise Conflict(f"The pull request is {pull.state}, so it can no longer be signed.", code="stale")
+
+
 def review_to_sign(review: Review) -> Review:
     """The review of this head that a signature would follow or join. Raises Conflict if it cannot be signed now."""
+    require_open(review.pull)
     if not review.is_at_head:
         raise Conflict("The pull request has moved on since this review.", code="stale")
     of_head = list(review.pull.reviews_of(review.head_sha, review.base_sha).order_by("created_at"))

@@ -44,11 +44,14 @@ def verdict_in(state: ProposalState) -> Verdict:
     return Verdict(state.proposal.details["verdict"])
 
 
+def _newest_by_signer(round_: Round) -> dict[int | None, SignedVerdict]:
+    signed = [SignedVerdict(each) for each in round_.states if each.proposal.kind == Kind.VERDICT and each.is_signed]
+    return {each.state.closed_by[0].user_id: each for each in sorted(signed, key=lambda each: each.time)}
+
+
 def verdict_given(round_: Round) -> SignedVerdict | None:
     """The round's signed verdict. A person's later one replaces their earlier, and among people the stricter wins."""
-    signed = [SignedVerdict(each) for each in round_.states if each.proposal.kind == Kind.VERDICT and each.is_signed]
-    newest = {each.state.closed_by[0].user_id: each for each in sorted(signed, key=lambda each: each.time)}
-    return max(newest.values(), key=lambda each: _BY_STRICTNESS.index(each.verdict), default=None)
+    return max(_newest_by_signer(round_).values(), key=lambda each: _BY_STRICTNESS.index(each.verdict), default=None)
 
 
 def verdict_of(rounds: Sequence[Round]) -> SignedVerdict | None:
@@ -66,6 +69,16 @@ def verdict_of(rounds: Sequence[Round]) -> SignedVerdict | None:
 def verdict_to_post(rounds: Sequence[Round]) -> Verdict:
     given = verdict_of(rounds)
     return given.verdict if given else Verdict.COMMENT
+
+
+def verdict_after(rounds: Sequence[Round], user_id: int, verdict: Verdict) -> Verdict:
+    """What is posted if this person decides the last round with `verdict`. A comment adds no verdict of its own."""
+    given = {signer: each.verdict for signer, each in _newest_by_signer(rounds[-1]).items()}
+    if verdict != Verdict.COMMENT:
+        given[user_id] = verdict
+    strictest = max(given.values(), key=_BY_STRICTNESS.index, default=Verdict.COMMENT)
+    is_blocked = verdict_to_post(rounds[:-1]) == Verdict.REQUEST_CHANGES
+    return Verdict.REQUEST_CHANGES if is_blocked and strictest == Verdict.COMMENT else strictest
 
 
 def has_something_to_post(rounds: list[Round]) -> bool:

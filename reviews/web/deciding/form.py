@@ -15,7 +15,7 @@ from reviews.approvals.choices import Choice
 from reviews.approvals.models import Approval, Kind
 from reviews.approvals.state import deciders
 from reviews.errors import Invalid, Refusal
-from reviews.pulls.rounds import Round
+from reviews.pulls.rounds import Round, standing_of
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, Role, Team, User
 from reviews.teams.passkeys import keyring_of
@@ -39,7 +39,9 @@ class Unsent:
     text: str
     kind: str = "body"  # The field that it was typed in: body, message or arg.
     id: str = ""  # Set where it is stored on the server, so that a browser can remember that it was discarded.
-    code: str = ""  # The last line that it was about.
+    where: str = ""  # Its place, as a person types it.
+    severity: str = ""
+    review: str = ""  # The id of the review whose diff that place is in, if not this one.
 
 
 class DecidingForm:
@@ -103,6 +105,11 @@ class DecidingForm:
         return card.choice()
 
     @property
+    def standing(self) -> str:
+        """When this changes on an open page, the browser signs nothing until the person has acknowledged that."""
+        return standing_of(self.rounds)
+
+    @property
     def has_bar(self) -> bool:
         """Whether there is anything for this person to submit."""
         return bool(self.mine)
@@ -155,15 +162,21 @@ class DecidingForm:
         """The texts of this person's that are stored. Whatever else they typed has not been sent."""
         return {text.strip() for card in self.cards for text in card.sent_by(self.user.pk)}
 
+    @cached_property
+    def sent_comments(self) -> set[tuple[str, str]]:
+        """The place and text of each of those that is on a comment. The same words may be meant for other lines too."""
+        comments = (card for card in self.cards if card.is_comment)
+        return {(card.drafted_place, text.strip()) for card in comments for text in card.sent_by(self.user.pk)}
+
     @property
     def sent_json(self) -> str:
-        return json.dumps(sorted(self.sent), ensure_ascii=False)
+        return json.dumps({"texts": sorted(self.sent), "comments": sorted(self.sent_comments)}, ensure_ascii=False)
 
     @property
     def unsent(self) -> list[Unsent]:
         """What the posted form holds for cards that this person can no longer decide."""
         return [
-            Unsent(card, label + text, kind)
+            Unsent(card, label + text, kind, where=card.typed_place, severity=card.severity)
             for card in self.cards
             if not (card.is_mine or card.is_forgotten)
             for kind, label, text in card.typed

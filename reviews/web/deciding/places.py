@@ -1,6 +1,7 @@
 """A comment's place as a person types it: `src/app.py:12`, `src/app.py:10-12`, `src/app.py:old 7`, or nothing."""
 
 import re
+from dataclasses import asdict
 
 from agent.diff.model import Anchor
 from reviews.errors import Invalid
@@ -18,6 +19,14 @@ def read_place(text: str) -> Place:
     path, old, first, last = found.groups()
     start, end = sorted((int(first), int(last or first)))
     return Place(path, end, start if start != end else None, "old" if old else "new")
+
+
+def plain_place(text: str) -> str:
+    """The place as `place_text` writes it, or as it was typed if it cannot be read."""
+    try:
+        return place_text(Anchor.read(asdict(read_place(text))))
+    except Invalid:
+        return text
 
 
 def place_text(anchor: Anchor | None) -> str:

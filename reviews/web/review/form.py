@@ -15,12 +15,13 @@ from reviews.errors import Invalid
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import Round
+from reviews.pulls.signing.actions import review_standing
 from reviews.pulls.signing.comments import MAX_OWN_COMMENTS, OwnComment, Placer
-from reviews.pulls.signing.verdicts import LABELS, verdict_of
+from reviews.pulls.signing.verdicts import LABELS, verdict_after, verdict_given, verdict_of
 from reviews.teams.models import Team, User
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm, Unsent
-from reviews.web.deciding.places import read_place
+from reviews.web.deciding.places import plain_place, read_place
 
 VERDICT_KEYS = {Verdict.COMMENT: "", Verdict.APPROVE: "y", Verdict.REQUEST_CHANGES: "x"}
 
@@ -94,13 +95,46 @@ class ReviewForm(DecidingForm):
         return reverse("web:sign", args=[self.review.pk])
 
     @property
+    def standing(self) -> str:
+        return review_standing(self.review, self.rounds)
+
+    def _posted_after(self, verdict: Verdict) -> Verdict:
+        if self.review.pull.state != "open":
+            return Verdict.COMMENT
+        return verdict_after(self.rounds, self.user.pk, verdict) if self.is_pending else verdict
+
+    @cached_property
+    def offered_verdicts(self) -> list[Verdict]:
+        """Only those that would be posted as chosen, given what is signed already."""
+        return [each for each in VERDICT_KEYS if self._posted_after(each) == each]
+
+    @property
+    def resting_verdict(self) -> str:
+        """Beside drafts, what is posted if this person adds none. Anywhere else the verdict is the decision."""
+        return self._posted_after(Verdict.COMMENT) if self.mine and not self.proposed_verdicts else ""
+
+    @property
     def chosen_verdict(self) -> str:
-        """It starts as `comment` only beside drafts. Anywhere else the verdict is the decision, so none is chosen."""
-        return self.posted.get("verdict", Verdict.COMMENT if self.mine and not self.proposed_verdicts else "")
+        asked = self.posted.get("verdict", "")
+        return asked if asked in self.offered_verdicts else self.resting_verdict
 
     @property
     def verdict_options(self) -> list[tuple[str, str, str]]:
-        return [(verdict.value, LABELS[verdict], key) for verdict, key in VERDICT_KEYS.items()]
+        return [(each.value, LABELS[each], VERDICT_KEYS[each]) for each in self.offered_verdicts]
+
+    @property
+    def verdict_note(self) -> str:
+        """Says why a verdict is not on offer, or that an approval has to be given again."""
+        if self.review.pull.state != "open":
+            return f"The pull request is {self.review.pull.state}, so only comments are posted."
+        given = self.is_pending and (verdict_given(self.rounds[-1]) or verdict_of(self.rounds))
+        if not given or given.verdict == Verdict.COMMENT:
+            return ""
+        signed = f"{given.state.closed_by[0].decided_by} signed “{LABELS[given.verdict]}”"
+        if Verdict.COMMENT in self.offered_verdicts:
+            return f"{signed} in an earlier round. It is posted only if it is chosen again."
+        others = [LABELS[each] for each in self.offered_verdicts if each != given.verdict]
+        return f"{signed}, and that is posted{f' unless you choose {others[0]}' if others else ''}."
 
     @property
     def signed_verdict(self) -> str:
@@ -108,11 +142,15 @@ class ReviewForm(DecidingForm):
         return LABELS[given.verdict] if given else ""
 
     def verdict(self) -> Verdict:
-        if not self.chosen_verdict and self.own and not self.proposed_verdicts:
+        """The verdict that this person signs. One that stands already, and that they left alone, is not theirs."""
+        asked = self.posted.get("verdict") or self.resting_verdict
+        if asked in VERDICT_KEYS and asked not in self.offered_verdicts:
+            raise Invalid(f"“{LABELS[Verdict(asked)]}” would not be posted. {self.verdict_note}")
+        if not asked and self.own and not self.proposed_verdicts:
             return Verdict.COMMENT
-        if self.chosen_verdict not in VERDICT_KEYS:
+        if asked not in VERDICT_KEYS:
             raise Invalid("Choose a verdict: comment, approve or request changes.")
-        return Verdict(self.chosen_verdict)
+        return Verdict.COMMENT if asked == self.resting_verdict else Verdict(asked)
 
     def comments(self) -> list[OwnComment]:
         """Reads the lead's own comments. Marks each that cannot be posted with the reason, and raises Invalid."""
@@ -139,5 +177,9 @@ class ReviewForm(DecidingForm):
 
     @property
     def unsent(self) -> list[Unsent]:
-        homeless = [] if self.may_add else [card.body for card in self.own if card.body.strip() not in self.sent]
-        return super().unsent + [Unsent(None, body) for body in homeless]
+        homeless = [
+            Unsent(None, card.body, where=card.typed_place, severity=card.severity)
+            for card in self.own
+            if not self.may_add and (plain_place(card.typed_place), card.body.strip()) not in self.sent_comments
+        ]
+        return super().unsent + homeless

@@ -1,6 +1,7 @@
 """Gathers what the review page shows."""
 
 import zlib
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
@@ -137,8 +138,8 @@ def _never_posted(user: User, review: Review, siblings: list[Review]) -> list[Un
                 card = Card(state, round_.approval, QueryDict())
                 for decision in filter(partial(_is_written_by, user, card), state.decisions):
                     assert decision.final is not None
-                    code = files.commented_lines(earlier, card.anchor)
-                    found.append(Unsent(card, decision.final.body, id=str(decision.pk), code="".join(code[-1:])))
+                    written = Unsent(card, decision.final.body, id=str(decision.pk), review=str(earlier.pk))
+                    found.append(replace(written, where=card.drafted_place, severity=card.severity))
     return found
 
 

@@ -43,7 +43,7 @@ class Preview:
 
 def preview_of(form: ReviewForm) -> Preview:
     problems: list[str] = []
-    verdict = Verdict(form.chosen_verdict) if form.chosen_verdict in LABELS else Verdict.COMMENT
+    is_new = form.chosen_verdict not in ("", form.resting_verdict, Verdict.COMMENT)
     approval = Approval(status=Approval.Status.DECIDED, kind=Kind.COMMENT)
     states, left_out = [], 0
     for card in form.cards:
@@ -59,7 +59,7 @@ def preview_of(form: ReviewForm) -> Preview:
             drafts.append(form.placer.own_draft(own.comment()))
         except Invalid as error:
             problems.append(error.detail)
-    for draft in [*drafts, verdict_draft(verdict)]:
+    for draft in [*drafts, verdict_draft(Verdict(form.chosen_verdict))] if is_new else drafts:
         states.append(_signed(form, unsaved_proposal(approval, 0, draft), DecisionType.APPROVE, []))
 
     review = copy.copy(form.review)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 
@@ -16,12 +16,13 @@ from reviews.hosts.connect import dialect
 from reviews.pulls.access import get_review
 from reviews.pulls.gate.overrides import override_gate
 from reviews.pulls.models import Review
-from reviews.pulls.signing.actions import sign_review
+from reviews.pulls.signing.actions import require_open, sign_review
 from reviews.pulls.signing.comments import Placer
 from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from reviews.pulls.signing.moved_lines import anchor_in
 from reviews.teams.access import require_owner
 from reviews.web.deciding.onwards import go_on, go_to
-from reviews.web.deciding.places import read_place
+from reviews.web.deciding.places import place_text, read_place
 from reviews.web.markdown import render_markdown
 from reviews.web.passkeys import ceremony_for
 from reviews.web.requests import PageRequest
@@ -46,13 +47,19 @@ def sign(request: PageRequest, review_id: UUID) -> HttpResponse:
     if request.POST.get("then") == "preview":
         return review_page(request, review, form)
     try:
+        require_open(review.pull)
         verdict, comments = form.verdict(), form.comments()
-    except Invalid as error:
-        form.refuse(error)
+    except Refusal as error:
+        form.problem = error.detail
         return review_page(request, review, form, status=error.status)
     try:
         signed = sign_review(
-            actor=request.user, review_id=review_id, verdict=verdict, comments=comments, ceremony=ceremony_for(request)
+            actor=request.user,
+            review_id=review_id,
+            verdict=verdict,
+            comments=comments,
+            seen=request.POST.get("standing"),
+            ceremony=ceremony_for(request),
         )
     except Refusal as refusal:
         return _refused(request, review_id, refusal)
@@ -95,6 +102,21 @@ def suggestion(request: PageRequest, review_id: UUID) -> HttpResponse:
         return HttpResponse(error.detail, content_type="text/plain; charset=utf-8", status=error.status)
     block = _suggestion_block(review, [line.text.removesuffix("\r") for line in lines], is_new=place.side == "new")
     return HttpResponse(block, content_type="text/plain; charset=utf-8")
+
+
+@require_safe
+def place_now(request: PageRequest, review_id: UUID) -> HttpResponse:
+    """Returns where a `place` in the diff of the review `from` is in this one's, or nothing if its code is gone."""
+    review = get_review(request.user, review_id)
+    try:
+        earlier = get_review(request.user, UUID(request.GET.get("from") or str(review_id)))
+    except ValueError:
+        raise Invalid("`from` is the id of a review.") from None
+    try:
+        anchor = Anchor.read(asdict(read_place(request.GET.get("place", ""))))
+    except Invalid:  # It was left half typed.
+        anchor = None
+    return JsonResponse({"place": place_text(anchor and anchor_in(review, earlier, anchor))})
 
 
 def _suggestion_block(review: Review, code: list[str], *, is_new: bool) -> str:

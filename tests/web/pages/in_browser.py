@@ -1,5 +1,7 @@
 """What a lead does on the review page, for tests that drive a browser."""
 
+from playwright.sync_api import expect
+
 from reviews.approvals.state import proposal_states
 
 
@@ -24,6 +26,12 @@ def outcomes(review):
 
 def posted(git_repo, review):
     return [each.body for each in git_repo.public(review.pull.ref)]
+
+
+def acknowledge(page):
+    """Waits for the page to say that it has changed, and says that this was seen."""
+    expect(page.locator("#changed")).to_be_visible()
+    press(page, "Alt+Enter")
 
 
 def poll(page):

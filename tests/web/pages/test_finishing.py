@@ -125,7 +125,7 @@ def test_my_comment_that_a_push_overtook_is_offered_in_the_next_review(client, t
     git_repo.push(three_comments.pull.ref, {"other.txt": "x\n"})
     review = drafted(three_comments.repository, three_comments.pull.ref)
     [unsent] = client.get(review.get_absolute_url()).context["unsent"]
-    assert (unsent.text, unsent.card.drafted_place, unsent.code) == ("Mine.", "cart.js:2", CART.split("\n")[1])
+    assert (unsent.text, unsent.where, unsent.review) == ("Mine.", "cart.js:2", str(three_comments.pk))
 
 
 def test_the_gate_is_shown_and_only_a_senior_is_offered_the_override(client, draft, senior):

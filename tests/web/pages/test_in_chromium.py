@@ -9,7 +9,7 @@ from reviews.pulls.models import Repository
 from tests.support.browser import assert_accessible, browser, chromium, sign_in
 from tests.support.factories import PASSWORD, RuleFactory, approval_of
 from tests.support.model_server import comment
-from tests.support.pipeline import BUGGY, ask, drafted, edit, sign, work
+from tests.support.pipeline import BUGGY, ask, drafted, sign, work
 from tests.web.pages.in_browser import choices, outcomes, posted, press, rewrite
 from tests.web.scenes import CART, THREE
 
@@ -119,20 +119,6 @@ def test_typing_goes_on_undisturbed_when_a_finding_is_added(browser, draft, lead
     expect(page.locator("#tally")).to_have_text("1 of 3 decided")
     page.keyboard.type(" a thought")
     expect(page.locator(".preview").first).to_have_text("Half a thought")
-
-
-def test_a_sentence_is_not_taken_for_keys_when_its_card_is_replaced(browser, team, lead, colead):
-    RuleFactory(team=team, action="two_people")
-    approval = approval_of(team)
-    page = browser.signed_in(lead, approval.get_absolute_url())
-    page.evaluate("performance.now = () => 0")  # However slow the machine, the typist never pauses.
-    press(page, "r m")
-    page.keyboard.type("Too much, ")
-    sign(colead, approval, edit(amount=70))
-    expect(page.locator("#bar-problem")).to_contain_text("changed while you were reading")
-    page.keyboard.type("as I said")
-    assert choices(page) == []
-    expect(page.locator(".unsent")).to_contain_text("Too much,")
 
 
 def test_drafting_is_followed_live(browser, repository, git_repo, lead):

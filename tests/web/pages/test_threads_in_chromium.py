@@ -8,7 +8,7 @@ from reviews.pulls.threads.findings import settle_finding
 from tests.support.browser import PHONE, assert_accessible, browser, chromium
 from tests.support.model_server import Reply, comment, turns
 from tests.support.pipeline import work
-from tests.web.pages.in_browser import choices, poll, press, rewrite
+from tests.web.pages.in_browser import acknowledge, choices, poll, press, rewrite
 from tests.web.pages.threads import DRAFTED, posted, states
 
 __all__ = ["browser", "chromium", "posted"]
@@ -68,6 +68,7 @@ def test_a_reply_is_conceded_by_keyboard_and_the_text_outlives_a_reload_and_a_ne
     posted.reply("See line 40.")
     poll(page)
     expect(page.locator(".posts li")).to_have_count(2)
+    acknowledge(page)
     page.get_by_label("A note for the record").fill("Rates are bounded on loading.")
     page.get_by_label("Keep the note as a lesson").check()
     assert_accessible(page)
