@@ -7,7 +7,7 @@ from textwrap import indent
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from agent.context import RunContext
-from agent.contract import MAX_COMMENT_CHARS, TOKEN_COUNTS, OpenFinding, ReviewFailed, Run
+from agent.contract import MAX_COMMENT_CHARS, TOKEN_COUNTS, Finding, OpenFinding, ReviewFailed, Run
 from agent.diff.model import Anchor
 from agent.diff.render import printable
 from agent.files.plan import Part, make_plan
@@ -23,6 +23,7 @@ from reviews.text import clean
 
 MAX_STEPS = 8
 MAX_CALLS_IN_REPLY = 20
+KEPT_BACK = "This is about a file that the repository skips, so it does not go to a model."
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,24 @@ class Advice:
 
 
 def draft_reply(run: Run, thread: OpenFinding) -> Advice:
-    return advise(run, prompts.DRAFT_REPLY.format(thread=_described(run, thread)), thread.finding.path)
+    context = RunContext(run)
+    return _advise(context, prompts.DRAFT_REPLY.format(thread=_described(context, thread)), thread.finding.path)
 
 
 def answer_question(run: Run, question: str, anchor: Anchor | None, draft: str, thread: OpenFinding | None) -> Advice:
     """Answers a lead's question about a draft, some lines, or with neither the whole change."""
+    context, path = RunContext(run), anchor.path if anchor else None
+    if context.kept_back.has_finding(Finding(draft, path=path)):
+        raise ReviewFailed(KEPT_BACK)
     subject = f"{printable(anchor.path)}, {anchor.lines_label}" if anchor else "this change"
     quoted = f"The comment that was drafted:\n{indent(draft, '> ', lambda line: True)}\n\n" if draft else ""
-    posted = f"{_described(run, thread)}\n\n" if thread else ""
+    posted = f"{_described(context, thread)}\n\n" if thread else ""
     request = prompts.LEAD_ASKS.format(subject=subject, draft=posted + quoted, question=question)
-    return advise(run, request, anchor.path if anchor else None)
+    return _advise(context, request, path)
 
 
-def advise(run: Run, request: str, path: str | None) -> Advice:
+def _advise(context: RunContext, request: str, path: str | None) -> Advice:
     """The model's answer to `request`, given the diff of the file at `path`. Raises ReviewFailed."""
-    context = RunContext(run)
     part, capacity = _part_with(context, path), capacity_of(context.model)
     diff = f"\n\n## The diff\n\n{part_diff(context, part)}" if part else ""
     messages: list[BaseMessage] = [SystemMessage(prompts.ADVISER), HumanMessage(redact(clean(request)) + diff)]
@@ -67,8 +71,10 @@ def advise(run: Run, request: str, path: str | None) -> Advice:
     raise ReviewFailed(f"The model {context.model.name} kept calling tools and gave no answer.")
 
 
-def _described(run: Run, thread: OpenFinding) -> str:
-    return describe_thread(thread, capacity_of(RunContext(run).model).part_chars // 2)
+def _described(context: RunContext, thread: OpenFinding) -> str:
+    if context.kept_back.has_thread(thread):
+        raise ReviewFailed(KEPT_BACK)
+    return describe_thread(thread, capacity_of(context.model).part_chars // 2)
 
 
 def _part_with(context: RunContext, path: str | None) -> Part:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from agent.contract import Brief, ModelSettings, ReviewFailed, Run
 from agent.diff.model import FileDiff
 from agent.diff.render import NumberedDiff
+from agent.files.kept_back import COPIED, KeptBack
 from agent.files.plan import skipped_files
 from agent.files.rereading import Rereading
 from agent.files.sources import Sources
@@ -46,8 +47,17 @@ class RunContext:
         return self.cached("files", lambda: {file.path: file for file in self.brief.files})
 
     @property
+    def kept_back(self) -> KeptBack:
+        """Ask it before any file, or anything that was said of one, goes into a message."""
+        return self.cached("kept_back", lambda: KeptBack(self.brief, self.run))
+
+    @property
     def skipped(self) -> dict[int, str]:
-        return self.cached("skipped", lambda: skipped_files(self.brief))
+        def make() -> dict[int, str]:
+            kept = (index for index, file in enumerate(self.brief.files) if self.kept_back.has_file(file))
+            return dict.fromkeys(kept, COPIED) | skipped_files(self.brief)
+
+        return self.cached("skipped", make)
 
     @property
     def readable(self) -> list[FileDiff]:
@@ -57,7 +67,7 @@ class RunContext:
 
     @property
     def rereading(self) -> Rereading:
-        return self.cached("rereading", lambda: Rereading(self.brief))
+        return self.cached("rereading", lambda: Rereading(self.brief, self.kept_back))
 
     @property
     def carried(self) -> Carried:

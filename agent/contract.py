@@ -183,6 +183,16 @@ class Brief:
     last_read: LastRead | None = None
     muted: Sequence[tuple[str, str]] = ()  # Analysers' rules whose findings are held back, each as a `rule_key`.
     path_instructions: Sequence[PathInstruction] = ()
+    skipped_before: Sequence[FileDiff] = ()  # Skipped files that earlier commits of it changed, and this one does not.
+
+    @property
+    def compared_with(self) -> Sequence[FileDiff] | None:
+        """The earlier diff against which the model is told what is new."""
+        return self.last_read.files if self.last_read and self.last_read.files else self.last_decided
+
+    @property
+    def earlier_files(self) -> list[FileDiff]:
+        return [*(self.compared_with or ()), *self.skipped_before]
 
 
 class Workspace(Protocol):

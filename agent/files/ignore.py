@@ -12,6 +12,7 @@ MAX_PATTERNS = 1000
 MAX_PATTERN_CHARS = 500
 
 IGNORED = "matches the repository's ignore patterns"
+MOVED = "comes from a path that the repository ignores"
 _DEFAULTS = {
     "lock file": (
         "*.lock *.lockb *.lockfile package-lock.json npm-shrinkwrap.json pnpm-lock.yaml packages.lock.json go.sum "
@@ -43,6 +44,11 @@ def is_excluded(path: str, patterns: str) -> bool:
     return bool(_is_ignored(path, patterns))
 
 
+def touches_excluded(file: FileDiff, patterns: str) -> bool:
+    """Whether they match its path, or the one that it was moved or copied from."""
+    return any(is_excluded(path, patterns) for path in {file.path, file.old_path})
+
+
 def each_by_itself(*lists: str) -> str:
     """Joins lists of patterns so that a `!` in one cannot bring back what another skips."""
     return _BETWEEN_LISTS.join(filter(None, lists))
@@ -61,6 +67,8 @@ def skipped_by_default(path: str) -> str:
 def skip_reason(file: FileDiff, patterns: str) -> str:
     """Why the file is skipped, or nothing. The repository's patterns win, so `!uv.lock` brings a default back."""
     ignored = _is_ignored(file.path, patterns)
+    if not ignored and file.old_path != file.path and is_excluded(file.old_path, patterns):
+        return MOVED
     if ignored is not None:
         return IGNORED if ignored else ""
     if reason := skipped_by_default(file.path):

@@ -10,14 +10,15 @@ from agent.diff.comparing import Difference, differences
 from agent.diff.model import FileDiff
 from agent.diff.render import SURROUNDING_LINES
 from agent.files.ignore import skip_reason
+from agent.files.kept_back import KeptBack
 
 
 class Rereading:
-    def __init__(self, brief: Brief) -> None:
+    def __init__(self, brief: Brief, kept_back: KeptBack) -> None:
         self._brief = brief
-        before = brief.last_read.files if brief.last_read and brief.last_read.files else brief.last_decided
+        before = brief.compared_with
         self.has_earlier = before is not None
-        self._before = {(file.path, file.status): file for file in before or ()}
+        self._before = {(file.path, file.status): file for file in before or () if not kept_back.has_file(file)}
         self._differences: dict[tuple[str, str], list[Difference]] = {}
 
     def before(self, file: FileDiff) -> FileDiff | None:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from agent.context import RunContext
 from agent.contract import Mirror, NoMirror
-from agent.files.ignore import is_excluded, skipped_by_default
+from agent.files.ignore import skipped_by_default
 from agent.files.notebooks import is_notebook, without_outputs
 from agent.files.plan import Part
 from agent.files.sources import each
@@ -32,7 +32,7 @@ def as_shown(path: str, text: str) -> str:
 
 
 def matching_paths(context: RunContext, wanted: str, paths: Iterable[str] | None = None) -> list[str]:
-    """Those of `paths`, or of all files, that are in the folder or match the glob `wanted`, and are not ignored."""
+    """Those of `paths`, or of all files, that are in the folder or match the glob `wanted`, and are not kept back."""
     if paths is None:
         paths = context.sources.paths()
     if paths is None:
@@ -42,7 +42,7 @@ def matching_paths(context: RunContext, wanted: str, paths: Iterable[str] | None
         path
         for path in paths
         if (not wanted or f"{path}/".startswith(f"{wanted}/") or any(fnmatchcase(path, glob) for glob in globs))
-        and not is_excluded(path, context.brief.ignore)
+        and not context.kept_back.has_path(path)
     ]
 
 
@@ -53,6 +53,7 @@ def listing_notes(context: RunContext) -> list[str]:
 def open_files(context: RunContext, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each path with its text as shown, in order. Without a mirror, only those already fetched."""
     sources = context.sources
+    paths = [path for path in paths if not context.kept_back.has_path(path)]
     texts = {path: sources.read(path) for path in paths if sources.at_hand(path)}
     with suppress(NoMirror):
         texts.update(sources.mirror.read_files("head", [path for path in paths if path not in texts]))

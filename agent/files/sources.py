@@ -97,7 +97,7 @@ class Sources:
     def _read_guideline(self, path: str, ignore: str) -> str | None:
         """Follows links inside the repository, and a file that holds nothing but `@other.md`."""
         for _ in range(_MAX_LINKS):
-            if is_excluded(path, ignore) and not guidelines.is_agents_file(path):
+            if is_excluded(path, ignore):
                 return None
             text = self.read(path, "base")
             if text is not None and not re.fullmatch(r"\s*@\S+\.md\s*", text):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 
 from agent.context import RunContext
@@ -9,7 +10,8 @@ from agent.contract import Check, Finding, OpenFinding, SentBack
 from agent.diff.model import FileDiff
 from agent.diff.render import NumberedDiff, printable
 from agent.files.guidelines import Guideline, choose, for_paths
-from agent.files.ignore import DEFAULT_REASONS, IGNORED
+from agent.files.ignore import DEFAULT_REASONS, IGNORED, MOVED
+from agent.files.kept_back import COPIED
 from agent.files.notebooks import is_notebook
 from agent.files.plan import Part
 from agent.llm.capacity import capacity_of
@@ -23,6 +25,7 @@ MAX_FOLDERS = 10
 MAX_REPLIES_SHOWN = 8
 MIN_THREAD_CHARS = 400
 MAX_DESCRIPTION_CHARS = 8000
+WITHHELD_DRAFT = "(Withheld: it is about a file that the repository ignores.)"
 
 
 def system_message(context: RunContext, part: Part) -> str:
@@ -60,7 +63,7 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
     unchanged = (printable(file.path) for file in context.readable if file.path not in accounted)
 
     def is_mine(finding: Finding) -> bool:
-        return finding.path in own or finding.path not in context.files
+        return (finding.path in own or finding.path not in context.files) and not context.kept_back.has_finding(finding)
 
     earlier = [f"{old.outcome}, {_in_short(old.finding)}" for old in reversed(brief.earlier) if is_mine(old.finding)]
     sections = [
@@ -107,6 +110,14 @@ def describe_checks(checks: Sequence[Check]) -> str:
     return _listed(f"{printable(check.name)}: {check.state}" for check in failed_first) or "No checks are reported."
 
 
+def sent_back_note(context: RunContext, items: Iterable[SentBack]) -> str:
+    def shown(item: SentBack) -> SentBack:
+        is_kept = context.kept_back.has_finding(item.finding)
+        return replace(item, finding=replace(item.finding, body=WITHHELD_DRAFT)) if is_kept else item
+
+    return sent_back_message(map(shown, items))
+
+
 def sent_back_message(items: Iterable[SentBack]) -> str:
     notes = (
         NOTES["sent_back_item"].format(
@@ -119,7 +130,9 @@ def sent_back_message(items: Iterable[SentBack]) -> str:
 
 def _open_findings(context: RunContext, own: set[str], read: set[str], *, is_first: bool) -> str:
     """The open findings on this part's files. The first part also takes those on no file that is being read."""
-    paths = ((each, each.finding.path) for each in context.brief.open_findings)
+    paths = (
+        (each, each.finding.path) for each in context.brief.open_findings if not context.kept_back.has_thread(each)
+    )
     mine = [each for each, path in paths if path in own or (is_first and path not in read)]
     room = capacity_of(context.model).part_chars // 3
     shown = mine[: room // MIN_THREAD_CHARS]
@@ -144,7 +157,7 @@ def _callers(context: RunContext, part: Part) -> str:
 
 def _withheld(withheld: Sequence[Sequence[str]]) -> str:
     """Lists the withheld files. Those likeliest to hold the main change are named, and the rest counted."""
-    ranked = sorted(withheld, key=lambda each: (each[1] != IGNORED, each[1] in DEFAULT_REASONS))
+    ranked = sorted(withheld, key=lambda each: (each[1] not in (IGNORED, MOVED, COPIED), each[1] in DEFAULT_REASONS))
     rows = [f"- {printable(path)}: {reason}" for path, reason in ranked[:MAX_LISTED]]
     unnamed: dict[str, Counter[str]] = defaultdict(Counter)
     for path, reason in ranked[MAX_LISTED:]:

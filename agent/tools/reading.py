@@ -6,7 +6,6 @@ from typing import Any
 
 from agent.context import RunContext
 from agent.diff.render import printable
-from agent.files.ignore import is_excluded
 from agent.files.notebooks import is_notebook
 from agent.files.plan import Part
 from agent.files.search import as_shown, listing_notes, matching_paths
@@ -32,7 +31,7 @@ def _get_diff(context: RunContext, part: Part, arguments: Arguments) -> str:
     file = context.files.get(path)
     if file is None:
         return "That file is not changed by this pull request."
-    if file.unreadable or is_excluded(path, context.brief.ignore):
+    if file.unreadable or context.kept_back.has_path(path):
         return f"That file is withheld: {file.unreadable or 'the repository ignores it'}."
     if len(file.patch) > MAX_CHARS:
         return "That file's diff is too large to open."
@@ -51,7 +50,7 @@ def _read_file(context: RunContext, part: Part, arguments: Arguments) -> str:
     end = number_argument(arguments, "end_line")
     if not path or path.startswith("/") or {"..", ".git"} & set(path.lower().replace("\\", "/").split("/")):
         return "Only files inside the repository can be read. Give a path from its root."
-    if is_excluded(path, context.brief.ignore):
+    if context.kept_back.has_path(path):
         return "That file is withheld: the repository ignores it."
     text = context.sources.read(path)
     if text is None:
