@@ -1,6 +1,8 @@
 """Gathers what the agent is told."""
 
+from collections import defaultdict
 from dataclasses import asdict, replace
+from itertools import islice
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -9,6 +11,7 @@ from agent.analysers.lines import SECRETS
 from agent.contract import Brief, Check, Earlier, Finding
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_encoded_diff
+from agent.files.ignore import is_excluded
 from agent.findings.shortlist import MAX_SHORTLISTED, shortlist
 from reviews.approvals.models import Kind
 from reviews.audit.erased import erased_secrets
@@ -22,14 +25,15 @@ from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.lessons import lessons_for
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.mirrors import HostWorkspace
-from reviews.pulls.models import Lesson, Review, Upload, files_called, files_of
+from reviews.pulls.models import DiffFile, Lesson, Review, Upload, files_called, files_of
 from reviews.pulls.rounds import Round, rounds_of
-from reviews.pulls.settings.base_files import code_owners, settings_in, stored_for
+from reviews.pulls.settings.base_files import code_owners, read_files_for, settings_for
 from reviews.pulls.settings.briefs import muted_rules, with_settings
 from reviews.pulls.threads.tracking import findings_of, for_the_model
 from reviews.text import clean
 
 Status = Review.Status
+MAX_SKIPPED_BEFORE = 200
 
 
 @prepared
@@ -55,7 +59,7 @@ def shortlist_for(review: Review, findings: list[Finding]) -> list[Finding]:
     if len(findings) <= MAX_SHORTLISTED:
         return findings
     changed = set(review.files.values_list("path", flat=True))
-    muted = muted_rules(review.repository, settings_in(stored_for(review)))
+    muted = muted_rules(review.repository, settings_for(review))
     return shortlist(findings, changed, lambda path: files_called(review.pk, [path])[-1].parsed(), muted)
 
 
@@ -70,6 +74,7 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
     checks = host.fetch_checks(review.as_reviewed)
     files = list(recoded(parsed, workspace.read_bytes))
     gaps = {file.path: diff.gaps[file.path] for file in files if file.path in diff.gaps and not file.hunks}
+    read_files_for(review, workspace)
     owners = code_owners(review, workspace, (path for file in files for path in (file.path, file.old_path) if path))
     with locked_for_step(review) as review:
         if review.is_under_way and review.checks is None:
@@ -118,7 +123,18 @@ def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
         restored=[finding for held in restored for finding in from_json(held.content)],
         follow_up=review.is_follow_up,
     )
-    return with_settings(brief, repository, settings_in(stored_for(review)))
+    brief = with_settings(brief, repository, settings_for(review))
+    return replace(brief, skipped_before=_skipped_before(review, brief)) if brief.ignore and len(history) > 1 else brief
+
+
+def _skipped_before(review: Review, brief: Brief) -> list[FileDiff]:
+    """The last diff of each skipped file that has left the change. Its lines may have moved to another path."""
+    left = DiffFile.objects.filter(review__pull=review.pull_id).exclude(path__in=review.files.values("path"))
+    newest = left.order_by("path", "-review__created_at").distinct("path").values_list("review", "path")
+    by_review = defaultdict(list)
+    for review_id, path in islice((row for row in newest if is_excluded(row[1], brief.ignore)), MAX_SKIPPED_BEFORE):
+        by_review[review_id].append(path)
+    return [file.parsed() for review_id, paths in by_review.items() for file in files_called(review_id, paths)]
 
 
 def _to_compare_with(last: Review | None) -> list[FileDiff] | None:

@@ -16,9 +16,9 @@ from reviews.pulls.drafting.recoding import recoded
 from reviews.pulls.evaluation.cases import Case
 from reviews.pulls.evaluation.history import decided_before
 from reviews.pulls.lessons import lessons_for
-from reviews.pulls.mirrors import mirror_of, reader_of
+from reviews.pulls.mirrors import RepositoryWorkspace, mirror_of, reader_of
 from reviews.pulls.models import Repository, files_of
-from reviews.pulls.settings.base_files import read_settings, settings_in, stored_for
+from reviews.pulls.settings.base_files import files_at, read_default_branch, with_default_skips
 from reviews.pulls.settings.briefs import with_settings
 from reviews.text import clean
 
@@ -37,10 +37,7 @@ def commits_named(repository: Repository, base: str, head: str) -> tuple[str, st
 
 
 def workspace_of(case: Case) -> MirrorWorkspace:
-    repository = case.repository
-    reader, mirror = reader_of(repository), mirror_of(repository)
-    hide = erased_secrets().removed_from_code
-    return MirrorWorkspace(repository.host, reader, mirror, head=case.head_sha, base=case.base_sha, hide=hide)
+    return RepositoryWorkspace(case.repository, head=case.head_sha, base=case.base_sha)
 
 
 def files_in(case: Case) -> list[FileDiff]:
@@ -62,7 +59,7 @@ def files_in(case: Case) -> list[FileDiff]:
 def brief_of(case: Case) -> Brief:
     """The brief of a first reading, without what was learned from the decisions that the case is judged by."""
     repository, review = case.repository, case.review
-    file = settings_in((review and stored_for(review)) or read_settings(repository, workspace_of(case)))
+    file = with_default_skips(files_at(repository, workspace_of(case)), read_default_branch(repository))
     if file.model_refusal:
         raise Conflict(file.model_refusal)
     lessons = lessons_for(repository.pk, repository.team_id)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from agent.contract import Brief, PathInstruction, rule_key
-from agent.files.ignore import each_by_itself
+from agent.files.ignore import each_by_itself, patterns_in
+from reviews.audit.models import ERASED
 from reviews.pulls.models import Repository
 from reviews.pulls.muting import muted_in
 from reviews.pulls.settings.defaults import defaults_of
@@ -16,10 +17,12 @@ def muted_rules(repository: Repository, file: SettingsFile) -> list[tuple[str, s
 
 def with_settings(brief: Brief, repository: Repository, file: SettingsFile) -> Brief:
     team = defaults_of(repository.team_id)
-    from_file = [*file.skip, f"!/{NAME}"] if file.skip else []  # It cannot hide a change to itself.
+    # The file cannot hide a change to itself.
+    from_files = [[*skip, f"!/{NAME}"] for skip in (file.skip, file.also_skip) if skip]
+    lists = [*from_files, [*patterns_in(team.ignore), *patterns_in(repository.ignore)]]
     return replace(
         brief,
-        ignore=each_by_itself("\n".join(from_file), "\n".join(filter(None, [team.ignore, repository.ignore]))),
+        ignore=each_by_itself(*dict.fromkeys("\n".join(map(_widened, each)) for each in lists)),
         instructions="\n\n".join(filter(None, [team.instructions, repository.instructions])),
         path_instructions=[PathInstruction(NAME, pattern, text) for pattern, text in file.instructions],
         muted=muted_rules(repository, file),
@@ -27,3 +30,9 @@ def with_settings(brief: Brief, repository: Repository, file: SettingsFile) -> B
         budget_chars=repository.budget_chars,
         thorough=repository.thorough if file.thorough is None else file.thorough,
     )
+
+
+def _widened(pattern: str) -> str:
+    """A pattern from which a secret was erased skips all that it may have meant, and brings nothing back."""
+    start, erased, _ = pattern.partition(ERASED)
+    return pattern if not erased else "" if pattern.startswith("!") else f"{start}*"

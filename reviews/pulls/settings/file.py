@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agent.files.ignore import MAX_PATTERNS, pattern_fault, patterns_in
@@ -39,6 +39,13 @@ class SettingsFile:
     muted: list[tuple[str, str]] = field(default_factory=list)  # An analyser, and its rule.
     instructions: list[tuple[str, str]] = field(default_factory=list)  # A gitignore pattern, and the text for it.
     faults: list[Fault] = field(default_factory=list)
+    also_skip: list[str] = field(default_factory=list)  # Another commit's list, which no `!` in this one overrides.
+
+    def with_skips_of(self, other: "SettingsFile", place: str) -> "SettingsFile":
+        """`place` says where the other file is, for a fault that hides its list."""
+        hiding = (each for each in other.faults if each.hides_skips and each not in self.faults)
+        faults = [replace(each, message=f"{each.message} That is in the file {place}.") for each in hiding]
+        return replace(self, also_skip=other.skip, faults=[*self.faults, *faults])
 
     @property
     def model_refusal(self) -> str:

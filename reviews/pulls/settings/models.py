@@ -81,7 +81,7 @@ class TeamDefaults(ReviewSettings):
 
 
 class BaseFiles(models.Model):
-    """What `.countersign.toml` and CODEOWNERS held at one base commit. Every review against it shares the row."""
+    """What `.countersign.toml` and CODEOWNERS held at one commit of a base or of the default branch."""
 
     repository = models.ForeignKey("pulls.Repository", models.CASCADE, related_name="base_files", db_index=False)
     commit = models.CharField(max_length=64)
@@ -93,11 +93,12 @@ class BaseFiles(models.Model):
     owner_names = models.JSONField(default=list)
     owners_faults = models.JSONField(default=list)
     read_at = models.DateTimeField(default=timezone.now)
+    default_at = models.DateTimeField(null=True, help_text="When it was last seen as the default branch's tip.")
 
     class Meta:
         verbose_name = verbose_name_plural = "settings files of base commits"
         constraints = [models.UniqueConstraint(fields=["repository", "commit"], name="one_reading_per_base")]
-        indexes = [models.Index(fields=["repository", "read_at"], name="base_files_by_age")]
+        indexes = [models.Index(fields=["repository", "default_at"], name="base_files_of_default_branch")]
 
     def __str__(self) -> str:
         return f"{self.branch} at {self.commit[:8]}"
