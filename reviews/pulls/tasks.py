@@ -16,6 +16,7 @@ from reviews.pulls.intake import polling, webhooks
 from reviews.pulls.models import Answer, Connection, Consultation, Delivery, PullRequest, Repository, Review
 from reviews.pulls.profiles import CHECK_TASK
 from reviews.pulls.retention import apply_retention
+from reviews.pulls.settings import refreshing
 from reviews.pulls.threads import due as threads_due
 from reviews.pulls.threads.advising import answer_consultation
 from reviews.pulls.threads.discussion import take_turn
@@ -109,6 +110,12 @@ def check_model(check_id: int) -> None:
 def poll(repository_id: int) -> None:
     for repository in _repository(repository_id):
         turns.polls.run(repository.api_url, _poll, repository_id)
+
+
+@shared_task(name=refreshing.REFRESH_TASK)
+def read_default_branch(repository_id: int) -> None:
+    for repository in _repository(repository_id):
+        turns.polls.run(repository.api_url, refreshing.refresh, repository_id)
 
 
 @shared_task(name=discovery.DISCOVERY_TASK)

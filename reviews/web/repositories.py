@@ -42,7 +42,7 @@ def repository_page(request: PageRequest, repository: Repository, status: int = 
         **lessons.context_for(repository, context.get("refused")),
         "team_lessons": repository.team.lessons.all(),
         "may_change": may_change_settings(request.user, repository.team_id),
-        **settings_context(repository),
+        **settings_context(repository, request.GET.get("asked", "")),
         "muted_rules": repository.muted_rules.select_related("muted_by"),
         "typed": request.POST,
     }

@@ -1,17 +1,23 @@
 """Each setting in force for a repository, and where it came from."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
 
 from reviews.pulls.drafting.owners import approvers_named
 from reviews.pulls.models import Repository
-from reviews.pulls.settings.base_files import settings_in
+from reviews.pulls.settings import refreshing
+from reviews.pulls.settings.base_files import default_files, settings_in
 from reviews.pulls.settings.defaults import defaults_of, followed
 from reviews.pulls.settings.file import NAME, SettingsFile
-from reviews.pulls.settings.models import INHERITABLE, TeamDefaults
+from reviews.pulls.settings.models import INHERITABLE, BaseFiles, TeamDefaults
+from reviews.teams.models import Team
 from reviews.web.settings.wording import FOR_PULL_REQUESTS, LABELS, in_words, on_or_off
 
 TEAM, OWN, ADMIN = "Team's default", "This repository", "An admin"
@@ -23,18 +29,63 @@ class Setting:
     value: str
     source: str
     is_code: bool = False
+    note: str = ""
 
 
-def settings_context(repository: Repository) -> dict[str, Any]:
-    """The base branch's files are those of the base commit that was read last."""
-    files = repository.base_files.order_by("read_at").last()
+@dataclass(frozen=True)
+class Reading:
+    """A worker's reading of the default branch, for which the page waits."""
+
+    asked_at: str  # In microseconds since the epoch.
+    is_overdue: bool
+
+
+def settings_context(repository: Repository, asked_at: str) -> dict[str, Any]:
+    """What the next review against the default branch will use. `asked_at` comes back from a page that is waiting."""
+    files = default_files(repository.pk)
     file, defaults = settings_in(files), defaults_of(repository.team_id)
     return {
-        "in_force": [*_single(repository, defaults, file), *_lists(repository, defaults, file), *_admins(repository)],
+        "in_force": [
+            *_single(repository, defaults, file),
+            *_lists(repository, defaults, file),
+            *_admins(repository, file),
+        ],
         "base_files": files,
+        "reading": _reading(repository, files, asked_at),
         "settings_file": file,
         "code_owners": list(approvers_named(files.owner_names if files else [], repository.team_id).items()),
     }
+
+
+def _reading(repository: Repository, files: BaseFiles | None, asked_at: str) -> Reading | None:
+    now = _microseconds(timezone.now())
+    if not re.fullmatch("[0-9]{1,20}", asked_at):
+        refreshing.ask_for_refresh(repository)
+        return Reading(str(now), is_overdue=False)
+    if files and files.default_at and _microseconds(files.default_at) >= int(asked_at):
+        return None
+    return Reading(asked_at, is_overdue=now - int(asked_at) > refreshing.WAIT_SECONDS * 10**6)
+
+
+def _microseconds(moment: datetime) -> int:
+    return int(moment.timestamp() * 10**6)
+
+
+def thorough_override(repository: Repository) -> str:
+    """A sentence for the form's field, if the default branch's file leaves it without effect."""
+    files = default_files(repository.pk)
+    thorough = settings_in(files).thorough
+    if files is None or thorough is None:
+        return ""
+    return f"{NAME} on {files.branch} sets this to {on_or_off(thorough)}, which overrides what is chosen here."
+
+
+def thorough_overrides(team: Team) -> str:
+    """The same, for a team's default."""
+    seen = BaseFiles.objects.filter(repository__team=team, default_at__isnull=False)
+    newest = seen.order_by("repository_id", "-default_at").distinct("repository_id")
+    count = sum(settings_in(files).thorough is not None for files in newest)
+    return f"{NAME} overrides this in {count} repositor{pluralize(count, 'y,ies')}." if count else ""
 
 
 def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -> Iterator[Setting]:
@@ -43,7 +94,9 @@ def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) 
         if name in FOR_PULL_REQUESTS and not repository.capabilities.pull_requests:
             continue
         if name == "thorough" and file.thorough is not None:
-            yield Setting(LABELS[name], on_or_off(file.thorough), NAME)
+            whose = "the team's default" if name in inherited else "this repository's own value"
+            note = f"It overrides {in_words(repository, name)}, {whose}."
+            yield Setting(LABELS[name], on_or_off(file.thorough), NAME, note=note)
         elif name != "label" or repository.mode == Repository.Mode.LABELLED:
             yield Setting(LABELS[name], in_words(repository, name), TEAM if name in inherited else OWN)
 
@@ -59,12 +112,14 @@ def _lists(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -
         yield Setting("Muted rules", "\n".join(f"{source} {rule}" for source, rule in file.muted), NAME, is_code=True)
 
 
-def _admins(repository: Repository) -> Iterator[Setting]:
+def _admins(repository: Repository, file: SettingsFile) -> Iterator[Setting]:
     team = repository.team
+    note = f"No model is sent anything until {NAME} is mended." if file.model_refusal else ""
     if model := repository.model or team.model:
-        yield Setting("Model", model.name, f"{ADMIN}, for {'this repository' if repository.model else 'the team'}")
+        source = f"{ADMIN}, for {'this repository' if repository.model else 'the team'}"
+        yield Setting("Model", model.name, source, note=note)
     else:
-        yield Setting("Model", settings.REVIEW_MODEL or "None", "The portal's default")
+        yield Setting("Model", settings.REVIEW_MODEL or "None", "The portal's default", note=note)
     if fallback := repository.fallback_model or (None if repository.model else team.fallback_model):
         yield Setting("Fallback model", fallback.name, ADMIN)
     yield Setting("Hold each merge", repository.get_gate_display(), ADMIN)

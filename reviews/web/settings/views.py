@@ -21,6 +21,7 @@ from reviews.web.repositories import repository_for
 from reviews.web.requests import PageRequest
 from reviews.web.rules import visible_team
 from reviews.web.settings.forms import defaults_form, repository_form
+from reviews.web.settings.in_force import thorough_override, thorough_overrides
 from reviews.web.settings.wording import LABELS, in_words
 from reviews.web.stale import SEEN
 
@@ -38,7 +39,8 @@ def repository_settings(request: PageRequest, repository_id: int) -> HttpRespons
                 changing.change_settings(actor=request.user, repository_id=repository_id, values=form.values())
                 messages.success(request, "The settings are saved. They apply to what is drafted from now on.")
                 return redirect("web:repository", repository_id)
-    return render(request, "repositories/settings.html", {"repository": repository, "form": form}, status=_status(form))
+    context = {"repository": repository, "form": form, "thorough_override": thorough_override(repository)}
+    return render(request, "repositories/settings.html", context, status=_status(form))
 
 
 @require_safe
@@ -79,6 +81,7 @@ def _team_page(request: PageRequest, team: Team, status: int = 200, **context: A
     if changing.may_change_settings(request.user, team.pk):
         form = context.setdefault("form", defaults_form(team, None))
         context["fields"] = [(field, own[field.name]) for field in form.visible_fields()]
+        context["thorough_override"] = thorough_overrides(team)
     members = team.memberships.filter(user__is_active=True).select_related("user__deputy")
     context |= {
         "team": team,
