@@ -9,7 +9,7 @@ from reviews.pulls.drafting.additions import join_uploads
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
-from reviews.pulls.settings.base_files import settings_in, stored_for
+from reviews.pulls.settings.base_files import settings_for
 from reviews.pulls.spending.metering import Purpose, model_to_call
 
 WAITS = (15, 30, 60, 120)  # Seconds before each further try of one model.
@@ -19,7 +19,7 @@ LONGEST_WAIT = 900  # A server that asks for more, as when a day's quota is spen
 def model_of(review: Review) -> ModelSettings | None:
     """The model whose turn it is. It is looked up at each step, so one that is no longer named gets nothing more."""
     named = model_to_call(review.repository, Purpose.REVIEW)
-    if named and (refusal := settings_in(stored_for(review)).model_refusal):
+    if named and (refusal := settings_for(review).model_refusal):
         return replace(named, fault=refusal, fallback=None)
     return named.fallback if named and named.fallback and review.uses_fallback else named
 

@@ -33,7 +33,7 @@ from reviews.pulls.posting.attempts import Postponed
 from reviews.pulls.posting.publishing import publish
 from reviews.pulls.retention import delete_checkpoints
 from reviews.pulls.rounds import answer_to, rounds_of
-from reviews.pulls.settings.base_files import base_files_of, settings_in
+from reviews.pulls.settings.base_files import read_files_for, settings_for
 from reviews.pulls.signing.verdicts import has_something_to_post
 from reviews.pulls.spending.metering import Purpose, model_to_call
 from reviews.pulls.threads.tracking import track_untracked
@@ -179,7 +179,7 @@ def _begin_drafting(review: Review, workspace: HostWorkspace) -> Review:
         track_untracked(review.pull_id)
         review = store_change(review, workspace)
     elif not review.is_follow_up:
-        base_files_of(review, workspace)  # An earlier release may have begun this review.
+        read_files_for(review, workspace)  # The default branch may have begun to skip more.
     if review.status != Status.DRAFTING:
         raise Superseded
     return review
@@ -204,8 +204,10 @@ def reading_run(review: Review, purpose: Purpose = Purpose.REVIEW, workspace: Ho
 
     def brief() -> Brief:
         # A review itself goes on without the model instead, as `outages.model_of` arranges.
-        if purpose != Purpose.REVIEW and (refusal := settings_in(base_files_of(review, files)).model_refusal):
-            raise ReviewFailed(refusal)
+        if purpose != Purpose.REVIEW:
+            read_files_for(review, files)
+            if refusal := settings_for(review).model_refusal:
+                raise ReviewFailed(refusal)
         return brief_for(review)
 
     return Run(

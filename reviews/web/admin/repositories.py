@@ -20,6 +20,7 @@ from reviews.pulls.models import Lesson, Repository
 from reviews.teams.models import Team, User
 from reviews.web.admin.base import Button, LinesField, Page, link_to
 from reviews.web.admin.repository_actions import ACTIONS
+from reviews.web.settings.in_force import thorough_override
 
 TYPED = ("url", "kind", "api_url", "app_id", "name")
 WORKED_OUT = ("path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses")
@@ -75,6 +76,8 @@ class RepositoryForm(SecretsForm):
             self.fields[name].required = False
         if self.instance.connection_id:
             self.fields["token"].help_text = "A token of its own takes it out of its connection."
+        if self.instance.pk and (override := thorough_override(self.instance)):
+            self.fields["thorough"].help_text = format_html("{} {}", self.fields["thorough"].help_text, override)
         if not self.instance.pk:
             gate = cast(forms.ChoiceField, self.fields["gate"])
             gate.choices = [("", AUTOMATIC_GATE), *Repository.GateMode.choices]
