@@ -60,6 +60,8 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
         parts=plan.parts,
         coverage=coverage_of(context.brief.files, plan, analysis.unlinted, analysis.checked_by, read_before),
         checked_by=analysis.checked_by,
+        silenced=analysis.silenced,
+        history_gap=analysis.history_gap,
         analysed=[asdict(finding) for finding in analysis.findings],
         prompt_version=version if plan.parts or read_before else "",
     )

@@ -31,6 +31,7 @@ from agent.contract import (
     ReviewFailed,
     Run,
 )
+from agent.files.coverage import gaps_in
 from agent.llm.conversation import MAX_STEPS
 from agent.llm.parallel import PARTS_AT_ONCE
 from agent.state import State, conversations_in
@@ -116,6 +117,7 @@ def _report(state: State) -> Report:
         prompt_version=state.get("prompt_version", ""),
         instruction_files=state.get("instruction_files", []),
         search_gap=state.get("search_gap", ""),
+        history_gap=state.get("history_gap", ""),
         model_gap=gap,
         read_since=state.get("read_since", ""),
         files_reread=len({piece[0] for part in state.get("parts", ()) for piece in part}),
@@ -127,6 +129,7 @@ def _report(state: State) -> Report:
 def _coverage(state: State, file: Coverage, why_unfinished: str | None) -> Coverage:
     analysers = state.get("checked_by", {}).get(file.path, [])
     if why_unfinished:
-        return Coverage(file.path, False, why_unfinished, analysers)
+        return Coverage(file.path, False, "; ".join([why_unfinished, *gaps_in(file.reason)]), analysers)
     by_model = file.reviewed and (state.get("parts") or state.get("read_since"))
-    return replace(file, checked_by=[MODEL_SOURCE, *analysers] if by_model else analysers)
+    silenced = state.get("silenced", {}).get(file.path, [])
+    return replace(file, checked_by=[MODEL_SOURCE, *analysers] if by_model else analysers, silenced=silenced)

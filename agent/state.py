@@ -21,6 +21,7 @@ class State(TypedDict, total=False):
     parts: Sequence[Part]
     coverage: list[tuple[str, bool, str]]
     checked_by: dict[str, list[str]]  # A path, and the analysers that checked it.
+    silenced: dict[str, list[str]]  # A path, and the rules that fired there unreported.
     analysed: list[Stored]
     prompt_version: str
     read_since: str  # The commit of the earlier reading, if the parts hold only what has changed.
@@ -28,6 +29,7 @@ class State(TypedDict, total=False):
     carried: list[Stored]  # Undecided drafts of the earlier reading, at their new lines.
     instruction_files: list[str]
     search_gap: str
+    history_gap: str
     model_gap: str  # Why the unfinished conversations were left so.
     # An ordinary channel would store the whole log again at every step.
     log: Annotated[list[Entry], DeltaChannel(_append, snapshot_frequency=1000)]

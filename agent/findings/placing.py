@@ -9,7 +9,7 @@ from agent.diff.paths import resolve
 from agent.findings.markdown import code_block, code_span, neutralise
 from agent.findings.repeats import fingerprint
 from agent.redaction import REDACTED, redact
-from reviews.text import reveal, shorten
+from reviews.text import ERASED_CODE, reveal, shorten
 
 MAX_WHY_CHARS = 2000
 MAX_LABEL_CHARS = 60
@@ -63,7 +63,7 @@ def place(
         category=shorten(" ".join(reveal(redact(finding.category, secrets)).split()), MAX_LABEL_CHARS),
         why=shorten(reveal(redact(finding.why, secrets)).strip(), MAX_WHY_CHARS),
         suggestion=None,
-        fingerprint=fingerprint(file, finding.side, lines) if file and lines else "",
+        fingerprint=fingerprint(file, finding.side, lines) if file and lines else finding.fingerprint,
     )
 
 
@@ -97,7 +97,7 @@ def _suggestion(finding: Finding, lines: Sequence[Line], dialect: Dialect, secre
     shown = reveal(redact(wanted, secrets))
     code = shown.split("\n") if shown else []
     # One click commits a suggestion, so it is offered only if it is exactly the code that was meant.
-    applicable = shown == wanted and REDACTED not in shown and finding.side == "new"
+    applicable = shown == wanted and REDACTED not in shown and ERASED_CODE not in shown and finding.side == "new"
     applicable &= not (dialect.quick_actions and any(row[:1] == "/" and row[1:2].isalpha() for row in code))
     if not lines:
         language = ""

@@ -299,7 +299,7 @@ def test_unstorable_characters_in_a_change_are_stored_safely(model, repository, 
 def test_purging_cancels_and_forgets(review):
     purge(review)
     assert (fresh(review).status, checkpoints()) == ("cancelled", 0)
-    assert set(review.files.values_list("patch", flat=True)) == {""}
+    assert {file.patch for file in review.files.all()} == {""}
 
 
 def test_retention_drops_the_diffs_of_ended_reviews_only(review, repository, git_repo, lead):
