@@ -23,7 +23,7 @@ from agent.files.notebooks import is_notebook
 from agent.findings.locating import ANY_FOLDER
 from agent.findings.placing import anchor, file_named, place
 from agent.findings.repeats import History, Point
-from agent.findings.sarif import in_changed_files
+from agent.findings.sarif import NOT_CHECKED, in_changed_files
 from agent.redaction import secret_values
 
 MAX_SUMMARY_CHARS = 40_000  # Hosts refuse a review's text at about 65,000, and edits need room.
@@ -69,7 +69,7 @@ def check_findings(
             reason = MUTED
         elif repeat := next((reason for old, reason in decided if history.repeats(point, old)), None):
             reason = repeat
-        elif any(point.duplicates(other) for other in proposed):
+        elif any(history.duplicates(point, other) for other in proposed):
             reason = "Says the same as another finding"
         elif len(proposed) >= room:
             reason = f"{OVER_THE_LIMIT} {brief.max_findings} findings"
@@ -109,6 +109,8 @@ def _placed(findings: Iterable[Finding], files: Mapping[str, FileDiff], brief: B
 
 def _why_misplaced(finding: Finding) -> str:
     path = finding.path or ""
+    if finding.category == NOT_CHECKED:  # It concerns every changed line of the file, so it goes in the summary.
+        return ""
     if path.startswith(ANY_FOLDER):
         return "The report does not say which folder this file is in"
     if is_notebook(path) and finding.line is None:  # Its line is unknown, so it goes in the summary.

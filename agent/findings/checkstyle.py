@@ -4,7 +4,7 @@ import re
 from xml.parsers import expat
 
 from agent.findings.diagnostics import TOO_MANY, Diagnostic
-from agent.findings.sarif import MAX_RESULTS
+from agent.findings.sarif import MAX_RESULTS, NOT_CHECKED
 
 MAX_ELEMENTS = 250_000  # Files with nothing to report are listed too.
 _LEVELS = {
@@ -47,6 +47,8 @@ class _Reader:
             self.path = attributes.get("name", "")
         elif name == "error":
             self._add(attributes)
+        elif name == "exception":  # Its text is a stack trace.
+            self._keep(Diagnostic(self.tool, self.path, "It stopped with an exception.", "error", NOT_CHECKED))
 
     def end(self, name: str) -> None:
         if self.open.pop() == "file":
@@ -60,8 +62,11 @@ class _Reader:
             line = "0"
         if not re.fullmatch(r"-?[0-9]{1,10}", line):
             raise ValueError("`line` must be a whole number.")
-        if len(self.found) == MAX_RESULTS:
-            raise ValueError(TOO_MANY)
         if severity != "ignore":
             level, rule = _LEVELS.get(severity, "warning"), error.get("source", "")
-            self.found.append(Diagnostic(self.tool, self.path, error.get("message", ""), level, rule, int(line)))
+            self._keep(Diagnostic(self.tool, self.path, error.get("message", ""), level, rule, int(line)))
+
+    def _keep(self, diagnostic: Diagnostic) -> None:
+        if len(self.found) == MAX_RESULTS:
+            raise ValueError(TOO_MANY)
+        self.found.append(diagnostic)

@@ -20,15 +20,18 @@ def locate(findings: Sequence[Finding], files: Collection[str] | None) -> list[F
     """The findings with the repository's own paths. `files` is None if the commit's files could not be listed."""
     written = defaultdict(set)
     for finding in findings:
-        written[finding.source].add(finding.path or "")
+        if finding.path:
+            written[finding.source].add(finding.path)
+    names = {path.rpartition("/")[2] for paths in written.values() for path in paths}
+    files = None if files is None else [file for file in files if file.rpartition("/")[2] in names]
     meant = {source: _meant(paths, files) for source, paths in written.items()}
-    return [replace(finding, path=meant[finding.source][finding.path or ""]) for finding in findings]
+    return [replace(each, path=meant[each.source][each.path]) if each.path else each for each in findings]
 
 
 def endings(path: str) -> Iterator[str]:
     """The path, and then the path without each of its leading folders in turn."""
-    parts = path.split("/")
-    return ("/".join(parts[start:]) for start in range(len(parts)))
+    yield path
+    yield from (path[slash.end() :] for slash in re.finditer("/", path))
 
 
 def _meant(paths: set[str], files: Collection[str] | None) -> dict[str, str]:
@@ -45,16 +48,16 @@ def _meant(paths: set[str], files: Collection[str] | None) -> dict[str, str]:
 
 
 def _from_folder(paths: dict[str, str], folders: dict[str, list[str]]) -> dict[str, str]:
-    votes = Counter(folder for end in paths.values() for folder in folders[end])
+    votes = Counter(folder for end in set(paths.values()) for folder in folders[end])
     meant = {}
-    for path, end in paths.items():
+    for end in set(paths.values()):
         most = max((votes[folder] for folder in folders[end]), default=0)
         best = [folder for folder in folders[end] if votes[folder] == most]
         if "" in best or not best:
-            meant[path] = end
+            meant[end] = end
         else:
-            meant[path] = (best[0] if len(best) == 1 else ANY_FOLDER) + end
-    return meant
+            meant[end] = (best[0] if len(best) == 1 else ANY_FOLDER) + end
+    return {path: meant[end] for path, end in paths.items()}
 
 
 def _from_checkout(paths: set[str], folders: dict[str, list[str]]) -> dict[str, str]:

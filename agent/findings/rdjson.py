@@ -52,7 +52,8 @@ def _diagnostic(own: Json, result: Json, tool: str) -> Diagnostic:
 
 
 def _level(holder: Json) -> str | None:
-    severity = str(holder.get("severity") or "").strip().upper()
+    written = holder.get("severity") or ""
+    severity = str(written)[:100].strip().upper() if isinstance(written, str | int) else "?"
     if severity not in (*_LEVELS, *_UNKNOWN):
         raise ValueError("`severity` must be ERROR, WARNING or INFO.")
     return _LEVELS.get(severity)

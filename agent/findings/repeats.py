@@ -4,6 +4,7 @@ import hashlib
 import re
 from array import array
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -16,6 +17,8 @@ _LINES_HASHED = 7  # With the hash of the surroundings, a fingerprint fits in 64
 _NEARLY_THE_SAME = 0.8
 _REWORDED = 0.5
 _NEAR_LINES = 3
+_STEM_CHARS = 6
+_LINES_QUOTED, _CHARS_QUOTED = 20, 500  # How much of its code a comment is taken to quote.
 _NO_LINE = (-1, "")
 _LEAD_IN = re.compile(r"\A(?:In (`.*`)(?:, lines? \d.*)?|Lines \d+ to \d+):\n\n")
 _FILLER = re.compile(
@@ -63,12 +66,17 @@ class Point:
 
     @cached_property
     def words(self) -> set[str]:
-        return {word[:6] for word in re.findall(r"\w+", _FILLER.sub(" ", self.text))}
+        return {word[:_STEM_CHARS] for word in re.findall(r"\w+", _FILLER.sub(" ", self.text))}
+
+    @cached_property
+    def terms(self) -> set[str]:
+        """Its whole words, without what a suggestion quotes."""
+        return set(re.findall(r"\w+", self.text.partition("\n```")[0]))
 
     @cached_property
     def specifics(self) -> set[str]:
         """Its names and numbers. Two sentences that differ in these are about different things."""
-        return set(re.findall(r"`[^`\n]+`|\w*[\d_]\w*", _FILLER.sub(" ", self.text)))
+        return set(re.findall(r"`[^`\n]+`|\b\w*?[\d_]\w*", _FILLER.sub(" ", self.text)))
 
     @cached_property
     def code(self) -> set[str]:
@@ -91,15 +99,6 @@ class Point:
         agree = self.specifics <= other.specifics or other.specifics <= self.specifics
         return agree and self.likeness(other) >= _REWORDED
 
-    def duplicates(self, other: "Point") -> bool:
-        """Whether two findings of one review say the same about overlapping lines."""
-        return (
-            (self.finding.path, self.finding.side) == (other.finding.path, other.finding.side)
-            and max(self.lines.start, other.lines.start) < min(self.lines.stop, other.lines.stop)
-            and self.named_file == other.named_file
-            and self.reads_like(other)
-        )
-
 
 class History:
     """Recognises a finding that was made before, on another commit and perhaps in other words."""
@@ -108,8 +107,22 @@ class History:
         self._files = files
         self._reopened = {mark for finding in sent_back for mark in Point(finding).code}
         self._hashes: dict[tuple[str, Side], _LineHashes] = {}
+        self._terms: dict[Finding, set[str]] = {}
+
+    def duplicates(self, one: Point, other: Point) -> bool:
+        """Whether two findings of one review say the same about overlapping lines."""
+        return (
+            (one.finding.path, one.finding.side) == (other.finding.path, other.finding.side)
+            and max(one.lines.start, other.lines.start) < min(one.lines.stop, other.lines.stop)
+            and one.named_file == other.named_file
+            and one.reads_like(other)
+            and not self._are_about_different_things(one, other)
+        )
 
     def repeats(self, new: Point, old: Point) -> bool:
+        return self._resembles(new, old) and not self._are_about_different_things(new, old)
+
+    def _resembles(self, new: Point, old: Point) -> bool:
         if not (new.finding.path and old.finding.path):
             return self._repeats_in_summary(new, old)
         # A path that has left the diff may have been renamed since.
@@ -122,8 +135,31 @@ class History:
             return False
         if new.finding.source != MODEL_SOURCE:
             return same_code and new.finding.category.casefold() == old.finding.category.casefold()
-        # A model labels and places one point differently from run to run, and a lead can bring a finding back.
-        return same_code or (new.rewords(old) and self._is_near(new, old))
+        # A model labels and places one point differently from run to run, so only its words tell.
+        if not same_code:
+            return new.rewords(old) and self._is_near(new, old)
+        # Any two comments on a line may quote it.
+        quoted = {term[:_STEM_CHARS] for term in self._terms_of_code(new)}
+        fewer, more = sorted((new.words - quoted, old.words - quoted), key=len)
+        return bool(fewer) and len(fewer & more) >= _REWORDED * len(fewer)
+
+    def _are_about_different_things(self, new: Point, old: Point) -> bool:
+        """Whether each names something that the other does not, such as `user` and `host` on one line."""
+        differences = (new.terms - old.terms, old.terms - new.terms)
+        code = self._terms_of_code(new)
+        if MODEL_SOURCE in (new.finding.source, old.finding.source):
+            return all(each & code for each in differences)
+        # An analyser fills in a fixed sentence. A number that is not in the code is a measure, and moves with a push.
+        return all(any(term in code or not term.isdecimal() for term in each) for each in differences)
+
+    def _terms_of_code(self, point: Point) -> set[str]:
+        finding = point.finding
+        if finding not in self._terms:
+            file = self._files.get(finding.path or "")
+            lines = file.span(finding.side, point.lines[-_LINES_QUOTED:][0], point.lines[-1]) if file else ()
+            text = " ".join(line.text[:_CHARS_QUOTED] for line in lines).casefold()
+            self._terms[finding] = set(re.findall(r"\w+", text))
+        return self._terms[finding]
 
     def lines_with_code(self, finding: Finding, path: str, *, with_neighbours: bool) -> list[int]:
         """The lines of this file that read as the finding's last line did."""
@@ -177,6 +213,9 @@ class _LineHashes:
 
     def numbers_with(self, mark: str) -> list[int]:
         if mark not in self._found:
-            wanted = int(mark, 16)
-            self._found[mark] = [self._numbers[at // 2] for at, each in enumerate(self._hashes) if each == wanted]
+            self._found[mark], wanted, at = [], int(mark, 16), -1
+            with suppress(ValueError):  # `index` searches far faster than a loop, and raises at the end.
+                while True:
+                    at = self._hashes.index(wanted, at + 1)
+                    self._found[mark].append(self._numbers[at // 2])
         return self._found[mark]

@@ -12,6 +12,7 @@ from agent.findings.rdjson import is_rdjson, read_rdjson
 from agent.findings.sarif import MAX_RESULTS
 
 FORMATS = "SARIF, rdjson, rdjsonl or checkstyle XML"
+MAX_CONTAINERS = 1_500_000  # Each takes about a hundred times the memory of its two brackets.
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")  # Files that were joined with `cat` each keep their byte order mark.
 
 
@@ -26,6 +27,8 @@ def read_report(data: bytes, tool: str = "") -> Any:
         raise ValueError(f"The report is not JSON or XML in UTF-8: {error}.") from None
     if text.lstrip().startswith("<"):
         return as_sarif(read_checkstyle(text.lstrip(), tool))
+    if text.count("{") + text.count("[") > MAX_CONTAINERS:
+        raise ValueError(f"The report has more than {MAX_CONTAINERS:,} objects and lists, which is the limit.")
     values = _json_values(text)
     first = list(itertools.islice(values, 2))
     if not first and not tool:

@@ -8,7 +8,7 @@ from functools import cache
 
 from agent.contract import SEVERITIES, Finding, rule_key
 from agent.diff.model import FileDiff
-from agent.findings.sarif import in_changed_files
+from agent.findings.sarif import NOT_CHECKED, in_changed_files
 
 MAX_SHORTLISTED = 500
 
@@ -32,7 +32,9 @@ def shortlist(
     def will_be_held_back(finding: Finding) -> bool:
         if rule_key(finding.source, finding.category) in muted:
             return True
-        if not (finding.path and finding.line and finding.path in changed):
+        if finding.category == NOT_CHECKED or not finding.path:
+            return False
+        if not (finding.line and finding.path in changed):
             return True
         added = added_lines(finding.path)
         return bisect_left(added, finding.start_line or finding.line) == bisect_left(added, finding.line + 1)

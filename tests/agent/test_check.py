@@ -138,11 +138,19 @@ PUSHED = {"a.py": "import os\n" * 7 + HEAD["a.py"]}
     ("head", "again"),
     [
         (PUSHED, {"line": 12}),
-        (PUSHED, {"line": 12, "body": "Wrap this in a try block."}),
-        (PUSHED, {"start_line": 11, "line": 13, "body": "Errors escape.", "category": ""}),
+        (PUSHED, {"line": 12, "body": "This call can raise: wrap it in a try block."}),
+        (PUSHED, {"start_line": 11, "line": 13, "body": "Nothing catches errors.", "category": ""}),
         (PUSHED, {"line": 12, "body": "Nothing catches what this call may raise.", "category": "tests"}),
-        (PUSHED, {"line": 12, "body": "Wrap this in a try block.", "category": "maintainability"}),
-        (PUSHED, {"line": 12, "body": "Wrap this in a try block.", "category": "", "severity": "critical"}),
+        (PUSHED, {"line": 12, "body": "This call can raise: wrap it in a try block.", "category": "maintainability"}),
+        (
+            PUSHED,
+            {
+                "line": 12,
+                "body": "This call can raise: wrap it in a try block.",
+                "category": "",
+                "severity": "critical",
+            },
+        ),
         (PUSHED, {"line": 13}),
         (PUSHED, {"line": 9, "body": "Nothing catches what this call may raise."}),
         ({"a.py": HEAD["a.py"].replace("risky()\n", "risky()\nlog()\n")}, {"line": 6}),
@@ -159,6 +167,8 @@ def test_a_decided_finding_does_not_come_back(head, again, outcome):
     ("head", "different"),
     [
         (HEAD, {"body": "The input reaches a shell.", "line": 6}),
+        (HEAD, {"body": "The result is stored in cents, but read as euros."}),
+        (PUSHED, {"body": "This call sends the password to the log.", "line": 12}),
         (HEAD, {"body": "Undefined name.", "source": "ruff"}),
         (HEAD, {"line": 50}),
         ({"a.py": HEAD["a.py"].replace("risky", "riskier")}, {}),
@@ -177,6 +187,46 @@ def test_an_analyser_may_report_the_next_line_and_another_rule():
     others = [replace(first, line=2), replace(first, body="Undefined name.", category="F821")]
     checked = check(first, *others, head=head, base={}, earlier=[Earlier(only(first, head=head, base={}), "rejected")])
     assert [(finding.line, finding.category) for finding in checked.proposed] == [(2, "S307"), (1, "F821")]
+
+
+LOGIN = {"head": {"a.sh": "read -r user host port\n"}, "base": {}}
+
+
+def unused(name, source="shellcheck"):
+    body = f"{name} appears unused. Verify use (or export if used externally). (`SC2034`)"
+    return Finding(body, source, "a.sh", 1, category="SC2034")
+
+
+@pytest.mark.parametrize("source", ["shellcheck", "model"])
+def test_one_sentence_about_two_names_on_a_line_makes_two_findings(source):
+    user, host = unused("user", source), unused("host", source)
+    assert [finding.body for finding in check(user, host, **LOGIN).proposed] == [user.body, host.body]
+
+    checked = check(user, host, earlier=[Earlier(only(user, **LOGIN), "rejected")], **LOGIN)
+    assert [finding.body for finding in checked.proposed] == [host.body]
+    assert [held.finding.body for held in checked.held_back] == [user.body]
+
+
+@pytest.mark.parametrize(
+    ("decided", "again", "is_new"),
+    [
+        ("It is too complex (11 > 10).", "It is too complex (12 > 10).", False),
+        ("Magic number 3.", "Magic number 5.", True),
+        ("Missing argument size.", "Missing argument colour.", True),
+    ],
+)
+def test_an_analysers_measure_may_move_but_what_it_names_may_not(decided, again, is_new):
+    change = {"head": {"a.py": "def draw(x=3, y=5):\n"}, "base": {}}
+    first = Finding(decided, "lint", "a.py", 1, category="R1")
+    checked = check(replace(first, body=again), earlier=[Earlier(only(first, **change), "rejected")], **change)
+    assert len(checked.proposed) == is_new
+
+
+def test_quoting_the_same_code_does_not_make_two_faults_one():
+    change = {"head": {"a.py": "run(query + order.customer.name)\n"}, "base": {}}
+    first = Finding("order.customer.name can be None.", path="a.py", line=1)
+    second = replace(first, body="order.customer.name allows injection.")
+    assert len(check(second, earlier=[Earlier(only(first, **change), "posted")], **change).proposed) == 1
 
 
 def test_a_summary_comment_is_recognised_by_its_words():
