@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from reviews.text import reveal
 
-_FENCE = re.compile(r"([ \t]*)(`{3,}(?!.*`)|~{3,})(.*)")
+_FENCE = re.compile(r"([ \t]*)(`{3,}+(?!.*`)|~{3,})(.*)")
 _DRAWN_OR_APPLIED = re.compile(
     r"suggestion|mermaid|math|latex|\w*uml|\w*json|stl|kroki|glql|graphviz|vega\w*|\w*diag|d2|ditaa|erd|nomnoml", re.I
 )
@@ -88,11 +88,26 @@ def _disarm_line(line: str, previous: str, quick_actions: bool) -> str:
     return line
 
 
+class _Written:
+    """A line so far, with what is known of its last word. Reading that back for each piece would be quadratic."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self.end = ""  # Of the last word.
+        self.is_in_address = False
+
+    def add(self, piece: str) -> None:
+        self.pieces.append(piece)
+        _, space, word = (self.end[-3:] + piece.lower()).rpartition(" ")
+        self.is_in_address = (self.is_in_address and not space) or "://" in word or "www." in word
+        self.end = word
+
+
 def _prose(line: str, maths: bool) -> str:
-    out = ""
+    out = _Written()
     position = 0
     while match := _INLINE.search(line, position):
-        out += line[position : match.start()]
+        out.add(line[position : match.start()])
         position = match.end()
         ticks = match["ticks"]
         if ticks and (closing := re.compile(f"(?<!`){ticks}(?!`)").search(line, position)):
@@ -100,14 +115,13 @@ def _prose(line: str, maths: bool) -> str:
         else:
             piece = _rewrite(match, maths)
         # A span must not run into the one before it, nor be swallowed by a bare address.
-        word = out.rpartition(" ")[2].lower()
-        if piece.startswith("`") and (word.endswith("`") or "://" in word or "www." in word):
-            out += " "
+        if piece.startswith("`") and (out.end.endswith("`") or out.is_in_address):
+            out.add(" ")
         # Taking a link apart must not bring together the halves of a new one.
-        if (match["target"] or match["autolink"]) and out[-1:].strip():
-            out += " "
-        out += piece
-    return out + line[position:]
+        if (match["target"] or match["autolink"]) and out.end[-1:].strip():
+            out.add(" ")
+        out.add(piece)
+    return "".join(out.pieces) + line[position:]
 
 
 def _rewrite(match: re.Match[str], maths: bool) -> str:
