@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from reviews.text import reveal, shorten
+
 Side = Literal["new", "old"]
 LineKind = Literal["added", "removed", "context"]
 FileStatus = Literal["added", "modified", "deleted", "renamed", "copied"]
@@ -75,7 +77,11 @@ class FileDiff:
     added: int
     removed: int
     unreadable: str = ""  # Why there are no lines to read, such as "binary file".
-    link_target: str = ""  # Where it points, if it is a symbolic link. Its one line is that path, and is not code.
+    link_target: str = ""  # Where it points, if it is a symbolic link. Its last line is that path, and is not code.
+
+    @property
+    def link_note(self) -> str:
+        return f"a link to {shorten(reveal(self.link_target), 300)}"
 
     def lines(self) -> Iterator[Line]:
         """Every line of every hunk, in order."""

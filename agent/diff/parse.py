@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 from agent.diff.lines import PatchLines
 from agent.diff.model import FileDiff, FileStatus, Hunk
-from reviews.text import clean, reveal, shorten
+from reviews.text import clean
 
 _FILE_START = re.compile(r"diff --git (?<![^\n]diff --git )")  # The literal comes first, which is faster to find.
 # Up to 32 rows with the same mark, or any one other row. Only "\n" ends a row: a form feed is content.
@@ -16,9 +18,10 @@ _FIELD = re.compile(
     r"(?m)^(diff --git|---|\+\+\+|index|(?:rename|copy) (?:from|to)|(?:old|new|new file|deleted file) mode"
     r"|Binary files|GIT binary) (.*)"
 )
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+BINARY = "binary file"
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 
@@ -27,32 +30,57 @@ def parse_diff(text: str) -> list[FileDiff]:
     """Every file of a git diff, in order. Text before the first file's header is passed over."""
     text = clean(text)
     starts = [match.start() for match in _FILE_START.finditer(text)]
-    return [_parse_file(text[start:end]) for start, end in pairwise([*starts, len(text)])]
+    return _parse_files(text[start:end] for start, end in pairwise([*starts, len(text)]))
 
 
 def parse_encoded_diff(diff: bytes) -> list[FileDiff]:
     """As `parse_diff`, from clean UTF-8. With one emoji in it, the same diff as text takes four times the memory."""
     starts = [match.start() for match in re.finditer(_FILE_START.pattern.encode(), diff)]
-    return [_parse_file(str(memoryview(diff)[start:end], "utf-8")) for start, end in pairwise([*starts, len(diff)])]
+    return _parse_files(str(memoryview(diff)[start:end], "utf-8") for start, end in pairwise([*starts, len(diff)]))
+
+
+def _parse_files(patches: Iterable[str]) -> list[FileDiff]:
+    files: list[FileDiff] = []
+    for file in map(_parse_file, patches):
+        if files and (files[-1].path, files[-1].status, file.status) == (file.path, "deleted", "added"):
+            file = _with_new_type(files.pop(), file)
+        files.append(file)
+    return files
+
+
+def _with_new_type(old: FileDiff, new: FileDiff) -> FileDiff:
+    """Git writes a file that becomes a link or a submodule, or the reverse, as one deleted and one added."""
+    if old.unreadable:
+        return new
+    headers = [
+        old.patch.partition("\n")[0],
+        f"old mode {_fields(old.patch).get('deleted file mode', '')}",
+        f"new mode {_fields(new.patch).get('new file mode', '')}",
+        f"@@ -1,{old.removed} +{min(new.added, 1)},{new.added} @@",
+    ]
+    rows = (f"{mark}{line.text}\n" for mark, file in (("-", old), ("+", new)) for line in file.lines())
+    return _parse_file("\n".join([*headers, "".join(rows)]))
+
+
+def _first_hunk(patch: str) -> int:
+    return patch.find("\n@@ ") + 1 or len(patch)
+
+
+def _fields(patch: str) -> dict[str, str]:
+    return {match[1]: match[2].removesuffix("\r") for match in _FIELD.finditer(patch, 0, _first_hunk(patch))}
 
 
 def _parse_file(patch: str) -> FileDiff:
-    first_hunk = patch.find("\n@@ ") + 1 or len(patch)
-    fields = {match[1]: match[2].removesuffix("\r") for match in _FIELD.finditer(patch, 0, first_hunk)}
+    fields = _fields(patch)
     status = _status(fields)
     old_path, path = _paths(fields)
     modes = {
         fields.get(name, "").split(" ")[-1] for name in ("index", "new mode", "new file mode", "deleted file mode")
     }
-    hunks, counts = _parse_hunks(patch, len(patch) if _SUBMODULE_MODE in modes else first_hunk)
-    link_target = hunks[-1].lines[-1].text if _LINK_MODE in modes and hunks else ""
-    if _SUBMODULE_MODE in modes:
-        unreadable = "submodule"
-    elif link_target:
-        unreadable = f"{'was ' if status == 'deleted' else ''}a link to {shorten(reveal(link_target), 300)}"
-    else:
-        unreadable = "" if hunks else _why_no_lines(fields, status)
-    return FileDiff(
+    was_text = fields.get("old mode", "").startswith("100")  # Then its removed lines are code, whatever it is now.
+    is_submodule = _SUBMODULE_MODE in modes and not was_text
+    hunks, counts = _parse_hunks(patch, len(patch) if is_submodule else _first_hunk(patch))
+    file = FileDiff(
         path=path,
         old_path=old_path,
         status=status,
@@ -60,9 +88,12 @@ def _parse_file(patch: str) -> FileDiff:
         patch=patch,
         added=counts["+"],
         removed=counts["-"],
-        unreadable=unreadable,
-        link_target=link_target,
+        unreadable="submodule" if is_submodule else "" if hunks else _why_no_lines(fields, status),
+        link_target=hunks[-1].lines[-1].text if _LINK_MODE in modes and hunks else "",
     )
+    if file.link_target and not was_text:
+        return replace(file, unreadable=f"{'was ' if status == 'deleted' else ''}{file.link_note}")
+    return file
 
 
 def _status(fields: dict[str, str]) -> FileStatus:
@@ -77,7 +108,7 @@ def _status(fields: dict[str, str]) -> FileStatus:
 
 def _why_no_lines(fields: dict[str, str], status: FileStatus) -> str:
     if "Binary files" in fields or "GIT binary" in fields:
-        return "binary file"
+        return BINARY
     if status in ("renamed", "copied"):
         return f"{status} with no change to its lines"
     if "new mode" in fields:

@@ -62,6 +62,7 @@ class NumberedDiff:
         file = self.file
         origin = f" from {printable(file.old_path)}" if file.old_path != file.path else ""
         note = "; a notebook, shown without its outputs" if is_notebook(file.path) else ""
+        note += f"; now {file.link_note}" if file.link_target else ""
         return redact(f"### {printable(file.path)} ({file.status}{origin}{note})")
 
     def render(

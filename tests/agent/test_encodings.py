@@ -15,10 +15,16 @@ from agent.files.encodings import decode
         ("// Größe des Puffers für die Übergabe, à côté\nint size = 3;\n", "cp1252"),
         ("name = 'café'\n", "cp1252"),
         ("Write-Host 'größe'\r\n", "utf-16"),
+        ("Write-Host 'größe'\r\n", "utf-32"),
     ],
 )
 def test_text_in_an_ordinary_encoding_is_read(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_settles_the_encoding_even_of_a_damaged_file(encoding):
+    assert decode("\ufeff$a = 1\r\n".encode(encoding) + b"\n") == "$a = 1\r\n\ufffd"
 
 
 def test_a_binary_file_is_not_text():

@@ -37,19 +37,21 @@ def file_patch(status: FileStatus, old_path: str, path: str, hunks: str, old_mod
 
 class DiffBuilder:
     def __init__(self) -> None:
-        self._patches: dict[str, str] = {}
+        self._patches: dict[tuple[str, bool], str] = {}  # By path, and whether it is deleted.
         self._size = 0
         self.gaps: dict[str, str] = {}
 
     def add(self, path: str, patch: str, gap: str = "") -> None:
-        """Adds a file's patch, in place of any earlier one for that path."""
+        """Adds a file's patch, in place of an earlier one. A file that changes its type is both deleted and added."""
         self._size += len(patch)
         if self._size > limits.MAX_DIFF_BYTES:
             raise limits.TooLarge("The diff", limits.MAX_DIFF_BYTES)
-        self._patches[path] = patch
+        self._patches[path, patch.startswith("deleted file mode", patch.find("\n") + 1)] = patch
         self.gaps.pop(path, None)
         if gap:
             self.gaps[path] = gap
 
     def build(self, changed_files: int) -> HostDiff:
-        return HostDiff("".join(self._patches.values()), self.gaps, max(changed_files - len(self._patches), 0))
+        paths = dict.fromkeys(path for path, _ in self._patches)
+        text = "".join(self._patches.get((path, is_deleted), "") for path in paths for is_deleted in (True, False))
+        return HostDiff(text, self.gaps, max(changed_files - len(self._patches), 0))
