@@ -153,11 +153,35 @@ def test_a_tree_of_several_pages_is_listed_whole(repo, host):
 
 
 @pytest.mark.parametrize(
-    ("scopes", "lacking"), [(["write:repository"], "read:user"), (["read:repository", "read:user"], "write:repository")]
+    ("user", "scopes", "lacking"),
+    [("admin", ["write:repository"], "read:user"), ("bot", ["read:repository", "read:user"], "write:repository")],
 )
-def test_a_missing_scope_is_named(gitea, repo, scopes, lacking):
+def test_a_missing_scope_is_named(gitea, repo, user, scopes, lacking):
     with pytest.raises(HostRefused, match=lacking):
-        connect(repo.location, Credential(gitea.issue_token(scopes=scopes))).check_access()
+        connect(repo.location, Credential(gitea.issue_token(user, scopes))).check_access()
+
+
+def test_a_token_with_only_the_scopes_that_forgejo_allows_for_specific_repositories_posts(gitea, repo, host, pull):
+    narrow = connect(repo.location, Credential(gitea.issue_token(scopes=["write:repository", "read:issue"])))
+    assert narrow.check_access() == host.check_access()
+
+    posted = patiently(lambda: publish(narrow, pull))
+
+    assert narrow.find_review(pull, REVIEW.marker) == posted
+    assert [seen.marker for seen in narrow.own_reviews(pull)] == [REVIEW.marker]
+
+
+def test_a_narrow_token_is_recognised_when_its_access_comes_from_a_team(gitea):
+    owner = gitea.create_organisation()
+    repo = gitea.create_repo(name=f"{owner}/app")
+    units = {"repo.code": "read", "repo.pulls": "read"}
+    team = {"name": "bots", "includes_all_repositories": True, "units_map": units}
+    gitea.call("PUT", f"/teams/{gitea.call('POST', f'/orgs/{owner}/teams', team)['id']}/members/bot")
+    gitea.call("DELETE", f"/repos/{owner}/app/collaborators/bot")
+
+    narrow = connect(repo.location, Credential(gitea.issue_token(scopes=["write:repository"])))
+
+    assert narrow.check_access() == repo.host().check_access()
 
 
 class Receiver(WireServer):

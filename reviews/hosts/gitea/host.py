@@ -6,6 +6,7 @@ from datetime import datetime
 
 from agent.contract import Check
 from reviews.hosts import limits
+from reviews.hosts.gitea.account import our_user
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.organisation import read_listed
@@ -34,7 +35,7 @@ class Gitea(GiteaThreads):
 
     def __init__(self, location: Location, credential: Credential, account: str = "") -> None:
         api = GiteaApi(location, credential)
-        super().__init__(api, Account(account, lambda: api.get("/user").record()))
+        super().__init__(api, Account(account, lambda: our_user(api)))
         self._name = location.name
 
     def check_access(self) -> str:
