@@ -25,6 +25,7 @@ class Reason(Enum):
     CLEAN = "success", Outcome.CLEAN, "The review found nothing to decide."
     NOTHING_NEW = "success", Outcome.CLEAN, "There is nothing new to decide. Earlier findings are still open."
     UNANALYSED = "success", Outcome.NOT_REVIEWED, "There is nothing to decide: no model or analyser could read this."
+    UNCHECKED = "success", Outcome.CLEAN, "There is nothing to decide, but an analyser could not check some files."
     DECIDED_BY_RULES = "success", Outcome.CLEAN, "The team's rules decided every finding."
     DECIDED = "success", Outcome.SIGNED, "A lead has decided the review."
     APPROVED = "success", Outcome.SIGNED, "A lead approved this."

@@ -157,7 +157,9 @@ class History:
             return Reason.DECIDED_BY_RULES
         if self.pull.open_findings:
             return Reason.NOTHING_NEW
-        return Reason.UNANALYSED if review.is_unanalysed else Reason.CLEAN
+        if review.is_unanalysed:
+            return Reason.UNANALYSED
+        return Reason.UNCHECKED if review.unchecked_files else Reason.CLEAN
 
     def _skipped(self) -> Reason:
         pull = self.pull
