@@ -36,6 +36,10 @@ class HostRefused(HostError):
     """The host said no, and trying again will not help until a person changes something."""
 
 
+class StatusForbidden(HostRefused):
+    """Our account may not set the status, so the host does not show the gate. The message names the missing right."""
+
+
 class HeadMoved(HostError):
     """The pull request no longer has the head commit, or the base branch, that was asked about."""
 
@@ -106,6 +110,15 @@ class CommitStatus:
     state: Literal["pending", "success", "failure"]
     description: str
     url: str
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    """The commit that a merge queue made for a pull request. Merging it merges those ahead of it too."""
+
+    number: int
+    sha: str
+    ahead: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -235,6 +248,20 @@ class Organisation(Protocol):
         """Looks one up by its full name, or by a name that it once had."""
 
 
+class MergeQueues(Protocol):
+    """What a CodeHost with the capability `merge_queues` adds."""
+
+    def queue_entries(self) -> Sequence[QueueEntry]:
+        """Lists the commits that the repository's merge queues are testing."""
+
+
+class LosesStatuses(Protocol):
+    """What a CodeHost with the capability `loses_statuses` adds."""
+
+    def unheld_pipelines(self, numbers: Sequence[int]) -> Mapping[int, str]:
+        """Gives the id of each of these pull requests' pipelines that our status does not hold back."""
+
+
 class CodeHost(Protocol):
     """One repository on a host. A method may raise HostUnavailable or HostRefused. It never sleeps or retries."""
 
@@ -287,7 +314,7 @@ class CodeHost(Protocol):
         """Tells whether the credential may call `set_status`, without changing anything."""
 
     def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
-        """Sets our status on a commit, and is safe to repeat. `ref` is the head branch, which GitLab needs."""
+        """Sets our status on a commit, and is safe to repeat. `ref` is the head branch, if it is known."""
 
     def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         """Lists the threads that our reviews' comments began, oldest first and each whole. Local git has none.

@@ -27,6 +27,7 @@ class Capabilities:
     checks: bool = True  # It reports CI.
     statuses: bool = True  # It takes our commit status.
     loses_statuses: bool = False  # A status is a job of one pipeline, so a new pipeline on the commit lacks it.
+    merge_queues: bool = False  # A queue makes commits of its own, which need our status too.
     verdicts: bool = True  # It has approvals and requests for changes of its own.
     threads: bool = True  # People can reply to our comments, and we to them.
     native_replies: bool = True  # Our reply joins its thread. Otherwise it is a new comment on the current head.
@@ -83,7 +84,7 @@ GITHUB = HostType(
     aliases=("ghes",),
     adapter="reviews.hosts.github.host:GitHub",
     organisations="reviews.hosts.github.organisation:GitHubOrganisation",
-    capabilities=Capabilities(apps=True),
+    capabilities=Capabilities(apps=True, merge_queues=True),
     dialect=Dialect(suggestions="github", max_patch_bytes=500_000),
     limits=Limits(body_chars=65_536),
     addresses=AddressRules(

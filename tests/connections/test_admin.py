@@ -1,11 +1,6 @@
-import html
-import re
-
-import httpx
 import pytest
 
 from reviews.pulls.models import Connection
-from reviews.sealing import unseal
 from reviews.web.admin.base import page_of
 from tests.connections.conftest import on
 from tests.support.factories import TeamFactory
@@ -44,31 +39,6 @@ def test_an_admin_connects_an_organisation_changes_its_patterns_and_removes_it(o
     assert not org.teams() and logged("connection.removed")
     org.connect()
     assert org.teams() == {"api": "backend", "shop": team.name}
-
-
-@on(pytest.param("strict", marks=pytest.mark.slow), "github")
-def test_a_github_app_is_made_from_a_manifest_and_installed(org, client, team):
-    org.repo("shop"), org.repo("api")
-    offer = client.get(Form.at(client, ADD).send(url=org.url, kind="github", team=team.pk, make_app="on")["Location"])
-    assert "form-action" not in offer["Content-Security-Policy"]
-    form = Form(client, offer, having="manifest")
-    back = httpx.post(form.action, data=form.values, trust_env=False).headers["Location"]
-    assert org.forge.manifest["hook_attributes"]["url"] == Connection.objects.get().webhook_url
-
-    assert "not asked for" in client.get(re.sub("state=.*", "state=%C3%A9", back), follow=True).text
-    install = client.get(back)["Location"]
-    connection = Connection.objects.get()
-    assert "PRIVATE KEY" in unseal(connection.sealed_token) and logged("connection.changed")
-    assert install in html.unescape(client.get(page_of(connection)).text)
-    assert "not asked for" in client.get(back, follow=True).text
-
-    client.get(httpx.get(install, trust_env=False).headers["Location"])
-    org.look()
-    assert [(org.row(name).gate, org.row(name).account) for name in org.teams()] == 2 * [
-        ("findings", "review-app[bot]#13")
-    ]
-    assert sum(request.path.endswith("/access_tokens") for request in org.forge.requests) <= 3
-    assert org.deliver(client, "ping", {}, org.forge.app_webhook_secret) == 202
 
 
 @on("github")

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from agent.contract import Check
 from agent.diff.parse import parse_diff
 from reviews.hosts.connect import connect
 from reviews.hosts.github import app
-from reviews.hosts.protocol import Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
+from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, publish
 from tests.support.fake_forge import USER_IDS
 from tests.support.fake_github import ALL_PERMISSIONS, APP_USER_ID
@@ -122,6 +123,30 @@ def test_an_app_can_write_statuses_as_soon_as_it_is_allowed_to(repo):
     repo.install_app(ALL_PERMISSIONS | {"statuses": "write"})
 
     assert (host.can_write_statuses(), repo.status_log) == (True, [])
+
+
+@pytest.mark.parametrize("checks", ["read", "write"])
+def test_an_app_submits_a_check_run_a_day_so_that_a_ruleset_can_name_it(repo, pull, checks, monkeypatch):
+    host = connect(repo.location, repo.install_app(ALL_PERMISSIONS | {"statuses": "write", "checks": checks}))
+    for state in ("pending", "failure"):
+        host.set_status(pull.head_sha, CommitStatus(state, "", ""))
+    assert (repo.gate(pull.ref), repo.offers_app_as_source()) == ("failure", checks == "write")
+    assert host.fetch_checks(pull) == []
+
+    monkeypatch.setattr("reviews.hosts.github.host.time", SimpleNamespace(time=lambda: time.time() + 25 * 3600))
+    host.set_status(pull.head_sha, CommitStatus("success", "", ""))
+
+    runs = [(run["name"], run["conclusion"]) for run in repo.check_runs.get(pull.head_sha, [])]
+    assert runs == [("Countersign App", "neutral")] * (2 if checks == "write" else 0)
+
+
+def test_a_merge_queue_is_read_from_its_branches(repo, pull):
+    refs = [repo.open_pull({"b.txt": "b\n"}), pull.ref, repo.open_pull({"c.txt": "c\n"})]
+    commits = [repo.enqueue(ref) for ref in refs]
+
+    entries = {each.number: (each.sha, each.ahead) for each in repo.host().queue_entries()}
+
+    assert entries == {2: (commits[0], set()), 1: (commits[1], {2}), 3: (commits[2], {1, 2})}
 
 
 def test_merges_are_read_no_further_back_than_asked(github, repo, pull):

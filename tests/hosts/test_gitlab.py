@@ -7,7 +7,16 @@ import pytest
 from agent.contract import Check
 from agent.diff.parse import parse_diff
 from reviews.hosts.connect import connect
-from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
+from reviews.hosts.gitlab.verdicts import ONE_REVIEWER
+from reviews.hosts.protocol import (
+    CommitStatus,
+    Credential,
+    HostRefused,
+    HostUnavailable,
+    OutgoingReview,
+    StatusForbidden,
+    Verdict,
+)
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, publish
 
 
@@ -122,7 +131,7 @@ def test_our_notes_are_found_behind_an_empty_page_and_system_notes_are_not_ours(
 
 
 def test_a_pipeline_that_leaves_no_statuses_counts_only_for_its_own_commit(repo, host, pull):
-    repo.pipelines[1] = {"status": "failed", "sha": pull.head_sha, "web_url": "javascript:alert(1)"}
+    repo.add_pipeline(pull.head_sha, pull.ref.head_ref, "failed")["web_url"] = "javascript:alert(1)"
     assert host.fetch_checks(pull) == [Check("pipeline", "failed")]
 
     repo.push(pull.ref, {"later.py": "x\n"})
@@ -134,13 +143,9 @@ def test_a_read_only_token_is_told_which_scope_it_lacks(gitlab, repo):
         connect(repo.location, Credential(gitlab.issue_token(scopes=["read_api"]))).check_access()
 
 
-def pipeline_of_merge(repo, pull):
-    merge = repo.git.commit("trial", {}, parent="main", merge=pull.head_sha)
-    return repo.add_pipeline(merge, "refs/merge-requests/1/merge")
-
-
-def test_the_pipeline_of_a_merged_result_is_not_charged_to_the_next_push(repo, host, pull):
-    repo.add_job(pipeline_of_merge(repo, pull), "unit", "failed")
+@pytest.mark.parametrize("kind", ["merge", "train"])
+def test_the_pipeline_of_a_merged_result_is_not_charged_to_the_next_push(repo, host, pull, kind):
+    repo.add_job(repo.start_pipeline(pull.ref, kind), "unit", "failed")
     assert host.fetch_checks(pull) == [Check("unit", "failed")]
 
     repo.push(pull.ref, {"later.py": "x\n"})
@@ -148,18 +153,47 @@ def test_the_pipeline_of_a_merged_result_is_not_charged_to_the_next_push(repo, h
     assert host.fetch_checks(host.fetch_pull(pull.ref)) == []
 
 
-@pytest.mark.parametrize("merged_result", [False, True])
-def test_our_status_joins_the_merge_requests_pipeline_and_never_hides_it(repo, host, pull, merged_result):
+@pytest.mark.parametrize("kind", ["head", "merge", "train"])
+def test_our_status_joins_the_merge_requests_pipeline_and_never_hides_it(repo, host, pull, kind):
     repo.allow_statuses()
-    detached = pull.head_sha, "refs/merge-requests/1/head"
 
-    for _ in range(2):  # A new pipeline lacks our status until it is set again.
-        pipeline = pipeline_of_merge(repo, pull) if merged_result else repo.add_pipeline(*detached)
+    for branch in (pull.ref.head_ref, ""):  # A new pipeline lacks our status until it is set again.
+        pipeline = repo.start_pipeline(pull.ref, kind)
         repo.add_job(pipeline, "unit", "failed")
-        host.set_status(pull.head_sha, CommitStatus("success", "Signed.", ""), pull.ref.head_ref)
+        host.set_status(pull.head_sha, CommitStatus("success", "Signed.", ""), branch)
 
         assert [job["name"] for job in repo.jobs(pipeline_id=pipeline["id"])] == ["unit", "countersign"]
         assert repo.head_pipeline(1) == {**pipeline, "status": "failed"}
+
+
+@pytest.mark.parametrize("has_pipeline", [False, True])
+def test_a_forks_merge_request_gets_the_status_in_the_fork_or_the_missing_right_is_named(repo, host, has_pipeline):
+    repo.allow_statuses()
+    pull = host.fetch_pull(repo.open_pull(CHANGE, fork=True))
+    if has_pipeline:
+        repo.set_status(pull.ref, "unit", "passed")
+    blocked = CommitStatus("failure", "No.", "")
+    repo.may_write_fork = False
+    with pytest.raises(StatusForbidden, match="Developer role in the fork"):
+        host.set_status(pull.head_sha, blocked, pull.ref.head_ref)
+
+    repo.may_write_fork = True
+    host.set_status(pull.head_sha, blocked, pull.ref.head_ref)
+
+    assert (repo.gate(pull.ref), repo.head_pipeline(1)["status"]) == ("failure", "failed")
+    assert host.fetch_checks(pull) == ([Check("unit", "passed")] if has_pipeline else [])
+    assert {pipeline["project_id"] for pipeline in repo.all_pipelines} == {repo.fork_id}
+
+
+def test_an_open_gate_needs_no_right_in_a_fork_that_has_a_pipeline(repo, host):
+    repo.allow_statuses()
+    repo.may_write_fork = False
+    pull = host.fetch_pull(repo.open_pull(CHANGE, fork=True))
+    repo.set_status(pull.ref, "unit", "passed")
+
+    host.set_status(pull.head_sha, CommitStatus("success", "Signed.", ""), pull.ref.head_ref)
+
+    assert (repo.gate(pull.ref), repo.head_pipeline(1)["status"]) == (None, "success")
 
 
 def test_a_refused_transition_is_done_already_and_a_busy_commit_is_tried_again(repo, pull, proxy):
@@ -198,6 +232,28 @@ def test_a_request_for_changes_is_lifted_in_the_free_tier_too(repo, host, pull):
 
     host.lift_verdict(pull, posted.id, "Let through.")
 
+    assert repo.verdict(pull.ref) is None
+
+
+@pytest.mark.parametrize("is_paid", [False, True])
+def test_a_request_for_changes_keeps_a_person_as_reviewer_and_always_ends_our_approval(repo, host, pull, is_paid):
+    repo.allow_statuses()
+    repo.is_paid, repo.reviewed_by_a_person = is_paid, {1}
+    publish(host, pull, OutgoingReview("cs-1", "Yes.", [], Verdict.APPROVE))
+
+    posted = publish(host, pull, OutgoingReview("cs-2", "No.", [], Verdict.REQUEST_CHANGES))
+
+    assert repo.verdict(pull.ref) == ("request_changes" if is_paid else None)
+    assert posted.verdict_refused == ("" if is_paid else ONE_REVIEWER)
+    assert [note["body"][:3] for note in repo.pulls[1].posts] == ["Yes", "No."]
+
+
+def test_an_approval_that_is_refused_still_ends_our_request_for_changes(repo, host, pull):
+    repo.allow_statuses()
+    publish(host, pull, OutgoingReview("cs-1", "No.", [], Verdict.REQUEST_CHANGES))
+    repo.pulls[1].author = "bot"
+
+    assert publish(host, pull, OutgoingReview("cs-2", "Yes.", [], Verdict.APPROVE)).verdict_refused
     assert repo.verdict(pull.ref) is None
 
 

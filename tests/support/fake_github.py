@@ -13,7 +13,8 @@ import re
 import secrets
 import time
 from collections import Counter
-from urllib.parse import parse_qs, unquote
+from ipaddress import ip_address
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -43,6 +44,8 @@ class GitHubRepo(FakeRepo):
         self.max_patch = 500_000  # A file with a longer diff takes no comments.
         self.resolved = set()  # The ids of resolved threads' first comments.
         self.tree_limit = 100_000
+        self.is_private = True
+        self.queue = []  # The merge queue's entries, first to last: (pull request's number, commit below, commit).
 
     def set_check_run(self, ref, name, status, conclusion=None, suite=1):
         run = {"id": next(ids), "name": name, "status": status, "conclusion": conclusion, "check_suite": {"id": suite}}
@@ -66,8 +69,32 @@ class GitHubRepo(FakeRepo):
         }
 
     def verdict(self, ref):
-        states = [post["state"] for post in self.pulls[ref.number].posts if post["user"] != USER_IDS["author"]]
-        return next((_VERDICTS[state] for state in reversed(states) if state in _VERDICTS), None)
+        """An App's counts only if the App may write to the repository's contents."""
+        posts = [post for post in self.pulls[ref.number].posts if post["user"] != USER_IDS["author"]]
+        if (self.app_permissions() or {}).get("contents") != "write":
+            posts = [post for post in posts if post["user"] != APP_USER_ID]
+        return next((_VERDICTS[post["state"]] for post in reversed(posts) if post["state"] in _VERDICTS), None)
+
+    def app_permissions(self):
+        return self.installation or self.forge.installations.get(self.current_name.partition("/")[0])
+
+    def offers_app_as_source(self):
+        """Whether a ruleset can name the App as the source of a required status."""
+        has_run = any("app" in run for runs in self.check_runs.values() for run in runs)
+        return has_run and self.app_permissions().get("statuses") == "write"
+
+    def enqueue(self, ref):
+        """Adds the pull request to the merge queue, and returns the commit that the queue makes for it."""
+        below = self.queue[-1][2] if self.queue else self.base
+        sha = self.git.commit(f"queued-{next(ids)}", {}, parent=below, merge=self.head(ref))
+        self.queue.append((ref.number, below, sha))
+        return sha
+
+    def queue_would_merge(self):
+        """With "Only merge non-failing pull requests" off, an entry that passes takes along all those ahead of it."""
+        states = [getattr(self.statuses(sha).get("countersign"), "state", None) for _, _, sha in self.queue]
+        passing = [place for place, state in enumerate(states, 1) if state == "success"]
+        return [number for number, _, _ in self.queue[: max(passing, default=0)]]
 
     def install_app(self, permissions=ALL_PERMISSIONS):
         self.installation = permissions
@@ -125,7 +152,10 @@ class GitHubRepo(FakeRepo):
 
 
 class FakeGitHub(FakeForge):
-    """A token is classic, with `scopes` (by default `repo`), or fine-grained, with `permissions`."""
+    """A token is classic, with `scopes` (by default `repo`), or fine-grained, with `permissions`.
+
+    A fine-grained one may have `repositories`, a list of repos. It can then only read the public ones among the rest.
+    """
 
     api_path = "/api/v3"
     repo_class = GitHubRepo
@@ -146,6 +176,12 @@ class FakeGitHub(FakeForge):
         self.resets_at = int(time.time()) + 3600
         super().__init__()
         self.logins[APP_USER_ID] = f"{APP_SLUG}[bot]"
+
+    def issue_token(self, **grant):
+        prefix = "ghs_" if grant.get("user") == APP_USER_ID else "github_pat_" if "permissions" in grant else "ghp_"
+        token = prefix + secrets.token_hex(8)
+        self.tokens[token] = grant
+        return token
 
     def app_credential(self):
         self._app_key = self._app_key or rsa.generate_private_key(65537, 2048)
@@ -192,12 +228,12 @@ class FakeGitHub(FakeForge):
             return self.dispatch(request, path)
         name, repo_id, rest = inside.groups()
         repo = self.repos.get(name) or next((repo for repo in self.repos.values() if str(repo.id) == repo_id), None)
-        if repo is None:
+        if repo is None or not self._sees(request, repo):
             raise refusal(404, "Not Found")
         if name and name != repo.current_name:
             moved = f"{repo.api_url}/repositories/{repo.id}{rest}{request.target.removeprefix(request.path)}"
             return Response(301 if request.method == "GET" else 307, {"message": "Moved"}, {"Location": moved})
-        self._check_permission(request, rest)
+        self._check_permission(request, repo, rest)
         return self.dispatch(request, f"~{rest}", repo)
 
     def _check_app_signature(self, token):
@@ -208,13 +244,19 @@ class FakeGitHub(FakeForge):
         if claims["exp"] > time.time() + 600:
             raise refusal(401, "'Expiration time' claim ('exp') is too far in the future")
 
-    def _check_permission(self, request, path):
+    def _is_given(self, request, repo):
+        return repo in (request.grant or {}).get("repositories", [repo])
+
+    def _sees(self, request, repo):
+        return not repo.is_private or self._is_given(request, repo)
+
+    def _check_permission(self, request, repo, path):
         needs = {"/pulls": "pull_requests", r"/commits/\w+/status": "statuses", r"/commits/\w+/check-runs": "checks"}
         needs |= {"/statuses": "statuses", r"/commits/\w+/check-suites": "checks", "/actions": "actions"}
-        needs["/(contents|git|commits|branches)"] = "contents"
+        needs |= {"/check-runs": "checks", "/(contents|git|commits|branches)": "contents"}
         needed = next((permission for pattern, permission in needs.items() if re.match(pattern, path)), None)
         if needed and "permissions" in request.grant:
-            held = request.grant["permissions"].get(needed)
+            held = request.grant["permissions"].get(needed) if self._is_given(request, repo) else "read"
             if held != "write" and (held != "read" or request.method != "GET"):
                 raise refusal(403, "Resource not accessible by personal access token")
 
@@ -263,7 +305,7 @@ class FakeGitHub(FakeForge):
             organisation, permissions = None, repo.installation
         token = self.issue_token(user=APP_USER_ID, permissions=permissions, organisation=organisation)
         expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 3600))
-        return Response(201, self._as("InstallationToken", token=token, expires_at=expiry))
+        return Response(201, self._as("InstallationToken", token=token, expires_at=expiry, permissions=permissions))
 
     @route("GET", "~")
     def _repository(self, request, repo):
@@ -271,7 +313,7 @@ class FakeGitHub(FakeForge):
         return Response(200, self._as("FullRepository", **self._repository_fields(repo)), scopes)
 
     def _repository_fields(self, repo):
-        fields = {"id": repo.id, "full_name": repo.current_name, "private": True, "archived": repo.archived}
+        fields = {"id": repo.id, "full_name": repo.current_name, "private": repo.is_private, "archived": repo.archived}
         permissions = {"pull": True, "push": repo.may_write, "admin": False}
         return {**fields, "created_at": repo.created_at, "default_branch": "main", "permissions": permissions}
 
@@ -283,7 +325,8 @@ class FakeGitHub(FakeForge):
 
     @route("GET", "/orgs/([^/]+)/repos")
     def _organisation_repositories(self, request, organisation):
-        return self._listed(request, "MinimalRepository", [*map(self._repository_fields, self.repos_of(organisation))])
+        seen = [repo for repo in self.repos_of(organisation) if self._sees(request, repo)]
+        return self._listed(request, "MinimalRepository", [*map(self._repository_fields, seen)])
 
     @route("GET", "/installation/repositories")
     def _installed_repositories(self, request):
@@ -302,7 +345,11 @@ class FakeGitHub(FakeForge):
     def _register_app(self, request, organisation):
         """The page that takes a manifest. Its owner agrees at once."""
         self.manifest = json.loads(parse_qs(request.body.decode())["manifest"][0])
-        assert self.manifest["url"] and self.manifest["hook_attributes"]["url"] and len(self.manifest["name"]) <= 34
+        assert self.manifest["url"] and len(self.manifest["name"]) <= 34
+        if "hook_attributes" in self.manifest or "default_events" in self.manifest:
+            host = urlsplit(self.manifest.get("hook_attributes", {}).get("url", "")).hostname
+            if host in (None, "localhost") or (re.fullmatch(r"[\d.]+|.*:.*", host) and ip_address(host).is_loopback):
+                raise refusal(422, "Hook url is not supported because it isn't reachable over the public Internet")
         self._app_owner = organisation
         self._codes.add(code := secrets.token_hex(20))
         back = f"{self.manifest['redirect_url']}?code={code}&state={request.query['state']}"
@@ -314,7 +361,8 @@ class FakeGitHub(FakeForge):
             raise refusal(404, "Not Found")
         self._codes.remove(code)
         app = {"id": int(APP_ID), "slug": APP_SLUG, "html_url": f"{self.url}/github-apps/{APP_SLUG}"}
-        app |= {"pem": self.app_credential().secret, "webhook_secret": self.app_webhook_secret}
+        webhook_secret = self.app_webhook_secret if "hook_attributes" in self.manifest else None
+        app |= {"pem": self.app_credential().secret, "webhook_secret": webhook_secret}
         return Response(201, self._as("AppManifestsCodeConversionsPostResponse201", **app))
 
     @route("GET", f"/github-apps/{APP_SLUG}/installations/new")
@@ -334,7 +382,7 @@ class FakeGitHub(FakeForge):
             "draft": pull.draft,
             "user": {"id": USER_IDS["author"], "login": pull.author, "type": "Bot" if "[" in pull.author else "User"},
             "labels": [{"name": label} for label in pull.labels],
-            "html_url": f"{repo.url}/pull/{pull.ref.number}",
+            "html_url": f"{self.url}/{repo.current_name}/pull/{pull.ref.number}",
             "created_at": pull.created_at,
             "head": {"sha": pull.head, "ref": pull.ref.head_ref, "label": f"{owner}:{pull.ref.head_ref}"},
             "base": {"sha": pull.base, "ref": pull.ref.base_ref},
@@ -425,6 +473,26 @@ class FakeGitHub(FakeForge):
         model = "ReposOwnerRepoCommitsRefCheckRunsGetResponse200"
         return self._paged(request, runs, lambda page: self._as(model, total_count=len(runs), check_runs=page))
 
+    @route("POST", "~/check-runs")
+    def _create_check_run(self, request, repo):
+        if request.user != APP_USER_ID:
+            raise refusal(403, "You must authenticate via a GitHub App.")
+        sent = self._body(request, "ReposOwnerRepoCheckRunsPostBodyOneof0")
+        if not repo.has_commit(sent["head_sha"]):
+            raise refusal(422, f"No commit found for SHA: {sent['head_sha']}")
+        run = {name: sent[name] for name in ("name", "status", "conclusion")}
+        run |= {"id": next(ids), "check_suite": {"id": 0}, "app": {"id": int(APP_ID)}}
+        repo.check_runs.setdefault(sent["head_sha"], []).append(run)
+        return Response(201, self._as("CheckRun", **run))
+
+    @route("GET", "~/git/matching-refs/(.*)")
+    def _matching_refs(self, request, repo, start):
+        heads = repo.branches | {
+            f"gh-readonly-queue/main/pr-{number}-{below}": sha for number, below, sha in repo.queue
+        }
+        refs = [{"ref": f"refs/heads/{name}", "object": {"sha": sha}} for name, sha in sorted(heads.items())]
+        return self._listed(request, "GitRef", [ref for ref in refs if ref["ref"].startswith(f"refs/{start}")])
+
     @route("GET", "~/contents/(.+)")
     def _contents(self, request, repo, path):
         entry = repo.entry(request.query["ref"], unquote(path))
@@ -452,7 +520,7 @@ class FakeGitHub(FakeForge):
         return self._as("GitTree", sha=sha, truncated=len(tree) > repo.tree_limit, tree=tree[: repo.tree_limit])
 
     def _post_fields(self, repo, pull, post):
-        url = f"{repo.url}/pull/{pull.ref.number}#pullrequestreview-{post['id']}"
+        url = f"{self.url}/{repo.current_name}/pull/{pull.ref.number}#pullrequestreview-{post['id']}"
         return {"id": post["id"], "user": self._user(post["user"]), "body": post["body"], "html_url": url}
 
     @route("GET", r"~/issues/(\d+)/comments")

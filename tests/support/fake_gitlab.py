@@ -13,6 +13,7 @@ from tests.support.wire import Response
 _STATES = {"passed": "success", "failed": "failed", "pending": "running"}
 _SHOWN = {"failed": "failure", "running": "pending"}
 _QUICK_ACTION = re.compile(r"^/(approve|close|merge|assign|label)\b.*\n?", re.I | re.M)
+_FORK_OFFSET = 10**9
 _BAD_LINE = """400 Bad request - Note {:line_code=>["can't be blank", "must be a valid line code"]}"""
 
 
@@ -30,26 +31,52 @@ class GitLabRepo(FakeRepo):
         self.commands_run = []
         self.pipelines = {}  # Number -> head_pipeline.
         self.all_pipelines = []
+        self.source_shas = {}  # Pipeline's id -> the head that it was made from, which REST does not show.
         self.is_paid = True
         self.approved = set()  # The numbers of those that the product's account approves.
         self.reviewer_states = {}  # Number -> its state, once it is a reviewer.
+        self.reviewed_by_a_person = set()  # The numbers of those that have another reviewer.
+        self.fork_id = self.id + _FORK_OFFSET  # The project that every merge request from a fork comes from.
+        self.may_write_fork = True
+        self.protected = set()  # The branches that the product's account may neither push nor merge to.
 
-    def add_pipeline(self, sha, ref, status=None):
-        """Makes the new head pipeline of the ref's merge requests. Without `status`, its jobs give it."""
-        pipeline = {"id": next(ids), "project_id": self.id, "sha": sha, "ref": ref, "status": status}
+    def add_pipeline(self, sha, ref, status=None, project_id=None):
+        """Makes the new head pipeline of the source branch's merge requests. Without `status`, its jobs give it."""
+        pipeline = {"id": next(ids), "project_id": project_id or self.id, "sha": sha, "ref": ref, "status": status}
         self.all_pipelines.append(pipeline)
         for number, pull in self.pulls.items():
-            of_branch = (pull.ref.head_ref, pull.head, pull.fork) == (ref, sha, False)
-            if of_branch or ref.startswith(f"refs/merge-requests/{number}/"):
+            source = self.fork_id if pull.fork else self.id
+            if (pull.ref.head_ref, pull.head, source) == (ref, sha, pipeline["project_id"]):
                 self.pipelines[number] = pipeline
         return pipeline
+
+    def start_pipeline(self, ref, kind):
+        """Makes the pipeline that a merge request starts: "head", "merge", or a "train" that squashes."""
+        sha = head = self.head(ref)
+        if kind != "head":
+            sha = self.git.commit(f"trial-{next(ids)}", {}, parent="main", merge=head if kind == "merge" else None)
+        self.pipelines[ref.number] = self.add_pipeline(sha, f"refs/merge-requests/{ref.number}/{kind}")
+        self.source_shas[self.pipelines[ref.number]["id"]] = head
+        return self.pipelines[ref.number]
+
+    def diff_head_pipeline(self, number):
+        """The head pipeline, unless it is that of an earlier push."""
+        pipeline = self.head_pipeline(number)
+        is_current = pipeline and self.pulls[number].head in (pipeline["sha"], self.source_shas.get(pipeline["id"]))
+        return pipeline if is_current else None
+
+    def gate(self, ref):
+        """A merge request shows only the jobs of its own pipeline."""
+        pipeline = self.diff_head_pipeline(ref.number)
+        jobs = self.jobs(pipeline_id=pipeline["id"], name="countersign") if pipeline else []
+        return _SHOWN.get(jobs[0]["status"], jobs[0]["status"]) if jobs else None
 
     def find_pipeline(self, **wanted):
         return next((each for each in reversed(self.all_pipelines) if wanted.items() <= each.items()), None)
 
     def add_job(self, pipeline, name, status, **more):
         job = {"id": next(ids), "name": name, "status": status, "pipeline_id": pipeline["id"], **more}
-        self.status_log.append({**job, "sha": pipeline["sha"], "ref": pipeline["ref"]})
+        self.status_log.append(job | {name: pipeline[name] for name in ("sha", "ref", "project_id")})
 
     def jobs(self, **wanted):
         """The newest job of each name in each pipeline."""
@@ -66,6 +93,7 @@ class GitLabRepo(FakeRepo):
     def set_status(self, ref, name, state):
         with self.forge.lock:
             at = {"sha": self.head(ref), "ref": self.pulls[ref.number].ref.head_ref}
+            at["project_id"] = self.fork_id if self.pulls[ref.number].fork else self.id
             self.add_job(self.find_pipeline(**at) or self.add_pipeline(**at), name, _STATES[state])
 
     def statuses(self, sha):
@@ -146,6 +174,8 @@ class FakeGitLab(FakeForge):
         if not inside:
             return self.dispatch(request, path)
         name, rest = unquote(inside[1]), inside[2]
+        request.in_fork = name.isdecimal() and int(name) > _FORK_OFFSET
+        name = str(int(name) - _FORK_OFFSET) if request.in_fork else name
         repo = self.repos.get(name) or next((repo for repo in self.repos.values() if str(repo.id) == name), None)
         if repo is None:
             raise refusal(404, "404 Project Not Found")
@@ -194,28 +224,24 @@ class FakeGitLab(FakeForge):
 
     @route("GET", "~/repository/branches/([^/]+)")
     def _branch(self, request, repo, name):
-        if unquote(name) not in repo.branches:
+        name = unquote(name)
+        tips = {pull.ref.head_ref: pull.head for pull in repo.pulls.values() if not pull.fork} | repo.branches
+        if name not in tips:
             raise refusal(404, "404 Branch Not Found")
-        return {"name": unquote(name), "commit": {"id": repo.branches[unquote(name)]}}
-
-    @route("GET", r"~/repository/commits/(\w+)")
-    def _commit(self, request, repo, sha):
-        if not repo.has_commit(sha):
-            raise refusal(404, "404 Commit Not Found")
-        return {"id": sha, "parent_ids": repo.git.git("rev-parse", f"{sha}^@").split()}
+        return {"name": name, "commit": {"id": tips[name]}, "protected": name in repo.protected}
 
     def _request_fields(self, repo, pull):
         return {
             "iid": pull.ref.number,
             "project_id": repo.id,
-            "source_project_id": repo.id + pull.fork,
+            "source_project_id": repo.fork_id if pull.fork else repo.id,
             "state": "opened" if pull.state == "open" else pull.state,
             "title": pull.title,
             "description": None,
             "draft": pull.draft,
             "author": {"id": USER_IDS["author"], "username": pull.author},
             "labels": pull.labels,
-            "web_url": f"{repo.url}/-/merge_requests/{pull.ref.number}",
+            "web_url": f"{self.url}/{repo.current_name}/-/merge_requests/{pull.ref.number}",
             "created_at": pull.created_at,
             "sha": pull.head,
             "source_branch": pull.ref.head_ref,
@@ -292,12 +318,12 @@ class FakeGitLab(FakeForge):
 
     @route("GET", r"~/repository/commits/(\w+)/statuses")
     def _statuses(self, request, repo, sha):
-        return self._paged(request, repo.jobs(sha=sha))
+        return self._paged(request, repo.jobs(sha=sha, project_id=repo.fork_id if request.in_fork else repo.id))
 
     @route("POST", r"~/statuses/(\w+)")
     def _create_status(self, request, repo, sha):
-        sent = request.json
-        if not repo.may_write:
+        sent, project_id = request.json, repo.fork_id if request.in_fork else repo.id
+        if not repo.may_write or (request.in_fork and not repo.may_write_fork):
             raise refusal(403, "403 Forbidden")
         if sent["state"] not in ("pending", "running", "success", "failed", "canceled", "skipped"):
             raise Response(400, {"error": "state does not have a valid value"})
@@ -307,10 +333,12 @@ class FakeGitLab(FakeForge):
         if any(len(text) > 255 for text in words.values()):
             raise refusal(400, {"description": ["is too long (maximum is 255 characters)"]})
         wanted = {name: sent[field] for name, field in (("ref", "ref"), ("id", "pipeline_id")) if field in sent}
-        pipeline = repo.find_pipeline(sha=sha, **wanted)
+        pipeline = repo.find_pipeline(sha=sha, project_id=project_id, **wanted)
         if pipeline is None:
             branches = repo.git.git("for-each-ref", "--format=%(refname:short)", "--contains", sha).split()
-            pipeline = repo.add_pipeline(sha, sent.get("ref") or branches[0])
+            pipeline = repo.add_pipeline(sha, sent.get("ref") or branches[0], project_id=project_id)
+        if pipeline["ref"] in repo.protected and not request.in_fork:
+            raise refusal(403, "403 Forbidden")
         jobs = repo.jobs(pipeline_id=pipeline["id"], name=sent["name"])
         was = jobs[0]["status"] if jobs else None
         if (was, sent["state"]) in (("pending", "pending"), ("running", "pending"), ("running", "running")):
@@ -326,7 +354,9 @@ class FakeGitLab(FakeForge):
     @route("GET", r"~/merge_requests/(\d+)/reviewers")
     def _reviewers(self, request, repo, number):
         state = repo.reviewer_states.get(int(number))
-        return [{"user": self._user(USER_IDS["bot"]), "state": state}] if state else []
+        person = [{"user": self._user(USER_IDS["admin"]), "state": "unreviewed"}]
+        ours = [{"user": self._user(USER_IDS["bot"]), "state": state}] if state else []
+        return person + ours if int(number) in repo.reviewed_by_a_person else ours
 
     @route("POST", r"~/merge_requests/(\d+)/approve")
     def _approve(self, request, repo, number):
@@ -349,6 +379,8 @@ class FakeGitLab(FakeForge):
 
     @route("POST", "/api/graphql")
     def _graphql(self, request):
+        if "mergeRequests(iids: $iids)" in request.json["query"]:
+            return self._head_pipelines(**request.json["variables"])
         found = re.fullmatch(
             r"mutation\(\$input: (\w+)!\) { (\w+)\(input: \$input\) { errors } }", request.json["query"]
         )
@@ -362,12 +394,25 @@ class FakeGitLab(FakeForge):
         error = self._mutate(repo, int(sent["iid"]), name, sent)
         return {"data": {name: {"errors": [error] if error else []}}}
 
+    def _head_pipelines(self, path, iids, job):
+        repo, nodes = self.repos[path], []
+        assert all(isinstance(iid, str) for iid in iids)
+        for number in [number for number in repo.pulls if str(number) in iids][:100]:
+            if pipeline := repo.diff_head_pipeline(number):
+                jobs = [{"status": each["status"].upper()} for each in repo.jobs(pipeline_id=pipeline["id"], name=job)]
+                pipeline = {"id": f"gid://gitlab/Ci::Pipeline/{pipeline['id']}", "job": jobs[0] if jobs else None}
+            nodes.append({"iid": str(number), "diffHeadSha": repo.pulls[number].head, "headPipeline": pipeline})
+        return {"data": {"project": {"mergeRequests": {"nodes": nodes}}}}
+
     def _mutate(self, repo, number, name, sent):
         states = repo.reviewer_states
         if name == "mergeRequestSetReviewers":
             assert (sent["operationMode"], sent["reviewerUsernames"]) == ("APPEND", [self.logins[USER_IDS["bot"]]])
-            states.setdefault(number, "unreviewed")
+            if repo.is_paid or number not in repo.reviewed_by_a_person:  # The Free tier silently keeps the first.
+                states.setdefault(number, "unreviewed")
         elif number not in states:
+            if name == "mergeRequestRequestChanges":  # GitLab writes this before it looks for the reviewer.
+                repo.add_note(repo.pulls[number], USER_IDS["bot"], "requested changes", system=True)
             return "Reviewer not found"
         elif name == "mergeRequestRequestChanges":
             states[number] = "requested_changes"

@@ -54,6 +54,16 @@ class GitHubApi(Api):
             raise HostUnavailable(message, retry_after=60 if kind.startswith("RATE_LIMIT") else None)
         return answer
 
+    def may_post(self, repository: str = "~") -> bool:
+        """Deletes a review that cannot exist. A token without Pull requests (write) there gets 403, and others 404."""
+        try:
+            self.write("DELETE", f"{repository}/pulls/0/reviews/0")
+        except Refusal as refusal:
+            if refusal.status == 401:
+                raise
+            return refusal.status != 403
+        return True
+
     def listing(self, path: str, query: Query | None = None, *, key: str = "") -> Iterator[Record]:
         for reply in self.pages(path, {"per_page": 100, **(query or {})}, _links_to_more):
             yield from reply.record().page(key) if key else reply.records()

@@ -48,6 +48,7 @@ class App:
         self._api = Api("GitHub", location.api_url, installed_on, self._signed, headers=headers)
         self._token = ""
         self._good_until = 0.0
+        self.may_write_checks = False  # As of its latest token.
 
     def _signed(self) -> str:
         self._key = self._key or _private_key(self._secret)
@@ -73,9 +74,11 @@ class App:
         if time.time() >= self._good_until:
             path = f"/app/installations/{self._installation().number('id')}/access_tokens"
             try:
-                self._token = self._api.write("POST", path).record().text("token")
+                issued = self._api.write("POST", path).record()
             except Refusal as refusal:  # Or its status would pass for that of the request that needed the token.
                 raise CredentialRefused(f"App {self._id} was given no token. {refusal}") from refusal
+            self._token = issued.text("token")
+            self.may_write_checks = issued.text("permissions.checks", "") == "write"
             self._good_until = time.time() + TOKEN_SECONDS
         return self._token
 

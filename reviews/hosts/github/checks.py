@@ -11,6 +11,14 @@ from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 
 UNREADABLE = Check("GitHub Actions, which the token may not read", "unknown")
+OUR_RUN = "Countersign App"  # Not the status's name, or a ruleset would require both.
+
+
+def introduce_app(api: GitHubApi, sha: str) -> None:
+    """Submits a check run, since a ruleset offers an App as a status's source only after a recent one."""
+    summary = "This lets a ruleset name Countersign as the source of the `countersign` status. It is not a review."
+    run = {"name": OUR_RUN, "head_sha": sha, "status": "completed", "conclusion": "neutral"}
+    api.write("POST", "~/check-runs", {**run, "output": {"title": "Connected", "summary": summary}})
 
 
 def read_statuses(api: GitHubApi, sha: str) -> list[Record]:
@@ -28,6 +36,7 @@ def read_checks(api: GitHubApi, sha: str) -> list[Check]:
     if runs is None:  # A fine-grained token cannot be given Checks.
         return checks + [_check(workflow) for workflow in newest_workflows]
 
+    runs = [run for run in runs if run.text("name") != OUR_RUN]
     # A job can run again in another suite, and two workflows can each have a job of the same name.
     workflow_of = {each.number("check_suite_id", 0): each.number("workflow_id") for each in workflows or ()}
     jobs = [
@@ -72,6 +81,6 @@ def _check(run: Record) -> Check:
     """Reads a check run or a workflow run."""
     name, url, conclusion = run.text("name", "Workflow"), run.link("html_url"), run.text("conclusion", "")
     if conclusion in ("success", "neutral", "skipped"):
-        return Check(name, "passed", url)
+        return Check(name, "passed", url, has_run=conclusion == "success")
     # A cancelled run, or one that waits for a person, has shown nothing wrong with the code.
     return Check(name, "failed" if conclusion in ("failure", "timed_out", "startup_failure") else "pending", url)

@@ -1,12 +1,14 @@
 """The adapter for GitHub: access, pull requests, diffs, statuses and files."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from agent.contract import Check
 from agent.diff.model import FileStatus
 from reviews.hosts import limits
-from reviews.hosts.github import checks
+from reviews.hosts.github import checks, queue
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
@@ -15,12 +17,14 @@ from reviews.hosts.protocol import (
     Credential,
     GitRemote,
     HostDiff,
+    HostError,
     HostRefused,
     HostUnavailable,
     ListedRepository,
     Location,
     Pull,
     PullRef,
+    QueueEntry,
 )
 from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
@@ -29,6 +33,7 @@ from reviews.hosts.remote.patches import DiffBuilder, file_patch
 from reviews.hosts.remote.replies import Record
 
 MAX_FOLDER_REQUESTS = 200
+SECONDS_BETWEEN_CHECK_RUNS = 24 * 3600
 _STATUSES: dict[str, FileStatus] = {"added": "added", "removed": "deleted", "renamed": "renamed", "copied": "copied"}
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
@@ -38,6 +43,7 @@ class GitHub(GitHubThreads):
         api = GitHubApi(location, credential)
         super().__init__(api, Account(account, lambda: api.get(api.app.user_path() if api.app else "/user").record()))
         self._name = location.name
+        self._check_run_due_at = 0.0
 
     def check_access(self) -> str:
         if self._api.app:
@@ -57,20 +63,23 @@ class GitHub(GitHubThreads):
 
     def _check_fine_grained(self) -> None:
         """Tries one harmless request for each permission, since a fine-grained token does not list its own."""
+
+        def may_read(path: str) -> bool:
+            try:
+                self._api.get(path, {"per_page": 1})
+            except Refusal as refusal:
+                return refusal.status != 403
+            return True
+
         probes = {
-            "Pull requests (write)": lambda: self._api.write("DELETE", "~/pulls/0/reviews/0"),
-            "Contents (read)": lambda: self._api.get("~/commits", {"per_page": 1}),
-            "Commit statuses (read)": lambda: self._api.get("~/commits/HEAD/status", {"per_page": 1}),
+            "Pull requests (write)": self._api.may_post,
+            "Contents (read)": lambda: may_read("~/commits"),
+            "Commit statuses (read)": lambda: may_read("~/commits/HEAD/status"),
         }
         lacking = []
-        for permission, probe in probes.items():
-            try:
-                probe()
-            except Refusal as refusal:
-                if refusal.status == 403:
-                    lacking.append(permission)
-            except HostUnavailable:
-                continue  # Says nothing about the token, which has just been seen to work.
+        for permission, is_held in probes.items():
+            with suppress(HostUnavailable):  # Says nothing about the token, which has just been seen to work.
+                lacking += [] if is_held() else [permission]
         if lacking:
             raise HostRefused(f"The token lacks these permissions on {self._name}: {', '.join(lacking)}.")
 
@@ -147,6 +156,13 @@ class GitHub(GitHubThreads):
 
     def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
         shapes.write_status(self._api, sha, status, checks.read_statuses(self._api, sha), "state")
+        if self._api.app and self._api.app.may_write_checks and time.time() >= self._check_run_due_at:
+            with suppress(HostError):  # The gate does not rest on it, and the next status tries again.
+                checks.introduce_app(self._api, sha)
+                self._check_run_due_at = time.time() + SECONDS_BETWEEN_CHECK_RUNS
+
+    def queue_entries(self) -> Sequence[QueueEntry]:
+        return queue.read_entries(self._api)
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         file = shapes.regular_file(self._api, sha, path)

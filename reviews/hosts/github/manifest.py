@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
 
 from reviews.hosts.protocol import Credential, HostRefused, Location
 from reviews.hosts.remote.api import Api
@@ -10,14 +12,15 @@ from reviews.hosts.remote.failures import Refusal
 
 MAX_NAME_CHARS = 34
 PERMISSIONS = {
-    **dict.fromkeys(("pull_requests", "statuses"), "write"),
+    **dict.fromkeys(("pull_requests", "statuses", "checks"), "write"),
     # GitHub announces plain comments only with `issues`, and a merge queue's commits only with `merge_queues`.
-    **dict.fromkeys(("metadata", "contents", "checks", "actions", "issues", "merge_queues"), "read"),
+    **dict.fromkeys(("metadata", "actions", "issues", "merge_queues"), "read"),
 }
 EVENTS = (
     *("pull_request", "pull_request_review_comment", "pull_request_review_thread"),
     *("issue_comment", "merge_group", "repository"),
 )
+_PRIVATE_SUFFIXES = (".local", ".localdomain", ".internal", ".lan", ".home.arpa")
 
 
 @dataclass(frozen=True)
@@ -36,18 +39,33 @@ def registration_url(organisation: Location) -> str:
     return f"{site_of(organisation)}/organizations/{organisation.name}/settings/apps/new"
 
 
-def manifest(organisation: Location, *, home: str, webhook: str, made: str, installed: str) -> dict[str, Any]:
+def can_reach(organisation: Location, url: str) -> bool:
+    """Tells whether GitHub could deliver to the address. An Enterprise Server may share a private network with it."""
+    is_hosted = not organisation.api_url.endswith("/api/v3")
+    name = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        address = ip_address(name)
+    except ValueError:
+        is_private = "." not in name or name.endswith(_PRIVATE_SUFFIXES)
+        return name.rpartition(".")[2] != "localhost" and not (is_hosted and is_private)
+    return address.is_global if is_hosted else not (address.is_loopback or address.is_unspecified)
+
+
+def manifest(
+    organisation: Location, contents: str, *, home: str, webhook: str, made: str, installed: str
+) -> dict[str, Any]:
     """GitHub sends the browser to `made` with a code, and to `installed` after each change of the installation."""
+    # GitHub refuses a hook that it cannot reach, and events without a hook.
+    hook = {"hook_attributes": {"url": webhook}, "default_events": EVENTS} if can_reach(organisation, webhook) else {}
     return {
         "name": f"Countersign {organisation.name}"[:MAX_NAME_CHARS],
         "url": home,
         "public": False,
-        "hook_attributes": {"url": webhook},
         "redirect_url": made,
         "setup_url": installed,
         "setup_on_update": True,
-        "default_permissions": PERMISSIONS,
-        "default_events": EVENTS,
+        "default_permissions": {**PERMISSIONS, "contents": contents},
+        **hook,
     }
 
 

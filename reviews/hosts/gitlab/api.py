@@ -25,6 +25,16 @@ class GitLabApi(Api):
         root = location.api_url.removesuffix("/v4")
         self._graphql = Api("GitLab", root, "", lambda: checked_token(credential.secret))
 
+    def full_path(self) -> str:
+        """Gives the project's present name, by which GraphQL knows it."""
+        return self.get("~").record().text("path_with_namespace")
+
+    def query(self, query: str, variables: Mapping[str, object]) -> Record:
+        answer = self._graphql.write("POST", "/graphql", {"query": query, "variables": variables}).record()
+        for error in answer.records("errors"):
+            raise HostUnavailable(f"{self.source} failed a query: {shorten(error.text('message', ''), 300)}")
+        return answer
+
     def mutate(self, name: str, input_type: str, fields: Mapping[str, object]) -> str:
         """Runs a GraphQL mutation. Returns GitLab's reasons for refusing it, or nothing if it was done."""
         query = f"mutation($input: {input_type}!) {{ {name}(input: $input) {{ errors }} }}"

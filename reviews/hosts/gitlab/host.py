@@ -1,7 +1,7 @@
 """The adapter for GitLab: access, merge requests, diffs and files."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Literal
@@ -115,6 +115,9 @@ class GitLab(GitLabThreads):
 
     def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
         pipelines.write_status(self._api, sha, status, ref)
+
+    def unheld_pipelines(self, numbers: Sequence[int]) -> Mapping[int, str]:
+        return pipelines.unheld_pipelines(self._api, numbers)
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         if not limits.is_plain_path(path):

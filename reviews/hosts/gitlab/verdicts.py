@@ -1,9 +1,17 @@
 """Our account's verdict on a merge request. GitLab keeps one for each person, apart from their notes."""
 
+from contextlib import suppress
+
 from reviews.hosts.gitlab.api import GitLabApi
 from reviews.hosts.protocol import HostRefused, Pull, Verdict
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+
+ONE_REVIEWER = (
+    "This GitLab allows one reviewer, and a person has that place, so our account cannot be marked as requesting "
+    "changes. On the Free tier that mark blocks no merge in any case. The gate does, where it is on."
+)
 
 
 class Verdicts:
@@ -16,17 +24,20 @@ class Verdicts:
         approvals = self._api.get_unless((403, 404), f"{path}/approvals")
         if approvals and any(map(self._account.wrote, approvals.record().records("approved_by"))):
             return Verdict.APPROVE
-        reviewers = self._api.get_unless((403, 404), f"{path}/reviewers", {"per_page": 100})
-        ours = filter(self._account.wrote, reviewers.records() if reviewers else ())
+        ours = filter(self._account.wrote, self._reviewers(pull))
         if any(reviewer.text("state", "") == "requested_changes" for reviewer in ours):
             return Verdict.REQUEST_CHANGES
         return Verdict.COMMENT
 
     def give(self, pull: Pull, verdict: Verdict) -> str:
         """Gives the verdict unless it stands already. Returns why GitLab refused it, or nothing."""
-        if verdict == Verdict.COMMENT or self.standing(pull) == verdict:
+        if verdict == Verdict.COMMENT or (earlier := self.standing(pull)) == verdict:
             return ""
-        return self._approve(pull) if verdict == Verdict.APPROVE else self._request_changes(pull)
+        refused = self._approve(pull) if verdict == Verdict.APPROVE else self._request_changes(pull)
+        if refused and earlier != Verdict.COMMENT:  # It would otherwise outlive the verdict that replaces it.
+            with suppress(HostRefused):
+                self.lift(pull, earlier)
+        return refused
 
     def lift(self, pull: Pull, verdict: Verdict) -> None:
         """Withdraws the verdict if it stands."""
@@ -65,6 +76,8 @@ class Verdicts:
         joining = {**target, "reviewerUsernames": [username], "operationMode": "APPEND"}
         try:
             refused = self._api.mutate("mergeRequestSetReviewers", "MergeRequestSetReviewersInput", joining)
+            if not refused and not any(map(self._account.wrote, self._reviewers(pull))):
+                return ONE_REVIEWER
             refused = refused or self._api.mutate(
                 "mergeRequestRequestChanges", "MergeRequestRequestChangesInput", target
             )
@@ -72,6 +85,9 @@ class Verdicts:
             return str(refusal)
         return refused and f"GitLab did not take the request for changes: {refused}"
 
+    def _reviewers(self, pull: Pull) -> list[Record]:
+        reply = self._api.get_unless((403, 404), f"~/merge_requests/{pull.ref.number}/reviewers", {"per_page": 100})
+        return reply.records() if reply else []
+
     def _target(self, pull: Pull) -> dict[str, str]:
-        """Names the merge request for GraphQL, by the project's present name."""
-        return {"projectPath": self._api.get("~").record().text("path_with_namespace"), "iid": str(pull.ref.number)}
+        return {"projectPath": self._api.full_path(), "iid": str(pull.ref.number)}

@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
-from reviews.hosts.protocol import STATUS_CONTEXT, Branch, CommitStatus, HeadMoved, Pull, PullRef
+from reviews.hosts.protocol import STATUS_CONTEXT, Branch, CommitStatus, HeadMoved, Pull, PullRef, StatusForbidden
 from reviews.hosts.remote.api import Api
+from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 from reviews.text import shorten
 
@@ -85,14 +86,23 @@ def write_status(api: Api, sha: str, status: CommitStatus, shown: Iterable[Recor
     fields = {"context": STATUS_CONTEXT, "state": status.state, "description": description}
     if status.url:
         fields["target_url"] = status.url
-    api.write("POST", f"~/statuses/{limits.commit_id(sha)}", fields)
+    try:
+        api.write("POST", f"~/statuses/{limits.commit_id(sha)}", fields)
+    except Refusal as refusal:
+        if refusal.status not in (403, 404):
+            raise
+        raise StatusForbidden(
+            f"The credential may not write commit statuses, or its account lacks write access. {refusal}"
+        ) from refusal
 
 
 def read_status(status: Record, state: str) -> Check:
     name, url = status.text("context", ""), status.link("target_url")
     if state in ("failure", "error"):
         return Check(name, "failed", url)
-    return Check(name, "passed" if state in ("success", "warning", "skipped") else "pending", url)
+    if state in ("success", "warning", "skipped"):
+        return Check(name, "passed", url, has_run=state != "skipped")
+    return Check(name, "pending", url)
 
 
 def regular_file(api: Api, sha: str, path: str) -> Record | None:

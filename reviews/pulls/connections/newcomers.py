@@ -15,10 +15,10 @@ from reviews.audit import log
 from reviews.database import release_connection
 from reviews.hosts.protocol import HostRefused, ListedRepository
 from reviews.hosts.remote.callers import calling_as, current_caller
-from reviews.pulls.connections.following import free_name, vacate
 from reviews.pulls.intake.polling import LISTING_LAG, note_backlog
 from reviews.pulls.locking import lock_connection
 from reviews.pulls.models import Connection, Repository
+from reviews.pulls.naming import free_name, vacate
 from reviews.pulls.repositories import Backlog
 
 AT_ONCE = 4
@@ -53,7 +53,7 @@ class Inspector:
         with calling_as(self._caller), suppress(HostRefused):
             can_write = self._can_write_statuses(listed)
             listed_at = timezone.now()
-            pulls = () if self._is_new(listed) else self._connection.host_of(listed.name).open_pulls()
+            pulls = () if self._is_new(listed) else self._connection.host_of(listed.name, listed.id).open_pulls()
             backlog = Backlog(pulls, listed_at)
         return Newcomer(listed, can_write, backlog)
 
@@ -66,7 +66,7 @@ class Inspector:
 
     def _can_write_statuses(self, listed: ListedRepository) -> bool:
         """Where the listing gives the account's role, only the credential is in doubt, so few probes are needed."""
-        host = self._connection.host_of(listed.name)
+        host = self._connection.host_of(listed.name, listed.id)
         if listed.may_push is None:
             return host.can_write_statuses()
         if listed.may_push and not any(self._probes) and len(self._probes) < MAX_REFUSED_PROBES:

@@ -37,7 +37,7 @@ class ConnectionForm(SecretsForm):
     make_app = forms.BooleanField(
         label="On GitHub, make an App instead of using a token",
         required=False,
-        help_text="The next page sends you to GitHub. The App brings its own webhook.",
+        help_text="The next page sends you to GitHub.",
     )
 
     class Meta:
@@ -219,15 +219,22 @@ class ConnectionPage(Page):
         if not github_app.may_make_app(connection):
             return redirect(page_of(connection))
         state = request.session.setdefault(f"{APP_STATE}_{connection.pk}", secrets.token_urlsafe(32))
-        described = manifest.manifest(
-            connection.location,
-            home=settings.PORTAL_URL,
-            webhook=connection.webhook_url,
-            made=settings.PORTAL_URL + page_of(connection, "app_made"),
-            installed=settings.PORTAL_URL + page_of(connection, "app_installed"),
-        )
-        target = f"{manifest.registration_url(connection.location)}?state={state}"
-        context = {"title": "Make a GitHub App", "target": target, "manifest": json.dumps(described)}
+        addresses = {
+            "home": settings.PORTAL_URL,
+            "webhook": connection.webhook_url,
+            "made": settings.PORTAL_URL + page_of(connection, "app_made"),
+            "installed": settings.PORTAL_URL + page_of(connection, "app_installed"),
+        }
+        context = {
+            "title": "Make a GitHub App",
+            "target": f"{manifest.registration_url(connection.location)}?state={state}",
+            "manifests": {
+                contents: json.dumps(manifest.manifest(connection.location, contents, **addresses))
+                for contents in ("read", "write")
+            },
+            "has_webhook": manifest.can_reach(connection.location, connection.webhook_url),
+            "portal_url": settings.PORTAL_URL,
+        }
         response = self.show(request, "admin/github_app.html", connection, **context)
         response["Content-Security-Policy"] = POLICY  # With no form-action: GitHub may redirect to any sign-in page.
         return response
