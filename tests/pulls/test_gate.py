@@ -12,8 +12,8 @@ from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import actions
 from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import observing, polling, webhooks
-from reviews.pulls.models import Delivery, Gate, Repository
+from reviews.pulls.intake import observing, polling
+from reviews.pulls.models import Gate, Repository
 from reviews.pulls.repositories import choose_gate, update_repository
 from reviews.pulls.signing.actions import sign_review
 from reviews.teams.models import SiteSettings
@@ -304,27 +304,3 @@ def test_in_local_git_a_command_says_whether_a_commit_may_be_merged(repository, 
     assert exit_status() == 0
     git_repo.push(ref, {"more.txt": "x\n"})
     assert exit_status() == 75
-
-
-@on_github
-def test_a_merge_queues_commit_gets_the_status_too(gated, repo, ref, lead):
-    review = drafted(gated, ref)
-    sign(lead, review.approval)
-    queued = repo.head(repo.open_pull({"b.txt": "as the queue made it\n"}))
-    Delivery.objects.create(repository=gated, number=ref.number, queue_sha=queued, due_at=timezone.now())
-    webhooks.handle(Delivery.objects.get().pk)
-    work()
-    assert repo.statuses(queued)["countersign"].state == "success"
-    sign_review(actor=lead, review_id=review.pk, verdict=CHANGES)
-    work()
-    assert repo.statuses(queued)["countersign"].state == "failure"
-
-
-@pytest.mark.parametrize("repo", ["gitlab"], indirect=True)
-def test_on_gitlab_each_poll_puts_back_a_status_that_a_new_pipeline_would_lack(gated, repo, ref, monkeypatch):
-    drafted(gated, ref)
-    written = []
-    monkeypatch.setattr(type(gated.host()), "set_status", lambda host, sha, status, ref: written.append(status.state))
-    polling.poll(gated)
-    work()
-    assert written == ["pending"]

@@ -1,5 +1,6 @@
 """The gate's tables. `reviews.pulls.models` passes them on, which is how Django finds them."""
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -15,6 +16,10 @@ class Gate(models.Model):
     reason = models.CharField(max_length=30, blank=True, help_text="For lists. Empty unless it is open and gated.")
     review = models.ForeignKey("pulls.Review", models.SET_NULL, null=True, related_name="+", db_index=False)
     queue_sha = models.CharField(max_length=64, blank=True, help_text="A merge queue's commit for its current head.")
+    queued_behind = ArrayField(
+        models.PositiveBigIntegerField(), default=list, db_default=[], help_text="The others that this commit holds."
+    )
+    lost_from = models.TextField(blank=True, db_default="", help_text="The last pipeline seen to lack the status.")
 
     due_at = models.DateTimeField(null=True, help_text="When a worker next works it out and tells the host.")
     changed_at = models.DateTimeField(default=timezone.now, help_text="Tells a worker that it changed meanwhile.")

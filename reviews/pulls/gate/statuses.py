@@ -5,6 +5,7 @@ messages that arrive out of order end on the newest state.
 """
 
 import logging
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -15,8 +16,11 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.database import release_connection
-from reviews.hosts.protocol import CommitStatus, HostError, Verdict
+from reviews.hosts.protocol import CommitStatus, HostError, StatusForbidden, Verdict
 from reviews.jobs import note_progress
+from reviews.pulls import credentials
+from reviews.pulls.gate.due import mark_due
+from reviews.pulls.gate.reasons import STRICTNESS
 from reviews.pulls.gate.state import GateState, History, gate_of, strictest
 from reviews.pulls.models import Gate, PullRequest
 from reviews.pulls.workers import locks
@@ -47,22 +51,37 @@ def write_due_gates(repository_id: int) -> None:
 def _write(gate: Gate) -> None:
     pull = gate.pull
     if pull.state != "open":
-        _finish(gate, None, reason="", sent="", error="")
+        _note_reason(gate, "")
+        _finish(gate, None, sent="", error="", queue_sha="")
         return
     history = History(pull)
     state = history.gate()
-    _store(gate, reason=state.reason.code if pull.repository.is_gated else "", review=state.review)
+    _note_reason(gate, state.reason.code if pull.repository.is_gated else "", review=state.review)
     if SiteSettings.load().posting_paused:
         _finish(gate, _in(PAUSED_SECONDS))
         return
     try:
-        _send_status(gate, state)
+        try:
+            _send_status(gate, state)
+        except StatusForbidden as refusal:
+            credentials.report(pull.repository, str(refusal), need="statuses")
+            _lift_verdicts(history)  # The refusal may last, and a verdict must not stand for as long.
+            raise
         _lift_verdicts(history)
     except HostError as error:
         logger.warning("Could not update the gate of %s: %s", pull, error)
         _finish(gate, _in(seconds_to_wait(error, gate.delays)), error=str(error), delays=gate.delays + 1)
     else:
         _finish(gate, gate.unsure_until, error="", delays=0)
+
+
+def _note_reason(gate: Gate, reason: str, **columns: Any) -> None:
+    """Stores the reason. A new one also concerns those that are queued behind the pull request."""
+    pull = gate.pull
+    if reason != gate.reason and pull.repository.capabilities.merge_queues:
+        queued = Gate.objects.filter(pull__repository=pull.repository).exclude(queue_sha="")
+        mark_due(pull.repository, queued.filter(queued_behind__contains=[pull.number]).values_list("pk", flat=True))
+    _store(gate, reason=reason, **columns)
 
 
 def _in(seconds: float) -> datetime:
@@ -92,8 +111,10 @@ def _send_status(gate: Gate, own: GateState) -> None:
         return
     others = list(sharing_commit(pull))
     status = strictest([own, *map(gate_of, others)]).status
-    commits = [sha for sha in (pull.head_sha, gate.queue_sha) if sha]
-    if gate.sent == _as_text(commits, status):
+    statuses = {pull.head_sha: status}
+    if gate.queue_sha:
+        statuses[gate.queue_sha] = _in_queue(gate, status)
+    if gate.sent == _as_text(statuses):
         return
     # A write that went unanswered may arrive after this one, so this one is repeated when that can no longer happen.
     if gate.unsure_until and gate.unsure_until <= timezone.now():
@@ -102,13 +123,22 @@ def _send_status(gate: Gate, own: GateState) -> None:
     _store(gate, unsure_until=_in(settings.POST_QUIET_SECONDS))
     host = repository.host()
     release_connection()
-    for sha in commits:
-        host.set_status(sha, status, pull.head_ref)
-    _store(gate, sent="" if gate.unsure_until else _as_text(commits, status), unsure_until=gate.unsure_until)
+    for sha, shown in statuses.items():
+        host.set_status(sha, shown, pull.ref.head_ref)
+    _store(gate, sent="" if gate.unsure_until else _as_text(statuses), unsure_until=gate.unsure_until)
 
 
-def _as_text(commits: list[str], status: CommitStatus) -> str:
-    return " ".join([*commits, status.state, status.url, status.description])
+def _in_queue(gate: Gate, own: CommitStatus) -> CommitStatus:
+    """A queue's commit answers for every pull request that it holds, since merging it merges them all."""
+    ahead = gate.pull.repository.pulls.filter(number__in=gate.queued_behind).exclude(state="merged")
+    worst = strictest(map(gate_of, ahead)) if ahead else None
+    if worst is None or STRICTNESS[worst.reason.state] <= STRICTNESS[own.state]:
+        return own
+    return replace(worst.status, description=f"#{worst.pull.number} is ahead in the queue. {worst.reason.description}")
+
+
+def _as_text(statuses: dict[str, CommitStatus]) -> str:
+    return " ".join(f"{sha} {status.state} {status.url} {status.description}" for sha, status in statuses.items())
 
 
 def _lift_verdicts(history: History) -> None:
