@@ -241,6 +241,9 @@ class Organisation(Protocol):
     def check_access(self) -> str:
         """Tests the credential and returns our account's identity."""
 
+    def host_id(self) -> int:
+        """Asks for the id of the organisation that has the name now."""
+
     def repositories(self) -> Iterator[ListedRepository]:
         """Lists those that the credential sees, archived ones too, reading pages as they are needed."""
 

@@ -6,6 +6,7 @@ import secrets
 import shutil
 import tempfile
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -174,6 +175,7 @@ class FakeForge(WireServer):
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="fake-forge-"))
         self.repos = {}
+        self.organisation_ids = defaultdict(ids.__next__)  # By name.
         self.tokens = {}  # Token -> what it may do.
         self.logins = {id: login for login, id in USER_IDS.items()}
         self.lock = threading.RLock()

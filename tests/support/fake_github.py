@@ -323,6 +323,10 @@ class FakeGitHub(FakeForge):
             raise refusal(404, "Branch not found")
         return self._as("BranchWithProtection", name=unquote(name), commit={"sha": repo.branches[unquote(name)]})
 
+    @route("GET", "/orgs/([^/]+)")
+    def _organisation(self, request, organisation):
+        return self._as("OrganizationFull", id=self.organisation_ids[organisation], login=organisation)
+
     @route("GET", "/orgs/([^/]+)/repos")
     def _organisation_repositories(self, request, organisation):
         seen = [repo for repo in self.repos_of(organisation) if self._sees(request, repo)]

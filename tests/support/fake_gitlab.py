@@ -211,6 +211,10 @@ class FakeGitLab(FakeForge):
             "created_at": repo.created_at,
         }
 
+    @route("GET", "/groups/([^/]+)")
+    def _group(self, request, group):
+        return {"id": self.organisation_ids[unquote(group)], "full_path": unquote(group)}
+
     @route("GET", "/groups/([^/]+)/projects")
     def _group_projects(self, request, group):
         repos = self.repos_of(group := unquote(group))

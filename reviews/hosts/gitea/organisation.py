@@ -16,10 +16,12 @@ class GiteaOrganisation:
     def check_access(self) -> str:
         return Account("", lambda: self._api.get("/user").record()).identify()
 
+    def host_id(self) -> int:
+        return self._api.get(f"/users/{self._name}").record().number("id")
+
     def repositories(self) -> Iterator[ListedRepository]:
         """Searches by owner. The organisation's own listing needs another scope, and a push reorders its pages."""
-        owner = self._api.get(f"/users/{self._name}").record().number("id")
-        query = {"uid": str(owner), "exclusive": "true", "sort": "id", "order": "asc"}
+        query = {"uid": str(self.host_id()), "exclusive": "true", "sort": "id", "order": "asc"}
         return map(read_listed, self._api.listing("/repos/search", query, "data"))
 
     def find(self, name: str) -> ListedRepository | None:

@@ -31,6 +31,9 @@ class GitHubOrganisation:
             app.check_permissions()
         return Account("", lambda: self._api.get(app.user_path() if app else "/user").record()).identify()
 
+    def host_id(self) -> int:
+        return self._api.get(f"/orgs/{self._name}").record().number("id")
+
     def repositories(self) -> Iterator[ListedRepository]:
         if self._api.app:
             return map(self._read, self._api.listing("/installation/repositories", key="repositories"))

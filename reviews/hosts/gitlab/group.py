@@ -20,6 +20,9 @@ class GitLabGroup:
     def check_access(self) -> str:
         return Account("", lambda: self._api.get("/user").record()).identify()
 
+    def host_id(self) -> int:
+        return self._api.get(f"/groups/{quote(self._name, safe='')}", {"with_projects": "false"}).record().number("id")
+
     def repositories(self) -> Iterator[ListedRepository]:
         return map(read_listed, self._api.listing(f"/groups/{quote(self._name, safe='')}/projects", _QUERY))
 
