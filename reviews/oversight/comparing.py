@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from reviews.approvals.state import ProposalState
+from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.audit.models import ERASED, Entry, Text
 from reviews.errors import Refusal
@@ -93,8 +94,12 @@ def judge_replies(
 def _judge_reply(post: SeenReview, answer: Answer, text: Text) -> str:
     if text.erased:
         return "erased" if posted_secrets.may_show([text.pk], post.summary) else ""
-    if _plain(post.summary) != _plain(text.body):
+    found, sent = _plain(post.summary), _plain(answer.as_posted(text.body))
+    is_cut = answer.opening is not None and answer.opening.erased
+    if not (_fits(found, sent) if is_cut else found == sent):
         return "differs"
+    if is_cut and erased_secrets().removed_from(found) != found:
+        return "erased"
     return "" if answer.status in (Answer.Status.POSTED, Answer.Status.WAITING) else "unrecorded"
 
 

@@ -86,6 +86,7 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
 
         # Gitea 1.25 has no route that resolves a thread, so the status is all that shows the fix there.
         (thread,) = repo.host().threads(repo.host().fetch_pull(ref))
-        assert [each.body for each in thread.replies] == ["This is wrong, why?", ANSWER]
+        question, answer = (each.body for each in thread.replies)
+        assert question == "This is wrong, why?" and answer.endswith(f"```\n{question}\n```\n\n{ANSWER}")
         assert lead.read("approvals/", status="pending")["results"] == []
         stack.run("audit", "verify")

@@ -2,9 +2,12 @@
 
 import pytest
 
+from reviews.approvals.models import Approval
 from reviews.errors import Conflict, Forbidden
+from reviews.pulls.drafting.additions import upload_sarif
 from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import PostedFinding
+from reviews.pulls.models import PostedFinding, Review
+from reviews.pulls.threads.evidence import ci_is_fixed
 from reviews.pulls.threads.findings import settle_finding
 from tests.support.factories import member
 from tests.support.model_server import Call, calls, comment, turns
@@ -59,6 +62,102 @@ def test_a_file_that_the_analyser_could_not_read_fixes_nothing_and_one_that_is_g
     assert findings() == [("a.py", 4, "open")]
     push({"a.py": None})
     assert findings() == [("a.py", 4, "fixed")]
+
+
+UNDEFINED = "def run():\n    return missing\n"
+REWORDED = "def run():\n    return missing + 1\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"a.py": UNDEFINED + "\n\ndef broken(:\n"},
+        {"a.py": REWORDED + "\n\ndef broken(:\n"},
+        {"a.py": REWORDED + "\0"},
+        {"a.py": None, "b.py": REWORDED + "\n\ndef broken(:\n"},
+        {"a.py": None, "vendor/a.py": REWORDED},
+    ],
+    ids=["a syntax error", "reworded too", "binary", "renamed and broken", "moved to a skipped folder"],
+)
+def test_a_fault_that_was_not_looked_for_is_not_fixed(posted, change):
+    posted({"a.py": UNDEFINED, "keep.txt": "x\n"})(change)
+    assert PostedFinding.objects.get().state == "open"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"ruff.toml": 'lint.ignore = ["F821"]\n'},
+        {".countersign.toml": 'skip = ["a.py"]\n'},
+        {".countersign.toml": '[mute]\nruff = ["F821"]\n'},
+    ],
+    ids=["ruff's own", "skipped", "muted"],
+)
+def test_a_fault_that_a_new_setting_hides_is_not_fixed(posted, git_repo, settings):
+    push = posted({"a.py": UNDEFINED})
+    git_repo.commit("main", settings)
+    assert push({"a.py": REWORDED}).status == "clean"
+    assert PostedFinding.objects.get().state == "open"
+
+
+def test_a_fault_that_is_mended_on_another_line_looks_fixed_until_it_is_reported_again(posted, lead, client):
+    push = posted({"a.py": UNDEFINED})
+    review = push({"a.py": "missing = 1\n\n\n" + UNDEFINED})
+    assert findings() == [("a.py", 5, "looks_fixed")]
+    client.force_login(lead)
+    assert "ruff no longer reports it, but its line has not changed" in client.get(review.get_absolute_url()).text
+    push({"a.py": UNDEFINED})
+    assert findings() == [("a.py", 2, "open")]
+
+
+@pytest.mark.parametrize("tool", ["ruff", "pylint"])
+def test_an_uploaded_finding_is_never_fixed_by_a_commit_that_its_linter_has_not_seen(repository, git_repo, lead, tool):
+    ref = git_repo.open_pull({"a.py": "import os\n", "keep.txt": "x\n"})
+    review = drafted(repository, ref)
+    place = {"physicalLocation": {"artifactLocation": {"uri": "a.py"}, "region": {"startLine": 1}}}
+    result = {"ruleId": "F401", "message": {"text": "Unused."}, "locations": [place]}
+    report = {"version": "2.1.0", "runs": [{"tool": {"driver": {"name": tool}}, "results": [result]}]}
+    upload_sarif(actor=None, repository=repository, commit=review.head_sha, document=report)
+    work()
+    sign(lead, Approval.objects.get(status="pending"))
+    work()
+    for change, state in (({"a.py": "import sys\n"}, "open"), ({"a.py": None}, "looks_fixed")):
+        git_repo.push(ref, change)
+        drafted(repository, ref)
+        assert PostedFinding.objects.get().state == state
+
+
+@pytest.mark.parametrize("repo", ["github"], indirect=True)
+def test_failing_ci_is_fixed_only_when_the_check_that_failed_has_passed(repo, hosted, lead, model):
+    model.script = turns()
+    ref = repo.open_pull({"a.txt": TEXT})
+    repo.set_status(ref, "tests", "failed")
+    sign(lead, drafted(hosted, ref).approval)
+    work()
+    for check, state in (("lint", "open"), ("tests", "fixed")):
+        repo.push(ref, {"a.txt": check})
+        repo.set_status(ref, check, "passed")
+        drafted(hosted, ref)
+        assert PostedFinding.objects.get().state == state
+
+
+def test_a_check_that_was_skipped_fixes_nothing():
+    failed = PostedFinding(review=Review(checks=[{"name": "tests", "state": "failed"}]))
+    passed = [Review(checks=[{"name": "tests", "state": "passed", "has_run": has_run}]) for has_run in (False, True)]
+    assert [ci_is_fixed(failed, each) for each in passed] == [False, True]
+
+
+def test_only_a_person_closes_a_leaked_secret(model, posted, lead, client):
+    model.script = turns()
+    push = posted({"a.env": f"TOKEN=ghp_{'aB3dE6gH9jK2' * 3}\n", "keep.txt": "x\n"})
+    finding = PostedFinding.objects.get()
+    model.script = turns(calls(Call("mark_fixed", {"finding": finding.pk, "reason": "It is gone."})))
+    for change in ({"a.env": "TOKEN=\n"}, {"a.env": None}):
+        review = push(change)
+        assert PostedFinding.objects.get().state == "open"
+    client.force_login(lead)
+    assert "only a person can close this" in client.get(review.get_absolute_url()).text
+    assert settle_finding(actor=lead, finding_id=finding.pk, state="fixed").state == "fixed"
 
 
 def test_a_model_can_only_say_that_a_finding_looks_fixed(model, posted, lead, team):

@@ -1,6 +1,11 @@
 """A reply in one of our threads reaches a person, and their answer is posted once."""
 
+import hmac
+import json
+from datetime import timedelta
+
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
@@ -10,13 +15,27 @@ from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.oversight.erasing import erase
 from reviews.oversight.reconciling import reconcile
 from reviews.oversight.secret import Secret
-from reviews.pulls.intake import polling
-from reviews.pulls.models import Answer, ModelUsage, PostedFinding, PullRequest, Review, ThreadMessage
-from reviews.pulls.threads import commands, drafting, reading
+from reviews.pulls.intake import polling, webhooks
+from reviews.pulls.models import (
+    Answer,
+    Delivery,
+    Discussion,
+    ModelUsage,
+    PostedFinding,
+    PullRequest,
+    Repository,
+    Review,
+    ThreadMessage,
+)
+from reviews.pulls.threads import commands, drafting, due, reading
+from reviews.pulls.threads.discussion import take_turn
 from reviews.pulls.threads.findings import settle_finding
+from reviews.pulls.threads.transcripts import transcript_of
 from reviews.teams.models import SiteSettings
+from tests.support.forges import visible
 from tests.support.model_server import Call, Reply, calls, comment, turns
-from tests.support.pipeline import drafted, edit, logged, sign, work, work_later
+from tests.support.pipeline import WEBHOOK_SECRET, drafted, edit, logged, sign, work, work_later
+from tests.support.stack import wait_for
 
 pytestmark = pytest.mark.slow
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -58,7 +77,8 @@ def pending():
 
 def answers_on(repo, ref):
     pull = repo.host().fetch_pull(ref)
-    return [each.body for thread in repo.host().threads(pull) for each in thread.replies if each.is_ours]
+    ours = [each.body for thread in repo.host().threads(pull) for each in thread.replies if each.is_ours]
+    return [body.rpartition("```\n\n")[2] for body in ours] if repo.kind == "gitea" else ours  # Without the quotes.
 
 
 def test_replies_in_a_row_make_one_item_whose_signed_answer_is_posted(repo, ref, reply, notice, lead, colead, api):
@@ -79,6 +99,149 @@ def test_replies_in_a_row_make_one_item_whose_signed_answer_is_posted(repo, ref,
     assert (check_stored_decisions(), reconcile().differences) == (2, [])
     reply("Still no.")
     assert pending().count() == 1
+
+
+def announce_edit(repository, ref):
+    event, about = {
+        "github": ("pull_request_review_comment", {"pull_request": {"number": ref.number}}),
+        "gitlab": ("Note Hook", {"merge_request": {"iid": ref.number}}),
+        "gitea": ("issue_comment", {"issue": {"number": ref.number, "pull_request": {"merged": False}}}),
+    }[repository.kind]
+    body = json.dumps({"action": "edited", **about}).encode()
+    signature = hmac.digest(WEBHOOK_SECRET.encode(), body, "sha256").hex()
+    headers = {f"X-{repository.kind}-Event": event, "X-Hub-Signature-256": signature, "X-Gitlab-Token": WEBHOOK_SECRET}
+    webhooks.receive(repository.pk, headers, body)
+    webhooks.handle(Delivery.objects.get().pk)
+    work_later()
+
+
+def said():
+    return [each.body for each in transcript_of(PostedFinding.objects.get())]
+
+
+def test_an_answer_to_a_replys_old_words_is_withdrawn_and_the_thread_is_kept_as_it_stands(
+    repo, ref, reply, lead, model, hosted
+):
+    reply("Why?", "Never mind.")
+    first = pending().get()
+    repo.edit_reply(ref, "Why?", "May I merge?")
+    repo.delete_reply(ref, "Never mind.")
+    Discussion.objects.filter(look_at__lte=timezone.now() + timedelta(minutes=1)).update(look_at=timezone.now())
+    due.enqueue_due()  # Neither change shows in a poll.
+    work()
+    assert (said(), Approval.objects.get(pk=first.pk).status) == (["May I merge?"], "cancelled")
+    assert "May I merge?" in model.requests[-1].text and "Never mind." not in model.requests[-1].text
+
+    reply("And when?")
+    repo.edit_reply(ref, "And when?", "And how?")
+    announce_edit(hosted, ref)
+    assert said() == ["May I merge?", "And how?"]
+
+    sign(lead, pending().get(), edit(body="Yes."))
+    repo.delete_reply(ref, "May I merge?")
+    repo.delete_reply(ref, "And how?")
+    work_later()
+    assert (said(), answers_on(repo, ref), pending().count()) == ([], [], 0)
+    assert (PostedFinding.objects.get().state, Answer.objects.last().note) == ("open", Answer.OUTDATED)
+    assert [len(logged(f"thread.reply_{what}")) for what in ("received", "edited", "deleted")] == [3, 2, 3]
+
+
+@on_github
+def test_a_signed_answer_is_not_posted_under_new_words_and_the_page_leads_to_it(repo, ref, reply, lead, client):
+    reply("Shall I keep it?")
+    signed = sign(lead, pending().get(), edit(body="Yes."))
+    repo.edit_reply(ref, "Shall I keep it?", "Shall I ship it untested?")
+    work_later()
+    assert answers_on(repo, ref) == []
+    client.force_login(lead)
+    page = client.get(pending().get().get_absolute_url()).text
+    assert "ship it untested" in page and signed.get_absolute_url() in page
+    assert "this answer is not posted" in client.get(signed.get_absolute_url()).text
+
+    repo.delete_reply(ref, "untested")  # Opening the page has asked for a look.
+    work_later()
+    assert (said(), pending().count()) == ([], 0)
+
+
+@on_github
+def test_a_draft_that_was_begun_before_an_edit_is_never_shown(repo, ref, reply, model):
+    def edit_meanwhile(talk):
+        model.script = turns(Reply("To the new words."))
+        repo.edit_reply(ref, "Why?", "How?")
+        due.mark_discussion_due(pull_id := PullRequest.objects.get().pk)
+        take_turn(pull_id)
+        connection.close()  # This runs in the model server's thread.
+        return Reply("To the old words.")
+
+    model.script = edit_meanwhile
+    reply("Why?")
+    drafting.draft_answer(str(Answer.objects.get(status="drafting").pk))
+    assert [each.proposals.get().draft.body for each in Approval.objects.filter(kind="reply")] == ["To the new words."]
+
+
+@on_github
+def test_an_edit_after_the_answer_asks_for_no_other_and_endless_edits_end(repo, ref, reply, lead, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_EDITS", 1)
+    reply("Wy?")
+    sign(lead, pending().get(), edit(body="Because."))
+    work()
+    repo.edit_reply(ref, "Wy?", "Why?")
+    reply()
+    assert (said(), pending().count()) == (["Why?", "Because."], 0)
+    repo.edit_reply(ref, "Why?", "Spam.")
+    reply()
+    assert said() == ["Because."]
+
+
+@on_github
+def test_an_erased_secret_does_not_come_back_as_an_edit(repo, ref, reply):
+    reply("The key is hunter2hunter2.", "Why?")
+    with acting("command"):
+        erase(Secret("hunter2hunter2"))
+    repo.edit_reply(ref, "Why?", "Why not hunter2hunter2?")
+    reply()
+    assert (said(), len(logged("thread.reply_edited"))) == (["[erased]", "Why not [erased]?"], 1)
+
+
+@pytest.mark.parametrize("repo", ["gitea"], indirect=True)
+def test_on_gitea_an_answer_follows_its_code_and_quotes_its_question(repo, ref, reply, lead, hosted):
+    def answer_after(question, text, frame):
+        Repository.objects.update(frame=frame)
+        reply(question)
+        repo.push(ref, {"a.txt": text})
+        wait_for(lambda: repo.host().fetch_pull(ref).head_sha == repo.head(ref), "Gitea to see the push")
+        sign(lead, pending().get(), edit(body="Because."))
+        wait_for(lambda: work_later() or Answer.objects.last().status == "posted", "the answer")
+        review = repo.call("GET", f"/pulls/{ref.number}/reviews")[-1]
+        return review, repo.call("GET", f"/pulls/{ref.number}/reviews/{review['id']}/comments")
+
+    _, (moved,) = answer_after("Why, @admin?", "zero\nhalf\none\n", "named")
+    heading = f"**Countersign: an answer** in [this thread]({PostedFinding.objects.get().thread_url})."
+    assert (moved["position"], moved["diff_hunk"].splitlines()[-1]) == (3, "+one")
+    assert (
+        visible(moved["body"])
+        == f"{heading} Signed by `lead`.\n\n`author` wrote:\n\n```\nWhy, @admin?\n```\n\nBecause."
+    )
+
+    repo.reply_as("author", ref, "Because.", "Under the answer.")
+    gone, comments = answer_after("And now?", "zero\n1\n", "off")
+    code = (
+        f"It is about `a.txt`, line 1, as it was at {PostedFinding.objects.get().review.head_sha[:8]}:\n\n```\none\n```"
+    )
+    assert (visible(gone["body"]), comments) == (
+        f"{heading}\n\n{code}\n\n`author` wrote:\n\n```\nAnd now?\n```\n\nBecause.",
+        [],
+    )
+    assert said() == ["Why, @admin?", "Because.", "Under the answer.", "And now?", "Because."]
+    assert answers_on(repo, ref) == ["Because."] * 2
+    host = repo.host()
+    assert [host.find_reply(host.fetch_pull(ref), each.marker).id for each in Answer.objects.all()] == [
+        each.posted_id for each in Answer.objects.all()
+    ]
+    assert reconcile().differences == []
+    with acting("command"):
+        erase(Secret("Why, @admin?"))
+    assert [each.kind for each in reconcile().differences] == ["erased"]
 
 
 @on_github

@@ -228,6 +228,12 @@ class GiteaRepo(HostedRepo):
         self.send(local.head_ref, source)
         return head
 
+    def commit_to_main(self, files):
+        tip = self.clone.commit("main", files)
+        self.send("main")
+        wait_until(lambda: self.call("GET", "/branches/main")["commit"]["id"] == tip)
+        return tip
+
     def head(self, ref):
         return self.clone.git("rev-parse", self._branches[ref.number][1].head_ref)
 
@@ -287,12 +293,12 @@ class GiteaRepo(HostedRepo):
         fields = {"event": event, "body": body, "comments": list(comments)}
         self.call("POST", f"/pulls/{ref.number}/reviews", fields, who=who)
 
-    def _comment_with(self, ref, words):
+    def _comment_with(self, ref, words, *, ours=True):
         for review in self.call("GET", f"/pulls/{ref.number}/reviews"):
             for comment in self.call("GET", f"/pulls/{ref.number}/reviews/{review['id']}/comments"):
-                if comment["user"]["login"] == "bot" and words in comment["body"]:
+                if (comment["user"]["login"] == "bot") == ours and words in comment["body"]:
                     return comment
-        raise AssertionError(f"The product has no comment with {words!r}.")
+        raise AssertionError(f"There is no such comment with {words!r}.")
 
     def reply_as(self, who, ref, to, body):
         comment = self._comment_with(ref, to)
@@ -310,6 +316,18 @@ class GiteaRepo(HostedRepo):
             client.post(
                 f"/{self._current_name}/pulls/{ref.number}/files/reviews/comments", data=form
             ).raise_for_status()
+
+    def edit_reply(self, ref, words, body):
+        """Only once for each reply, since the page must say which version it edits."""
+        self._change_reply(ref, words, "", {"content": body, "content_version": 0})
+
+    def delete_reply(self, ref, words):
+        self._change_reply(ref, words, "/delete", {})
+
+    def _change_reply(self, ref, words, route, form):
+        reply = self._comment_with(ref, words, ours=False)
+        with self.server.signed_in(reply["user"]["login"]) as client:
+            client.post(f"/{self._current_name}/comments/{reply['id']}{route}", data=form).raise_for_status()
 
     def resolve_as_author(self, ref, to):
         form = {"origin": "timeline", "action": "Resolve", "comment_id": self._comment_with(ref, to)["id"]}

@@ -103,7 +103,15 @@ class GiteaPosting:
             if review.text("state") in _PUBLISHED:
                 body, posted = markers.reveal(review.text("body", "")), _posted(pull, review)
                 inside = self._comments(pull, review)
-                if not review.text("body", "") and len(inside) == 1 and messages.is_reply(inside[0]):
+                if body.reply_to and not inside:
+                    seen += [messages.as_seen_reply(review, posted.url)] if body.text else []
+                    continue
+                if (
+                    not body.text
+                    and (body.reply_to or not body.marker)
+                    and len(inside) == 1
+                    and messages.is_reply(inside[0])
+                ):
                     seen.append(messages.as_seen_reply(inside[0], inside[0].link("html_url")))
                     continue
                 comments = tuple(map(seen_comment, inside))

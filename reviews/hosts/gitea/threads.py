@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 from reviews.hosts import limits
 from reviews.hosts.gitea.posting import GiteaPosting, seen_comment
-from reviews.hosts.protocol import HostUnavailable, Message, Pull, Thread, Verdict
+from reviews.hosts.gitea.thread_index import ThreadIndex, Trace
+from reviews.hosts.protocol import Bookmark, HostUnavailable, Message, Pull, Thread, Verdict
 from reviews.hosts.remote import markers, messages
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 
 MAX_OTHER_REVIEWS = 100  # Each costs a request, and on a public repository anyone can add one.
+REVIEWS_READ_AGAIN = 3  # An edit shows in no listing, so the reviews with the newest replies are always read.
 
 
 def has_bot_author(post: Record) -> bool:
@@ -23,54 +25,98 @@ def has_bot_author(post: Record) -> bool:
 
 
 class GiteaThreads(GiteaPosting):
-    def threads(self, pull: Pull) -> Sequence[Thread]:
-        published = [review for review in self._reviews(pull)[0] if review.text("state") != "PENDING"]
-        ours = [review for review in published if self._account.wrote(review) and review.number("comments_count", 1)]
-        marker_of = {review.number("id"): markers.reveal(review.text("body", "")).marker for review in ours}
-        if not any(marker_of.values()):
+    def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
+        bookmark = bookmark or Bookmark(wants_all=True)
+        published = {each.number("id"): each for each in self._reviews(pull)[0] if each.text("state") != "PENDING"}
+        ours = {
+            key: markers.reveal(each.text("body", "")) for key, each in published.items() if self._account.wrote(each)
+        }
+        marker_of = {key: body.marker for key, body in ours.items() if body.marker and not body.reply_to}
+        if not marker_of:
             return []
-        others = [
-            review for review in published if not self._account.wrote(review) and review.number("comments_count", 1)
+        counts = {key: count for key, each in published.items() if (count := each.number("comments_count", -1))}
+        index = ThreadIndex(bookmark.notes)
+        before = index.threads()
+        index.forget(index.counts.keys() - counts.keys())
+        changed = [key for key in sorted(counts) if bookmark.wants_all or counts[key] != index.counts.get(key)]
+        unread = {key for key in changed if key in ours} | {
+            *[key for key in changed if key not in ours][-MAX_OTHER_REVIEWS:]
+        }
+        unread.update(index.last_replied_in()[:REVIEWS_READ_AGAIN])
+
+        def is_wanted(members: list[Trace]) -> bool:
+            first = members[0]
+            is_asked_for = str(first.id) in bookmark.thread_ids or marker_of.get(first.review) in bookmark.markers
+            return bookmark.wants_all or is_asked_for or members != before.get(first.id)
+
+        comments: dict[int, dict[int, Record]] = {}
+        while True:  # A thread can lie in several reviews, and each of those can show news of another.
+            for key in unread:
+                listed = self._api.get(f"~/pulls/{pull.ref.number}/reviews/{key}/comments").records()
+                comments[key] = {each.number("id"): each for each in listed}
+                index.put(key, [Trace.of(each, key, self._thread_of_ours(each, key in marker_of)) for each in listed])
+            found = index.threads().values()
+            if not (
+                unread := {each.review for members in filter(is_wanted, found) for each in members} - comments.keys()
+            ):
+                break
+        bookmark.notes = index.as_notes()
+
+        lineless = defaultdict(list)
+        for key, body in ours.items():
+            if body.reply_to and body.text:
+                lineless[int(body.reply_to)].append(self._lineless_answer(published[key]))
+        return [
+            self._thread(
+                marker_of[members[0].review],
+                [comments[each.review][each.id] for each in members],
+                lineless[members[0].id],
+            )
+            for members in found
+            if members[0].review in marker_of and all(each.review in comments for each in members)
         ]
-        comments = [
-            (review.number("id"), comment)
-            for review in (*ours, *others[-MAX_OTHER_REVIEWS:])
-            for comment in self._api.get(f"~/pulls/{pull.ref.number}/reviews/{review.number('id')}/comments").records()
-        ]
-        threads: list[tuple[int, Thread]] = []
-        replies: dict[str, list[Message]] = defaultdict(list)
-        for review_id, comment in sorted(comments, key=lambda pair: pair[1].number("id")):
-            message, marker = self._message(comment), marker_of.get(review_id)
-            if marker and message.is_ours:
-                thread = Thread(
-                    message.id, marker, seen_comment(comment), message.url, resolved=comment.has("resolver")
-                )
-                threads.append((review_id, thread))
-            elif message.is_ours and messages.is_reply(comment):
-                replies[markers.reveal(comment.text("body")).reply_to].append(message)
-            elif joined := _thread_on_line(comment, review_id, threads):
-                replies[joined.id].append(message)
-        return [replace(thread, replies=tuple(replies[thread.id])) for _, thread in threads]
+
+    def _thread_of_ours(self, comment: Record, is_in_marked_review: bool) -> int:
+        """The id of the thread that our comment begins or answers, and 0 for any other comment."""
+        if not self._account.wrote(comment):
+            return 0
+        return comment.number("id") if is_in_marked_review else int(markers.reveal(comment.text("body")).reply_to or 0)
+
+    def _thread(self, marker: str, comments: Sequence[Record], lineless: Sequence[Message]) -> Thread:
+        first, *rest = comments
+        replies = sorted([*map(self._message, rest), *lineless], key=lambda each: each.created_at or datetime.now(UTC))
+        url, is_resolved = first.link("html_url"), first.has("resolver")
+        return Thread(str(first.number("id")), marker, seen_comment(first), url, tuple(replies), is_resolved)
+
+    def _lineless_answer(self, review: Record) -> Message:
+        return replace(
+            self._message(review), id=f"review-{review.number('id')}", created_at=review.time("submitted_at")
+        )
 
     def find_reply(self, pull: Pull, marker: str) -> Message | None:
         reviews, now = self._our_reviews(pull)
         for review in reversed(reviews):
-            if review.text("state") == "COMMENT" and not review.text("body", ""):
-                for reply in map(self._message, self._comments(pull, review)):
-                    if reply.marker == marker:
-                        return reply
+            body = review.text("body", "")  # Empty for an answer that version 0.2 posted.
+            if review.text("state") == "COMMENT" and (not body or markers.reveal(body).marker == marker):
+                reply = self._answer_in(pull, review)
+                if reply and reply.marker == marker:
+                    return reply
         self._clear_pending(pull, reviews, now)
         return None
 
     def reply(self, pull: Pull, thread: Thread, body: str, marker: str) -> Message:
-        """Posts a review with no summary and one comment, on the thread's line."""
+        """Posts a review of its own. That carries the marker too, so that the list of reviews is enough to find it."""
         text, at = markers.hide_in_reply(body, marker, thread.id), thread.comment
-        made = self._submit(
-            pull, "", [{"path": at.path, "body": text, f"{at.side}_position": at.line}], Verdict.COMMENT
-        )
-        for comment in self._comments(pull, made):
-            return self._message(comment)
+        comments = [{"path": at.path, "body": text, f"{at.side}_position": at.line}] if at.line else []
+        summary = markers.hide_in_reply("", marker, thread.id) if comments else text
+        if reply := self._answer_in(pull, self._submit(pull, summary, comments, Verdict.COMMENT)):
+            return reply
         raise HostUnavailable(f"{self._api.source} stored the reply without its text.")
+
+    def _answer_in(self, pull: Pull, review: Record) -> Message | None:
+        if markers.reveal(review.text("body", "")).text:
+            return self._lineless_answer(review)
+        return next(map(self._message, self._comments(pull, review)), None)
 
     def resolve(self, pull: Pull, thread: Thread) -> bool:
         try:
@@ -100,11 +146,3 @@ class GiteaThreads(GiteaPosting):
         return messages.read(
             post, author=author, is_bot=has_bot_author(post), is_ours=is_ours, url=post.link("html_url")
         )
-
-
-def _thread_on_line(comment: Record, review_id: int, threads: Sequence[tuple[int, Thread]]) -> Thread | None:
-    """Finds the latest thread on a comment's line. Gitea's page files a reply under the review it answers."""
-    at = replace(seen_comment(comment), body="")
-    on_line = [(its_review, thread) for its_review, thread in threads if replace(thread.comment, body="") == at]
-    answered = [pair for pair in on_line if pair[0] == review_id] or on_line
-    return answered[-1][1] if answered else None

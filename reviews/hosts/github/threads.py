@@ -9,7 +9,7 @@ from urllib.parse import quote
 from reviews.hosts import limits
 from reviews.hosts.github.api import Denied
 from reviews.hosts.github.posting import MAX_BODY_CHARS, GitHubPosting, seen_comment
-from reviews.hosts.protocol import HostRefused, Message, Pull, Thread
+from reviews.hosts.protocol import Bookmark, HostRefused, Message, Pull, Thread
 from reviews.hosts.remote import markers, messages
 from reviews.hosts.remote.replies import Record
 
@@ -24,7 +24,7 @@ _RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { t
 
 
 class GitHubThreads(GitHubPosting):
-    def threads(self, pull: Pull) -> Sequence[Thread]:
+    def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         path = f"~/pulls/{pull.ref.number}"
         reviews = [review for review in self._ours(f"{path}/reviews") if review.text("state") != "PENDING"]
         marker_of = {review.number("id"): markers.reveal(review.text("body", "")).marker for review in reviews}

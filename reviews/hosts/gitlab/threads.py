@@ -6,7 +6,7 @@ from datetime import datetime
 
 from reviews.hosts import limits
 from reviews.hosts.gitlab.posting import GitLabPosting, check_bodies, seen_comment
-from reviews.hosts.protocol import Message, Pull, Thread
+from reviews.hosts.protocol import Bookmark, Message, Pull, Thread
 from reviews.hosts.remote import markers, messages
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
@@ -21,7 +21,7 @@ def has_bot_author(post: Record) -> bool:
 
 
 class GitLabThreads(GitLabPosting):
-    def threads(self, pull: Pull) -> Sequence[Thread]:
+    def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         threads = []
         for key, (first, *rest) in self._discussions(pull):
             opening = self._message(pull, first)

@@ -42,13 +42,16 @@ def opening(frame: Frame, verdict: Verdict, severities: Sequence[str], signers: 
     """One paragraph. `signers` are people; there are none if the team's rules decided everything."""
     counts = Counter(severities)
     found = ", ".join(f"{counts[severity]} {severity}" for severity in SEVERITIES if counts[severity])
-    if not signers:
-        signed = "Approved by the team's rules."
-    elif frame["names"]:
-        signed = f"Signed by {' and '.join(map(code_span, signers))}."
-    else:
-        signed = "Signed by a lead." if len(signers) == 1 else f"Signed by {len(signers)} leads."
+    signed = signed_by(signers, names=frame["names"])
     return f"{HEADINGS[verdict]} Findings: {found or 'none'}. {signed} [The record]({frame['url']})"
+
+
+def signed_by(signers: Sequence[str], *, names: bool) -> str:
+    if not signers:
+        return "Approved by the team's rules."
+    if names:
+        return f"Signed by {' and '.join(map(code_span, signers))}."
+    return "Signed by a lead." if len(signers) == 1 else f"Signed by {len(signers)} leads."
 
 
 def label(review: Review, severity: str, source: str, *, edited: bool, anchor: Anchor | None) -> str:

@@ -7,7 +7,7 @@ from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
 from reviews.jobs import Lane, enqueue_on_commit
-from reviews.pulls.threads.models import Answer, Consultation, Discussion
+from reviews.pulls.threads.models import Answer, Consultation, Discussion, PostedFinding
 
 DISCUSSION_TASK = "pulls.discussion"
 ANSWER_SETTLED_TASK = "pulls.answer_settled"
@@ -35,6 +35,11 @@ def mark_discussion_due(pull_id: int, *, soon: bool = False) -> None:
     enqueue_on_commit(DISCUSSION_TASK, pull_id, lane=Lane.POSTS, expires=MESSAGE_LIFETIME)
 
 
+def read_thread_soon(finding: PostedFinding) -> None:
+    PostedFinding.objects.filter(pk=finding.pk).update(needs_reading=True)
+    mark_discussion_due(finding.pull_id, soon=True)
+
+
 def settled_answers() -> QuerySet[Answer]:
     """The answers that people are done with, and that are still to be posted or closed."""
     return Answer.objects.filter(status=Answer.Status.WAITING, approval__settled_at__isnull=False)
@@ -60,6 +65,7 @@ def enqueue_consultation(consultation_id: object) -> None:
 
 def enqueue_due() -> None:
     now = timezone.now()
+    Discussion.objects.filter(look_at__lte=now, due_at=None).update(due_at=now)
     for pull_id in Discussion.objects.filter(due_at__lte=now).values_list("pk", flat=True):
         enqueue_on_commit(DISCUSSION_TASK, pull_id, lane=Lane.POSTS, expires=MESSAGE_LIFETIME)
     mark_due_for_answers(settled_answers())

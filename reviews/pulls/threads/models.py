@@ -17,7 +17,7 @@ class PostedFinding(models.Model):
     class State(models.TextChoices):
         OPEN = "open"
         DISPUTED = "disputed"  # Someone replied.
-        LOOKS_FIXED = "looks_fixed", "Looks fixed"  # The model says so, and no lead has confirmed it.
+        LOOKS_FIXED = "looks_fixed", "Looks fixed"  # No lead has confirmed it.
         FIXED = "fixed"
         DROPPED = "dropped"
 
@@ -43,6 +43,7 @@ class PostedFinding(models.Model):
     thread_id = models.CharField(max_length=100, blank=True, help_text="The host's id of the comment.")
     thread_url = models.TextField(blank=True)
     needs_resolving = models.BooleanField(default=False)
+    needs_reading = models.BooleanField(default=False, db_default=False, help_text="A lead is looking at its thread.")
 
     class Meta:
         ordering = ["id"]
@@ -55,6 +56,11 @@ class PostedFinding(models.Model):
     def is_unsettled(self) -> bool:
         return self.state in self.UNSETTLED
 
+    @property
+    def is_leak(self) -> bool:
+        """Whether it is about a secret. That stays in the history whatever is pushed, so only a person closes it."""
+        return self.source == "secrets" or (self.source.casefold() == "ruff" and self.rule in ("S105", "S106", "S107"))
+
 
 class ThreadMessage(models.Model):
     """What a person wrote in the thread of one of our comments. It is material, never an instruction."""
@@ -62,7 +68,9 @@ class ThreadMessage(models.Model):
     finding = models.ForeignKey(PostedFinding, models.CASCADE, related_name="messages", db_index=False)
     host_id = models.CharField(max_length=100)
     author = models.CharField(max_length=300)
-    text = text_field()
+    text = text_field(help_text="As last read.")
+    edits = models.PositiveIntegerField(default=0, db_default=0)
+    is_deleted = models.BooleanField(default=False, db_default=False)
     url = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now, help_text="When we first saw it.")
 
@@ -85,6 +93,7 @@ class Answer(models.Model):
         FAILED = "failed"
 
     UNDER_WAY = (Status.DRAFTING, Status.WAITING)
+    OUTDATED = "A reply was edited or deleted before this answer was posted."
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     finding = models.ForeignKey(PostedFinding, models.PROTECT, related_name="answers")
@@ -93,6 +102,8 @@ class Answer(models.Model):
     due_at = models.DateTimeField(null=True, default=timezone.now, help_text="To draft it, or to unassign it.")
     asked_model = models.BooleanField(default=False)
     note = models.TextField(blank=True, help_text="Why it has no draft, or why it was not posted.")
+    is_outdated = models.BooleanField(default=False, db_default=False, help_text="What it answers has changed.")
+    opening = text_field(null=True, help_text="What was sent above it, where a host cannot put it in its thread.")
     post_attempted = models.BooleanField(default=False)
     posted_at = models.DateTimeField(null=True)
     posted_id = models.TextField(blank=True)
@@ -115,6 +126,9 @@ class Answer(models.Model):
     def marker(self) -> str:
         return f"countersign-{self.pk}"
 
+    def as_posted(self, signed: str) -> str:
+        return f"{self.opening.body}\n\n{signed}" if self.opening else signed
+
 
 class Discussion(models.Model):
     """When a worker next reads a pull request's threads, posts the signed answers and resolves what is settled."""
@@ -123,11 +137,17 @@ class Discussion(models.Model):
     due_at = models.DateTimeField(null=True)
     changed_at = models.DateTimeField(default=timezone.now, help_text="Tells a worker that it changed meanwhile.")
     read_at = models.DateTimeField(null=True, help_text="Plain comments from before this have been read.")
+    look_at = models.DateTimeField(null=True, help_text="To read it unasked, since an edit may come with no sign.")
+    bookmark = models.JSONField(default=dict, db_default={}, help_text="The adapter's notes on what it has read.")
+    read_whole_at = models.DateTimeField(null=True, help_text="When no thread was last passed over.")
     delays = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="discussions_due")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="discussions_due"),
+            models.Index(fields=["look_at"], condition=Q(look_at__isnull=False), name="discussions_to_look_at"),
+        ]
 
     def __str__(self) -> str:
         return f"Discussion of {self.pull}"

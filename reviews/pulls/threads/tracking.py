@@ -15,9 +15,10 @@ from reviews.pulls.drafting.findings import finding_of
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import Review, files_of
 from reviews.pulls.rounds import Round, rounds_of, signed_comments
+from reviews.pulls.threads.evidence import Evidence, ci_is_fixed
 from reviews.pulls.threads.findings import count_open_findings, set_state
 from reviews.pulls.threads.models import PostedFinding
-from reviews.pulls.threads.transcripts import transcript_of
+from reviews.pulls.threads.transcripts import as_transcript, posts_in
 
 State = PostedFinding.State
 
@@ -70,10 +71,9 @@ def as_finding(posted: PostedFinding) -> Finding:
 
 
 def for_the_model(findings: Sequence[PostedFinding]) -> list[OpenFinding]:
-    unsettled = (each for each in findings if each.is_unsettled and not each.text.erased)
-    return [
-        OpenFinding(each.pk, as_finding(each), transcript_of(each) if each.was_disputed else ()) for each in unsettled
-    ]
+    unsettled = [each for each in findings if each.is_unsettled and not each.text.erased]
+    posts = posts_in([each for each in unsettled if each.was_disputed])
+    return [OpenFinding(each.pk, as_finding(each), as_transcript(posts.get(each.pk, ()))) for each in unsettled]
 
 
 def follow(review: Review, report: Report, proposed: Sequence[Finding] = ()) -> None:
@@ -81,30 +81,34 @@ def follow(review: Review, report: Report, proposed: Sequence[Finding] = ()) -> 
     findings = [each for each in unsettled_findings(review.pull_id) if each.followed_to_id != review.pk]
     if review.is_follow_up or not findings:
         return
-    follower = Follower([file.parsed() for file in files_of(review.pk, large_ones=False)])
-    paths = set(review.files.values_list("path", flat=True))
+    files = {file.path: file.parsed() for file in files_of(review.pk, large_ones=False)}
+    follower, evidence = Follower(list(files.values())), Evidence(review, report, files)
+    last_seen = {each.pk: (each.followed_to_id, each.path) for each in findings}
     for each in findings:
         each.pull, each.followed_to = review.pull, review
-        if each.path:
+        if each.path and not evidence.hides(each.path):
             place = follower.place_of(as_finding(each))
             each.path, each.line, each.has_changed = place.path, place.line, place.has_changed
     reported = [*proposed, *(held.finding for held in report.held_back)]
-    unreported = _without_reported([each for each in findings if _is_an_analysers(each)], reported, paths)
+    unplaced = {(each.source, each.category) for each in reported if not each.anchor}
+    unreported = {
+        each.pk
+        for each in _without_reported([each for each in findings if _is_an_analysers(each)], reported, evidence.paths)
+        if (each.source, each.rule) not in unplaced and not evidence.silences(each)
+    }
     PostedFinding.objects.bulk_update(findings, ["followed_to", "path", "line", "has_changed"])
 
-    checked_by = {file.path: file.checked_by for file in report.coverage}
-    adding = set(review.files.filter(added__gt=0).values_list("path", flat=True))
-    for each in findings:
-        if each.source == CI_SOURCE:
-            is_fixed = review.ci == "passed"
-        else:
-            has_left = bool(each.path) and each.path not in adding and not review.unlisted_files and each.has_changed
-            is_fixed = each in unreported and (each.source in checked_by.get(each.path, ()) or has_left)
-        is_still_reported = _is_an_analysers(each) and each not in unreported
-        if is_fixed:
+    for each in (each for each in findings if not each.is_leak):
+        shown = evidence.state_of(each, *last_seen[each.pk]) if each.pk in unreported else None
+        if shown == State.FIXED or (each.source == CI_SOURCE and ci_is_fixed(each, review)):
             set_state(each, State.FIXED, cause="no longer reported")
-        elif each.pk in report.looks_fixed and each.state != State.LOOKS_FIXED and not is_still_reported:
+        elif _is_an_analysers(each) and each.pk not in unreported:
+            if each.state == State.LOOKS_FIXED:
+                set_state(each, State.DISPUTED if each.was_disputed else State.OPEN, cause="reported again")
+        elif each.state != State.LOOKS_FIXED and each.pk in report.looks_fixed:
             set_state(each, State.LOOKS_FIXED, cause="the model", reason=report.looks_fixed[each.pk])
+        elif each.state != State.LOOKS_FIXED and shown:
+            set_state(each, State.LOOKS_FIXED, cause="no longer reported")
 
 
 def _is_an_analysers(finding: PostedFinding) -> bool:

@@ -1,6 +1,6 @@
 """A posted finding as a page shows it: its words, its code then and now, and its thread."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from uuid import UUID
@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from django.utils.safestring import SafeString
 
 from agent.contract import SEVERITIES
-from reviews.pulls.models import Answer, DiffFile, PostedFinding, PullRequest, Review, ThreadMessage, files_called
+from reviews.pulls.models import Answer, DiffFile, PostedFinding, PullRequest, Review, ThreadMessage, files_at
 from reviews.pulls.threads.tracking import findings_of
 from reviews.pulls.threads.transcripts import Post, posts_in
 from reviews.web.markdown import render_markdown
@@ -29,23 +29,32 @@ CASE WHEN pulls_postedfinding.state = %s THEN 0 WHEN pulls_postedfinding.state <
 
 
 class Patches:
-    """Reads each file of each review once."""
+    """The files that some findings are in, then and now. They are read together, when the first is needed."""
 
-    def __init__(self) -> None:
-        self._read: dict[tuple[UUID, str], tuple[DiffFile, Patch] | None] = {}
+    def __init__(self, findings: Sequence[PostedFinding]) -> None:
+        then = {(each.review_id, anchor.path) for each in findings if (anchor := each.proposal.anchor)}
+        self._places = then | {(each.followed_to_id, each.path) for each in findings if _shows_now(each)}
+
+    @cached_property
+    def _read(self) -> dict[tuple[UUID, str], tuple[DiffFile, Patch]]:
+        return {(file.review_id, file.path): (file, Patch(file.patch)) for file in files_at(self._places)}
 
     def get(self, review_id: UUID, path: str) -> tuple[DiffFile, Patch] | None:
-        if (review_id, path) not in self._read:
-            files = files_called(review_id, [path])
-            self._read[review_id, path] = (files[-1], Patch(files[-1].patch)) if files else None
-        return self._read[review_id, path]
+        return self._read.get((review_id, path))
+
+
+def _shows_now(finding: PostedFinding) -> bool:
+    """A fix can also be a line that is added nearby, so one that looks fixed shows both too."""
+    has_news = finding.has_changed or finding.state in (State.LOOKS_FIXED, State.FIXED)
+    return bool(finding.proposal.anchor) and has_news and finding.followed_to_id != finding.review_id
 
 
 @dataclass
 class FindingCard:
     finding: PostedFinding
     patches: Patches
-    has_replies: bool
+    posts: Sequence[Post]
+    answer: Answer | None  # Our latest turn in the thread.
 
     def __post_init__(self) -> None:
         self.anchor = self.finding.proposal.anchor
@@ -72,10 +81,7 @@ class FindingCard:
 
     @property
     def shows_now(self) -> bool:
-        """A fix can also be a line that is added nearby, so one that looks fixed shows both too."""
-        finding = self.finding
-        has_news = finding.has_changed or finding.state in (State.LOOKS_FIXED, State.FIXED)
-        return bool(self.anchor) and has_news and finding.followed_to_id != finding.review_id
+        return _shows_now(self.finding)
 
     @cached_property
     def code_now(self) -> list[Code]:
@@ -85,15 +91,6 @@ class FindingCard:
         here = replace(self.anchor, line=self.finding.line, start_line=None)
         before = replace(here, line=here.line - 1)  # In case its line was the last, and has been deleted.
         return excerpt(*stored, here, ROWS_AFTER) or excerpt(*stored, before)
-
-    @cached_property
-    def posts(self) -> list[Post]:
-        return posts_in(self.finding) if self.has_replies else []
-
-    @cached_property
-    def answer(self) -> Answer | None:
-        """Our latest turn in the thread."""
-        return self.finding.answers.select_related("approval").last() if self.has_replies else None
 
 
 def findings_on(pull: PullRequest) -> QuerySet[PostedFinding]:
@@ -106,9 +103,12 @@ def findings_on(pull: PullRequest) -> QuerySet[PostedFinding]:
 
 
 def cards_of(findings: Iterable[PostedFinding]) -> list[FindingCard]:
-    """Takes rows of `findings_on`."""
-    patches = Patches()
-    return [FindingCard(each, patches, getattr(each, "has_replies", True)) for each in findings]
+    """Takes rows of `findings_on`, and makes the same few queries for any number."""
+    findings = list(findings)
+    replied = [each for each in findings if getattr(each, "has_replies", True)]
+    patches, posts = Patches(findings), posts_in(replied)
+    latest = {each.finding_id: each for each in Answer.objects.filter(finding__in=replied).select_related("approval")}
+    return [FindingCard(each, patches, posts.get(each.pk, ()), latest.get(each.pk)) for each in findings]
 
 
 def earlier_findings(review: Review) -> list[FindingCard]:

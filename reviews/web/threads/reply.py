@@ -15,6 +15,7 @@ from reviews.errors import Conflict, Invalid, Refusal
 from reviews.pulls.lessons import MAX_LESSON_CHARS
 from reviews.pulls.models import Answer, Discussion, PostedFinding
 from reviews.pulls.rounds import Round
+from reviews.pulls.threads.due import read_thread_soon
 from reviews.pulls.threads.findings import settle_finding
 from reviews.teams.models import User
 from reviews.web.deciding.cards import Card
@@ -84,6 +85,10 @@ class ReplyForm(DecidingForm):
         return super().sent | ({self.finding.reason.body.strip()} if self.finding.reason else set())
 
     @property
+    def standing(self) -> str:
+        return self.version
+
+    @property
     def tally(self) -> str:
         return ""
 
@@ -96,9 +101,10 @@ class ReplyForm(DecidingForm):
 
 
 def reply_version(approval: Approval, decision_count: int) -> str:
-    facts = ("status", "finding__state", "finding__followed_to", "finding__pull__discussion__error")
+    facts = ("status", "is_outdated", "finding__state", "finding__followed_to", "finding__pull__discussion__error")
     news = Answer.objects.filter(approval=approval).values_list(*facts).annotate(Count("finding__messages")).get()
-    return version_of(approval, decision_count, *news)
+    drafting = Answer.objects.filter(finding__answers__approval=approval, status=Answer.Status.DRAFTING)
+    return version_of(approval, decision_count, *news, drafting.exists())
 
 
 def concede_if_asked(request: PageRequest, form: ReplyForm) -> None:
@@ -120,10 +126,14 @@ def concede_if_asked(request: PageRequest, form: ReplyForm) -> None:
 def reply_page(request: PageRequest, form: ReplyForm, status: int = 200) -> HttpResponse:
     finding = form.finding
     finding.review.pull = finding.pull
+    if form.is_pending and form.is_owner and not request.htmx:  # An edit or a deletion may have come with no sign.
+        read_thread_soon(finding)
+    earlier = finding.answers.filter(created_at__lt=form.answer.created_at).select_related("approval").last()
     context = {
         "approval": form.approval,
         "form": form,
         "answer": form.answer,
+        "outdated": earlier if earlier and earlier.is_outdated and not earlier.posted_at else None,
         "pull": finding.pull,
         "repository": finding.pull.repository,
         "item": cards_of([finding])[0],
