@@ -40,7 +40,6 @@ class GitHubApi(Api):
         )
         # Named apart, because it has a rate limit of its own.
         self._graphql = Api("GitHub's GraphQL API", location.api_url.removesuffix("/v3"), "", token)
-        self.owner, _, self.name = location.name.partition("/")
 
     def graphql(self, query: str, variables: Mapping[str, object]) -> Record:
         """Runs a query or a mutation, and raises for the errors that come with a status of 200."""
