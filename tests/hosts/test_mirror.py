@@ -2,26 +2,30 @@
 
 import os
 import random
+import shutil
 import threading
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agent.contract import NoMirror
 from reviews.hosts.connect import connect
 from reviews.hosts.limits import TooLarge
 from reviews.hosts.locate import locate
 from reviews.hosts.mirror import cache as caching
-from reviews.hosts.mirror import fetching
+from reviews.hosts.mirror import fetching, workspace
 from reviews.hosts.mirror.cache import Cache, Mirror
 from reviews.hosts.mirror.reading import CommitReader
+from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.protocol import Credential, HostError
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_gitlab import FakeGitLab
-from tests.support.flaky_proxy import FlakyProxy
+from tests.support.flaky_proxy import ALWAYS, FlakyProxy
 from tests.support.forges import Symlink
 from tests.support.git_http import GIT_PATH, serve_git
 from tests.support.git_repo import GitRepo
+from tests.support.wire import Response
 
 MB = 2**20
 
@@ -183,3 +187,93 @@ def test_a_search_covers_every_text_file_whatever_the_repository_configures(tmp_
         "link.py": b"total",
         "sub.js": b"subtotal\n",
     }
+
+
+def workspace_of(repo, proxy, cache, head, base):
+    mirror = Mirror(cache, "app")
+    reader = CommitReader("app", str(mirror.folder))
+    return MirrorWorkspace(lambda: repo.host(proxy), reader, mirror, head=head, base=base)
+
+
+def meanwhile(proxy, action, **when):
+    """Calls `action()` when git asks for something. This must come before `serve_git`."""
+    proxy.intercept(lambda request: action() or proxy.respond(request), path=GIT_PATH, **when)
+
+
+@pytest.mark.parametrize("deleted", ["", "app.git", "app.git/objects", "app.lock"])
+def test_a_mirror_that_is_deleted_in_mid_fetch_is_fetched_again(repo, proxy, cache, deleted):
+    gone = cache.root / deleted
+    meanwhile(proxy, lambda: shutil.rmtree(gone) if gone.is_dir() else gone.unlink(), skip=1)
+    serve_git(proxy, repo)
+    files = workspace_of(repo, proxy, cache, repo.base, repo.base)
+    assert (files.files_containing("# app"), files.fault) == (["README.md"], "")
+
+
+def test_a_fetch_that_lost_its_folder_leaves_alone_the_one_that_another_made(repo, proxy, cache):
+    other = repo.head(repo.open_pull({"a.txt": "one\n"}))
+    remote, mirror = repo.host(proxy).git_remote(), Mirror(cache, "app")
+    meanwhile(proxy, lambda: shutil.rmtree(cache.root) or mirror.fetch(remote, [other]), skip=1)
+    serve_git(proxy, repo)
+    mirror.fetch(remote, [repo.base])
+    assert mirror.commits() == {other, repo.base}
+
+
+def test_a_mirror_that_is_deleted_again_and_again_is_given_up(repo, proxy, cache):
+    proxy.intercept(lambda request: shutil.rmtree(cache.root) or Response(500), path=GIT_PATH, times=ALWAYS)
+    with pytest.raises(NoMirror, match="deleted again and again"):
+        workspace_of(repo, proxy, cache, repo.base, repo.base).files_containing("# app")
+
+
+def test_a_mirror_that_is_deleted_between_fetch_and_search_is_fetched_again(repo, proxy, remote, cache, monkeypatch):
+    grep, pending = CommitReader._grep, [cache.root]
+
+    def delete_and_grep(*arguments):
+        while pending:
+            shutil.rmtree(pending.pop())
+        return grep(*arguments)
+
+    monkeypatch.setattr(CommitReader, "_grep", delete_and_grep)
+    files = workspace_of(repo, proxy, cache, repo.base, repo.base)
+    assert (files.files_containing("# app"), files.fault) == (["README.md"], "")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda files: files.read_file("head", "README.md"),
+        lambda files: files.read_files("head", ["README.md"]).get("README.md"),
+        lambda files: files.files_containing("# app") and "# App\n",
+    ],
+)
+def test_a_half_deleted_mirror_does_not_pass_for_one_that_lacks_the_file(repo, proxy, remote, cache, read):
+    Mirror(cache, "app").fetch(remote, [repo.base])
+    blob = repo.git.git("rev-parse", "main:README.md")
+    (cache.root / "app.git/objects" / blob[:2] / blob[2:]).unlink()
+    assert read(workspace_of(repo, proxy, cache, repo.base, repo.base)) == "# App\n"
+
+
+def test_history_has_only_the_heads_own_commits_and_outlasts_the_mirror(repo, proxy, remote, cache):
+    repo.git.commit("main", {"main.txt": "before\n"})
+    ref = repo.open_pull({"a.txt": "one\n"})
+    head = repo.push(ref, {"a.txt": "two\n"})
+    *_, base = (repo.git.commit("main", {"main.txt": f"{number}\n"}) for number in range(9))
+    commits = workspace_of(repo, proxy, cache, head, base).history()
+    first = next(commits)
+    shutil.rmtree(cache.root)
+    assert [commit.id for commit in (first, *commits)] == repo.git.heads(ref)
+
+
+def test_a_base_that_is_too_far_ahead_is_said(repo, proxy, remote, cache, monkeypatch):
+    monkeypatch.setattr(workspace, "DEPTHS", (2,))
+    head = repo.push(repo.open_pull({"a.txt": "one\n"}), {"a.txt": "two\n"})
+    *_, base = (repo.git.commit("main", {"main.txt": f"{number}\n"}) for number in range(3))
+    with pytest.raises(NoMirror, match="goes back at most"):
+        next(workspace_of(repo, proxy, cache, head, base).history())
+
+
+def test_a_history_that_is_too_large_does_not_cost_the_search(repo, proxy, remote, cache):
+    head = repo.push(repo.open_pull({"big.bin": noise(MB + 1)}), {"big.bin": None})
+    files = workspace_of(repo, proxy, cache, head, repo.base)
+    with pytest.raises(NoMirror, match="larger than 1 MB"):
+        next(files.history())
+    assert (files.files_containing("# app"), files.fault) == (["README.md"], "")

@@ -89,10 +89,12 @@ class Git:
             output = _read(process, limit + 1)
             if len(output) > limit:
                 raise limits.TooLarge(what, limit)
-            if process.returncode == 0 or (may_find_nothing and process.returncode == 1):
-                return output
             errors.seek(0)
             cause = " ".join(clean(errors.read(600).decode(errors="replace")).split()).removeprefix("fatal: ")
+        # A search passes over a file that it cannot read, and says so only among its errors.
+        is_done = process.returncode == 0 or (may_find_nothing and process.returncode == 1)
+        if is_done and not (arguments[0] == "grep" and "unable to read" in cause):
+            return output
         if process.returncode < 0:
             raise HostUnavailable(f"git {arguments[0]} was stopped, or took over {TIMEOUT} s, in {self._folder}.")
         if "File exists" in cause or "but expected" in cause:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from reviews.hosts import limits
@@ -26,13 +26,14 @@ class Listing(NamedTuple):
 class CommitReader(LocalGit):
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(Location("git", name, folder))
+        self.listing = lru_cache(2)(self._read_listing)
 
     @cached_property
     def _searching(self) -> Git:
         """With no work tree or index, no .gitattributes can mark a file as binary and so hide it from a search."""
         return Git(str(self._store()), GIT_DIR=".", GIT_INDEX_FILE="no-index", GIT_LITERAL_PATHSPECS="0")
 
-    def listing(self, sha: str) -> Listing:
+    def _read_listing(self, sha: str) -> Listing:
         entries = self._git.run("ls-tree", "-r", "-z", limits.commit_id(sha), what="The list of files").split(b"\0")
         files, links = (
             [_text(entry.partition(b"\t")[2]) for entry in entries if entry.startswith(mode)]
@@ -40,22 +41,34 @@ class CommitReader(LocalGit):
         )
         return Listing(files, links)
 
+    def read_file(self, sha: str, path: str) -> bytes | None:
+        content = super().read_file(sha, path)
+        if content is None:
+            self._sizes(sha, [path])
+        return content
+
     def read_blobs(self, sha: str, paths: Sequence[str]) -> dict[str, bytes]:
         """The contents of files, or the targets of links. What is too large, alone or in total, is left out."""
-        names = {path: f"{limits.commit_id(sha)}:{path}" for path in paths if _is_one_line(path)}
-        if not names:
-            return {}
-        asked = "".join(f"{name}\n" for name in names.values()).encode()
-        answers = self._git.run("cat-file", "--batch-check=%(objecttype) %(objectsize)", stdin=asked).splitlines()
         wanted, room = [], MAX_BATCH_BYTES
-        for path, answer in zip(names, answers, strict=True):
-            if (blob := re.fullmatch(rb"blob (\d+)", answer)) and int(blob[1]) <= min(limits.MAX_FILE_BYTES, room):
+        for path, size in self._sizes(sha, paths).items():
+            if size <= min(limits.MAX_FILE_BYTES, room):
                 wanted.append(path)
-                room -= int(blob[1])
-        found = self._git.objects(*(names[path] for path in wanted))
+                room -= size
+        found = self._git.objects(*(f"{sha}:{path}" for path in wanted))
         if None in found:
             raise HostUnavailable(f"Files of {sha[:12]} went missing while they were read.")
         return {path: blob.content for path, blob in zip(wanted, found, strict=True) if blob}
+
+    def _sizes(self, sha: str, paths: Sequence[str]) -> dict[str, int]:
+        """Raises HostError for a lost file, which git answers for as it does for one that the commit never had."""
+        plain = list(dict.fromkeys(filter(_is_one_line, paths)))
+        asked = "".join(f"{limits.commit_id(sha)}:{path}\n" for path in plain).encode()
+        lines = self._git.run("cat-file", "--batch-check=%(objecttype) %(objectsize)", stdin=asked).splitlines()
+        answers = dict(zip(plain, lines, strict=True))
+        missing = {path for path, answer in answers.items() if answer.endswith(b" missing")}
+        if missing and any(not missing.isdisjoint(listed) for listed in self.listing(sha)):
+            raise HostUnavailable(f"Files of {sha[:12]} went missing while they were read.")
+        return {path: int(blob[1]) for path, each in answers.items() if (blob := re.fullmatch(rb"blob (\d+)", each))}
 
     def parents_of(self, sha: str) -> list[str]:
         """As the commit itself names them, whether or not they were fetched."""

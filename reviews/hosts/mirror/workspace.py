@@ -47,7 +47,6 @@ class MirrorWorkspace:
         self.fault = ""
         self.read_file = lru_cache(CACHED_FILES)(self._read_file)
         self.list_files = lru_cache(2)(self._list_files)
-        self._listing = lru_cache(2)(self._read_listing)
         self._fetching = threading.Lock()
 
     def _read_file(self, at: At, path: str) -> str | None:
@@ -71,7 +70,7 @@ class MirrorWorkspace:
         except HostRefused:  # If the token is at fault, the next read says so.
             return None
 
-    def _read_listing(self, at: At) -> Listing:
+    def _listing(self, at: At) -> Listing:
         return self._with_git(lambda git: git.listing(self.commits[at]))
 
     def list_links(self, at: At) -> Sequence[str]:
