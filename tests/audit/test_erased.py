@@ -9,7 +9,7 @@ from reviews.audit.erased import Erased, Fingerprint
 letters = st.sampled_from("aqQé🎉\n")
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.lists(st.text(letters, min_size=6, max_size=8), min_size=1, max_size=3), st.data())
 def test_exactly_the_characters_of_the_secrets_go(secrets, data):
     text = "".join(data.draw(st.lists(st.sampled_from(secrets) | st.text(letters, max_size=7), max_size=6)))

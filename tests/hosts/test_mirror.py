@@ -224,17 +224,19 @@ def test_a_mirror_that_is_deleted_again_and_again_is_given_up(repo, proxy, cache
         workspace_of(repo, proxy, cache, repo.base, repo.base).files_containing("# app")
 
 
-def test_a_mirror_that_is_deleted_between_fetch_and_search_is_fetched_again(repo, proxy, remote, cache, monkeypatch):
-    grep, pending = CommitReader._grep, [cache.root]
+@pytest.mark.parametrize("step", ["_grep", "commits_between"])
+def test_a_mirror_that_is_deleted_between_fetch_and_use_is_fetched_again(repo, proxy, remote, cache, monkeypatch, step):
+    head = repo.push(repo.open_pull({"a.txt": "one\n"}), {"a.txt": "two\n"})
+    use, pending = getattr(CommitReader, step), [cache.root]
 
-    def delete_and_grep(*arguments):
+    def delete_and_use(*arguments):
         while pending:
             shutil.rmtree(pending.pop())
-        return grep(*arguments)
+        return use(*arguments)
 
-    monkeypatch.setattr(CommitReader, "_grep", delete_and_grep)
-    files = workspace_of(repo, proxy, cache, repo.base, repo.base)
-    assert (files.files_containing("# app"), files.fault) == (["README.md"], "")
+    monkeypatch.setattr(CommitReader, step, delete_and_use)
+    files = workspace_of(repo, proxy, cache, head, repo.base)
+    assert (files.files_containing("# app"), len([*files.history()]), files.fault) == (["README.md"], 2, "")
 
 
 @pytest.mark.parametrize(

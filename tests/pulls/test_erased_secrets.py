@@ -182,7 +182,7 @@ def test_a_diff_keeps_its_names_and_numbers_whatever_was_erased(secret):
     texts = {"+KEY=abcdef": ["[erased secret]", "see main.txt"], "main.txt": ["KEY=abcdef", "see [erased secret]"]}
     assert (cleaned.path, [line.new for line in cleaned.lines()]) == ("main.txt", [1, 2])
     assert [line.text for line in cleaned.lines()] == texts.get(secret, ["KEY=abcdef", "see main.txt"])
-    assert "def f(x)" in cleaned.patch or secret in ("def f(x)", "-0,0 +1,2")
+    assert (secret in cleaned.patch) == (secret in ("-0,0 +1,2", "main.txt", "newline at"))
 
 
 def test_an_admin_sees_what_is_kept_out_and_can_drop_it(client, admin, auditor):

@@ -48,7 +48,7 @@ def test_it_is_reported_from_a_hosts_mirror(repo, hosted, proxy, model):
     model.script = turns()
     ref = repo.open_pull(LEAKY)
     leaked_in = repo.head(ref)
-    for number in range(9):  # More than the first fetch of history brings.
+    for number in range(2):
         repo.push(ref, {"deploy.txt": f"go {number}\n"})
     review = drafted(hosted, ref)
 

@@ -124,27 +124,36 @@ class MirrorWorkspace:
 
     def _list_history(self) -> tuple[dict[str, list[str]], str]:
         """Fetches the head's own commits. Returns each with its parents, and why some are missing, if they are."""
+        for _ in range(ATTEMPTS):
+            try:
+                commits = self._fetch_history()
+                cut_off = [sha for sha, parents in commits.items() if not parents and self._reader.parents_of(sha)]
+                break
+            except HostRefused as error:  # As git answers in a folder that was deleted just after the fetch.
+                cause = str(error)
+            except HostError as error:
+                raise NoMirror(str(error)) from error
+        else:
+            raise NoMirror(cause)
+        if len(commits) > MAX_COMMITS:
+            cut_off.append(next(iter(commits)))
+        gap = f"The check goes back at most {MAX_COMMITS} commits, on either branch." if cut_off else ""
+        return {sha: parents for sha, parents in commits.items() if sha not in cut_off}, gap
+
+    def _fetch_history(self) -> dict[str, list[str]]:
         git, base, head = self._reader, self.commits["base"], self.commits["head"]
 
         def listed() -> dict[str, list[str]]:
             # With no commit in common, the base's own commits would pass for the head's.
             return git.commits_between(base, head, MAX_COMMITS + 1) if git.share_history(base, head) else {head: []}
 
-        try:
-            if self._mirror and (remote := self._host().git_remote()):
-                for depth in DEPTHS:
-                    commits = self._mirror.deepen(remote, [base, head], depth, listed)
-                    if all(commits.values()):
-                        break
-            else:
-                commits = listed()
-            cut_off = [sha for sha, parents in commits.items() if not parents and git.parents_of(sha)]
-        except HostError as error:
-            raise NoMirror(str(error)) from error
-        if len(commits) > MAX_COMMITS:
-            cut_off.append(next(iter(commits)))
-        gap = f"The check goes back at most {MAX_COMMITS} commits, on either branch." if cut_off else ""
-        return {sha: parents for sha, parents in commits.items() if sha not in cut_off}, gap
+        if not (self._mirror and (remote := self._host().git_remote())):
+            return listed()
+        for depth in DEPTHS:
+            commits = self._mirror.deepen(remote, [base, head], depth, listed)
+            if all(commits.values()):
+                break
+        return commits
 
     def _with_git(self, read: Callable[[CommitReader], T]) -> T:
         """Runs `read`, and fetches again if the mirror is deleted or damaged meanwhile. Raises NoMirror."""
