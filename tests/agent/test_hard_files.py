@@ -101,6 +101,14 @@ def test_a_file_is_checked_only_if_the_rules_ran_on_its_new_lines(analysed, path
     assert gaps == ({path: [gap]} if gap else {})
 
 
+def test_a_rule_that_fired_where_it_is_unwanted_is_told_from_one_that_did_not_fire(review):
+    base = {"ruff.toml": "ignore = ['F821']\n"}
+    head = {"a.py": UNDEFINED, "a.test.js": QUERY, "b.py": "b = 1\n", **base}
+    coverage = review(head, base, provider=None).advance().report.coverage
+    silenced = {file.path: list(file.silenced) for file in coverage}
+    assert silenced == {"a.py": ["F821"], "a.test.js": ["sql-injection"], "b.py": []}
+
+
 def test_a_ruff_that_ends_badly_has_checked_nothing(analysed, monkeypatch):
     monkeypatch.setattr(python, "_RULES", "NONE999")
     assert analysed({"a.py": UNDEFINED}) == ([], {"a.py": ["ruff did not run: it ended with status 2"]})

@@ -8,6 +8,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from reviews.pulls.drafting.additions import upload_sarif
+from reviews.pulls.gate.state import gate_of
 from reviews.pulls.management.commands.review import Command
 from reviews.pulls.models import PostedFinding, Review
 from reviews.pulls.threads.findings import settle_finding
@@ -59,6 +60,7 @@ def test_a_review_says_everywhere_what_an_analyser_gave_up_on(repository, git_re
     assert ["ruff" in file["checked_by"] for file in answer["coverage"]] == [False, True]
     (entry,) = logged("review.ended")
     assert (entry.facts["unchecked_files"], entry.facts["cause"]) == (1, note)
+    assert "could not check some files" in gate_of(review.pull).reason.description
 
     upload_sarif(actor=None, repository=repository, commit=review.head_sha, document=report())
     work()
