@@ -22,9 +22,10 @@ from reviews.jobs import Lane, enqueue_on_commit, note_progress
 from reviews.prepared import prepared
 from reviews.pulls import credentials, lifecycle
 from reviews.pulls.connections.following import follow_alone
-from reviews.pulls.gate.due import mark_all_due, renew_shut_gates
+from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.gate.merges import CLOCK_STEP
 from reviews.pulls.intake import late_ci, observing, poll_schedule
+from reviews.pulls.intake.status_watch import watch_statuses
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import PullRequest, Repository, Review
 from reviews.pulls.models.credential_fault import CredentialFault
@@ -75,12 +76,13 @@ def _poll(repository: Repository) -> None:
                 repository.poll_found_at = began
                 with _noting(refusals):
                     _sync(repository, ref, is_watched=ref.number in watched)
-            renew_shut_gates(repository)
             if merges_are_due or repository.poll_found_at == began:
                 _find_merges(repository, began, refusals)
             for review in late_ci.due_for_refresh(repository) if watched else ():
                 with _noting(refusals):
                     late_ci.refresh_checks(review)
+            with _noting(refusals):
+                watch_statuses(repository)
     except HostError as error:
         logger.warning("Polling %s failed: %s", repository, error)
         refusals.insert(0, str(error))

@@ -14,8 +14,8 @@ from reviews.hosts.webhooks import BadSignature, read_delivery
 from reviews.hosts.webhooks import Delivery as HostDelivery
 from reviews.jobs import Lane, enqueue_on_commit, note_progress
 from reviews.pulls.connections.discovery import request_discovery
-from reviews.pulls.gate.due import follow_into_queue
 from reviews.pulls.intake import observing, poll_schedule
+from reviews.pulls.intake.status_watch import follow_merge_queue
 from reviews.pulls.lifecycle import MESSAGE_LIFETIME
 from reviews.pulls.models import Connection, Delivery, Repository
 from reviews.pulls.threads.due import mark_discussion_due
@@ -107,7 +107,7 @@ def _act_on(delivery: Delivery) -> None:
         pull = repository.pulls.filter(number=ref.number).first() or observing.sync(repository, ref)
         mark_discussion_due(pull.pk, soon=True)
     elif delivery.queue_sha:
-        follow_into_queue(observing.sync(repository, ref), delivery.queue_sha)
+        follow_merge_queue(repository)
     else:
         observing.sync(repository, ref, active=True)
 
