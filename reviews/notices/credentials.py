@@ -6,7 +6,7 @@ from django.db import transaction
 from reviews.notices.models import Notice, Occasion, Subscription
 from reviews.notices.wording import Message, one_line
 from reviews.pulls.credentials import forget_old_faults
-from reviews.pulls.models.credential_fault import CredentialFault
+from reviews.pulls.models import CredentialFault
 from reviews.teams.models import User
 
 
@@ -29,5 +29,5 @@ def message_if_wanted(notice: Notice, subscription: Subscription) -> Message | N
     fault = CredentialFault.objects.filter(pk=notice.credential_fault_id or 0).first()
     if not (fault and notice.user.is_admin and notice.user.is_active and subscription.wants(Occasion.CREDENTIAL)):
         return None
-    lines = [one_line(fault.problem), "Whatever waits for it goes out by itself once it is mended or replaced."]
+    lines = [one_line(fault.problem), "Whatever waits for it goes out by itself once you save a credential that works."]
     return Message(one_line(str(fault)), lines, settings.PORTAL_URL + fault.get_absolute_url())

@@ -5,8 +5,7 @@ from django.utils import timezone
 
 from reviews.hosts.protocol import HostError
 from reviews.hosts.remote.failures import CredentialRefused
-from reviews.pulls.models import Connection, Repository
-from reviews.pulls.models.credential_fault import CredentialFault
+from reviews.pulls.models import Connection, CredentialFault, Repository
 
 
 def report(user: Repository | Connection, problem: str, need: str = CredentialFault.SIGN_IN) -> None:
@@ -25,6 +24,11 @@ def was_replaced(user: Repository | Connection) -> bool:
 def report_if_at_fault(user: Repository | Connection, error: HostError) -> None:
     if isinstance(error, CredentialRefused):
         report(user, str(error))
+
+
+def note_signed_in(user: Repository | Connection) -> None:
+    """A host can take the same credential again, as when its account is unblocked."""
+    faults_of(user).filter(need=CredentialFault.SIGN_IN).delete()
 
 
 def faults_of(user: Repository | Connection) -> QuerySet[CredentialFault]:

@@ -11,8 +11,7 @@ from reviews.notices.sending import send_due
 from reviews.pulls import credentials
 from reviews.pulls.changing import change_repository
 from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Answer, Connection, Repository
-from reviews.pulls.models.credential_fault import CredentialFault
+from reviews.pulls.models import Answer, Connection, CredentialFault, Repository
 from reviews.pulls.threads.due import mark_discussion_due
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy
@@ -33,8 +32,18 @@ def told(settings, mailoutbox, admin):
     return send
 
 
+def answer_to_reply(repository, repo, ref, lead):
+    review = drafted(repository, ref)
+    sign(lead, review.approval)
+    work()
+    repo.reply_as("author", ref, "shell", "Why?")
+    mark_discussion_due(review.pull_id)
+    work()
+    return Answer.objects.get()
+
+
 def test_what_was_signed_under_a_revoked_token_goes_out_once_when_it_is_replaced(
-    org, team, lead, admin, client, told, model, monkeypatch
+    org, team, lead, admin, client, told, model
 ):
     repo = org.repo("app")
     repo.allow_statuses()
@@ -72,18 +81,13 @@ def test_what_was_signed_under_a_revoked_token_goes_out_once_when_it_is_replaced
 def test_drafts_and_answers_go_on_too(org, team, lead, told, model, monkeypatch, cause):
     repo = org.repo("app")
     repository, ref = connect(team, repo), repo.open_pull({"run.py": BUGGY})
-    review = drafted(repository, ref)
-    sign(lead, review.approval)
-    work()
-    repo.reply_as("author", ref, "shell", "Why?")
-    mark_discussion_due(review.pull_id)
-    work()
+    answer = answer_to_reply(repository, repo, ref, lead)
     queued = ask(repository, repo.open_pull({"other.py": BUGGY}))
     if cause == "revoked":
         repo.revoke_token()
     else:
         Repository.objects.update(sealed_token=Fernet(Fernet.generate_key()).encrypt(repo.token.encode()).decode())
-    sign(lead, Answer.objects.get().approval, edit(body="Because."))
+    sign(lead, answer.approval, edit(body="Because."))
     work()
     assert (fresh(queued).status, Answer.objects.get().status) == ("drafting", "waiting")
     (mail,) = told()
@@ -112,11 +116,27 @@ def test_a_post_that_failed_for_want_of_a_right_is_retried_only_by_a_new_token(o
         poll(repository)
         change_repository(actor=admin, repository=repository, max_findings=3)
         assert [fresh(review).status for review in reviews] == ["failed", "failed"]
+        assert str(CredentialFault.objects.get()) == f"The credential of {repository} lacks a right"
 
         change_repository(actor=admin, repository=repository, token=org.token)
         work()
 
     assert (fresh(kept).status, fresh(outdated).status) == ("posted", "failed") and repo.public(refs[1]) == []
+
+
+@on("github")
+def test_an_answer_that_failed_for_want_of_a_right_goes_out_with_a_new_token(org, team, lead, admin, model):
+    repo = org.repo("app")
+    with FlakyProxy(repo.api_url) as proxy:
+        repository = connect(team, repo, api_url=proxy.route(repo.api_url))
+        ref = repo.open_pull({"run.py": BUGGY})
+        sign(lead, answer_to_reply(repository, repo, ref, lead).approval, edit(body="Because."))
+        proxy.refuse(403, method="POST", path="/replies")
+        work()
+        assert Answer.objects.get().status == "failed"
+        change_repository(actor=admin, repository=repository, token=org.token)
+        work()
+    assert Answer.objects.get().status == "posted" and [each.body for each in repo.public(ref)].count("Because.") == 1
 
 
 @on("github")

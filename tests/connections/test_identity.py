@@ -10,10 +10,11 @@ from django.db.models import F
 from reviews.errors import Invalid
 from reviews.hosts.protocol import HostRefused, HostUnavailable
 from reviews.pulls.changing import change_repository
+from reviews.pulls.connections.discovery import discover
 from reviews.pulls.intake import webhooks
 from reviews.pulls.intake.polling import poll
 from reviews.pulls.mirrors import HostWorkspace, mirror_of
-from reviews.pulls.models import Delivery, Repository, Review
+from reviews.pulls.models import Connection, Delivery, Repository, Review
 from reviews.teams.models import Team
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy
@@ -162,6 +163,21 @@ def test_a_row_without_an_id_learns_it_unless_the_name_is_anothers_by_now(org, t
         after[1].host()
 
 
+def test_nothing_is_connected_from_another_organisation_that_takes_the_name(org):
+    org.repo("ours")
+    org.connect()
+    if org.kind == "gitea":
+        org.forge.call("POST", f"/orgs/{org.name}/rename", {"new_name": f"{org.name}-old"})
+        org.forge.call("POST", "/orgs", {"username": org.name})
+    else:
+        del org.forge.organisation_ids[org.name]
+    org.repo("theirs")
+
+    discover(Connection.objects.get().pk)
+
+    assert "another organisation" in Connection.objects.get().discovery_error and org.teams() == {"ours": "web"}
+
+
 @on("github")
 def test_a_webhook_about_another_id_is_refused(org, team):
     repository = connect(team, org.repo("vault"))
@@ -203,8 +219,9 @@ def test_a_waiting_review_shows_the_present_name_and_waits_out_an_archiving(org,
     repo.rename("attic"), repo.archive()
     look()
     inbox = client.get("/").text
-    assert f"{org.name}/attic" in inbox and "/vault" not in inbox
-    assert is_alone or fresh(review).pull.url.startswith(f"{org.url}/attic/")
+    assert f"{org.name}/attic" in inbox and "/vault" not in inbox and "Its repository is archived" in inbox
+    assert "It is archived on the host" in client.get(review.get_absolute_url()).text
+    assert fresh(review).pull.url.startswith(f"{org.url}/attic/")
 
     sign(lead, review.approval)
     work_later()

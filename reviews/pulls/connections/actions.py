@@ -109,7 +109,7 @@ def _require_same_repositories(connection: Connection, sample: Sequence[ListedRe
             return
     if has_moved:
         raise Invalid(f"{connection} has none of this connection's repositories. Add it as a new connection.")
-    raise Invalid(f"That credential sees none of the repositories of {connection}. Give its account access first.")
+    raise Invalid(f"That credential can post to none of the repositories of {connection}. Give it access first.")
 
 
 def set_webhook_secret(connection: Connection, secret: str) -> None:
@@ -132,6 +132,8 @@ def save_connection(*, actor: User | None, connection: Connection) -> Patterns:
     this = Connection.objects.filter(pk=connection.pk)
     stored = this.get()
     this.update(**{name: getattr(connection, name) for name in SETTINGS}, discovery_due_at=timezone.now())
+    if stored.url != connection.url:
+        this.update(host_id=None)
     if stored.sealed_webhook_secret != connection.sealed_webhook_secret:
         this.update(webhook_at=None)  # The host may still have the old secret.
     if any(getattr(stored, name) != getattr(connection, name) for name in (*CREDENTIAL, "api_url")):

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from reviews.database import release_connection
 from reviews.errors import Conflict
-from reviews.hosts.protocol import HostError, ListedRepository
+from reviews.hosts.protocol import HostError, HostRefused, ListedRepository
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import Refusal
 from reviews.jobs import Lane, enqueue_on_commit
@@ -66,6 +66,7 @@ def discover(connection_id: int) -> None:
             this.update(discovery_error=str(error))
             credentials.report_if_at_fault(connection, error)
         else:
+            credentials.note_signed_in(connection)
             this.update(discovered_at=began, discovery_error=next(iter(problems), ""))
 
 
@@ -79,6 +80,7 @@ def _discover(connection: Connection, problems: list[str]) -> None:
         Connection.objects.filter(pk=connection.pk, account="").update(account=connection.account)
         release_connection()
     listed = {each.id: each for each in connection.organisation().repositories() if patterns.holds(each.name)}
+    _require_same_organisation(connection)
     for repository in on_host:
         with _noting(problems):
             _update(connection, patterns, repository, listed)
@@ -89,6 +91,17 @@ def _discover(connection: Connection, problems: list[str]) -> None:
         with _noting(problems):
             connect_newcomer(connection.pk, newcomer)
         release_connection()
+
+
+def _require_same_organisation(connection: Connection) -> None:
+    """Refuses the listing of an organisation that has taken the name, whose repositories are not these teams'."""
+    host_id = connection.organisation().host_id()
+    if connection.host_id is None:
+        Connection.objects.filter(pk=connection.pk, url=connection.url).update(host_id=host_id)
+    elif connection.host_id != host_id:
+        raise HostRefused(
+            f"{connection} is another organisation now. Give the connection its present URL, or remove it."
+        )
 
 
 def _update(

@@ -11,7 +11,6 @@ from reviews.pulls import naming
 from reviews.pulls.connections.patterns import Patterns
 from reviews.pulls.locking import lock_connection, lock_repository
 from reviews.pulls.models import Connection, Repository
-from reviews.pulls.naming import free_name, vacate  # noqa: F401
 from reviews.pulls.resuming import resume
 
 Absence = Repository.Absence

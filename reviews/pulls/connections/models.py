@@ -32,6 +32,7 @@ class Connection(Watched):
         "host", max_length=10, choices=[(host.value, host.label) for host in Host if host_type(host).organisations]
     )
     path = models.CharField(max_length=500, editable=False, help_text="The organisation's name on the host.")
+    host_id = models.BigIntegerField(null=True, editable=False, help_text="Empty until a discovery at this URL.")
     api_url = models.CharField("API URL", max_length=1000, blank=True)
     app_id = models.CharField("GitHub App id", max_length=50, blank=True)
     install_url = models.CharField(max_length=1000, blank=True, editable=False, help_text="Of an App made from here.")
@@ -101,7 +102,7 @@ class Connection(Watched):
     def organisation(self) -> Organisation:
         return connect_organisation(self.location, self.credential())
 
-    def host_of(self, name: str, host_id: int | None = None) -> CodeHost:
+    def host_of(self, name: str, host_id: int | None) -> CodeHost:
         return connect(replace(self.location_of(name), host_id=host_id), self.credential(), self.account)
 
 

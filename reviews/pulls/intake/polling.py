@@ -28,7 +28,6 @@ from reviews.pulls.intake import late_ci, observing, poll_schedule
 from reviews.pulls.intake.status_watch import watch_statuses
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import PullRequest, Repository, Review
-from reviews.pulls.models.credential_fault import CredentialFault
 from reviews.pulls.threads.due import FIRST_LOOK_BACK, mark_discussion_due
 
 logger = logging.getLogger(__name__)
@@ -89,8 +88,8 @@ def _poll(repository: Repository) -> None:
         outage = error if isinstance(error, HostUnavailable) else None
         credentials.report_if_at_fault(repository, error)
     else:
-        if repository.poll_error:  # A host can take the same credential again, as when its account is unblocked.
-            credentials.faults_of(repository).filter(need=CredentialFault.SIGN_IN).delete()
+        if repository.poll_error:
+            credentials.note_signed_in(repository)
 
     if repository.poll_found_at == began:
         poll_schedule.note_missed_webhook(repository, began)

@@ -17,7 +17,7 @@ from django.utils import timezone
 from agent.contract import Brief, ModelFailed, Paused, ReviewFailed, Run
 from reviews.database import release_connection
 from reviews.hosts.protocol import HeadMoved, HostError, HostRefused, HostUnavailable
-from reviews.hosts.remote.failures import CredentialRefused
+from reviews.hosts.remote.failures import CredentialRefused, Refusal
 from reviews.jobs import note_progress
 from reviews.logs import current_review
 from reviews.prepared import prepared
@@ -142,6 +142,8 @@ def _attempt(review: Review, connection: locks.Connection) -> None:
         credentials.report(review.repository, str(refusal))
         _back_off(review, refusal)
     except (HostRefused, ReviewFailed) as refusal:
+        if isinstance(refusal, Refusal) and refusal.status == 403:
+            credentials.report(review.repository, str(refusal), need="reviews")
         lifecycle.fail(review, str(refusal))
     except DATABASE_AWAY:
         raise

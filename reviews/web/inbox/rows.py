@@ -16,7 +16,7 @@ from reviews.pulls.signing.lapsed import can_reopen
 REVIEW_COLUMNS = (
     *("status", "is_unanalysed", "is_unread", "delays", "checks", "error", "note", "created_at", "ended_at"),
     *("unchecked_files", "left_findings_open"),
-    *("pull__title", "pull__number", "pull__author", "pull__open_findings", "pull__repository__name"),
+    *("pull__title", "pull__number", "pull__author", "pull__repository__name"),
     *("approval__status", "approval__severities", "approval__expires_at", "approval__escalated_at"),
     *("approval__kind", "approval__routed_to", "approval__assignee__username"),
 )
