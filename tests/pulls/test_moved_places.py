@@ -37,7 +37,7 @@ def test_a_range_follows_its_code(before, now):
     assert moved(anchor(before), *files) == anchor(now)
 
 
-def test_a_place_follows_a_rename_and_only_for_those_who_may_read_both(client, repository, git_repo, lead, outsider):
+def test_a_place_follows_a_rename_and_is_hidden_from_other_teams(client, repository, git_repo, lead, outsider):
     code = "".join(f"line {number}\n" for number in range(20))
     git_repo.commit("main", {"old.txt": code})
     ref = git_repo.open_pull({"old.txt": f"{code}mine\n"})

@@ -74,8 +74,11 @@ def _comment(body: str, anchor: Anchor, file: FileDiff) -> OutgoingComment:
 
 
 def without_repeats(outgoing: OutgoingReview, seen: Sequence[SeenReview]) -> OutgoingReview:
-    there = {(comment.path, comment.body.strip()) for each in seen for comment in each.comments}
-    comments = [comment for comment in outgoing.comments if (comment.path, comment.body.strip()) not in there]
+    comments = list(outgoing.comments)
+    # The same words may be signed on several lines, so each comment on the host stands for the nearest one alone.
+    for there in (comment for each in seen for comment in each.comments):
+        if same := [each for each in comments if (each.path, each.body.strip()) == (there.path, there.body.strip())]:
+            comments.remove(min(same, key=lambda each: abs(getattr(each.end, each.side) - (there.line or 0))))
     first, rest = split_opening(outgoing.summary)
     if not any(rest.strip() in each.summary for each in seen):
         return replace(outgoing, comments=comments)

@@ -10,7 +10,7 @@ from tests.support.browser import assert_accessible, browser, chromium, sign_in
 from tests.support.factories import PASSWORD, RuleFactory, approval_of
 from tests.support.model_server import comment
 from tests.support.pipeline import BUGGY, ask, drafted, sign, work
-from tests.web.pages.in_browser import choices, outcomes, posted, press, rewrite
+from tests.web.pages.in_browser import choices, outcomes, poll, posted, press, rewrite
 from tests.web.scenes import CART, THREE
 
 __all__ = ["browser", "chromium"]
@@ -119,6 +119,23 @@ def test_typing_goes_on_undisturbed_when_a_finding_is_added(browser, draft, lead
     expect(page.locator("#tally")).to_have_text("1 of 3 decided")
     page.keyboard.type(" a thought")
     expect(page.locator(".preview").first).to_have_text("Half a thought")
+    press(page, "Control+Enter A")
+    assert choices(page) == ["edit"]
+    press(page, "Alt+Enter A")
+    assert choices(page) == ["edit", "approve", "approve"]
+
+
+def test_a_reason_for_muting_is_typed_on_when_the_page_is_drawn_again(browser, repository, git_repo, lead, colead):
+    review = drafted(repository, git_repo.open_pull({"run.py": BUGGY}))
+    page = browser.signed_in(lead, review.get_absolute_url())
+    page.locator(".mute summary").first.click()
+    page.locator(".mute [name=reason]").first.click()
+    page.keyboard.type("It is ")
+    sign(colead, review.approval)
+    poll(page)
+    expect(page.locator("#decided-by")).to_be_visible()
+    page.keyboard.type("always noise")
+    expect(page.locator(".mute [name=reason]").first).to_have_value("It is always noise")
 
 
 def test_drafting_is_followed_live(browser, repository, git_repo, lead):
