@@ -51,7 +51,7 @@ class Dispute(Story):
         reviews = f"/pulls/{self.pull.number}/reviews"
         ids = [each["id"] for each in self.pull.repo.call("GET", reviews, who="author")]
         comments = [one for each in ids for one in self.pull.repo.call("GET", f"{reviews}/{each}/comments")]
-        public = sum(each["body"].startswith(self.answer) for each in comments)
+        public = sum(self.answer in each["body"] for each in comments)
         if public != 1:
             yield Problem("duplicated" if public else "lost", str(self.pull), f"The answer is public {public} times")
         if (stored := [(status, logged) for status, _, logged in self._answers()]) != [("posted", 1)]:

@@ -27,54 +27,53 @@ def has_bot_author(post: Record) -> bool:
 class GiteaThreads(GiteaPosting):
     def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         bookmark = bookmark or Bookmark(wants_all=True)
-        published = {each.number("id"): each for each in self._reviews(pull)[0] if each.text("state") != "PENDING"}
+        reviews = {each.number("id"): each for each in self._reviews(pull)[0] if each.text("state") != "PENDING"}
         ours = {
-            key: markers.reveal(each.text("body", "")) for key, each in published.items() if self._account.wrote(each)
+            key: markers.reveal(each.text("body", "")) for key, each in reviews.items() if self._account.wrote(each)
         }
         marker_of = {key: body.marker for key, body in ours.items() if body.marker and not body.reply_to}
         if not marker_of:
             return []
-        counts = {key: count for key, each in published.items() if (count := each.number("comments_count", -1))}
         index = ThreadIndex(bookmark.notes)
+        comments = self._read_news(pull, reviews, marker_of, index, bookmark)
+        bookmark.notes = index.as_notes()
+        lineless = defaultdict(list)
+        for key, body in ours.items():
+            if body.reply_to and body.text:
+                lineless[int(body.reply_to)].append(self._lineless_answer(reviews[key]))
+        return [
+            self._thread(marker_of[members[0].review], [comments[each.id] for each in members], lineless[thread])
+            for thread, members in index.threads().items()
+            if members[0].review in marker_of and all(each.id in comments for each in members)
+        ]
+
+    def _read_news(
+        self, pull: Pull, reviews: dict[int, Record], marker_of: dict[int, str], index: ThreadIndex, bookmark: Bookmark
+    ) -> dict[int, Record]:
+        """Brings the index up to date, and returns by id the comments that were read for that."""
         before = index.threads()
-        index.forget(index.counts.keys() - counts.keys())
-        changed = [key for key in sorted(counts) if bookmark.wants_all or counts[key] != index.counts.get(key)]
-        unread = {key for key in changed if key in ours} | {
-            *[key for key in changed if key not in ours][-MAX_OTHER_REVIEWS:]
-        }
-        unread.update(index.last_replied_in()[:REVIEWS_READ_AGAIN])
 
         def is_wanted(members: list[Trace]) -> bool:
             first = members[0]
             is_asked_for = str(first.id) in bookmark.thread_ids or marker_of.get(first.review) in bookmark.markers
             return bookmark.wants_all or is_asked_for or members != before.get(first.id)
 
-        comments: dict[int, dict[int, Record]] = {}
+        counts = {key: count for key, each in reviews.items() if (count := each.number("comments_count", -1))}
+        index.forget(index.counts.keys() - counts.keys())
+        changed = [key for key in sorted(counts) if bookmark.wants_all or counts[key] != index.counts.get(key)]
+        others = [key for key in changed if not self._account.wrote(reviews[key])]
+        unread = set(changed) - set(others[:-MAX_OTHER_REVIEWS]) | set(index.last_replied_in()[:REVIEWS_READ_AGAIN])
+        read: set[int] = set()
+        comments: dict[int, Record] = {}
         while True:  # A thread can lie in several reviews, and each of those can show news of another.
             for key in unread:
                 listed = self._api.get(f"~/pulls/{pull.ref.number}/reviews/{key}/comments").records()
-                comments[key] = {each.number("id"): each for each in listed}
+                comments |= {each.number("id"): each for each in listed}
                 index.put(key, [Trace.of(each, key, self._thread_of_ours(each, key in marker_of)) for each in listed])
-            found = index.threads().values()
-            if not (
-                unread := {each.review for members in filter(is_wanted, found) for each in members} - comments.keys()
-            ):
-                break
-        bookmark.notes = index.as_notes()
-
-        lineless = defaultdict(list)
-        for key, body in ours.items():
-            if body.reply_to and body.text:
-                lineless[int(body.reply_to)].append(self._lineless_answer(published[key]))
-        return [
-            self._thread(
-                marker_of[members[0].review],
-                [comments[each.review][each.id] for each in members],
-                lineless[members[0].id],
-            )
-            for members in found
-            if members[0].review in marker_of and all(each.review in comments for each in members)
-        ]
+            read |= unread
+            unread = {each.review for members in filter(is_wanted, index.threads().values()) for each in members} - read
+            if not unread:
+                return comments
 
     def _thread_of_ours(self, comment: Record, is_in_marked_review: bool) -> int:
         """The id of the thread that our comment begins or answers, and 0 for any other comment."""

@@ -10,6 +10,7 @@ from reviews.audit.texts import store_text
 from reviews.database import release_connection
 from reviews.hosts.protocol import CodeHost, HostRefused, Message, Pull, Thread
 from reviews.pulls.locking import locked_for_step
+from reviews.pulls.models import Repository
 from reviews.pulls.posting import attempts
 from reviews.pulls.posting.outgoing import is_as_signed
 from reviews.pulls.threads.models import Answer
@@ -39,7 +40,8 @@ def settle_answer(answer: Answer, host: CodeHost, thread: Thread | None) -> None
         pull, opening = review.as_reviewed, ""
         if not review.repository.capabilities.native_replies:
             pull, thread = where_it_is_now(answer.finding, host, thread)
-            opening = opening_of(answer, state, thread)
+            if not (review.repository.frame == Repository.Frame.OFF and pull == review.as_reviewed):
+                opening = opening_of(answer, state, thread)
         if _claim(answer, opening):
             _send(answer, host, pull, thread, answer.as_posted(state.final.body))
 
