@@ -12,8 +12,10 @@ from dataclasses import dataclass
 _SLASH = ord("/")
 _NAME_BYTES = frozenset(range(256)) - {_SLASH}
 _ANY = bytes(sorted(_NAME_BYTES))
-_TOKEN = re.compile(rb"\*+|\\.|\[[!^]?+\]?+(?:\[:[^\]]*:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
-_MEMBER = re.compile(rb"\[:([^\]]*):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
+_CLASS = rb"\[[!^]?+\]?+(?:\[:\w*+:\]|\\.|[^\]\\])*+"
+_TOKEN = re.compile(rb"\*+|\\.|%s\]?|." % _CLASS, re.DOTALL)
+_UNCLOSED = re.compile(_CLASS, re.DOTALL)
+_MEMBER = re.compile(rb"\[:(\w*+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _VISIBLE = string.digits + string.ascii_letters + string.punctuation
 _NAMED_CLASSES = {
     b"alnum": string.digits + string.ascii_letters,
@@ -110,7 +112,7 @@ def steps_of(pattern: str) -> list[Step]:
 
 
 def _taken_by(token: bytes) -> bytes:
-    if token == b"[":
+    if _UNCLOSED.fullmatch(token):
         raise ValueError("opens a [ that it does not close")
     if token == b"?":
         return _ANY

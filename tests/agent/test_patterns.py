@@ -75,6 +75,11 @@ def test_a_connections_patterns_are_quick_on_a_near_miss():
         assert [patterns.includes(f"acme/{DASHES}{ending}") for ending in ("", ".log")] == [False, True]
 
 
+def test_unclosed_classes_are_refused_quickly():
+    with capped(seconds=2, megabytes=100):
+        assert {pattern_fault("[:" * 250) for _ in range(MAX_PATTERNS)} == {"opens a [ that it does not close"}
+
+
 def test_the_largest_list_is_quick_on_the_longest_path():
     patterns = "\n".join(f"{'*?[!x]' * 10}{number}" for number in range(MAX_PATTERNS))
     with capped(seconds=10, megabytes=100):

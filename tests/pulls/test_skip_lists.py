@@ -3,14 +3,18 @@
 import pytest
 
 from reviews.audit.origin import acting
-from reviews.hosts.protocol import Branch
+from reviews.errors import Conflict
+from reviews.hosts.protocol import Branch, PullRef
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls.models import BaseFiles
+from reviews.pulls.evaluation.cases import Case
+from reviews.pulls.evaluation.changes import brief_of
+from reviews.pulls.models import BaseFiles, Consultation
 from reviews.pulls.settings.file import NAME
+from reviews.pulls.threads.consulting import consult_model
 from tests.support.git_repo import GitRepo
 from tests.support.model_server import Call, calls, turns
-from tests.support.pipeline import ask, drafted, drafted_after_waits, fresh, work
+from tests.support.pipeline import BUGGY, ask, drafted, drafted_after_waits, fresh, work
 from tests.support.wire import Response
 
 SKIP = {NAME: 'skip = ["private/"]\n'}
@@ -44,12 +48,43 @@ def test_a_move_out_of_a_skipped_folder_and_a_branch_cut_before_the_setting(repo
     assert_kept_back(drafted(hosted, to_release), model, "pay.csv")
 
 
+def test_on_local_git_both_lists_hold_and_neither_brings_back_what_the_other_skips(repository, git_repo, model, lead):
+    git_repo.commit("main", {**PAY, "keys.txt": "HIDDEN, too\n"})
+    git_repo.commit("release", {NAME: 'skip = ["keys.txt", "!private/"]\n'}, parent="main")
+    git_repo.commit("main", {NAME: 'skip = ["private/", "!keys.txt"]\n'})
+    move = {"private/pay.csv": None, "pay.csv": ROWS + "more\n", "a.txt": "Plain words\n"}
+    git_repo.commit("fix", move, parent="release")
+    git_repo.git("symbolic-ref", "HEAD", "refs/heads/fix")
+    review = drafted(repository, PullRef(0, "release", "fix"))
+    assert_kept_back(review, model, "pay.csv")
+
+    git_repo.commit("main", {NAME: 'skip = ["private/", "a.txt"]\n'})
+    model.requests.clear()
+    consult_model(actor=lead, review_id=review.pk, question="What changed?")
+    work()
+    assert Consultation.objects.get().answer and "Plain words" not in sent(model) and "HIDDEN" not in sent(model)
+    assert "a.txt" in brief_of(Case(repository, review.base_sha, review.head_sha, [], "", "", review)).ignore
+
+
 def test_a_file_that_a_later_push_moves_out_is_kept_back(repository, git_repo, model):
     git_repo.commit("main", SKIP)
     ref = git_repo.open_pull({**PAY, "a.txt": "Plain words\n"})
     drafted(repository, ref)
     git_repo.push(ref, {"private/pay.csv": None, "pay.csv": ROWS})
     assert_kept_back(drafted(repository, ref), model, "pay.csv")
+
+
+def test_a_faulty_file_on_the_default_branch_stops_the_model_for_every_base(repository, git_repo, model, lead):
+    git_repo.commit("release", {}, parent="main")
+    git_repo.commit("main", {NAME: 'skip = ["private/'})
+    git_repo.commit("fix", {**PAY, "run.py": BUGGY}, parent="release")
+    review = drafted(repository, PullRef(0, "release", "fix"))
+    consult_model(actor=lead, review_id=review.pk, question="What changed?")
+    work()
+    assert "in the file on main" in review.model_gap and "in the file on main" in Consultation.objects.get().error
+    with pytest.raises(Conflict, match="in the file on main"):
+        brief_of(Case(repository, review.base_sha, review.head_sha, [], "", "", review))
+    assert model.requests == []
 
 
 @on_github
