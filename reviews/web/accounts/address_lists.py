@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -16,6 +17,7 @@ from reviews.text import shorten
 MAX_ADDRESSES = 500
 MAX_CHARS = 100_000
 MAX_ADDRESS_CHARS = 254
+MAX_CELL_LINES = 10
 _QUOTES = "'‘’‚"
 _QUOTED_NAME = re.compile(r"""(?<![^\s,;:])(?:"(?:[^"\\]|\\.){0,200}"|“[^”]{0,200}”|'[^'<>,;]{0,200}') *+(?=<)""")
 # A remark such as "(Sales, EMEA)". One that holds an address is part of a name only if another address follows it.
@@ -70,10 +72,22 @@ def _rows(lines: list[str]) -> Iterator[_Row]:
     first = next((at for at, line in enumerate(lines) if "@" in line), len(lines))
     start = next((at + 1 for at in reversed(range(first)) if _HEADING.search(lines[at])), 0)
     table = _Table(lines[start - 1] if start else "")
-    for at in range(start, len(lines)):
-        line, following = lines[at], "".join(lines[at + 1 : at + 2])
+    numbered = list(_with_cells_whole(lines, start))
+    for (number, line), (_, following) in pairwise([*numbered, (0, "")]):
         if "@" in line or not (following.lstrip().startswith("<") or not re.search(r"\w", line)):
-            yield table.read(at + 1, line)
+            yield table.read(number, line)
+
+
+def _with_cells_whole(lines: list[str], at: int) -> Iterator[tuple[int, str]]:
+    """Each line with its number. A quoted cell may run over a few lines, unless that would swallow an address."""
+    while at < len(lines):
+        count = 1
+        if lines[at].count('"') % 2:
+            rest = "\n".join([lines[at].rpartition('"')[2], *lines[at + 1 : at + MAX_CELL_LINES]])
+            cell, closing, _ = rest.partition('"')
+            count += cell.count("\n") if closing and "@" not in cell else 0
+        yield at + 1, " ".join(lines[at : at + count])
+        at += count
 
 
 class _Table:

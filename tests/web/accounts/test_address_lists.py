@@ -25,6 +25,7 @@ def test_every_way_to_paste_two_addresses_gives_those_two():
         f"Roe, Rick (Sales, EMEA) <{A}>; Doe, Jane, Jr. [Ops; Senior] <{B}>",
         f"Roe, Rick (Senior, Sales, EMEA) <{A}>\nDoe ({BOSS}) <{B}>",
         f'Staff list\n\nName,Email,Manager email\n"Roe, Rick",{A},{BOSS}\nJane Doe,{B},',
+        f'Name,Email,Street\n"Rick\nRoe",{A},\nJane,{B},"1 High Street\nLeeds"',
         f"Manager\tAddress\tWork_Email\n{BOSS}\t1 High Street\t{A}\n{BOSS}\t\t{B}",
     ):
         assert read_addresses(pasted) == [A, B], pasted

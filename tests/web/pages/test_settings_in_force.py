@@ -75,6 +75,3 @@ def test_an_open_page_takes_in_what_was_read_and_keeps_what_was_typed(browser, r
     expect(page.locator("#code-owners")).to_contain_text("@nobody")
     expect(page.get_by_label("Branch to review")).to_have_value("half-typed")
     assert_accessible(page)
-    page.screenshot(path="/tmp/work/settings-page.png", full_page=True)  # SHOT
-    page.goto(f"{page.url}settings/")  # SHOT
-    page.screenshot(path="/tmp/work/settings-form.png", full_page=True)  # SHOT
