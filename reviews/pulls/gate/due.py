@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-from django.db import transaction
 from django.utils import timezone
 
 from reviews.jobs import Lane, enqueue_on_commit
-from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.models import Gate, PullRequest, Repository
 
 GATE_TASK = "pulls.gate"
@@ -35,21 +33,6 @@ def mark_all_due(repository: Repository) -> None:
         mark_due(repository, repository.pulls.filter(state="open").values_list("pk", flat=True))
     else:
         Gate.objects.filter(pull__repository=repository).update(reason="", sent="", error="")
-
-
-def renew_shut_gates(repository: Repository) -> None:
-    """Has the status of each shut gate checked again, on a host that can lose one."""
-    if repository.is_gated and repository.capabilities.loses_statuses:
-        shut = [each.code for each in Reason if each.state != "success"]
-        idle = Gate.objects.filter(pull__repository=repository, reason__in=shut, due_at=None)
-        idle.update(sent="", due_at=timezone.now())
-
-
-@transaction.atomic
-def follow_into_queue(pull: PullRequest, queue_sha: str) -> None:
-    """Shows the pull request's status on the commit that a merge queue made of it, until its head changes."""
-    mark_due_if_gated(pull)
-    Gate.objects.filter(pull=pull).update(queue_sha=queue_sha)
 
 
 def enqueue_due_gates() -> None:
