@@ -264,6 +264,9 @@ def test_history_has_only_the_heads_own_commits_and_outlasts_the_mirror(repo, pr
     shutil.rmtree(cache.root)
     assert [commit.id for commit in (first, *commits)] == repo.git.heads(ref)
 
+    later = workspace_of(repo, proxy, cache, repo.push(ref, {"a.txt": "three\n"}), base)
+    assert [commit.id for commit in later.history()] == repo.git.heads(ref)
+
 
 def test_a_base_that_is_too_far_ahead_is_said(repo, proxy, remote, cache, monkeypatch):
     monkeypatch.setattr(workspace, "DEPTHS", (2,))

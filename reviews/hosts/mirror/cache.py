@@ -30,7 +30,6 @@ KEPT_DELETED = "The mirror was deleted again and again."
 _CREATED = "created"
 _UNFINISHED = "unfinished"
 
-
 T = TypeVar("T")
 
 

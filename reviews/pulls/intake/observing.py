@@ -110,8 +110,8 @@ def observe(
 
     reviews = [] if is_new else list(row.reviews.select_related("approval"))
     if row.title != before.title:
-        waiting = [each.approval_id for each in reviews if each.is_under_way and each.applies_to(pull)]
-        Approval.objects.filter(pk__in=waiting).update(title=row.title)
+        current = [str(each.pk) for each in reviews if each.is_under_way and each.applies_to(pull)]
+        Approval.objects.filter(thread__in=current).update(title=row.title)
     outdated = [each for each in reviews if each.is_under_way and not each.applies_to(pull)]
     at_head = {each.status for each in reviews if each.is_of(pull.head_sha, pull.ref.base_ref)}
     unreviewed = not at_head or (revived and at_head <= {Status.STALE, Status.CANCELLED})
