@@ -61,7 +61,8 @@ class CodeOwners:
             for rule in sorted(rules, key=lambda rule: rule.excludes)[::-1]:
                 if not unclaimed:
                     break
-                matches, others = rule.expression.compiled(), []
+                matches = rule.expression.compiled()
+                others: list[str] = []
                 for start in range(0, len(unclaimed), _PATHS_AT_ONCE):
                     if time.thread_time() > deadline:
                         logger.warning("CODEOWNERS took over %s seconds to match.", MAX_MATCHING_SECONDS)

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from agent.files.ignore import patterns_in
 from reviews.pulls.drafting.owners import approvers_named
 from reviews.pulls.models import Repository
 from reviews.pulls.settings import refreshing
@@ -102,8 +103,12 @@ def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) 
 
 
 def _lists(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -> Iterator[Setting]:
-    skips = {NAME: "\n".join(file.skip), TEAM: defaults.ignore, OWN: repository.ignore}
+    skips = {TEAM: defaults.ignore, OWN: repository.ignore}
     yield Setting(LABELS["ignore"], "Lock files, generated and vendored code", "Built in")
+    if file.skip:
+        brings_back = any(pattern.startswith("!") for text in skips.values() for pattern in patterns_in(text))
+        note = "It overrides the ! patterns below." if brings_back else ""
+        yield Setting(LABELS["ignore"], "\n".join(file.skip), NAME, is_code=True, note=note)
     yield from (Setting(LABELS["ignore"], text, source, is_code=True) for source, text in skips.items() if text)
     instructions = {TEAM: defaults.instructions, OWN: repository.instructions}
     yield from (Setting(LABELS["instructions"], text, source) for source, text in instructions.items() if text)

@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 
 from reviews.hosts.protocol import PullRef
 from reviews.pulls.settings import refreshing
+from reviews.pulls.settings.changing import change_settings
 from reviews.pulls.settings.file import NAME
 from reviews.pulls.tasks import read_default_branch
 from tests.support.browser import assert_accessible, browser, chromium  # noqa: F401
@@ -51,6 +52,12 @@ def test_the_page_follows_the_default_branch_and_no_other(shown, repository, git
 
     git_repo.git("update-ref", "refs/heads/main", "main~")
     assert thorough(shown()) == ("Off", "Team's default", "")
+
+
+def test_the_page_says_that_the_portal_cannot_bring_back_what_the_file_skips(shown, repository, git_repo, senior):
+    git_repo.commit("main", {NAME: 'skip = ["*.lock"]\n'})
+    change_settings(actor=senior, repository_id=repository.pk, values={"ignore": "!uv.lock"})
+    assert {each.value: each.note for each in shown().context["in_force"]}["*.lock"].startswith("It overrides")
 
 
 def test_the_page_says_when_the_branch_could_not_be_read(shown, git_repo, monkeypatch):
