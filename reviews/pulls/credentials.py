@@ -1,5 +1,7 @@
 """Notes that a host refuses a credential, which only an admin can mend. `reviews.notices` tells them."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -39,7 +41,7 @@ def forget_old_faults() -> None:
     CredentialFault.objects.filter(seen_at__lt=timezone.now() - CredentialFault.LASTS).delete()
 
 
-def _holder(user: Repository | Connection) -> dict[str, int]:
+def _holder(user: Repository | Connection) -> dict[str, Any]:
     if isinstance(user, Connection):
         return {"connection_id": user.pk}
     return {"connection_id": user.connection_id} if user.connection_id else {"repository_id": user.pk}
