@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
+from agent.contract import OVER_BUDGET
 from agent.diff.lines import PatchLines
 from agent.diff.model import FileDiff, FileStatus, Hunk
 from reviews.text import clean
@@ -21,9 +22,15 @@ _FIELD = re.compile(
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+MAX_RUNS = 1_000_000  # In one file. Each takes about 40 bytes, however short its rows are.
+_RUNS_PER_HUNK = 10  # What a hunk takes.
 BINARY = "binary file"
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
+
+
+class _TooFragmented(Exception):
+    pass
 
 
 def parse_diff(text: str) -> list[FileDiff]:
@@ -79,7 +86,11 @@ def _parse_file(patch: str) -> FileDiff:
     }
     was_text = fields.get("old mode", "").startswith("100")  # Then its removed lines are code, whatever it is now.
     is_submodule = _SUBMODULE_MODE in modes and not was_text
-    hunks, counts = _parse_hunks(patch, len(patch) if is_submodule else _first_hunk(patch))
+    try:
+        hunks, counts = _parse_hunks(patch, len(patch) if is_submodule else _first_hunk(patch))
+    except _TooFragmented:
+        added, removed = (patch.count(f"\n{mark}", _first_hunk(patch)) for mark in "+-")
+        return FileDiff(path, old_path, status, (), patch, added, removed, f"{OVER_BUDGET} of separate edits in a file")
     file = FileDiff(
         path=path,
         old_path=old_path,
@@ -147,7 +158,9 @@ def _parse_hunks(patch: str, at: int) -> tuple[tuple[Hunk, ...], Counter[str]]:
     hunks: list[tuple[str, PatchLines]] = []
     counts: Counter[str] = Counter()
     old = new = old_end = new_end = 0
-    for run in _RUN.finditer(patch, at):
+    for count_of_runs, run in enumerate(_RUN.finditer(patch, at)):
+        if count_of_runs + _RUNS_PER_HUNK * len(hunks) > MAX_RUNS:
+            raise _TooFragmented
         start, end = run.span()
         mark = patch[start]
         if mark == "@" and (header := _HUNK_HEADER.match(run[0])):

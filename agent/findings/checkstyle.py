@@ -7,6 +7,7 @@ from agent.findings.diagnostics import TOO_MANY, Diagnostic
 from agent.findings.sarif import MAX_RESULTS, NOT_CHECKED
 
 MAX_ELEMENTS = 250_000  # Files with nothing to report are listed too.
+MAX_ATTRIBUTES = 750_000  # Counted beforehand, since the parser gathers all of an element's at once.
 _LEVELS = {
     **dict.fromkeys(["error", "fatal", "critical", "blocker"], "error"),
     **dict.fromkeys(["info", "information", "note", "notice", "style", "hint"], "note"),
@@ -14,6 +15,8 @@ _LEVELS = {
 
 
 def read_checkstyle(xml: str | bytes, tool: str = "") -> list[Diagnostic]:
+    if (xml.count("=") if isinstance(xml, str) else xml.count(b"=")) > MAX_ATTRIBUTES:
+        raise ValueError(f"The report has more than {MAX_ATTRIBUTES:,} attributes, which is the limit.")
     reader, parser = _Reader(tool or "checkstyle"), expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype
     parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end

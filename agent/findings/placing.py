@@ -13,6 +13,7 @@ from reviews.text import ERASED_CODE, reveal, shorten
 
 MAX_WHY_CHARS = 2000
 MAX_LABEL_CHARS = 60
+MAX_RANGE_LINES = 2000
 _LONGEST_LINT_RANGE = 200
 
 
@@ -28,7 +29,7 @@ def anchor(finding: Finding, file: FileDiff | None) -> tuple[Line, ...]:
     if file is None or finding.line is None:
         return ()
     start, end = sorted((finding.start_line or finding.line, finding.line))
-    lines = file.span(finding.side, start, end)
+    lines = file.span(finding.side, start, end) if end - start < MAX_RANGE_LINES else ()
     if finding.source == MODEL_SOURCE:
         return lines
     if lines:

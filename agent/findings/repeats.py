@@ -3,8 +3,8 @@
 import hashlib
 import re
 from array import array
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -46,6 +46,10 @@ def _hash(*texts: str) -> str:
 
 def _surroundings(file: FileDiff, side: Side, number: int) -> str:
     return _hash(*(line.text for near in (number - 1, number, number + 1) for line in file.span(side, near, near)))
+
+
+def _has_one(ascending: Sequence[int], first: int, last: int) -> bool:
+    return bisect_left(ascending, first) < bisect_left(ascending, last + 1)
 
 
 @dataclass
@@ -181,13 +185,13 @@ class History:
         # Where the old finding's line still stands between the same neighbours, an equal line elsewhere is new code.
         ends = self._lines_marked(new, old.finding.fingerprint[:_HASH_CHARS])
         reach = max(len(old.lines), len(old.code))
-        return not ends or any(end - reach < new.lines[-1] and new.lines[0] <= end for end in ends)
+        return not ends or _has_one(ends, new.lines[0], new.lines[-1] + reach - 1)
 
     def _is_near(self, new: Point, old: Point) -> bool:
-        stands_at = self._lines_marked(new, old.finding.fingerprint[:_HASH_CHARS]) or [
-            number for mark in old.code for number in self._lines_marked(new, mark)
-        ]
-        return any(new.lines[0] - _NEAR_LINES <= number <= new.lines[-1] + _NEAR_LINES for number in stands_at)
+        around = old.finding.fingerprint[:_HASH_CHARS]
+        marks = [around] if self._lines_marked(new, around) else old.code
+        first, last = new.lines[0] - _NEAR_LINES, new.lines[-1] + _NEAR_LINES
+        return any(_has_one(self._lines_marked(new, mark), first, last) for mark in marks)
 
     def _lines_marked(self, point: Point, mark: str) -> list[int]:
         """The lines of the point's file that have this hash, alone or with their neighbours."""
@@ -201,7 +205,7 @@ class _LineHashes:
     """Each line's hash, alone and with its neighbours. They are in arrays, since a file can have a million lines."""
 
     def __init__(self, file: FileDiff, side: Side) -> None:
-        self._numbers, self._hashes = array("q"), array("I")
+        self._numbers, self._hashes = array("q"), bytearray()
         self._found: dict[str, list[int]] = {"": []}
         numbered = ((number, line.text) for line in file.lines() if (number := line.number(side)))
         for (before, (number, text)), (_, after) in pairwise(pairwise(chain([_NO_LINE], numbered, [_NO_LINE]))):
@@ -209,13 +213,15 @@ class _LineHashes:
                 its_text for its_number, its_text in (before, (number, text), after) if abs(its_number - number) < 2
             )
             self._numbers.append(number)
-            self._hashes.extend((int(_hash(*near), 16), int(_hash(side, text), 16)))
+            self._hashes += bytes.fromhex(_hash(*near) + _hash(side, text))
 
     def numbers_with(self, mark: str) -> list[int]:
         if mark not in self._found:
-            self._found[mark], wanted, at = [], int(mark, 16), -1
-            with suppress(ValueError):  # `index` searches far faster than a loop, and raises at the end.
-                while True:
-                    at = self._hashes.index(wanted, at + 1)
-                    self._found[mark].append(self._numbers[at // 2])
+            wanted, found = bytes.fromhex(mark), []
+            at = self._hashes.find(wanted)
+            while at >= 0:
+                if at % len(wanted) == 0:
+                    found.append(self._numbers[at // _HASH_CHARS])  # A line's two hashes take that many bytes.
+                at = self._hashes.find(wanted, at + 1)
+            self._found[mark] = found
         return self._found[mark]
