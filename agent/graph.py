@@ -29,7 +29,7 @@ from agent.findings.check import check_findings
 from agent.llm import prompts
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import MAX_QUESTIONS, Conversation, Entry
-from agent.llm.messages import guidelines_for, sent_back_message
+from agent.llm.messages import guidelines_for, sent_back_note
 from agent.llm.parallel import run_parts
 from agent.llm.turns import answer_calls, answer_in, call_model
 from agent.redaction import redact
@@ -180,7 +180,7 @@ def _with_answers(redrafts: Sequence[Finding], talks: Sequence[Conversation]) ->
     return [with_answer(finding, answer) for finding in (*redrafts, *again)]
 
 
-def human_review(state: State) -> Command:
+def human_review(state: State, runtime: Runtime[RunContext]) -> Command:
     """Pauses for people. It runs again from the top on resume, so it interrupts once and has no other effect."""
     talks = conversations_in(state)
     asker = next((talk for talk in talks if talk.question), None)
@@ -204,7 +204,7 @@ def human_review(state: State) -> Command:
         approved=answer.publish,
         log=[
             Conversation(part, next_round).entry(
-                note=sent_back_message(items), returned=[asdict(item.finding) for item in items]
+                note=sent_back_note(runtime.context, items), returned=[asdict(item.finding) for item in items]
             )
             for part, items in by_part.items()
         ],

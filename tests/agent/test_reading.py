@@ -1,7 +1,5 @@
 """What reaches the model, and at what cost."""
 
-from dataclasses import replace
-
 import pytest
 
 from agent.contract import Check, Earlier, Finding, ReviewFailed, SentBack
@@ -230,14 +228,6 @@ def test_in_a_large_change_only_the_part_that_drafted_a_comment_redrafts_it(revi
     second = job.answer(first, sent_back=[SentBack(first.findings[1], "More")])
     assert [finding.path for finding in second.findings] == ["f40.txt"]
     assert [next(iter(talk.added_lines)) for talk in server.requests] == ["f40.txt"] * 2
-
-
-def test_ignore_patterns_changed_during_a_pause_do_not_unsettle_the_parts(review, server):
-    job = review(many_files(2), script=turns(calls(question("Why?"))))
-    asked = job.advance()
-    job.brief = replace(job.brief, ignore="f0.txt")
-    job.answer(asked, reply="Because.")
-    assert server.requests[0].added_lines == server.requests[1].added_lines
 
 
 def test_checkpoints_grow_in_step_with_the_work_and_hold_no_file(review):

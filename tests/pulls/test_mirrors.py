@@ -106,8 +106,7 @@ def test_pages_read_from_the_mirror_and_never_fetch_it(repo, hosted, proxy, cach
 
 @on_github
 def test_without_git_the_review_goes_on_and_says_that_search_was_partial(repo, hosted, proxy, model, client, lead):
-    repo.git.commit("main", {"a.py": "def total():\n    return 1\n", "CLAUDE.md": "Be brief."})
-    repo.base = repo.git.git("rev-parse", "main")
+    repo.commit_to_main({"a.py": "def total():\n    return 1\n", "CLAUDE.md": "Be brief."})
     proxy.refuse(403, path=GIT_PATH, times=9)
     review = drafted(hosted, repo.open_pull({"a.py": "def total():\n    return 2\n", "b.py": "import a\na.total()\n"}))
 

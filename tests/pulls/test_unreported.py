@@ -105,6 +105,15 @@ def test_a_file_that_changes_its_type_is_listed_once(
     assert "1 file" in client.get(review.get_absolute_url()).text
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("repo", ["gitea"], indirect=True)
+def test_a_file_that_becomes_a_link_on_gitea_is_listed_once(hosted, repo, model):
+    model.script = turns()
+    repo.commit_to_main({"was.py": "PAID = 1\n"})
+    review = drafted(hosted, repo.open_pull({"was.py": Symlink("real.py")}))
+    assert [(file.path, file.reason) for file in review.files.all()] == [("was.py", "now a link to real.py")]
+
+
 def test_a_host_that_lists_such_a_file_twice_loses_neither_half():
     diff = DiffBuilder()
     diff.add("was.py", file_patch("added", "was.py", "was.py", "@@ -0,0 +1 @@\n+real.py", mode="120000"))
