@@ -2,11 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import groupby, islice
 
 from agent.context import RunContext
-from agent.contract import Check, Finding, OpenFinding, SentBack
+from agent.contract import Check, Finding, ModelFailed, OpenFinding, SentBack
 from agent.diff.model import FileDiff
 from agent.diff.render import NumberedDiff, printable
 from agent.files.guidelines import Guideline, choose, for_paths
@@ -54,6 +53,9 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
     """What parts and pushes share comes first, since a provider's cache serves only the start of a prompt."""
     brief = context.brief
     files = [brief.files[piece[0]] for piece in parts[number]]
+    if kept := next(filter(context.kept_back.has_file, files), None):
+        # The conversation so far may quote it too, so leaving it out of the diff would not be enough.
+        raise ModelFailed(f"The repository has begun to skip {printable(kept.path)}. Ask for a new review.")
     own = {file.path for file in files}
     secrets = secret_values("\n".join(file.patch for file in files if len(file.patch) < 100_000))
     pull = shorten(redact(clean(f"{brief.title}\n\n{brief.description}"), secrets).strip(), MAX_DESCRIPTION_CHARS)
@@ -111,17 +113,12 @@ def describe_checks(checks: Sequence[Check]) -> str:
 
 
 def sent_back_note(context: RunContext, items: Iterable[SentBack]) -> str:
-    def shown(item: SentBack) -> SentBack:
-        is_kept = context.kept_back.has_finding(item.finding)
-        return replace(item, finding=replace(item.finding, body=WITHHELD_DRAFT)) if is_kept else item
+    def draft(finding: Finding) -> str:
+        return WITHHELD_DRAFT if context.kept_back.has_finding(finding) else finding.body
 
-    return sent_back_message(map(shown, items))
-
-
-def sent_back_message(items: Iterable[SentBack]) -> str:
     notes = (
         NOTES["sent_back_item"].format(
-            where=_where(item.finding), draft=_quoted(item.finding.body), message=_quoted(item.message or "(none)")
+            where=_where(item.finding), draft=_quoted(draft(item.finding)), message=_quoted(item.message or "(none)")
         )
         for item in items
     )

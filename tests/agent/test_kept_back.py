@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from agent.advice import answer_question, draft_reply
-from agent.contract import Earlier, Finding, LastRead, OpenFinding, Remark, ReviewFailed
+from agent.contract import Earlier, Finding, LastRead, ModelFailed, OpenFinding, Remark, ReviewFailed, SentBack
 from agent.diff.model import Anchor
 from agent.diff.parse import parse_diff
 from agent.files.ignore import MOVED
@@ -15,7 +15,7 @@ from reviews.hosts.mirror.workspace import MirrorWorkspace
 from tests.agent.harness import diff_of
 from tests.support.forges import Symlink
 from tests.support.git_repo import GitRepo
-from tests.support.model_server import Call, calls, turns
+from tests.support.model_server import Call, calls, question, turns
 
 ROWS = "".join(f"total(HIDDEN_{number}, {number * 7919})\n" for number in range(20))
 ROW = ROWS.split("\n")[0]
@@ -127,3 +127,19 @@ def test_findings_that_are_about_a_skipped_file_or_quote_it_are_not_shown(start,
     assert server.requests == []
     answer_question(job.run, "What does it change?", None, "", None)
     assert "amount + tax" in sent(server) and "HIDDEN" not in sent(server)
+
+
+def test_a_linters_draft_on_a_skipped_file_is_sent_back_without_its_words(start, server):
+    job = start({}, PRIVATE, uploaded=[Finding("HIDDEN_0 is undefined.", "lint", "private/pay.py", 1)])
+    paused = job.advance()
+    job.answer(paused, sent_back=[SentBack(paused.findings[0], "Say it kindly.")])
+    assert "Say it kindly." in sent(server) and "HIDDEN" not in sent(server)
+
+
+def test_a_conversation_about_a_file_that_is_now_skipped_does_not_go_on(start, server):
+    job = start({}, {"pay.py": ROWS}, script=turns(calls(question("Why?"))))
+    asked = job.advance()
+    job.brief, server.requests = replace(job.brief, ignore="pay.py"), []
+    with pytest.raises(ModelFailed, match=r"begun to skip pay\.py"):
+        job.answer(asked, reply="Because.")
+    assert server.requests == []
