@@ -11,7 +11,7 @@ from reviews.pulls.threads.evidence import ci_is_fixed
 from reviews.pulls.threads.findings import settle_finding
 from tests.support.factories import member
 from tests.support.model_server import Call, calls, comment, turns
-from tests.support.pipeline import drafted, logged, sign, work
+from tests.support.pipeline import drafted, fresh, logged, sign, work
 
 FAULTY = "import os\n\n\ndef run(seen=[]):\n    return os.sep, seen\n"
 FIXED = FAULTY.replace("[]", "()")
@@ -171,13 +171,14 @@ def test_a_model_can_only_say_that_a_finding_looks_fixed(model, posted, lead, te
 
     marks = [Call("mark_fixed", {"finding": number, "reason": "It is 2 now."}) for number in (0, finding.pk)]
     model.script = turns(calls(*marks))
-    push({"a.txt": TEXT.replace("two", "2")})
+    mending = push({"a.txt": TEXT.replace("two", "2")})
     finding.refresh_from_db()
     assert (finding.state, finding.reason.body, finding.has_changed) == ("looks_fixed", "It is 2 now.", True)
 
     with pytest.raises(Forbidden, match="author"):
         settle_finding(actor=member(team, "approver", "author"), finding_id=finding.pk, state="fixed")
     assert settle_finding(actor=lead, finding_id=finding.pk, state="fixed").state == "fixed"
+    assert (mending.status_label, fresh(mending).status_label) == ("findings still open", "clean")
     with pytest.raises(Conflict):
         settle_finding(actor=lead, finding_id=finding.pk, state="fixed")
 

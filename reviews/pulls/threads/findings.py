@@ -83,7 +83,10 @@ def settle_finding(*, actor: User, finding_id: int, state: str, reason: str = ""
         raise Conflict(f"This finding is {finding.get_state_display().lower()} already.", code="already_decided")
     if lesson.strip():
         add_lesson(actor=actor, repository=finding.pull.repository, text=lesson)
+    is_confirmed = finding.state == State.LOOKS_FIXED and state == State.FIXED
     set_state(finding, state, cause="a lead", reason=tidy(reason).strip())
+    if is_confirmed and not finding.pull.open_findings:  # The fix was in the commit that this review read.
+        finding.followed_to.change(left_findings_open=False)
     if not finding.is_unsettled:
         _close_unsigned_answer(finding)
     return finding

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Prefetch
 
@@ -114,7 +115,7 @@ def _bring_up_to_date(finding: PostedFinding, message: ThreadMessage, words: str
     return True
 
 
-def _log(event: Event, finding: PostedFinding, message: ThreadMessage, **facts: object) -> None:
+def _log(event: Event, finding: PostedFinding, message: ThreadMessage, **facts: Any) -> None:
     log.record(event, about=finding.review.about, proposal=finding.proposal_id, author=message.author, **facts)
 
 
