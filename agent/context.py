@@ -1,7 +1,7 @@
 """What one call of `advance` works from. It is all rebuilt on demand, and none of it is checkpointed."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from agent.contract import Brief, ModelSettings, ReviewFailed, Run
@@ -10,7 +10,7 @@ from agent.diff.render import NumberedDiff
 from agent.files.kept_back import COPIED, KeptBack
 from agent.files.plan import skipped_files
 from agent.files.rereading import Rereading
-from agent.files.sources import Sources
+from agent.files.sources import ListedOnce, Sources
 from agent.findings.carrying import Carried, carry_over
 from agent.symbols.changes import Outline
 from agent.symbols.parsing import Parser, can_parse
@@ -47,9 +47,13 @@ class RunContext:
         return self.cached("files", lambda: {file.path: file for file in self.brief.files})
 
     @property
+    def _workspace(self) -> ListedOnce:
+        return self.cached("workspace", lambda: ListedOnce(self.run.workspace))
+
+    @property
     def kept_back(self) -> KeptBack:
         """Ask it before any file, or anything that was said of one, goes into a message."""
-        return self.cached("kept_back", lambda: KeptBack(self.brief, self.run))
+        return self.cached("kept_back", lambda: KeptBack(self.brief, replace(self.run, workspace=self._workspace)))
 
     @property
     def skipped(self) -> dict[int, str]:
@@ -75,7 +79,7 @@ class RunContext:
 
     @property
     def sources(self) -> Sources:
-        return self.cached("sources", lambda: Sources(self.run.workspace, self.readable, self.run.mirror))
+        return self.cached("sources", lambda: Sources(self._workspace, self.readable, self.run.mirror))
 
     @property
     def guidelines(self) -> dict[str, str]:

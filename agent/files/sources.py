@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 from agent.contract import At, Mirror, NoMirror, Workspace
@@ -30,6 +31,20 @@ def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
         return list(pool.map(function, items))
 
 
+class ListedOnce:
+    """A workspace that asks for each commit's list of files only once."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._listing = cache(workspace.list_files)
+
+    def read_file(self, at: At, path: str) -> str | None:
+        return self._workspace.read_file(at, path)
+
+    def list_files(self, at: At) -> Sequence[str] | None:
+        return self._listing(at)
+
+
 class Sources:
     def __init__(self, workspace: Workspace, files: Sequence[FileDiff], mirror: Mirror | None = None) -> None:
         """`files` are the changed files that will be read."""
@@ -42,7 +57,6 @@ class Sources:
         )
         self._affordable = {file.path for file in edited[:MAX_CHANGED_READS]}
         self._texts: dict[tuple[str, str], str | None] = {}
-        self._listings: dict[str, Sequence[str] | None] = {}
 
     @property
     def mirror(self) -> Mirror:
@@ -71,9 +85,7 @@ class Sources:
         return self.read(file.path) if file.path in self._added or file.path in self._affordable else None
 
     def paths(self, at: At = "head") -> Sequence[str] | None:
-        if at not in self._listings:
-            self._listings[at] = self._workspace.list_files(at)
-        return self._listings[at]
+        return self._workspace.list_files(at)
 
     def link_target(self, path: str, at: At = "head") -> str | None:
         """Where a symbolic link points. None for anything else, and for every path when there is no mirror."""
