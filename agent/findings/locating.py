@@ -39,11 +39,13 @@ def _meant(paths: set[str], files: Collection[str] | None) -> dict[str, str]:
     relative = {path: re.sub(r"^(?:\.\./)+", "", path) for path in paths - absolute}
     if files is None:
         return {path: path for path in absolute} | {path: ANY_FOLDER + end for path, end in relative.items()}
-    wanted = {*relative.values(), *(end for path in absolute for end in endings(path))}
+    # Only their hashes, since a deep path has many long ends. A collision adds an entry that nothing looks up.
+    wanted = {*map(hash, relative.values()), *(hash(end) for path in absolute for end in endings(path))}
     folders = defaultdict(list)  # The end of a path, and each folder of the repository in which it exists.
     for file in files:
-        for end in wanted.intersection(endings(file)):
-            folders[end].append(file.removesuffix(end))
+        for end in endings(file):
+            if hash(end) in wanted:
+                folders[end].append(file.removesuffix(end))
     return _from_checkout(absolute, folders) | _from_folder(relative, folders)
 
 
@@ -61,7 +63,7 @@ def _from_folder(paths: dict[str, str], folders: dict[str, list[str]]) -> dict[s
 
 
 def _from_checkout(paths: set[str], folders: dict[str, list[str]]) -> dict[str, str]:
-    votes = Counter(path.removesuffix(end) for path in paths for end in endings(path) if "" in folders[end])
+    votes = Counter(path.removesuffix(end) for path in paths for end in endings(path) if "" in folders.get(end, ()))
     meant = {}
     for path in paths:
         roots = [root for end in endings(path) if (root := path.removesuffix(end)) in votes]
@@ -69,5 +71,5 @@ def _from_checkout(paths: set[str], folders: dict[str, list[str]]) -> dict[str, 
             root = max(roots, key=lambda root: (votes[root], bool(_ACTIONS_CHECKOUT.search(root)), -len(root)))
             meant[path] = path.removeprefix(root)
         else:  # A container may have been given only one folder of the repository.
-            meant[path] = next((ANY_FOLDER + end for end in endings(path) if folders[end]), path)
+            meant[path] = next((ANY_FOLDER + end for end in endings(path) if folders.get(end)), path)
     return meant

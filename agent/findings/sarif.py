@@ -83,6 +83,7 @@ def _errors_of(run: Json) -> list[Json]:
 
 
 def _written(value: object) -> str:
+    """A plain value as short text. Thousands of results may share it."""
     return "" if isinstance(value, list | dict) else str(value)[:500]
 
 
@@ -131,9 +132,7 @@ class _Run:
     def __init__(self, run: Json, texts: _Texts) -> None:
         self.run, self.texts = run, texts
         self.driver = value_at(run, "tool.driver", dict) or {}
-        name = " ".join(
-            re.sub(r"[^\w.+#/() -]", " ", (value_at(self.driver, "name", str) or "")[:MAX_URI_CHARS]).split()
-        )
+        name = " ".join(re.sub(r"[^\w.+#/() -]", " ", _written(value_at(self.driver, "name", str) or "")).split())
         if not name:
             raise ValueError("`tool.driver.name` is missing.")
         # Rules treat the model's comments apart from all others, so no tool may pass for it.
@@ -257,9 +256,8 @@ def _is_open(result: Json) -> bool:
 
 
 def _severity(result: Json, rule: Json) -> Severity:
-    level = (value_at(result, "level", str) or value_at(rule, "defaultConfiguration.level", str) or "warning")[
-        :10
-    ].lower()
+    written = value_at(result, "level", str) or value_at(rule, "defaultConfiguration.level", str) or "warning"
+    level = _written(written).lower()
     if level not in _LEVELS:
         raise ValueError(f"`level` must be one of {', '.join(_LEVELS)}.")
     score = _written((value_at(rule, "properties", dict) or {}).get("security-severity", ""))

@@ -138,6 +138,12 @@ def test_a_report_that_would_swell_is_refused(cause):
         findings_in(data)
 
 
+def test_many_deep_paths_are_located_in_little_memory():
+    findings = [Finding("Hm.", "lint", f"/{'folder/' * 100}{number}.js") for number in range(2000)]
+    with capped(10, megabytes=60):
+        assert locate(findings, ["folder/7.js"])[7].path == "folder/7.js"
+
+
 def test_findings_on_a_file_of_equal_lines_are_compared_quickly():
     brief = Brief("", "", [added(["x"] * 20_000)], max_findings=100)
     findings = [Finding(f"Point {number}", path="f", line=200 * number + 1) for number in range(100)]
