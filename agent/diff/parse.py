@@ -22,9 +22,10 @@ _FIELD = re.compile(
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
-MAX_RUNS = 1_000_000  # In one file. Each takes about 40 bytes, however short its rows are.
+MAX_RUNS = 2_000_000  # In a diff. Each takes about 40 bytes, however short its rows are.
 _RUNS_PER_HUNK = 10  # What a hunk takes.
 BINARY = "binary file"
+FRAGMENTED = f"{OVER_BUDGET} of separate edits"
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 
@@ -48,7 +49,10 @@ def parse_encoded_diff(diff: bytes) -> list[FileDiff]:
 
 def _parse_files(patches: Iterable[str]) -> list[FileDiff]:
     files: list[FileDiff] = []
-    for file in map(_parse_file, patches):
+    room = MAX_RUNS
+    for patch in patches:
+        file, runs = _parse_file(patch, room // 2)  # So that no file leaves the rest without room.
+        room -= runs
         if files and (files[-1].path, files[-1].status, file.status) == (file.path, "deleted", "added"):
             file = _with_new_type(files.pop(), file)
         files.append(file)
@@ -66,7 +70,7 @@ def _with_new_type(old: FileDiff, new: FileDiff) -> FileDiff:
         f"@@ -1,{old.removed} +{min(new.added, 1)},{new.added} @@",
     ]
     rows = (f"{mark}{line.text}\n" for mark, file in (("-", old), ("+", new)) for line in file.lines())
-    return _parse_file("\n".join([*headers, "".join(rows)]))
+    return _parse_file("\n".join([*headers, "".join(rows)]), MAX_RUNS // 2)[0]
 
 
 def _first_hunk(patch: str) -> int:
@@ -77,7 +81,8 @@ def _fields(patch: str) -> dict[str, str]:
     return {match[1]: match[2].removesuffix("\r") for match in _FIELD.finditer(patch, 0, _first_hunk(patch))}
 
 
-def _parse_file(patch: str) -> FileDiff:
+def _parse_file(patch: str, most_runs: int) -> tuple[FileDiff, int]:
+    """The file, and how many runs it keeps."""
     fields = _fields(patch)
     status = _status(fields)
     old_path, path = _paths(fields)
@@ -87,10 +92,10 @@ def _parse_file(patch: str) -> FileDiff:
     was_text = fields.get("old mode", "").startswith("100")  # Then its removed lines are code, whatever it is now.
     is_submodule = _SUBMODULE_MODE in modes and not was_text
     try:
-        hunks, counts = _parse_hunks(patch, len(patch) if is_submodule else _first_hunk(patch))
+        hunks, counts, runs = _parse_hunks(patch, len(patch) if is_submodule else _first_hunk(patch), most_runs)
     except _TooFragmented:
         added, removed = (patch.count(f"\n{mark}", _first_hunk(patch)) for mark in "+-")
-        return FileDiff(path, old_path, status, (), patch, added, removed, f"{OVER_BUDGET} of separate edits in a file")
+        return FileDiff(path, old_path, status, (), patch, added, removed, FRAGMENTED), 0
     file = FileDiff(
         path=path,
         old_path=old_path,
@@ -103,8 +108,8 @@ def _parse_file(patch: str) -> FileDiff:
         link_target=hunks[-1].lines[-1].text if _LINK_MODE in modes and hunks else "",
     )
     if file.link_target and not was_text:
-        return replace(file, unreadable=f"{'was ' if status == 'deleted' else ''}{file.link_note}")
-    return file
+        file = replace(file, unreadable=f"{'was ' if status == 'deleted' else ''}{file.link_note}")
+    return file, runs
 
 
 def _status(fields: dict[str, str]) -> FileStatus:
@@ -153,13 +158,13 @@ def _unquote(name: str) -> str:
     return clean(_ESCAPE.sub(unescape, name[1:-1].encode()).decode(errors="replace"))
 
 
-def _parse_hunks(patch: str, at: int) -> tuple[tuple[Hunk, ...], Counter[str]]:
-    """The hunks from this offset on, and how many rows have each mark. A row past its hunk's counts is passed over."""
+def _parse_hunks(patch: str, at: int, most_runs: int) -> tuple[tuple[Hunk, ...], Counter[str], int]:
+    """The hunks from this offset on, the rows with each mark, and the runs. A row past its hunk is passed over."""
     hunks: list[tuple[str, PatchLines]] = []
     counts: Counter[str] = Counter()
-    old = new = old_end = new_end = 0
-    for count_of_runs, run in enumerate(_RUN.finditer(patch, at)):
-        if count_of_runs + _RUNS_PER_HUNK * len(hunks) > MAX_RUNS:
+    old = new = old_end = new_end = runs = 0
+    for run in _RUN.finditer(patch, at):
+        if (runs := runs + 1) > most_runs:
             raise _TooFragmented
         start, end = run.span()
         mark = patch[start]
@@ -167,6 +172,7 @@ def _parse_hunks(patch: str, at: int) -> tuple[tuple[Hunk, ...], Counter[str]]:
             old, new = int(header[1]), int(header[3])
             old_end, new_end = old + int(header[2] or 1), new + int(header[4] or 1)
             hunks.append((run[0].removesuffix("\n"), PatchLines(patch)))
+            runs += _RUNS_PER_HUNK
         if mark not in "+- \n":
             continue
         if patch[end - 1] == "\n":
@@ -180,4 +186,4 @@ def _parse_hunks(patch: str, at: int) -> tuple[tuple[Hunk, ...], Counter[str]]:
             counts[mark] += count
             old += 0 if mark == "+" else count
             new += 0 if mark == "-" else count
-    return tuple(Hunk(header, lines) for header, lines in hunks if lines), counts
+    return tuple(Hunk(header, lines) for header, lines in hunks if lines), counts, runs

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent.diff import parse
 from agent.diff.parse import parse_diff
 from reviews.hosts.remote.patches import DiffBuilder, file_patch
 from reviews.pulls.drafting import recoding
@@ -10,6 +11,7 @@ from reviews.pulls.drafting.findings import finding_of
 from tests.agent.harness import AWS_KEY
 from tests.agent.test_failed_linters import notified
 from tests.support.forges import Symlink
+from tests.support.git_http import serve_git
 from tests.support.model_server import Reply, turns
 from tests.support.pipeline import drafted, fresh, sign, work
 
@@ -73,6 +75,28 @@ def test_a_token_in_wide_text_is_found_and_posted_on_a_host(hosted, repo, model,
     work()
     assert fresh(review).status == "posted"
     assert any("AWS" in each.body for each in repo.public(ref))
+
+
+def test_wide_text_shows_none_of_what_the_base_changed_since(hosted, repo, proxy, model):
+    model.script = turns()
+    if repo.kind != "gitea":
+        serve_git(proxy, repo)
+    (repo.clone if repo.kind == "gitea" else repo.git).commit("main", {"deploy.ps1": wide(SCRIPT)})
+    ref = repo.open_pull({"deploy.ps1": wide(LEAKING)})
+    repo.change_base(ref, {"deploy.ps1": wide(SCRIPT.replace("Größe 2'", "Breite'"))})
+    (file,) = drafted(hosted, ref).files.all()
+    assert [line.new or line.old for line in file.parsed().lines() if line.kind != "context"] == [12, 12]
+
+
+def test_files_of_many_separate_edits_share_one_limit(repository, git_repo, model, monkeypatch):
+    model.script = turns()
+    monkeypatch.setattr(parse, "MAX_RUNS", 200)
+    paths = ["a.txt", "b.txt", "c.txt"]
+    git_repo.commit("main", {path: "".join(f"{path} {n}\nold\n" for n in range(25)) for path in paths})
+    edited = {path: "".join(f"{path} {n}\nnew\n" for n in range(25)) for path in paths}
+    review = drafted(repository, git_repo.open_pull(edited | {"small.txt": "one\n"}))
+    assert [file.reason for file in review.files.all()] == ["", parse.FRAGMENTED, parse.FRAGMENTED, ""]
+    assert review.is_unread
 
 
 def test_wide_text_for_which_a_host_sends_no_lines_is_read_before_any_icons(monkeypatch):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 from agent.contract import At, NoMirror
@@ -61,6 +61,23 @@ class MirrorWorkspace:
         with suppress(NoMirror):
             return self._with_git(lambda git: git.read_file(self.commits[at], path))
         return self._host().read_file(self.commits[at], path)
+
+    def read_as_compared(self, at: At, path: str) -> bytes | None:
+        """As `read_bytes`, but the base is the commit that the diff starts from, and not the branch's tip."""
+        if at == "base" and self._merge_base != self.commits["base"]:
+            with suppress(NoMirror, TooLarge):
+                return self.read_in_history(self._merge_base, path)
+        return self.read_bytes(at, path)
+
+    @cached_property
+    def _merge_base(self) -> str:
+        """The base's tip stands in for it where git cannot tell."""
+        base, head = self.commits["base"], self.commits["head"]
+        with suppress(NoMirror, HostError):
+            if self._with_git(lambda git: git.parents_of(head)) != [base]:
+                self._list_history()
+                return self._reader.merge_base(base, head)
+        return base
 
     def _list_files(self, at: At) -> Sequence[str] | None:
         with suppress(NoMirror):

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from agent.analysers.lines import SECRETS
 from agent.contract import Brief, Check, Earlier, Finding
 from agent.diff.model import FileDiff
-from agent.diff.parse import parse_encoded_diff
+from agent.diff.parse import FRAGMENTED, parse_encoded_diff
 from agent.files.ignore import is_excluded
 from agent.findings.shortlist import MAX_SHORTLISTED, shortlist
 from reviews.approvals.models import Kind
@@ -72,8 +72,10 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
     parsed = parse_encoded_diff(encoded)
     del encoded
     checks = host.fetch_checks(review.as_reviewed)
-    files = list(recoded(parsed, workspace.read_bytes))
+    files = list(recoded(parsed, workspace.read_as_compared))
     gaps = {file.path: diff.gaps[file.path] for file in files if file.path in diff.gaps and not file.hunks}
+    # Each might fit if it were parsed alone.
+    gaps |= {file.path: FRAGMENTED for file in files if file.unreadable == FRAGMENTED}
     read_files_for(review, workspace)
     owners = code_owners(review, workspace, (path for file in files for path in (file.path, file.old_path) if path))
     with locked_for_step(review) as review:

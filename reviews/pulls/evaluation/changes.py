@@ -53,7 +53,7 @@ def files_in(case: Case) -> list[FileDiff]:
         base = reader.merge_base(base, case.head_sha)
     files = parse_diff(clean(reader.diff_between(base, case.head_sha)))
     erased = erased_secrets()
-    return [without_erased(erased, file) for file in recoded(files, workspace_of(case).read_bytes)]
+    return [without_erased(erased, file) for file in recoded(files, workspace_of(case).read_as_compared)]
 
 
 def brief_of(case: Case) -> Brief:
