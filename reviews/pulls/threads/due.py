@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import F, QuerySet, Value
+from django.db.models import Exists, F, OuterRef, QuerySet, Value
 from django.db.models.functions import Coalesce, Greatest
 from django.utils import timezone
 
@@ -49,6 +49,18 @@ def mark_due_for_answers(answers: QuerySet[Answer]) -> None:
     """Marks the discussions of these answers, unless one is due already and may be waiting for its host."""
     idle = answers.filter(finding__pull__discussion__due_at=None)
     for pull_id in set(idle.values_list("finding__pull", flat=True)):
+        mark_discussion_due(pull_id)
+
+
+def retry_discussions(repository_id: int, cause: str) -> None:
+    """Marks those that met an error, and sends again each thread's last answer if its failure matches `cause`."""
+    later = Answer.objects.filter(finding=OuterRef("finding"), created_at__gt=OuterRef("created_at"))
+    failed = Answer.objects.filter(status=Answer.Status.FAILED, note__regex=cause).exclude(Exists(later))
+    failed = failed.filter(finding__pull__repository=repository_id, finding__pull__state="open")
+    pull_ids = set(failed.values_list("finding__pull", flat=True))
+    failed.update(status=Answer.Status.WAITING, note="")
+    unread = Discussion.objects.filter(pull__repository=repository_id).exclude(error="")
+    for pull_id in sorted(pull_ids | set(unread.values_list("pk", flat=True))):
         mark_discussion_due(pull_id)
 
 

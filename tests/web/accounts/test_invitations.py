@@ -148,7 +148,7 @@ def test_the_mail_goes_only_after_the_commit(transactional_db, invite, smtp, mon
 
 
 def test_a_pasted_list_invites_each_new_address_once_or_nobody(invite, lead, smtp):
-    pasted = f"Lead <{lead.email}>; One <one@example.invalid>\r\ntwo@example.invalid, ONE@example.invalid"
+    pasted = f"Lead <{lead.email}>; One <one@example.invalid>\r\nONE@example.invalid, two@example.invalid"
     assert "belongs to one person" in invite(email=pasted).text
     faulty = invite(email=f"{pasted}\nthree@", host_login="")
     assert "Line 3" in faulty.text and "two@example.invalid" in faulty.text and not Invitation.objects.exists()

@@ -27,7 +27,9 @@ def test_a_file_that_stalls_its_lexer_costs_only_its_own_colours(monkeypatch):
 
 def test_a_page_has_one_allowance_and_the_next_page_has_its_own(client, db, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(highlighting, "SECONDS_FOR_PAGE", 1e-9)
-        assert [highlight(path, ["return 1"]) for path in ("a.py", "b.py")] == [COLOURED, ["return 1"]]
+        patch.setattr(highlighting, "SECONDS_FOR_PAGE", 0.1)
+        patch.setattr(highlighting, "SECONDS_FOR_PASSAGE", 0.2)
+        highlight("slow.js", UNCLOSED_COMMENTS)
+        assert highlight("b.py", ["return 1"]) == ["return 1"]
     client.get("/healthz")
     assert highlight("b.py", ["return 1"]) == COLOURED

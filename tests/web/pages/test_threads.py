@@ -25,7 +25,7 @@ def rows(client, tab="waiting"):
     return client.get("/", {"tab": tab}).context["page"].rows
 
 
-def test_no_page_says_clean_until_a_lead_has_settled_every_finding(client, posted, lead, viewer):
+def test_no_page_says_clean_of_a_commit_that_left_a_finding_open(client, posted, lead, viewer):
     review = posted.fix_two()
     url, pull_url = review.get_absolute_url(), review.pull.get_absolute_url()
     client.force_login(viewer)
@@ -50,7 +50,7 @@ def test_no_page_says_clean_until_a_lead_has_settled_every_finding(client, poste
         for back, leads_to in ((url, url), ("//example.com/", pull_url)):  # The second is a double click too.
             assert client.post(f"/findings/{finding.pk}/state/", {"state": state, "back": back}).url == leads_to
     assert (states(), rows(client)) == (["fixed", "fixed", "dropped"], [])
-    assert "No findings." in client.get(url).text
+    assert "Earlier findings were still open at this commit." in client.get(url).text  # It did not fix the dropped one.
 
 
 def test_an_answer_is_refused_and_kept_if_a_reply_came_meanwhile_and_a_failed_one_is_retried(client, posted, lead):
