@@ -110,5 +110,5 @@ class Installation:
 
 
 def posts_in(note):
-    """The text of each review in a git note, without the line that holds its marker."""
-    return re.split(r"(?m)^Countersign review \S+\n", note)[1:]
+    """The text of each review in a git note, without its marker or the id in its link."""
+    return re.split(r"(?m)^Countersign review \S+\n", re.sub(r"/reviews/[\w-]+/", "/reviews/ID/", note))[1:]

@@ -25,10 +25,6 @@ class GitLabApi(Api):
         root = location.api_url.removesuffix("/v4")
         self._graphql = Api("GitLab", root, "", lambda: checked_token(credential.secret))
 
-    def full_path(self) -> str:
-        """Gives the project's present name, by which GraphQL knows it."""
-        return self.get("~").record().text("path_with_namespace")
-
     def query(self, query: str, variables: Mapping[str, object]) -> Record:
         answer = self._graphql.write("POST", "/graphql", {"query": query, "variables": variables}).record()
         for error in answer.records("errors"):

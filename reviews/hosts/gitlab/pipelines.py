@@ -124,7 +124,7 @@ def unheld_pipelines(api: GitLabApi, numbers: Sequence[int]) -> dict[int, str]:
 
 
 def _head_pipelines(api: GitLabApi, numbers: Sequence[int]) -> Iterator[Record]:
-    variables = {"path": api.full_path(), "job": STATUS_CONTEXT}
+    variables = {"path": api.present_name(), "job": STATUS_CONTEXT}
     for start in range(0, len(numbers), REQUESTS_IN_QUERY):
         iids = [str(number) for number in numbers[start : start + REQUESTS_IN_QUERY]]
         yield from api.query(_HEAD_PIPELINES, {**variables, "iids": iids}).records("data.project.mergeRequests.nodes")

@@ -90,4 +90,4 @@ class Verdicts:
         return reply.records() if reply else []
 
     def _target(self, pull: Pull) -> dict[str, str]:
-        return {"projectPath": self._api.full_path(), "iid": str(pull.ref.number)}
+        return {"projectPath": self._api.present_name(), "iid": str(pull.ref.number)}
