@@ -57,6 +57,6 @@ def test_deleting_a_model_that_is_in_use_names_what_uses_it(client, team):
     team.save()
 
     answer = client.post(page_of(profile, "delete"), {"post": "yes"})
-    assert answer.status_code == 200 and "permission" not in answer.text
+    assert answer.status_code == 200 and "“Large” cannot be deleted while these use it" in answer.text
     assert page_of(team) in answer.text and page_of(repository) in answer.text
     assert ModelProfile.objects.exists()
