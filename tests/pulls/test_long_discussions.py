@@ -37,8 +37,8 @@ def test_a_reply_and_the_pages_cost_the_same_at_any_size(repo, hosted, proxy, le
     model.script = turns(Reply("Because."))
     client.force_login(lead)
 
-    def ask(line, words="Why?"):
-        repo.reply_as("author", ref, f"Fault {line} is", words)
+    def ask(line):
+        repo.reply_as("author", ref, f"Fault {line} is", f"Why {line}?")
         mark_discussion_due(first.pull_id)
         work()
         return Approval.objects.get(status="pending")
@@ -75,11 +75,11 @@ def test_a_reply_and_the_pages_cost_the_same_at_any_size(repo, hosted, proxy, le
     assert many == few
 
     # An edit in a thread that has long been quiet is found by the look that follows an hour after the last turn.
-    repo.edit_reply(ref, "Why?", "How?")
+    repo.edit_reply(ref, "Why 1?", "How?")
     Discussion.objects.exclude(look_at=None).update(
         look_at=timezone.now(), read_whole_at=timezone.now() - LONGEST_LOOK_GAP
     )
     enqueue_due()
     work()
-    assert [each.body for each in transcript_of(PostedFinding.objects.first())] == ["How?", "Because."]
+    assert [each.body for each in transcript_of(PostedFinding.objects.get(line=1))] == ["How?", "Because."]
     assert Discussion.objects.get().look_at is None

@@ -17,7 +17,7 @@ CODE = "total = 1\n"
 
 
 def model_script(talk):
-    return Reply(DRAFTED_ANSWER) if REPLY in talk.text else comment_on_each_file(talk)
+    return comment_on_each_file(talk) if talk.can_finish else Reply(DRAFTED_ANSWER)
 
 
 class Company:
