@@ -18,6 +18,8 @@ from tests.support.flaky_proxy import FlakyProxy
 from tests.support.pipeline import BUGGY, ask, connect, drafted, edit, fresh, logged, sign, work, work_later
 from tests.web.forms import Form
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def told(settings, mailoutbox, admin):

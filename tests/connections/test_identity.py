@@ -29,6 +29,8 @@ from tests.support.pipeline import (
     work_later,
 )
 
+pytestmark = pytest.mark.slow
+
 GITEA = pytest.param("gitea", marks=pytest.mark.slow)
 
 

@@ -31,6 +31,8 @@ from tests.support.pipeline import BUGGY, drafted, drafted_after_waits, edit, fr
 from tests.support.racing import at_once, is_waiting_for_a_lock
 from tests.support.stack import wait_for
 
+pytestmark = pytest.mark.slow
+
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 
 
@@ -132,7 +134,6 @@ def test_code_ci_uploads_and_the_models_words_come_in_without_it(repo, hosted, p
 
 
 @on_github
-@pytest.mark.slow
 def test_a_reply_comes_in_without_it(repo, hosted, lead):
     ref = repo.open_pull({"a.txt": "one\n"})
     sign(lead, drafted(hosted, ref).approval)

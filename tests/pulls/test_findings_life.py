@@ -13,6 +13,8 @@ from tests.support.factories import member
 from tests.support.model_server import Call, calls, comment, turns
 from tests.support.pipeline import drafted, fresh, logged, sign, work
 
+pytestmark = pytest.mark.slow
+
 FAULTY = "import os\n\n\ndef run(seen=[]):\n    return os.sep, seen\n"
 FIXED = FAULTY.replace("[]", "()")
 TEXT = "one\ntwo\nthree\n"

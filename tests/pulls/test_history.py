@@ -14,6 +14,8 @@ from tests.support.git_http import serve_git
 from tests.support.model_server import turns
 from tests.support.pipeline import drafted, sign, work
 
+pytestmark = pytest.mark.slow
+
 TOKEN, OTHER = (f"ghp_{letters * 6}" for letters in ("aB3dE6", "Zy9Xw8"))
 LEAKY, MENDED = {"deploy.txt": f"go\nkey {TOKEN}\n"}, {"deploy.txt": "go\n"}
 
@@ -83,7 +85,6 @@ def test_once_decided_it_is_not_proposed_again_even_after_a_rebase_but_another_i
     assert secrets_of(drafted(repository, ref)) == [said_of(second_leak)]
 
 
-@pytest.mark.slow
 def test_one_that_was_decided_on_its_line_is_not_proposed_again_when_it_is_removed(repository, git_repo, lead):
     ref = git_repo.open_pull(LEAKY)
     sign(lead, drafted(repository, ref).approval, "reject")

@@ -17,6 +17,8 @@ from tests.support.model_server import Call, calls, turns
 from tests.support.pipeline import BUGGY, ask, drafted, drafted_after_waits, fresh, work
 from tests.support.wire import Response
 
+pytestmark = pytest.mark.slow
+
 SKIP = {NAME: 'skip = ["private/"]\n'}
 ROWS = "".join(f"HIDDEN {number},{number * 7919}\n" for number in range(20))
 PAY = {"private/pay.csv": ROWS}

@@ -15,6 +15,8 @@ from tests.support.git_http import serve_git
 from tests.support.model_server import Reply, turns
 from tests.support.pipeline import drafted, fresh, sign, work
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "".join(f"Write-Host 'Größe {number}'\r\n" for number in range(1, 21))
 LEAKING = SCRIPT.replace("Write-Host 'Größe 12'", f"$id = '{AWS_KEY}'")
 
@@ -129,7 +131,6 @@ def test_a_file_that_changes_its_type_is_listed_once(
     assert "1 file" in client.get(review.get_absolute_url()).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("repo", ["gitea"], indirect=True)
 def test_a_file_that_becomes_a_link_on_gitea_is_listed_once(hosted, repo, model):
     model.script = turns()

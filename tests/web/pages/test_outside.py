@@ -173,6 +173,7 @@ def test_an_argument_too_long_for_a_form_is_kept_while_the_others_are_edited(cli
 
 
 @pytest.mark.parametrize("text_arg", ["", "body"])
+@pytest.mark.slow
 def test_texts_that_are_too_long_only_together_can_be_decided(client, team, text_arg):
     draft = Draft("act", "shop", {"body": "語\n" * 8000, "severity": "nit"}, ["approve", "edit"], text_arg=text_arg)
     approval = approval_of(team, *[draft] * 30)
