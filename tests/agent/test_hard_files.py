@@ -19,6 +19,8 @@ from tests.agent.test_rules import QUERY, WORKFLOW
 from tests.support.caps import capped
 from tests.support.model_server import Call, calls, turns
 
+pytestmark = pytest.mark.slow
+
 KOTLIN = "fun total() = 1\n"
 NESTED_STRINGS = "val s = " + '"${' * 520 + "1" + '}"' * 520 + "\n"
 LONG_SUM = "x = " + "+".join(["1"] * 30_000) + "\n"
@@ -114,7 +116,6 @@ def test_a_ruff_that_ends_badly_has_checked_nothing(analysed, monkeypatch):
     assert analysed({"a.py": UNDEFINED}) == ([], {"a.py": ["ruff did not run: it ended with status 2"]})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     ["a" + ".a" * 16_000 + " = 1", "exclude = ['" + ("{" + "a," * 98 + "a}") + "{" + "b," * 500_000 + "b}']"],

@@ -18,6 +18,8 @@ from tests.hosts.samples import publish
 from tests.support.pipeline import logged
 from tests.web.forms import Form
 
+pytestmark = pytest.mark.slow
+
 PERMISSIONS = {"pull_requests": "write", "contents": "read", "statuses": "write"}
 
 

@@ -16,6 +16,8 @@ from tests.audit.helpers import audit, logged
 from tests.support.factories import AgentFactory, TeamFactory, approval_of, refund
 from tests.support.pipeline import BUGGY, drafted, edit, fresh, sign, work
 
+pytestmark = pytest.mark.slow
+
 LEAK = "zq7leaked42"
 LONG_LEAK = "zq7leaked42andthenagooddealmore"
 

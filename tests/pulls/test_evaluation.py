@@ -16,6 +16,8 @@ from reviews.pulls.signing.comments import OwnComment, Place
 from tests.support.model_server import ModelServer, Reply, calls, comment, question, turns
 from tests.support.pipeline import BUGGY, drafted, edit, logged, sign, work
 
+pytestmark = pytest.mark.slow
+
 CART = "".join(f"price{number} = {number} * rate\n" for number in range(1, 31))
 OVERFLOW = comment("This product can overflow.", path="cart.txt", line=1, severity="critical")
 ROUNDING = comment("Round this to cents.", path="cart.txt", line=10, severity="major")
@@ -89,7 +91,6 @@ def test_perfect_silent_and_noisy_models_get_their_figures(model, rival, reposit
     assert [entry.facts["named_by_repository"] for entry in logged("evaluation.started")] == [False] * 3
 
 
-@pytest.mark.slow
 def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(model, repository, git_repo, lead):
     model.script = turns(calls(OVERFLOW))
     ref = git_repo.open_pull({"cart.txt": CART})
@@ -103,7 +104,6 @@ def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(mod
     assert (got, report["held_back"]) == ((2, 1, 0, 0, 0), 1)
 
 
-@pytest.mark.slow
 def test_a_stopped_run_goes_on_with_the_cases_that_are_left(rival, repository, git_repo, tmp_path):
     call_command("repo", "set", "app", "--model", "rival", stdout=StringIO())
     expected = [{"path": "./cart.txt", "line": "1", "body": "It can overflow."}]
@@ -133,7 +133,6 @@ def test_a_stopped_run_goes_on_with_the_cases_that_are_left(rival, repository, g
     assert evaluate("--list").endswith("rival\t3 of 3 cases\n")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("repo", ["gitea"], indirect=True)
 def test_a_case_on_a_code_host_is_read_from_the_mirror(connect_repo, repo, model, tmp_path, settings):
     settings.DATA_DIR = tmp_path / "data"

@@ -20,6 +20,8 @@ from reviews.teams.models import SiteSettings
 from tests.support.model_server import Reply, comment_on_each_file, turns
 from tests.support.pipeline import BUGGY, ask, drafted, fresh, give_login, logged, sign, work, work_later
 
+pytestmark = pytest.mark.slow
+
 APPROVE, COMMENT, CHANGES = Verdict.APPROVE, Verdict.COMMENT, Verdict.REQUEST_CHANGES
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 in_each_mode = pytest.mark.parametrize("mode", ["findings", "sign-off"])

@@ -15,7 +15,7 @@ from tests.support.pipeline import WEBHOOK_SECRET, ask, drafted, drafted_after_w
 from tests.support.racing import at_once
 
 FILES = {"a.txt": "one\n"}
-pytestmark = pytest.mark.parametrize("repo", ["github"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["github"], indirect=True)]
 
 
 def poll():
