@@ -110,5 +110,5 @@ class Installation:
 
 
 def posts_in(note):
-    """The text of each review in a git note, without its marker or the id in its link."""
-    return re.split(r"(?m)^Countersign review \S+\n", re.sub(r"/reviews/[\w-]+/", "/reviews/ID/", note))[1:]
+    """The text of each review in a git note, without its marker or the port and id in its link."""
+    return re.split(r"(?m)^Countersign review \S+\n", re.sub(r":\d+/reviews/[\w-]+/", ":PORT/reviews/ID/", note))[1:]
