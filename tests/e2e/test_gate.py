@@ -56,7 +56,7 @@ def test_a_merge_waits_for_a_leads_approval_and_an_auditor_finds_it(tmp_path):
 
         sign("a", "x")
         status_becomes("failure")
-        assert repo.verdict(pull) == "request_changes"
+        wait_for(lambda: repo.verdict(pull) == "request_changes", "the verdict to be posted")
         assert repo.public(pull)[0].body.startswith("**Countersign: changes requested.**")
         assert "status checks" in repo.try_merge(pull)
 
@@ -67,7 +67,7 @@ def test_a_merge_waits_for_a_leads_approval_and_an_auditor_finds_it(tmp_path):
 
         sign("y")
         status_becomes("success")
-        assert repo.verdict(pull) == "approve"
+        wait_for(lambda: repo.verdict(pull) == "approve", "the verdict to be posted")
         assert repo.try_merge(pull) == ""
 
         (merge,) = wait_for(lambda: auditor.read("audit/merges/")["results"], "the merge to be recorded")

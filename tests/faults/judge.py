@@ -16,7 +16,8 @@ HOST_VERDICTS = {"COMMENT": "comment", "APPROVED": "approve", "REQUEST_CHANGES":
 # The only words that may be public without a signature: the frame around a signed review.
 OPENING = re.compile(
     rf"\*\*Countersign: ({'|'.join(HEADINGS)})\.\*\* Findings: (?:none|\d+ minor)\. "
-    r"Signed by `[a-z-]+`(?: and `[a-z-]+`)?\. \[The record\]\(http://localhost:\d+/reviews/([0-9a-f-]{36})/\)"
+    r"Signed by `[a-z-]+`(?: and `[a-z-]+`)?\. "
+    r"\[The record\]\(http://(?:localhost|127\.0\.0\.1):\d+/reviews/([0-9a-f-]{36})/\)"
 )
 LABEL = re.compile(r"(?:\A|\n\n)\*\*Minor\*\* · (?:Drafted by a model(?:, edited by a lead)?|Written by a lead)\n\n")
 
