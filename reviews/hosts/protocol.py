@@ -85,6 +85,16 @@ class PullRef:
 
 
 @dataclass(frozen=True)
+class Person:
+    """Someone as a host or a commit names them. Any part may be unknown."""
+
+    login: str = ""
+    id: str = ""  # The host's own, which outlasts a rename.
+    email: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True)
 class Pull:
     ref: PullRef
     state: Literal["open", "closed", "merged"]
@@ -103,6 +113,32 @@ class Pull:
     merged_at: datetime | None = None
     merge_sha: str = ""
     updated_at: datetime | None = field(default=None, compare=False)  # A comment moves it too.
+    merge_base: str = ""  # Where its diff starts. `fetch_pull` sets it while it is open; a listing may not.
+    author_id: str = ""
+    assignees: Sequence[Person] = ()
+    fork: str = ""  # The host's id of the repository that holds the head branch, if that is another one.
+
+
+@dataclass(frozen=True)
+class PullCommit:
+    sha: str
+    authors: Sequence[Person]  # With the co-authors that its message names.
+    committer: Person
+
+
+@dataclass(frozen=True)
+class Push:
+    head_sha: str  # Where it left the branch.
+    by: Person
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """A pull request's own commits, oldest first, and the pushes to its branch."""
+
+    commits: Sequence[PullCommit]
+    pushes: Sequence[Push] = ()
+    gap: str = ""  # A sentence on what the host would not tell, if anything.
 
 
 @dataclass(frozen=True)

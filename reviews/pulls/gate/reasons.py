@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Literal
 
-from reviews.pulls.gate.models import Merge
+from reviews.pulls.models import Merge
 
 Outcome = Merge.Outcome
 State = Literal["pending", "success", "failure"]

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
 from reviews.audit.log import About
 from reviews.audit.models import ERASED
-from reviews.hosts.protocol import PullRef
+from reviews.hosts.protocol import Pull, PullRef
 from reviews.pulls.models.repository import Repository
 
 if TYPE_CHECKING:
@@ -21,10 +22,17 @@ class PullRequest(models.Model):
     base_ref = models.TextField()
     head_ref = models.TextField()
     head_sha = models.CharField(max_length=64)
+    merge_base = models.CharField(max_length=64, blank=True, default="", db_default="")
+    revision = models.PositiveIntegerField(
+        default=1, db_default=1, help_text="Counts each change of the head, the base branch or their merge base."
+    )
+    fork = models.CharField(max_length=30, blank=True, default="", db_default="", help_text="Its id, if from one.")
+    is_draft = models.BooleanField(default=False, db_default=False)
     state = models.CharField(max_length=10)
     title = models.TextField()
     description = models.TextField(blank=True)
     author = models.CharField(max_length=300, blank=True)
+    contributors = models.JSONField(default=list, db_default=[], help_text="To any of its revisions so far.")
     url = models.TextField(blank=True)
     wanted = models.BooleanField(default=False, help_text="Whether the repository's settings call for a review.")
     skip_reason = models.CharField(max_length=30, blank=True, help_text="Why they do not, as a reason of the gate.")
@@ -32,6 +40,15 @@ class PullRequest(models.Model):
     host_updated_at = models.DateTimeField(null=True, help_text="As of the last look at its comments.")
     open_findings = models.PositiveIntegerField(default=0, help_text="How many are neither fixed nor dropped.")
     has_had_verdict = models.BooleanField(default=False, help_text="Whether we ever posted a verdict on it.")
+    has_recovered_block = models.BooleanField(
+        default=False, db_default=False, help_text="After a restore, the host showed a block that the backup lacks."
+    )
+    drafts_taken_up = ArrayField(
+        models.UUIDField(), default=list, db_default=[], help_text="Unposted ones, since proposed again or dismissed."
+    )
+    drafts_without_code = ArrayField(
+        models.UUIDField(), default=list, db_default=[], help_text="Unposted ones whose code this revision lacks."
+    )
     seen_at = models.DateTimeField()
     post_quiet_until = models.DateTimeField(
         null=True, help_text="Until then the host may still be working on a post whose outcome we do not know."
@@ -39,6 +56,10 @@ class PullRequest(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_pull_per_number")]
+        indexes = [
+            models.Index(fields=["repository", "head_ref"], condition=~Q(state="merged"), name="pulls_by_branch"),
+            models.Index(fields=["repository", "head_sha"], condition=~Q(state="merged"), name="pulls_by_head"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.repository}#{self.number}"
@@ -54,6 +75,11 @@ class PullRequest(models.Model):
     @property
     def about(self) -> About:
         return replace(self.repository.about, pull=self.number)
+
+    def is_at(self, pull: Pull) -> bool:
+        """Whether the host describes the stored revision. A merge base that either side lacks is taken as the same."""
+        merge_bases = {self.merge_base, pull.merge_base if pull.state == "open" else ""} - {""}
+        return (self.head_sha, self.base_ref) == (pull.head_sha, pull.ref.base_ref) and len(merge_bases) < 2
 
     def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
         """The reviews of this change. In local git it has many names, and each pair of names is a pull request."""

@@ -70,6 +70,12 @@ class Repository(ReviewSettings):
 
     is_active = models.BooleanField("active", default=True, help_text="Switch this off to start no more reviews.")
     authors_may_decide = models.BooleanField(default=False, help_text="On their own pull requests.")
+    require_owners = models.BooleanField(
+        "require code owners",
+        default=False,
+        db_default=False,
+        help_text="The gate also waits for an owner of each file that CODEOWNERS names.",
+    )
     gate = models.CharField(
         "hold each merge",
         max_length=10,

@@ -42,6 +42,7 @@ class Review(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     pull = models.ForeignKey(PullRequest, models.PROTECT, related_name="reviews")
+    revision = models.PositiveIntegerField(default=1, db_default=1)
     head_sha = models.CharField(max_length=64)
     base_sha = models.CharField(max_length=64)
     base_ref = models.TextField(blank=True)
