@@ -18,12 +18,8 @@ class Merge(models.Model):
         FAILED = "failed"
         NOT_REVIEWED = "not_reviewed", "Not reviewed"
 
-    REGULAR = (
-        Outcome.SIGNED,
-        Outcome.DECIDED,
-        Outcome.BY_POLICY,
-        Outcome.CLEAN,
-    )  # Every other outcome is an exception.
+    # Every other outcome is an exception.
+    REGULAR = (Outcome.SIGNED, Outcome.DECIDED, Outcome.BY_POLICY, Outcome.CLEAN)
     append_only = True
 
     repository = models.ForeignKey("pulls.Repository", models.PROTECT, related_name="merges", db_index=False)
