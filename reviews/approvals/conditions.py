@@ -79,7 +79,7 @@ def _without_strings(condition: str) -> tuple[str, list[str]]:
     return STRING.sub(replace, condition), strings
 
 
-def validate(condition: str) -> None:
+def validate(condition: str, action: str = "") -> None:
     """Raises ConditionError for a condition that could never be evaluated, or that compares with an impossible word."""
     program = _compiled(condition)
     known = {*VARIABLES, *TYPE_NAMES, *LOOP_VARIABLE.findall(condition)}
