@@ -47,6 +47,10 @@ def names_for(folders: set[str], present: Iterable[str]) -> list[str]:
     return own[: MAX_GUIDELINES + 1] + others[:MAX_GUIDELINES]
 
 
+def is_instruction_file(path: str) -> bool:
+    return _folder(path) is not None
+
+
 def is_agents_file(path: str) -> bool:
     return path.rpartition("/")[2] == GUIDELINE_NAME
 

@@ -60,6 +60,11 @@ def _is_ignored(path: str, patterns: str) -> bool | None:
     return max((each for each in answers if each is not None), default=None)
 
 
+def is_lock_file(path: str) -> bool:
+    """By its own name, since a pattern also matches everything in a folder called `x.lock`."""
+    return bool(_DEFAULT_LISTS["lock file"].ignores(path.rpartition("/")[2]))
+
+
 def skipped_by_default(path: str) -> str:
     return next((reason for reason, patterns in _DEFAULT_LISTS.items() if patterns.ignores(path)), "")
 
