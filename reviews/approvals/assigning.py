@@ -30,7 +30,7 @@ def reassign(*, actor: User, approval_id: UUID | str, assignee: str | None) -> A
     before = approval.assignee
     approval.assignee = assignable(approval.team, assignee) if assignee else None
     if approval.assignee and is_barred_author(approval.assignee, approval):
-        raise Invalid(f"{approval.assignee} is the author of this pull request, so cannot be the assignee.")
+        raise Invalid(f"{approval.assignee} contributed to this pull request, so cannot be the assignee.")
     approval.is_stuck = False
     approval.save(update_fields=["assignee", "is_stuck"])
     log.record(

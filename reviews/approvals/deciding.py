@@ -13,7 +13,7 @@ from reviews.approvals.ceremony import Ceremony, fingerprint_in, team_demand
 from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.evidence import decided_facts, proposal_facts, record_decisions
 from reviews.approvals.joining import check_joined_length
-from reviews.approvals.models import Approval, Decision, DecisionType, Proposal, Rule
+from reviews.approvals.models import VERDICT_TOOL, Approval, Decision, DecisionType, Proposal, Rule
 from reviews.approvals.opening import Draft, as_text, summarise, unsaved_proposal
 from reviews.approvals.policy import Policy
 from reviews.approvals.settling import expire, settle_if_complete
@@ -23,6 +23,7 @@ from reviews.audit.events import Event
 from reviews.audit.models import Text
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Forbidden, Invalid, Refusal
+from reviews.hosts.protocol import Verdict
 from reviews.teams.access import role_in
 from reviews.teams.models import Agent, User
 
@@ -47,6 +48,7 @@ def decide(
     """Stores one decision for each open proposal that the actor may decide, or none at all.
 
     `own` are proposals that the actor adds and signs in the same step. The team's rules judge them, given `paths`.
+    Someone who contributed may only do that, and not with an approving verdict.
     Where a passkey is required, a request with no `ceremony` is refused.
     """
     try:
@@ -58,10 +60,10 @@ def decide(
         raise
 
 
-def refuse_malformed(actor: User | Agent, approval_id: UUID | str, detail: str) -> NoReturn:
+def refuse_malformed(actor: User | Agent, approval_id: UUID | str, detail: str, *, only_adds: bool = False) -> NoReturn:
     """Logs and refuses a request that could not be read as choices. Someone who may not decide is told only that."""
     try:
-        authorise(actor, access.get_approval(actor, approval_id))
+        authorise(actor, access.get_approval(actor, approval_id), only_adds=only_adds)
         raise Invalid(detail)
     except Refusal as refusal:
         record_refusal(actor, approval_id, refusal)
@@ -82,13 +84,17 @@ def record_refusal(actor: User | Agent, approval_id: UUID | str, refusal: Refusa
     )
 
 
-def authorise(actor: User | Agent, approval: Approval) -> tuple[User, str]:
+def authorise(actor: User | Agent, approval: Approval, *, only_adds: bool = False) -> tuple[User, str]:
     if isinstance(actor, Agent):
         raise Forbidden("An agent can never decide.")
     role = role_in(actor, approval.team_id) or ""
-    if reason := rights.why_barred(actor, role, approval):
+    if reason := rights.why_barred(actor, role, approval, only_adds=only_adds):
         raise Forbidden(reason)
     return actor, role
+
+
+def _approves(draft: Draft) -> bool:
+    return draft.tool == VERDICT_TOOL and draft.args["verdict"] == Verdict.APPROVE
 
 
 def require_pending(approval: Approval) -> None:
@@ -115,7 +121,7 @@ def _decide(
     ceremony: Ceremony,
 ) -> Approval:
     approval = access.get_approval(actor, approval_id, lock=True)
-    user, role = authorise(actor, approval)
+    user, role = authorise(actor, approval, only_adds=bool(own) and not choices and not any(map(_approves, own)))
     require_pending(approval)
     if digest != approval.digest:
         raise Conflict("The proposals changed after you opened them. Read them again first.", code="changed")

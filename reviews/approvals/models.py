@@ -20,7 +20,8 @@ from reviews.audit.events import Event
 from reviews.audit.log import About
 from reviews.audit.models import Text
 from reviews.audit.watch import Watched
-from reviews.teams.models import Agent, Membership, Team, User, fold_login
+from reviews.teams.identities import fold_login
+from reviews.teams.models import Agent, Membership, Team, User
 
 
 class DecisionType(models.TextChoices):
@@ -118,7 +119,12 @@ class Approval(models.Model):
     severities = models.JSONField(default=dict, help_text="How many proposals there are of each severity.")
 
     barred_login = FoldedLoginField(max_length=300, blank=True, help_text="The host login that may not decide.")
-    needs_login = models.BooleanField(default=False, db_default=False, help_text="Deciding it needs a host login.")
+    host = models.CharField(max_length=1000, blank=True, default="", db_default="", help_text="Its API's URL.")
+    contributors = ArrayField(
+        models.TextField(), blank=True, default=list, db_default=[], help_text="Their marks on that host."
+    )
+    bars_contributors = models.BooleanField(default=True, db_default=True)
+    needs_login = models.BooleanField(default=False, db_default=False, help_text="Deciding needs a linked account.")
     assignee = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="assigned_approvals")
     code_owners = user_ids("The approvers whom CODEOWNERS names for it.")
     routed_to = user_ids("Those of them who are not away, and the others' deputies. Any approver may still decide.")

@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval
 from reviews.approvals.state import ProposalState
-from reviews.teams.models import OWNER_ROLES, Role, User, fold_login
+from reviews.teams.identities import fold_login, linked_on, marks_of_user, on_each_host
+from reviews.teams.models import OWNER_ROLES, Role, User
 
 # A proposal is open while it has no decision, or only the first of two approvals. The edit that made a proposal is its
 # first signature, so any decision on that one closes it. Written out because the ORM takes longer to build this than
@@ -35,8 +36,12 @@ HAS_A_PROPOSAL_FOR_ME = """
     ) IS NOT NULL
 """
 NEEDS_LOGIN = (
-    "This repository needs a sign-off from someone other than the author, and your account has no host login to "
-    "tell that by. Ask an admin to add it."
+    "This needs someone who did not contribute to the pull request, and your account is not linked to one on its "
+    "code host to tell that by. Ask an admin to link it."
+)
+CONTRIBUTED = (
+    "You contributed to this pull request, so someone else must decide, unless an admin switches on "
+    "“Authors may decide” for the repository."
 )
 
 
@@ -50,18 +55,30 @@ def names_on_host(user: User) -> set[str]:
     return user.host_logins or {fold_login(user.username)}
 
 
+def is_contributor(user: User, approval: Approval) -> bool:
+    return not marks_of_user(user, approval.host).isdisjoint(approval.contributors)
+
+
 def is_barred_author(user: User, approval: Approval) -> bool:
-    return is_barred(user, approval.barred_login)
+    return is_barred(user, approval.barred_login) or (approval.bars_contributors and is_contributor(user, approval))
 
 
-def why_barred(user: User, role: str | None, approval: Approval) -> str | None:
-    """Why this person, with this role in its team, may decide nothing in the approval."""
+def why_not_independent(user: User, approval: Approval) -> str | None:
+    """Why this person may at most add their own comments, and a verdict other than an approval."""
+    if is_barred_author(user, approval):
+        return CONTRIBUTED
+    return NEEDS_LOGIN if approval.needs_login and not user.is_linked_on(approval.host) else None
+
+
+def why_barred(user: User, role: str | None, approval: Approval, *, only_adds: bool = False) -> str | None:
+    """Why this person, with this role in its team, may decide nothing in the approval.
+
+    With `only_adds`, why they may not even add words of their own that approve nothing.
+    """
     if role not in OWNER_ROLES:
         return f"Only an approver or senior of {approval.team} can decide this."
-    if is_barred_author(user, approval):
-        return "You are the author of this pull request, so someone else must decide."
-    if approval.needs_login and not user.host_logins:
-        return NEEDS_LOGIN
+    if reason := why_not_independent(user, approval):
+        return None if only_adds else reason  # Whoever the assignee is, since this takes nothing from them.
     if approval.assignee_id not in (None, user.pk):
         return f"This is assigned to {approval.assignee}."
     return None
@@ -87,7 +104,7 @@ def decidable_by(user: User, roles: Mapping[int, str]) -> Q:
     owned = [team for team, role in roles.items() if role in OWNER_ROLES]
     senior_in = [team for team, role in roles.items() if role == Role.SENIOR]
     names = sorted(names_on_host(user))
+    mine = on_each_host(user, "host", lambda host: Q(contributors__overlap=sorted(marks_of_user(user, host))))
     open_to_me = Q(RawSQL(HAS_A_PROPOSAL_FOR_ME, [names, senior_in, user.pk, user.pk], BooleanField()))
-    if not user.host_logins:
-        open_to_me &= Q(needs_login=False)
+    open_to_me &= (Q(bars_contributors=False) | ~mine) & (Q(needs_login=False) | linked_on(user, "host"))
     return Q(team__in=owned, expires_at__gt=timezone.now()) & (Q(assignee=None) | Q(assignee=user)) & open_to_me

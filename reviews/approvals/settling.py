@@ -17,7 +17,6 @@ from reviews.teams.models import OWNER_ROLES, Membership, Role, User
 
 Status = Approval.Status
 SWEEP_BATCH = 200
-NOT_ASCII = "[^[:ascii:]]"
 CLOSING_EVENTS = {
     Status.STALE: Event.APPROVAL_STALE,
     Status.CANCELLED: Event.APPROVAL_CANCELLED,
@@ -62,19 +61,13 @@ def _may_be_stuck() -> Q:
     """Narrows down in SQL what `_is_stuck` is asked about."""
     membership = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("assignee"), user__is_active=True)
     proposals = Proposal.objects.filter(approval=OuterRef("pk"))
-    # Outside ASCII, SQL folds letter case differently, so any such login may match.
-    may_be_author = (
-        Q(assignee__host_login__icontains=F("barred_login"))
-        | Q(assignee__username__iexact=F("barred_login"))
-        | Q(assignee__username__regex=NOT_ASCII)
-        | Q(assignee__host_login__regex=NOT_ASCII)
-    )
     return Q(assignee__isnull=False, is_stuck=False) & Q(
         ~Exists(membership.filter(role__in=OWNER_ROLES))
         | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
         | Exists(proposals.filter(decisions__user=OuterRef("assignee")))
-        | (~Q(barred_login="") & may_be_author)
-        | Q(needs_login=True, assignee__host_login="")
+        | ~Q(barred_login="")
+        | Q(bars_contributors=True, contributors__len__gt=0)
+        | Q(needs_login=True)
         | Q(assignee__is_away=True)
     )
 

@@ -16,12 +16,12 @@ from reviews.audit import log
 from reviews.errors import Invalid
 from reviews.hosts.locate import locate
 from reviews.hosts.protocol import CodeHost, HostKind, Location, Pull
-from reviews.pulls import credentials, identity, naming
+from reviews.pulls import contributors, credentials, identity, naming
 from reviews.pulls.actions import host_errors_as_refusals
 from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.intake.polling import note_backlog
 from reviews.pulls.locking import lock_repository
-from reviews.pulls.models import Connection, Repository, Review
+from reviews.pulls.models import Connection, PullRequest, Repository, Review
 from reviews.pulls.resuming import resume
 from reviews.pulls.settings.defaults import follow_team
 from reviews.sealing import seal
@@ -117,7 +117,7 @@ def _require_same_history(repository: Repository, host: CodeHost) -> None:
 def choose_gate(repository: Repository, mode: str | None) -> None:
     """Sets the gate, after asking the host whether the credential can write statuses.
 
-    With no mode, as for a new repository, the gate is `findings` if it can and `off` if it cannot.
+    With no mode, as for a new repository, the gate is `sign-off` if it can and `off` if it cannot.
     """
     if repository.capabilities.statuses and mode != Repository.GateMode.OFF:
         with host_errors_as_refusals():
@@ -127,7 +127,7 @@ def choose_gate(repository: Repository, mode: str | None) -> None:
                 f"The gate needs a credential that can write commit statuses, and that of {repository} cannot."
             )
     repository.gate = mode or (
-        Repository.GateMode.FINDINGS if repository.can_write_statuses else Repository.GateMode.OFF
+        Repository.GateMode.SIGN_OFF if repository.can_write_statuses else Repository.GateMode.OFF
     )
 
 
@@ -185,7 +185,10 @@ def _apply_changes(repository: Repository) -> None:
     approvals = Approval.objects.filter(thread__in=threads)
     approvals.move_to(repository.team)
     pending = approvals.filter(status=Approval.Status.PENDING)
-    pending.update(needs_login=repository.needs_sign_off)
+    waiting = Review.objects.filter(pk__in=list(pending.values_list("thread", flat=True)))
+    for pull in PullRequest.objects.filter(pk__in=waiting.values("pull")):
+        pull.repository = repository
+        contributors.update_approvals(pull)
     for approval in pending:
         barred = repository.barred_login(approval.context["author"])
         pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)

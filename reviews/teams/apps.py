@@ -26,6 +26,8 @@ class TeamsConfig(AppConfig):
                 "is_admin",
                 "is_auditor",
                 "host_login",
+                "host_accounts",
+                "other_emails",
                 "is_away",
                 "back_at",
                 "deputy_id",

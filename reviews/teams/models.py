@@ -1,13 +1,12 @@
 """People, teams, outside agents and their tokens."""
 
 import hashlib
-import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator
 from django.db import models
@@ -21,6 +20,7 @@ from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
 from reviews.audit.watch import Watched, WatchedManager
 from reviews.prepared import prepared
+from reviews.teams.identities import HostAccount, fold_login, logins_in
 from reviews.teams.model_profiles import profile_field
 
 
@@ -37,11 +37,6 @@ class TokenScope(models.TextChoices):
     READ = "read", "Read"
     UPLOAD = "upload", "Upload findings"
     DECIDE = "decide", "Read and decide"
-
-
-def fold_login(login: str) -> str:
-    """The form in which host logins are compared. SQL's `lower` folds otherwise, as with ß."""
-    return unicodedata.normalize("NFKC", login).casefold()
 
 
 class UserManager(WatchedManager["User"], BaseUserManager["User"]):
@@ -68,6 +63,15 @@ class User(Watched, AbstractBaseUser):
         blank=True,
         help_text="Their login on the code host, which keeps them from deciding on their own pull requests. "
         "Separate several with commas.",
+    )
+    host_accounts = models.JSONField(default=list, db_default=[], blank=True, editable=False)
+    other_emails = ArrayField(
+        models.EmailField(),
+        verbose_name="other addresses",
+        blank=True,
+        default=list,
+        db_default=[],
+        help_text="Any others that their commits carry. Nothing is mailed to these. Separate several with commas.",
     )
     time_zone = models.CharField(max_length=64, default="UTC")
     is_away = models.BooleanField("away", default=False, db_default=False, editable=False)
@@ -107,11 +111,37 @@ class User(Watched, AbstractBaseUser):
         return self.is_admin or self.is_auditor
 
     @property
-    def host_logins(self) -> set[str]:
-        return {fold_login(login.strip().removeprefix("@")) for login in re.split("[,;]", self.host_login)} - {""}
+    def addresses(self) -> set[str]:
+        return {fold_login(address) for address in (self.email, *self.other_emails)} - {""}
 
-    def has_host_login(self, login: str) -> bool:
-        return fold_login(login) in self.host_logins
+    @property
+    def typed_logins(self) -> set[str]:
+        """These name no host, so they count on all."""
+        return logins_in(self.host_login)
+
+    @property
+    def accounts(self) -> list[HostAccount]:
+        stored = (HostAccount(**each) for each in self.host_accounts)
+        return [each for each in stored if each.is_picked or each.linked_as in self.typed_logins]
+
+    @property
+    def host_logins(self) -> set[str]:
+        return self.typed_logins | {fold_login(each.login) for each in self.accounts}
+
+    def accounts_on(self, host: str) -> list[HostAccount]:
+        return [each for each in self.accounts if each.host == host]
+
+    def unresolved_logins(self, host: str) -> set[str]:
+        """The typed logins whose id on this host is not known."""
+        known = {name for each in self.accounts_on(host) for name in (each.linked_as, fold_login(each.login))}
+        return self.typed_logins - known
+
+    def logins_on(self, host: str) -> set[str]:
+        return self.unresolved_logins(host) | {fold_login(each.login) for each in self.accounts_on(host)}
+
+    def is_linked_on(self, host: str) -> bool:
+        """Local git has no accounts, so there an address is enough."""
+        return bool(self.logins_on(host) or (not host and self.addresses))
 
     def get_session_auth_hash(self) -> str:
         return self._salted(super().get_session_auth_hash())

@@ -73,7 +73,7 @@ def test_an_account_closed_a_moment_ago_cannot_decide(team, lead):
 @pytest.mark.parametrize("typed", ["Author", "@author", "other, author "])
 def test_an_author_is_known_by_their_login_however_it_was_typed(team, lead, typed):
     lead.host_login = typed
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="contributed"):
         sign(lead, approval_of(team, barred_login="author"))
 
 
@@ -195,7 +195,7 @@ def test_an_agents_new_team_takes_over_what_waits(team, lead, outsider):
 def test_a_review_cannot_be_assigned_to_its_author(team, lead, senior):
     lead.host_login = "octo"
     lead.save()
-    with pytest.raises(Invalid, match="author"):
+    with pytest.raises(Invalid, match="contributed"):
         reassign(actor=senior, approval_id=approval_of(team, barred_login="Octo").pk, assignee="lead")
 
 

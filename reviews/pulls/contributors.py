@@ -1,0 +1,173 @@
+"""Who contributed to a pull request, and so cannot approve it. The list only ever grows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from django.db.models import CharField, Q
+from django.db.models.functions import Cast, Lower
+from django.db.models.lookups import In
+
+from reviews.approvals.models import Approval
+from reviews.hosts.protocol import Person, Pull, PullCommit, Push
+from reviews.teams import identities
+from reviews.teams.models import User
+
+if TYPE_CHECKING:  # The models ask this module who is barred.
+    from reviews.pulls.models import PullRequest, Repository
+
+WAYS = {  # A person who did several of these is told the first.
+    "opened": "opened it",
+    "wrote": "wrote or co-wrote one of its commits",
+    "committed": "committed one of its commits",
+    "pushed": "pushed to it",
+    "assigned": "were assigned to it, and a bot opened it",
+    "inherited": "contributed to another pull request with its commits",
+}
+MAX_CHARS = 300  # Of a name or an address. A commit can hold any.
+
+
+class Contributor(TypedDict):
+    """An item of `PullRequest.contributors`."""
+
+    how: str
+    name: str
+    marks: list[str]
+
+
+def add_opener(row: "PullRequest", pull: Pull) -> None:
+    """Adds whoever opened it and, on a bot's, its assignees. As with the next two, the caller saves the row."""
+    people = [("opened", Person(pull.author, pull.author_id))]
+    people += [("assigned", each) for each in pull.assignees if pull.author_is_bot]
+    if row.author != pull.author:  # An earlier release stored only the login, which has been renamed since.
+        row.contributors = _all_of(row)
+    _add(row, (_contributor(row, how, person) for how, person in people))
+
+
+def add_contributions(row: "PullRequest", commits: Sequence[PullCommit], pushes: Sequence[Push]) -> None:
+    people = [("wrote", author) for commit in commits for author in commit.authors]
+    people += [("committed", commit.committer) for commit in commits]
+    people += [("pushed", push.by) for push in pushes]
+    _add(row, (_contributor(row, how, person) for how, person in dict.fromkeys(people)))
+
+
+def inherit(row: "PullRequest", other_row: "PullRequest") -> None:
+    _add(row, (Contributor(how="inherited", name=each["name"], marks=each["marks"]) for each in _all_of(other_row)))
+
+
+def _contributor(row: "PullRequest", how: str, person: Person) -> Contributor:
+    person = Person(*(_tidy(part) for part in (person.login, person.id, person.email, person.name)))
+    name = person.login or person.email or person.name
+    if not row.repository.capabilities.accounts:  # There a person's name in git stands for a login.
+        person = replace(person, login=person.login or person.name)
+    return Contributor(how=how, name=name, marks=sorted(identities.marks_of_person(person)))
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode().strip()[:MAX_CHARS]
+
+
+def _add(row: "PullRequest", more: Iterable[Contributor]) -> None:
+    """Keeps one item for each set of marks, with the first of its ways."""
+    found: dict[tuple[str, ...], Contributor] = {}
+    for each in (*row.contributors, *more):
+        key = tuple(each["marks"] or [each["name"]])
+        if each["name"] or each["marks"]:
+            found[key] = min(found.get(key, each), each, key=_rank)
+    row.contributors = list(found.values())
+
+
+def _rank(contributor: Contributor) -> int:
+    return list(WAYS).index(contributor["how"])
+
+
+def _all_of(row: "PullRequest") -> list[Contributor]:
+    """A row that was last seen by an earlier release has only its author."""
+    if not row.author or any(each["how"] == "opened" for each in row.contributors):
+        return list(row.contributors)
+    marks = sorted(identities.marks_of_person(Person(row.author)))
+    return [Contributor(how="opened", name=row.author, marks=marks), *row.contributors]
+
+
+def names_of(row: "PullRequest") -> list[str]:
+    """Each contributor's newest login, or else their address or name. Whoever opened it comes first."""
+    everyone = _all_of(row)
+    by_id = {mark: each["name"] for each in everyone for mark in each["marks"] if mark.startswith("id:")}
+    logins: dict[str, str] = {}
+    for each in everyone:
+        if login := next((by_id[mark] for mark in each["marks"] if mark in by_id), ""):
+            logins |= {mark.replace("alias:", "login:", 1): login for mark in each["marks"]}
+
+    def name(contributor: Contributor) -> str:
+        marks = sorted(contributor["marks"], key=lambda mark: mark not in by_id)
+        return next((logins[mark] for mark in marks if mark in logins), contributor["name"])
+
+    return list(dict.fromkeys(filter(None, map(name, sorted(everyone, key=_rank)))))
+
+
+def _theirs(row: "PullRequest", user: User) -> Iterator[Contributor]:
+    marks = identities.marks_of_user(user, row.repository.api_url)
+    return (each for each in _all_of(row) if marks.intersection(each["marks"]))
+
+
+def how_contributed(row: "PullRequest", user: User) -> str:
+    """Words that follow "you", such as "pushed to it". Empty for someone who did not contribute."""
+    first = min(_theirs(row, user), key=_rank, default=None)
+    return WAYS[first["how"]] if first else ""
+
+
+def why_barred(row: "PullRequest", user: User) -> str:
+    if row.repository.authors_may_decide or not (how := how_contributed(row, user)):
+        return ""
+    return (
+        f"You contributed to this pull request (you {how}), so someone else must decide, "
+        "unless an admin switches on “Authors may decide” for the repository."
+    )
+
+
+def is_linked(user: User, repository: "Repository") -> bool:
+    """Whether the portal could tell that this person contributed to one of the repository's pull requests."""
+    return user.is_linked_on(repository.api_url)
+
+
+def linked(user: User, prefix: str = "") -> Q:
+    """`is_linked` as a filter on pull requests, or on rows that reach one by a prefix such as `pull__`."""
+    return identities.linked_on(user, f"{prefix}repository__api_url")
+
+
+def not_barred(user: User, prefix: str = "") -> Q:
+    """Matches the pull requests for which `why_barred` is empty. The prefix is as for `linked`."""
+    return Q(**{f"{prefix}repository__authors_may_decide": True}) | ~contributed(user, prefix)
+
+
+def contributed(user: User, prefix: str = "") -> Q:
+    def holds(**item: object) -> Q:
+        return Q(**{f"{prefix}contributors__contains": [item]})
+
+    def on(host: str) -> Q:
+        marks = sorted(identities.marks_of_user(user, host))
+        logins = [mark.removeprefix("login:") for mark in marks if mark.startswith("login:")]
+        found = Q(In(Lower(f"{prefix}author"), logins)) & ~holds(how="opened")
+        for mark in marks:
+            found |= holds(marks=[mark])
+        return found
+
+    return identities.on_each_host(user, f"{prefix}repository__api_url", on)
+
+
+def approval_fields(row: "PullRequest") -> dict[str, Any]:
+    """What an approval on this pull request needs in order to tell who may not decide it."""
+    repository = row.repository
+    return {
+        "host": repository.api_url,
+        "contributors": sorted({mark for each in _all_of(row) for mark in each["marks"]}),
+        "bars_contributors": not repository.authors_may_decide,
+        "needs_login": repository.needs_sign_off and not repository.authors_may_decide,
+    }
+
+
+def update_approvals(row: "PullRequest") -> None:
+    """Brings the pull request's pending approvals into line with its contributors and its repository."""
+    threads = row.reviews.values(thread=Cast("pk", CharField()))
+    fields = approval_fields(row)
+    Approval.objects.filter(thread__in=threads, status=Approval.Status.PENDING).exclude(**fields).update(**fields)
