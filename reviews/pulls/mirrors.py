@@ -1,15 +1,20 @@
 """Where each repository's commits can be read with git."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from django.conf import settings
 
+from agent.contract import NoMirror
 from agent.diff.commit import Commit
 from agent.diff.model import FileDiff
 from reviews.audit.erased import erased_secrets
 from reviews.hosts.mirror.cache import Cache, Mirror
+from reviews.hosts.mirror.fetching import TooSlow
 from reviews.hosts.mirror.reading import CommitReader
+from reviews.hosts.mirror.replaying import Replay
 from reviews.hosts.mirror.workspace import MirrorWorkspace
+from reviews.hosts.protocol import HostRefused
 from reviews.hosts.registry import host_type
 from reviews.pulls.diffs import without_erased
 from reviews.pulls.drafting.recoding import recoded
@@ -55,6 +60,20 @@ def mirror_of(repository: Repository) -> Mirror | None:
 def reader_of(repository: Repository) -> CommitReader:
     mirror = mirror_of(repository)
     return CommitReader(repository.name, str(mirror.folder) if mirror else repository.url)
+
+
+def replay(repository: Repository, *, merge_base: str, head: str, onto: str) -> Replay:
+    """Merges the change from `merge_base` to `head` onto another commit. Onto its own merge base, it is the head.
+
+    Raises HostUnavailable if trying again can help, and otherwise NoMirror.
+    """
+    mirror = mirror_of(repository)
+    merge = partial(reader_of(repository).replay, merge_base=merge_base, head=head, onto=onto)
+    commits = [head] if onto == merge_base else [merge_base, head, onto]
+    try:
+        return mirror.read(lambda: repository.host().git_remote(), commits, merge) if mirror else merge()
+    except (HostRefused, TooSlow) as error:
+        raise NoMirror(str(error)) from error
 
 
 def mirrored_repositories() -> list[str]:

@@ -5,13 +5,42 @@ import os
 import re
 import subprocess
 import threading
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from reviews.hosts.protocol import PullRef
 from tests.support.forges import Public, Repo, Symlink, fresh_name
 
-_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_ENVIRONMENT = {
+    "PATH": os.environ["PATH"],
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_COMMITTER_NAME": "author",
+    "GIT_COMMITTER_EMAIL": "author@example.invalid",
+}
 _serials = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Executable:
+    text: str
+
+
+@dataclass(frozen=True)
+class Submodule:
+    commit: str
+
+
+def address_of(who):
+    return f"{who}@example.invalid"
+
+
+def _signature(who):
+    zone = "+{:02}{:02}".format(
+        *divmod(next(_serials) % 840, 60)
+    )  # Or equal changes in one second would be one commit.
+    return f"{who} <{address_of(who)}> {int(time.time())} {zone}"
 
 
 def _data(content):
@@ -26,14 +55,15 @@ def _quoted(path):
 class GitRepo(Repo):
     kind = "git"
 
-    def __init__(self, path, files=None, *, bare=False):
+    def __init__(self, path, files=None, *, bare=False, hashes="sha1"):
         self.path = Path(path)
         self.name, self.url = self.path.name, str(self.path)
         self._numbers = itertools.count(1)
         self._heads = {}
         self._writing = threading.Lock()
         self.path.mkdir(parents=True, exist_ok=True)
-        self.git("init", "--quiet", "--template=", "--initial-branch=main", *(["--bare"] if bare else []))
+        options = ["--template=", "--initial-branch=main", f"--object-format={hashes}", *(["--bare"] if bare else [])]
+        self.git("init", "--quiet", *options)
         self.commit("main", files or {"README.md": "# App\n"}, message="Start", parent="")
 
     def run(self, *arguments, stdin=b"", check=True):
@@ -45,34 +75,113 @@ class GitRepo(Repo):
     def git(self, *arguments, check=True):
         return self.run(*arguments, check=check).decode().strip()
 
-    def commit(self, branch, files, *, message="Change things", parent=None, merge=None):
-        """Returns the commit's id. `parent` is the branch itself unless given; "" starts a new history."""
+    def commit(
+        self,
+        branch,
+        files,
+        *,
+        message="Change things",
+        parent=None,
+        merge=None,
+        by="author",
+        author=None,
+        coauthor=None,
+        tree=None,
+    ):
+        """Returns the commit's id. `parent` is the branch itself unless given; "" starts a new history.
+
+        `by` commits it, and wrote it unless `author` did. `files` change the parent's tree, or `tree`.
+        """
         parent = f"refs/heads/{branch}" if parent is None else parent
-        email = f"author+{next(_serials)}@example.invalid"  # Or equal changes in one second would be one commit.
-        script = bytearray(f"commit refs/heads/{branch}\nmark :1\ncommitter author <{email}> now\n".encode())
-        script += _data(message)
+        people = f"author {_signature(author or by)}\ncommitter {_signature(by)}"
+        script = bytearray(f"commit refs/heads/{branch}\nmark :1\n{people}\n".encode())
+        script += _data(f"{message}\n\nCo-authored-by: {coauthor} <{address_of(coauthor)}>" if coauthor else message)
         script += f"from {parent}^0\n".encode() if parent else b""
         script += f"merge {merge}^0\n".encode() if merge else b""
+        script += f'M 040000 {tree} ""\n'.encode() if tree else b""
         for path, content in files.items():
             if content is None:
                 script += b"D %s\n" % _quoted(path)
             elif isinstance(content, Symlink):
                 script += b"M 120000 inline %s\n%s" % (_quoted(path), _data(content.target))
+            elif isinstance(content, Executable):
+                script += b"M 100755 inline %s\n%s" % (_quoted(path), _data(content.text))
+            elif isinstance(content, Submodule):
+                script += b"M 160000 %s %s\n" % (content.commit.encode(), _quoted(path))
             else:
                 script += b"M 100644 inline %s\n%s" % (_quoted(path), _data(content))
         with self._writing:
-            done = self.run("fast-import", "--quiet", "--force", "--date-format=now", stdin=script + b"\nget-mark :1\n")
+            done = self.run("fast-import", "--quiet", "--force", stdin=script + b"\nget-mark :1\n")
         return done.decode().strip()
 
-    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False, branch=None):
-        number = next(self._numbers)
-        branch = branch or f"change-{number}"
-        self._heads[branch] = [self.commit(branch, files, message=title, parent="main")]
-        return PullRef(number, "main", branch)
+    def tip(self, branch):
+        return self.git("rev-parse", f"refs/heads/{branch}")
 
-    def push(self, ref, files):
-        self._heads[ref.head_ref].append(self.commit(ref.head_ref, files))
-        return self.head(ref)
+    def merged_tree(self, ours, theirs):
+        return self.git("merge-tree", "--write-tree", ours, theirs)
+
+    def open_pull(
+        self,
+        files=None,
+        *,
+        title="Change things",
+        draft=False,
+        labels=(),
+        fork=False,
+        base="main",
+        at=None,
+        branch=None,
+        by="author",
+    ):
+        """Its head is a commit of `files` on `base`, or the commit `at`, or with neither the tip of `branch`."""
+        number = next(self._numbers)
+        ref = PullRef(number, base, branch or f"change-{number}")
+        self._heads[ref.head_ref] = []
+        if files is None:
+            self.force_push(ref, at or self.tip(branch))
+        else:
+            self._moved(ref, self.commit(ref.head_ref, files, message=title, parent=at or base, by=by))
+        return ref
+
+    def push(self, ref, files, by="author", coauthor=None):
+        return self._moved(ref, self.commit(ref.head_ref, files, by=by, coauthor=coauthor))
+
+    def force_push(self, ref, sha, by="author"):
+        self.git("update-ref", f"refs/heads/{ref.head_ref}", sha)
+        return self._moved(ref, sha)
+
+    def update_branch(self, ref, by="author"):
+        tree = self.merged_tree(ref.head_ref, ref.base_ref)
+        return self._moved(ref, self.commit(ref.head_ref, {}, message="Update", merge=ref.base_ref, by=by, tree=tree))
+
+    def squash(self, ref, by="author"):
+        start, tree = self.git("merge-base", ref.base_ref, ref.head_ref), self._tree_of(ref.head_ref)
+        return self._moved(ref, self.commit(ref.head_ref, {}, parent=start, by=by, author="author", tree=tree))
+
+    def rebase(self, ref, by="author", since=None):
+        """Copies each commit after `since`, or that the base lacks, onto the base's tip. They keep their authors."""
+        tip, own = self.tip(ref.base_ref), f"{since or ref.base_ref}..{ref.head_ref}"
+        for entry in self.git("log", "-z", "--reverse", "--no-merges", "--format=%H%n%an%n%B", own).split("\0")[:-1]:
+            sha, author, message = entry.split("\n", 2)
+            # The tip's files, on the commit's own parent, so that a merge with it adds only that commit's change.
+            stand_in = self.commit("rebasing", {}, parent=f"{sha}^", tree=self._tree_of(tip))
+            tree = self.merged_tree(stand_in, sha)
+            tip = self.commit("rebasing", {}, message=message, parent=tip, by=by, author=author, tree=tree)
+        self.git("update-ref", "-d", "refs/heads/rebasing")
+        return self.force_push(ref, tip)
+
+    def _tree_of(self, commit):
+        return self.git("rev-parse", f"{commit}^{{tree}}")
+
+    def _moved(self, ref, sha):
+        self._heads[ref.head_ref].append(sha)
+        return sha
+
+    def commit_to_main(self, files):
+        return self.commit("main", files)
+
+    def rewind_main(self, sha):
+        self.git("update-ref", "refs/heads/main", sha)
 
     def head(self, ref):
         return self._heads[ref.head_ref][-1]

@@ -97,6 +97,23 @@ class Mirror:
         if self._writing(lambda lock: not self.holds(*commits) and self._fetch(remote, commits, lock)):
             self._cache.evict()
 
+    def read(self, remote: Callable[[], GitRemote | None], commits: Sequence[str], read: Callable[[], T]) -> T:
+        """Calls `read` with these commits at hand, and again if the mirror is deleted or damaged meanwhile."""
+        for _ in range(ATTEMPTS):
+            if not self.holds(*commits) and (source := remote()):
+                self.fetch(source, commits)
+            try:
+                result = read()
+            except HostError:
+                self.delete_if_damaged(commits)
+                if self.holds(*commits):
+                    raise
+                continue
+            # While its files are being deleted, git can answer as if a commit lacked some.
+            if self.holds(*commits):
+                return result
+        raise HostUnavailable(KEPT_DELETED)
+
     def deepen(self, remote: GitRemote, commits: Sequence[str], depth: int, read: Callable[[], T]) -> T:
         """Fetches these commits with so much history, and calls `read` before another fetch can cut that short."""
 
@@ -123,7 +140,7 @@ class Mirror:
         # A history that is too large must not cost later reviews their search.
         failure_file = self._cache.root / f"{self.name}{'.history' if depth > 1 else ''}.failed"
         if _modified(failure_file) > time.time():
-            raise HostUnavailable(failure_file.read_text())
+            raise HostRefused(failure_file.read_text())
         # A git that was killed leaves locks and half a pack behind.
         is_new = self.is_old or (self.folder / _UNFINISHED).exists() or len(self.commits()) >= MAX_COMMITS
         try:

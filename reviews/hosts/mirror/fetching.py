@@ -112,6 +112,8 @@ def _failure(errors: str) -> HostError:
         return HostRefused("The host did not accept the repository's token for git over HTTP.")
     if re.search(r"returned error: 30\d", errors):
         return HostRefused("The host redirects git to another address. If the repository has moved, give its new URL.")
+    if gone := re.search(r"not our ref ([0-9a-f]{12})", errors):
+        return HostRefused(f"The host no longer has the commit {gone[1]}.")
     causes = re.findall("(?m)^(?:fatal|error): (.*)", errors) or [" ".join(errors.split()) or "it was stopped"]
     kind = TooSlow if re.search("too slow|timed out", errors, re.I) else HostUnavailable
     return kind(f"git fetch failed: {shorten(causes[0], 300).rstrip('.')}.")

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from reviews.hosts import limits
 from reviews.hosts.git.command import Git
 from reviews.hosts.git.host import LocalGit
-from reviews.hosts.protocol import HostUnavailable, Location
+from reviews.hosts.mirror.replaying import Replay, replay_in
+from reviews.hosts.protocol import HostRefused, HostUnavailable, Location
 from reviews.text import clean
 
 MAX_BATCH_BYTES = 24 * 2**20
@@ -76,6 +77,14 @@ class CommitReader(LocalGit):
         if commit is None:
             raise HostUnavailable(f"The commit {sha[:12]} went missing while it was read.")
         return re.findall(r"(?m)^parent (\w+)$", _text(commit.content.partition(b"\n\n")[0]))
+
+    def replay(self, *, merge_base: str, head: str, onto: str) -> Replay:
+        if onto != merge_base:
+            return replay_in(self._store(), merge_base=merge_base, head=head, onto=onto)
+        (commit,) = self._git.objects(f"{limits.commit_id(head)}^{{commit}}")
+        if commit is None:
+            raise HostRefused(f"{self._name} no longer has the commit {head[:12]}.")
+        return Replay(commit.content.split(maxsplit=2)[1].decode())
 
     def commits_between(self, base: str, head: str, most: int) -> dict[str, list[str]]:
         """The newest commits that only the head has, oldest first, each with those of its parents that are here."""

@@ -1,0 +1,93 @@
+"""Replays a change: merges it, three ways, onto another commit, to learn which tree that gives."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from reviews.hosts import limits
+from reviews.hosts.git.command import Git
+from reviews.hosts.protocol import HostRefused, HostUnavailable
+from reviews.text import clean
+
+OLDEST_GIT = (2, 38)  # The first that merges with no work tree.
+
+_NO_SETTINGS = {
+    "HOME": os.devnull,
+    "XDG_CONFIG_HOME": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
+_SHA256 = "[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
+
+
+@dataclass(frozen=True)
+class Replay:
+    tree: str  # Empty if there is a conflict.
+    conflicts: Sequence[str] = ()
+
+
+def why_git_cannot_replay() -> str:
+    version = _git_version()
+    if version >= OLDEST_GIT:
+        return ""
+    found, needed = (".".join(map(str, each)) for each in (version, OLDEST_GIT))
+    return f"Comparing revisions needs git {needed} or later, and the portal's machine has git {found}."
+
+
+@cache
+def _git_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(rb"\d+", Git(os.sep).run("version"))[:2]))
+
+
+def replay_in(store: Path, *, merge_base: str, head: str, onto: str) -> Replay:
+    """Replays the change from `merge_base` to `head`, whose objects are in the git folder `store`. Raises HostError.
+
+    It works in an empty repository that borrows those objects. So nothing is written to the store, and no setting,
+    attribute or merge driver from there has a say.
+    """
+    if cause := why_git_cannot_replay():
+        raise HostRefused(cause)
+    try:
+        with tempfile.TemporaryDirectory(prefix="countersign-replay-") as folder:
+            git = _borrowing(store, Path(folder), sha256=len(head) == 64)
+            # A mirror has no history, and the real one may have another merge base, so the ancestry is made up.
+            root = _commit_like(git, merge_base)
+            sides = [_commit_like(git, side, "-p", root) for side in (onto, head)]
+            answer = git.run("merge-tree", "--write-tree", "-z", "--name-only", *sides, may_find_nothing=True)
+    except OSError as error:
+        raise HostUnavailable(f"The revisions could not be compared: {error.strerror}.") from error
+    return _read([clean(field.decode(errors="replace")) for field in answer.split(b"\0")], sides)
+
+
+def _borrowing(store: Path, folder: Path, *, sha256: bool) -> Git:
+    (folder / "refs").mkdir()
+    (folder / "objects/info").mkdir(parents=True)
+    (folder / "objects/info/alternates").write_bytes(os.fsencode(store.absolute() / "objects"))
+    (folder / "HEAD").write_text("ref: refs/heads/none\n")
+    (folder / "config").write_text("[core]\nbare = true\n" + (_SHA256 if sha256 else ""))
+    return Git(str(folder), GIT_DIR=".", **_NO_SETTINGS)
+
+
+def _commit_like(git: Git, commit: str, *parent: str) -> str:
+    return git.run("commit-tree", *parent, "-m", "Replay", f"{limits.commit_id(commit)}^{{tree}}").decode().strip()
+
+
+def _read(fields: list[str], sides: Sequence[str]) -> Replay:
+    """Git names the tree. After a conflict, the files follow, then an empty field, and then its messages."""
+    tree, *rest = fields
+    if not limits.is_commit_id(tree):
+        raise HostRefused("git merge-tree gave no answer.")
+    if rest == [""]:
+        return Replay(tree)
+    end = rest.index("")
+    # A conflict over a renamed folder can be in no file. Each message is: a count, so many paths, its kind, its words.
+    paths, messages = rest[:end], iter(rest[end + 1 :])
+    while not rest[0] and (count := next(messages, "")).isdecimal():
+        *named, kind, _ = (next(messages, "") for _ in range(int(count) + 2))
+        paths += named if kind.startswith("CONFLICT") else []
+    moved_aside = f"~({'|'.join(sides)})$"  # As a file is that has the name of a folder, or of a link.
+    return Replay("", sorted({re.sub(moved_aside, "", path) for path in paths}))
