@@ -52,6 +52,9 @@ class RepositorySerializer(StrictSerializer):
     skip_drafts = serializers.BooleanField(required=False)
     skip_bots = serializers.BooleanField(required=False)
     gate = AnyCaseChoiceField(Repository.GateMode.values, required=False)
+    require_owners = serializers.BooleanField(
+        required=False, help_text="The gate also waits for an owner of each file that CODEOWNERS names."
+    )
     frame = AnyCaseChoiceField(Repository.Frame.values, required=False)
     authors_may_decide = serializers.BooleanField(required=False)
     expires_after = LengthOfTimeField(required=False, max_length=100, help_text="Such as 72h.")

@@ -12,5 +12,5 @@ class Host(models.TextChoices):
 
 class GateMode(models.TextChoices):
     OFF = "off", "Off"
-    FINDINGS = "findings", "Until its findings are decided"
-    SIGN_OFF = "sign-off", "Until a lead approves it"
+    FINDINGS = "findings", "Until its findings are decided, and a risky one is approved"
+    SIGN_OFF = "sign-off", "Until a lead who did not contribute approves it"

@@ -28,7 +28,11 @@ def test_an_admin_connects_changes_and_removes_and_others_only_read_their_own(ad
 
     for wrong in ({"colour": "red"}, {"team": "nobody"}, {"expires_after": "soon"}, {"name": ""}):
         assert call("patch", one, **wrong).status_code == 400
-    changed = call("patch", one, team=TeamFactory(name="data").name, expires_after="2 days", model=None).json()
-    assert changed == added.json() | {"team": "data", "expires_after": changed["expires_after"]} != added.json()
-    assert len(logged("repository.changed")) == 1 and as_lead("get", one).status_code == 404
+    assert (added.json()["skip_bots"], added.json()["require_owners"]) == (False, False)
+    sent = {"team": TeamFactory(name="data").name, "require_owners": True}
+    changed = call("patch", one, **sent, expires_after="2 days", model=None).json()
+    assert changed == added.json() | sent | {"expires_after": changed["expires_after"]} != added.json()
+    [entry] = logged("repository.changed")
+    assert entry.facts["changes"].keys() == {"team_id", "expires_after", "require_owners"}
+    assert as_lead("get", one).status_code == 404
     assert call("delete", one).status_code == 204 and logged("repository.removed")

@@ -17,7 +17,7 @@ def test_repositories_are_discovered_given_to_teams_and_followed(org):
     old.archive()
     said = org.connect("--include", "!SAND*", "--assign", "api-*=backend")
     assert org.teams() == {"shop": "web", "api-users": "backend"}
-    assert [org.row(name).gate for name in ("shop", "api-users")] == ["findings", "off"]
+    assert [org.row(name).gate for name in ("shop", "api-users")] == ["sign-off", "off"]
     assert Connection.objects.get().webhook_url in said
 
     # What was open before is backlog, and all of a new repository is reviewed.
@@ -86,7 +86,7 @@ def test_gitea_lists_many_pages_of_empty_repositories_and_they_poll_without_erro
     for number in range(52):
         org.forge.call("POST", f"/orgs/{org.name}/repos", {"name": f"app{number}", "private": True})
     org.connect()
-    assert Repository.objects.filter(gate="findings", backlog_known=True).count() == 52
+    assert Repository.objects.filter(gate="sign-off", backlog_known=True).count() == 52
     poll(org.row("app51"))
     assert org.row("app51").poll_error == ""
 

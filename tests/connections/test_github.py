@@ -59,7 +59,7 @@ def test_a_github_app_is_made_from_a_manifest_and_installed(org, client, offer, 
     client.get(httpx.get(install, trust_env=False).headers["Location"])
     org.look()
     assert [(org.row(name).gate, org.row(name).account) for name in org.teams()] == 2 * [
-        ("findings", "review-app[bot]#13")
+        ("sign-off", "review-app[bot]#13")
     ]
     assert sum(request.path.endswith("/access_tokens") for request in org.forge.requests) <= 3
     assert org.deliver(client, "ping", {}, org.forge.app_webhook_secret) == 202

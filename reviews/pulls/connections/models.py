@@ -54,7 +54,7 @@ class Connection(Watched):
         "hold each merge",
         max_length=10,
         choices=GateMode,
-        default=GateMode.FINDINGS,
+        default=GateMode.SIGN_OFF,
         help_text="It stays off in a repository where the credential cannot write commit statuses.",
     )
 

@@ -69,7 +69,10 @@ class Repository(ReviewSettings):
     )
 
     is_active = models.BooleanField("active", default=True, help_text="Switch this off to start no more reviews.")
-    authors_may_decide = models.BooleanField(default=False, help_text="On their own pull requests.")
+    authors_may_decide = models.BooleanField(
+        default=False,
+        help_text="On pull requests that they contributed to, as a team of one must. Such a merge is not “signed”.",
+    )
     require_owners = models.BooleanField(
         "require code owners",
         default=False,
@@ -81,7 +84,8 @@ class Repository(ReviewSettings):
         max_length=10,
         choices=GateMode,
         default=GateMode.OFF,
-        help_text="Through the commit status “countersign”, which blocks a merge once the host requires it.",
+        help_text="Have the host require the commit status “countersign/BASE”, such as “countersign/main”. A change is "
+        "risky if a serious finding is open, if nothing read some of its code, or if it edits the review's own files.",
     )
     frame = models.CharField("a posted review shows", max_length=10, choices=Frame, default=Frame.OFF)
     can_write_statuses = models.BooleanField(null=True, editable=False, help_text="Empty until the host is asked.")
@@ -137,8 +141,9 @@ class Repository(ReviewSettings):
     def gate_note(self) -> str:
         """Says what the gate does here, or why it is off."""
         if self.is_gated:
-            how = "the status “countersign”" if self.capabilities.statuses else "the command “countersign gate”"
-            return f"The gate is {self.gate}: {how} holds a merge {self.get_gate_display().lower()}."
+            how = "the status “countersign/BASE”" if self.capabilities.statuses else "the command “countersign gate”"
+            owners = " An owner of each file that CODEOWNERS names must approve too." if self.require_owners else ""
+            return f"The gate is {self.gate}: {how} holds a merge {self.get_gate_display().lower()}.{owners}"
         if self.can_write_statuses is False:
             return "The gate is off, because the credential cannot write commit statuses."
         return "The gate is off, so nothing here holds a merge. An admin can switch it on."

@@ -17,7 +17,8 @@ MAX_INSTRUCTIONS = 100
 MAX_INSTRUCTION_CHARS = 20_000  # All together.
 KEYS = ("skip", "thorough", "mute", "instructions")
 ONLY_IN_THE_PORTAL = frozenset(
-    {"gate", "model", "fallback_model", "authors_may_decide", "team", "frame", "mode", "label", "expires_after"}
+    {"gate", "require_owners", "authors_may_decide", "model", "fallback_model", "team", "frame"}
+    | {"mode", "label", "expires_after"}
 )
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

@@ -34,7 +34,7 @@ class ReviewSettings(Watched):
     mode = models.CharField("review", max_length=10, choices=Mode, default=Mode.EVERY)
     label = models.CharField(max_length=100, default="countersign")
     skip_drafts = models.BooleanField(default=True)
-    skip_bots = models.BooleanField(default=True)
+    skip_bots = models.BooleanField(default=False)
     expires_after = models.DurationField(default=timedelta(hours=72), help_text="How long an approval waits.")
     ignore = models.TextField(
         "files to skip",

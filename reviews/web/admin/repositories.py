@@ -26,7 +26,7 @@ TYPED = ("url", "kind", "api_url", "app_id", "name")
 WORKED_OUT = ("path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses")
 MEMBERSHIP = ("connection", "host_id", "absence")
 GATE_OFF = Repository.GateMode.OFF
-AUTOMATIC_GATE = "Until its findings are decided, if the token can write statuses"
+AUTOMATIC_GATE = f"{Repository.GateMode.SIGN_OFF.label}, if the token can write statuses"
 CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
 
 
@@ -144,7 +144,7 @@ class RepositoryPage(Page):
             (None, {"fields": main if obj else [*main, "review_backlog"]}),
             ("Name and host", {"fields": ["name", "kind", "api_url", "app_id"]}),
             ("Model", {"fields": ["model", "fallback_model"]}),
-            ("Merging and posting", {"fields": ["gate", "frame"]}),
+            ("Merging and posting", {"fields": ["gate", "require_owners", "frame"]}),
             ("What to review", {"fields": Repository.INTAKE_SETTINGS, "classes": folded}),
             ("Deciding", {"fields": ["expires_after", "authors_may_decide"], "classes": folded}),
             (

@@ -38,7 +38,12 @@ class Command(BaseCommand):
             verb.add_argument(
                 "--assign", action="append", default=[], metavar="GLOB=TEAM", help="A team pattern. GLOB= removes it."
             )
-            verb.add_argument("--gate", type=str.lower, choices=Repository.GateMode.values, help="For each new one.")
+            verb.add_argument(
+                "--gate",
+                type=str.lower,
+                choices=Repository.GateMode.values,
+                help="For each new one. At first: sign-off.",
+            )
 
     def handle(self, *, verb: str, **options: Any) -> None:
         if verb == "list":

@@ -13,7 +13,7 @@ from reviews.teams.people import team_named
 
 SETTINGS = (
     *("name", "api_url", "app_id", "mode", "label", "frame"),
-    *("skip_drafts", "skip_bots", "authors_may_decide", "thorough"),
+    *("skip_drafts", "skip_bots", "authors_may_decide", "require_owners", "thorough"),
 )
 
 
@@ -41,7 +41,7 @@ class Command(BaseCommand):
                 "--gate",
                 type=str.lower,
                 choices=Repository.GateMode.values,
-                help="What holds a merge. For a new repository: findings, if the credential can write statuses.",
+                help="What holds a merge. For a new repository: sign-off, if the credential can write statuses.",
             )
             action.add_argument(
                 "--frame",
@@ -54,6 +54,11 @@ class Command(BaseCommand):
             action.add_argument("--fallback-model", metavar="NAME", help="Reads a change when the model cannot.")
             for switch in ("--skip-drafts", "--skip-bots", "--authors-may-decide"):
                 action.add_argument(switch, action=BooleanOptionalAction)
+            action.add_argument(
+                "--require-owners",
+                action=BooleanOptionalAction,
+                help="The gate also waits for an owner of each file that CODEOWNERS names.",
+            )
             action.add_argument(
                 "--thorough", action=BooleanOptionalAction, help="Also duplication, dead code, loose types and wording."
             )
