@@ -7,10 +7,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.approvals.models import Approval, user_ids
-from reviews.pulls.models import CredentialFault
+from reviews.pulls.models import CredentialFault, Override
 from reviews.teams.models import Team, User
 
-SUBJECTS = ("approval", "budget_alert", "audit_alert", "passkey_change", "credential_fault")
+SUBJECTS = ("approval", "budget_alert", "audit_alert", "passkey_change", "credential_fault", "override_alert")
 TESTS = Q(**dict.fromkeys(SUBJECTS))  # Among notices.
 
 
@@ -24,6 +24,7 @@ class Occasion(models.TextChoices):
     ASSIGNED = "assigned", "An approval is assigned to me"
     EXPIRING = "expiring", "An approval is about to expire"
     ESCALATED = "escalated", "An approval escalates to seniors"
+    OVERRIDDEN = "overridden", "Another senior lets a pull request through (seniors)"
     BUDGET = "budget", "A team's budget is nearly spent, or spent"
     AUDIT = "audit", "The audit log fails a check (auditors and admins)"
     CREDENTIAL = "credential", "A code host refuses a credential (admins)"
@@ -111,6 +112,15 @@ class AuditAlert(models.Model):
         return f"Alert for entry {self.seq}"
 
 
+class OverrideAlert(models.Model):
+    """The team's other seniors have been told of this override."""
+
+    override = models.OneToOneField(Override, models.CASCADE, primary_key=True, related_name="alert")
+
+    def __str__(self) -> str:
+        return f"Alert: {self.override}"
+
+
 class Notice(models.Model):
     """One message to one person, about one of `SUBJECTS`. With none it is a test."""
 
@@ -118,6 +128,7 @@ class Notice(models.Model):
     budget_alert = models.ForeignKey(BudgetAlert, models.CASCADE, null=True, related_name="+")
     audit_alert = models.ForeignKey(AuditAlert, models.CASCADE, null=True, related_name="+")
     credential_fault = models.ForeignKey(CredentialFault, models.CASCADE, null=True, related_name="+")
+    override_alert = models.ForeignKey(OverrideAlert, models.CASCADE, null=True, related_name="+")
     passkey_change = models.TextField(null=True, help_text="What happened to their passkeys, in words.")
     user = models.ForeignKey(User, models.CASCADE, related_name="notices", db_index=False)
     channel = models.CharField(max_length=5, choices=Channel)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from reviews.approvals.state import proposal_states
 from reviews.database import release_connection
-from reviews.notices import audit_alarms, budgets, chat, credentials, mail, passkeys
+from reviews.notices import audit_alarms, budgets, chat, credentials, mail, overrides, passkeys
 from reviews.notices.audience import is_wanted, should_notify
 from reviews.notices.models import Channel, Notice, Subscription, Undelivered
 from reviews.notices.wording import Message, message_for
@@ -68,6 +68,8 @@ def _message_if_wanted(notice: Notice, subscription: Subscription) -> Message | 
         return audit_alarms.message_if_wanted(notice, subscription)
     if notice.credential_fault_id:
         return credentials.message_if_wanted(notice, subscription)
+    if notice.override_alert:
+        return overrides.message_if_wanted(notice.override_alert, subscription)
     if notice.passkey_change:
         return passkeys.message_for(notice) if subscription.is_reachable else None
     if notice.budget_alert:

@@ -1,0 +1,105 @@
+from typing import Any
+
+import django.contrib.postgres.fields
+import django.db.models.deletion
+from django.conf import settings
+from django.db import migrations, models
+
+
+def pass_over_earlier_ones(apps: Any, schema_editor: Any) -> None:
+    """They are no longer news."""
+    alerts, overrides = apps.get_model("notices", "OverrideAlert"), apps.get_model("pulls", "Override")
+    alerts.objects.bulk_create(alerts(override_id=key) for key in overrides.objects.values_list("pk", flat=True))
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("approvals", "0008_passkeys"),
+        ("notices", "0007_credential_faults"),
+        ("pulls", "0027_safer_defaults"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="OverrideAlert",
+            fields=[
+                (
+                    "override",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="alert",
+                        serialize=False,
+                        to="pulls.override",
+                    ),
+                ),
+            ],
+        ),
+        migrations.RemoveConstraint(
+            model_name="notice",
+            name="one_test_at_a_time",
+        ),
+        migrations.AlterField(
+            model_name="notice",
+            name="occasion",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    ("opened", "An approval opens"),
+                    ("assigned", "An approval is assigned to me"),
+                    ("expiring", "An approval is about to expire"),
+                    ("escalated", "An approval escalates to seniors"),
+                    ("overridden", "Another senior lets a pull request through (seniors)"),
+                    ("budget", "A team's budget is nearly spent, or spent"),
+                    ("audit", "The audit log fails a check (auditors and admins)"),
+                    ("credential", "A code host refuses a credential (admins)"),
+                ],
+                max_length=10,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="subscription",
+            name="muted",
+            field=django.contrib.postgres.fields.ArrayField(
+                base_field=models.CharField(
+                    choices=[
+                        ("opened", "An approval opens"),
+                        ("assigned", "An approval is assigned to me"),
+                        ("expiring", "An approval is about to expire"),
+                        ("escalated", "An approval escalates to seniors"),
+                        ("overridden", "Another senior lets a pull request through (seniors)"),
+                        ("budget", "A team's budget is nearly spent, or spent"),
+                        ("audit", "The audit log fails a check (auditors and admins)"),
+                        ("credential", "A code host refuses a credential (admins)"),
+                    ],
+                    max_length=10,
+                ),
+                default=list,
+                size=None,
+            ),
+        ),
+        migrations.AddField(
+            model_name="notice",
+            name="override_alert",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="notices.overridealert"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="notice",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(
+                    ("approval", None),
+                    ("audit_alert", None),
+                    ("budget_alert", None),
+                    ("credential_fault", None),
+                    ("override_alert", None),
+                    ("passkey_change", None),
+                ),
+                fields=("user", "channel"),
+                name="one_test_at_a_time",
+            ),
+        ),
+        migrations.RunPython(pass_over_earlier_ones, migrations.RunPython.noop),
+    ]
