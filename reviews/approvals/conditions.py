@@ -20,6 +20,8 @@ VARIABLES: dict[str, Any] = {
     "ci": "none",
     "repository": "",
     "agent": "",
+    "contributors": [],
+    "lines": 0,
 }
 TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"}
 LOOP_VARIABLE = re.compile(r"\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(\w+)\s*,")
@@ -61,12 +63,12 @@ def _syntax_problem(condition: str, report: str) -> str:
     line, column = (int(place[1]), int(place[2])) if place else (1, 1)
     rest = "".join(condition.split("\n")[line - 1 : line])[max(column - 1, 0) :].strip()
     where = f"cannot be parsed from “{shorten(rest, 30)}” on" if rest else "ends too soon to be parsed"
-    code, _ = _without_strings(condition)
+    code, _ = without_strings(condition)
     hint = next((hint for sign, hint in SYNTAX_HINTS.items() if re.search(sign, code)), "")
     return f"Syntax error: the condition {where}. {hint}".strip()
 
 
-def _without_strings(condition: str) -> tuple[str, list[str]]:
+def without_strings(condition: str) -> tuple[str, list[str]]:
     """Returns the condition with `$0`, `$1` and so on for its strings and with no comments, and those strings."""
     strings: list[str] = []
 
@@ -89,7 +91,7 @@ def validate(condition: str, action: str = "") -> None:
         if re.fullmatch(r"[A-Za-z]\w*", name) and name not in FUNCTIONS and not RARER_FUNCTIONS.fullmatch(name):
             usable = ", ".join([*FUNCTIONS, "has", "all", "exists", "exists_one", "filter", "map"])
             raise ConditionError(f"There is no function {name!r}. A rule can use: {usable}.")
-    code, strings = _without_strings(condition)
+    code, strings = without_strings(condition)
     for number in re.findall(r"\bmatches\s*\(\s*\$(\d+)\s*\)", code):
         _check_pattern(strings[int(number)])
     for name in WORDS.keys() - set(LOOP_VARIABLE.findall(condition)):
@@ -129,6 +131,15 @@ def _check_types(program: Any) -> None:
     else:
         if not isinstance(result, bool):
             raise ConditionError("The condition must give true or false. Compare the value with something.")
+
+
+@lru_cache(maxsize=1024)
+def variables_in(condition: str) -> frozenset[str]:
+    """What it reads. Nothing, if it cannot be parsed."""
+    try:
+        return frozenset(VARIABLES.keys() & _compiled(condition).variables())
+    except ConditionError:
+        return frozenset()
 
 
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:

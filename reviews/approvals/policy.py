@@ -8,9 +8,9 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from agent.contract import MODEL_SOURCE
-from reviews.approvals import conditions
+from reviews.approvals import clauses, conditions
 from reviews.approvals.ceremony import Ceremony, exception_demand
-from reviews.approvals.models import Approval, DecisionType, Proposal, Rule
+from reviews.approvals.models import VERDICT_TOOL, Approval, DecisionType, Kind, Proposal, Rule
 from reviews.approvals.state import SIGNING
 from reviews.audit import log
 from reviews.audit.events import Event
@@ -19,6 +19,14 @@ from reviews.teams.access import active_seniors, role_in, visible_to
 from reviews.teams.models import Role, Team, User
 
 AUTOMATIC = (Rule.Action.APPROVE, Rule.Action.REJECT)
+# What a condition reads of every verdict that approves.
+SIGN_OFF: dict[str, Any] = {
+    "tool": VERDICT_TOOL,
+    "args": {"body": "Approve", "verdict": "approve"},
+    "severity": "",
+    "path": "",
+    "agent": "",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Ruling:
     rule: Rule | None = None
     errors: Sequence[str] = field(default_factory=list)
     failed: Sequence[Rule] = field(default_factory=list)  # Those whose conditions could not be evaluated.
+    others: Sequence[Rule] = field(default_factory=list)  # Those that match too, and ask more of an approval.
 
     @property
     def action(self) -> str:
@@ -34,12 +43,16 @@ class Ruling:
     @property
     def passkey_rule(self) -> str:
         """The name of a rule that applies, or might have, and requires a passkey. Empty if there is none."""
-        return next((rule.name for rule in (self.rule, *self.failed) if rule and rule.needs_passkey), "")
+        return next((rule.name for rule in self._in_play if rule.needs_passkey), "")
+
+    @property
+    def _in_play(self) -> list[Rule]:
+        """A rule that failed might have matched, so what it asks of people applies too."""
+        return [rule for rule in (self.rule, *self.others, *self.failed) if rule]
 
     def apply_to(self, proposal: Proposal) -> None:
         """Writes the ruling into the proposal. It can tighten what the proposal needs, and never loosen it."""
-        # A rule that failed might have matched, so what it asks of people applies too.
-        asking = [rule for rule in (*self.failed, self.rule) if rule and rule.action not in AUTOMATIC]
+        asking = [rule for rule in self._in_play if rule.action not in AUTOMATIC]
         actions = {rule.action for rule in asking}
         proposal.needs_senior |= Rule.Action.SENIOR in actions
         if Rule.Action.TWO_PEOPLE in actions and set(SIGNING) & set(proposal.allowed_decisions):
@@ -67,7 +80,8 @@ class Policy:
 
     @cached_property
     def rules(self) -> list[Rule]:
-        rules = Rule.objects.filter(team_id=self.approval.team_id, enabled=True).select_related("switched_on_by")
+        rules = Rule.objects.filter(team_id=self.approval.team_id, enabled=True)
+        rules = rules.exclude(action=Rule.Action.LET_MERGE).select_related("switched_on_by")
         return [rule for rule in rules if rule.action != Rule.Action.APPROVE or is_switched_on(rule)]
 
     def facts(self, proposal: Proposal, args: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,7 +99,12 @@ class Policy:
     def judge(
         self, proposal: Proposal, args: Mapping[str, Any], *, may_decide: bool = True, is_edit: bool = False
     ) -> Ruling:
-        """Finds the first rule that applies to the proposal with these arguments."""
+        """Finds the first rule that applies to the proposal with these arguments.
+
+        For a verdict that approves, it finds every rule that asks for more, wherever that stands.
+        """
+        is_sign_off = proposal.kind == Kind.VERDICT and args.get("verdict") == SIGN_OFF["args"]["verdict"]
+        matched: list[Rule] = []
         facts = self.facts(proposal, args)
         errors: list[str] = []
         failed: list[Rule] = []
@@ -96,6 +115,10 @@ class Policy:
                 continue
             if approves and proposal.source == MODEL_SOURCE:
                 continue
+            if approves and proposal.kind == Kind.ACTION and is_about_whole_changes(rule):
+                continue  # An action has no paths, so `paths.all(...)` would hold for every one.
+            if matched and not asks_for_more(rule):
+                continue
             try:
                 if not conditions.holds(rule.condition, facts):
                     continue
@@ -103,12 +126,37 @@ class Policy:
                 errors.append(f"Rule “{rule.name}” failed: {error}.")
                 failed.append(rule)
                 continue
+            if is_sign_off and rule.action not in AUTOMATIC:
+                matched.append(rule)
+                continue
             if approves and self.approval.assignee_id:
                 break  # It is the assignee's to approve. Later rules are for what this one does not match.
             if not approves or DecisionType.APPROVE in proposal.allowed_decisions:
                 return Ruling(rule, errors, failed)
             errors.append(f"Rule “{rule.name}” would approve this, which the proposal does not allow.")
-        return Ruling(None, errors, failed)
+        first, *others = sorted(matched, key=lambda rule: not asks_for_more(rule)) or [None]
+        return Ruling(first, errors, failed, others)
+
+
+def asks_for_more(rule: Rule) -> bool:
+    """Whether it asks more of a signature than that an approver gives it."""
+    if rule.action == Rule.Action.ASK:
+        forbids = bool(rule.allowed_decisions) and DecisionType.APPROVE not in rule.allowed_decisions
+        return rule.needs_passkey or forbids
+    return rule.action in (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE)
+
+
+def holds_back(rule: Rule, exemption: Rule) -> bool:
+    """Whether a change that this rule matches needs a person, whatever the exemption says."""
+    is_before = exemption.pk is None or rule.pk < exemption.pk
+    is_before = rule.position < exemption.position or (rule.position == exemption.position and is_before)
+    return asks_for_more(rule) or (rule.action == Rule.Action.ASK and is_before)
+
+
+def is_about_whole_changes(rule: Rule) -> bool:
+    """Whether its condition describes a pull request, and says nothing of what is proposed."""
+    reads = conditions.variables_in(rule.condition) - {"repository"}
+    return bool(reads) and reads <= {"paths", "author", "ci"}
 
 
 def is_switched_on(rule: Rule) -> bool:
@@ -125,7 +173,7 @@ def switch_off_lapsed_rules(**signal: Any) -> None:
 
 
 def switch_off_rules_after_changed(instance: Rule, **signal: Any) -> None:
-    """Before a rule is saved, switches off the approving rules that it will no longer hold back in the same way."""
+    """Before a rule is saved, switches off the approving rules and exemptions that it will no longer hold back in the same way."""
     stored = Rule.objects.filter(pk=instance.pk).first()
     if stored is None:
         return
@@ -141,11 +189,15 @@ def switch_off_rules_after_deleted(instance: Rule, origin: object, **signal: Any
 
 
 def _held_back_by(rule: Rule) -> QuerySet[Rule]:
-    """The approving rules after this one, which never see what it matches."""
-    if not rule.enabled or rule.action == Rule.Action.APPROVE:
+    """The approving rules after this one, which never see what it matches, and the exemptions that yield to it."""
+    if not rule.enabled or rule.action in Rule.NEED_A_SENIOR:
         return Rule.objects.none()
+    others = Rule.objects.filter(team=rule.team_id).exclude(pk=rule.pk)
     after = Q(position__gt=rule.position) | Q(position=rule.position, pk__gt=rule.pk)
-    return Rule.objects.filter(after, team=rule.team_id, action=Rule.Action.APPROVE).exclude(pk=rule.pk)
+    exemptions = others.filter(action=Rule.Action.LET_MERGE)
+    may_match_a_sign_off = clauses.outcome(rule.condition, SIGN_OFF) is not False
+    yielding = [each.pk for each in exemptions if may_match_a_sign_off and holds_back(rule, each)]
+    return others.filter((after & Q(action=Rule.Action.APPROVE)) | Q(pk__in=yielding))
 
 
 def _require_switching_on_again(rules: QuerySet[Rule]) -> None:
@@ -159,9 +211,9 @@ def switch_rule(*, actor: User, rule_id: int, version: int, on: bool = True, cer
     if rule is None:
         raise NotFound("There is no such rule.")
     if role_in(actor, rule.team_id) != Role.SENIOR:
-        raise Forbidden(f"Only a senior of {rule.team} can switch an approving rule on or off.")
-    if rule.action != Rule.Action.APPROVE:
-        raise Invalid("Only a rule that approves needs switching on.")
+        raise Forbidden(f"Only a senior of {rule.team} can switch a rule on or off.")
+    if rule.action not in Rule.NEED_A_SENIOR:
+        raise Invalid("Only a rule that approves, or lets a change merge, needs switching on.")
     if on and not rule.enabled:
         raise Conflict(f"“{rule}” is disabled, so it would approve nothing. An admin must enable it first.")
     if on and version != rule.version:

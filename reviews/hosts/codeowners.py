@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -26,7 +26,7 @@ _PATHS_AT_ONCE = 20
 
 _OWNER = re.compile(r"@@?\w[\w.\[\]/-]*|[\w.+'-]+@[\w-]+(?:\.[\w-]+)+")
 _FIRST_WORD = re.compile(r"((?:\\.|\S)+)(.*)")
-_HEADING = re.compile(r"\^?\[([^\]]+)\](?:\[[^\]]*\])?(\s.*|@.*|)")
+_HEADING = re.compile(r"(?P<optional>\^)?\[(?P<name>[^\]]+)\](?:\[(?P<count>[^\]]*)\])?(?P<owners>\s.*|@.*|)")
 _GLOB_PART = re.compile(r"(?:^|(?<=/))\*\*/|\*+|\[[!^]?[^\]\[\\]++\]|\\.|.")
 
 
@@ -38,12 +38,27 @@ class Rule:
     is_negated: bool = False  # It is for the files that do not match.
 
 
+@dataclass(frozen=True)
+class Claim:
+    """Files that have the same owners, of whom `needed` must approve."""
+
+    owners: Sequence[str]
+    paths: Sequence[str]
+    needed: int = 1
+
+
+class TooSlow(Exception):
+    pass
+
+
 @dataclass
 class CodeOwners:
     """In each section, the last rule that matches a file gives its owners. A file has those of every section."""
 
     sections: dict[str, list[Rule]] = field(default_factory=lambda: defaultdict(list))
     faults: list[str] = field(default_factory=list)
+    gap: str = ""  # The first fault that may hide owners whom the host would find.
+    needed: dict[str, int] = field(default_factory=dict)  # By section, where each must approve for itself.
 
     @property
     def names(self) -> list[str]:
@@ -53,26 +68,44 @@ class CodeOwners:
 
     def of(self, paths: Iterable[str]) -> list[str]:
         """Nobody, if matching takes too long: a review that is routed to nobody is in the whole team's inbox."""
-        owners: set[str] = set()
-        wanted = list(islice(dict.fromkeys(paths), MAX_PATHS))
+        try:
+            matches = list(self._matches(list(islice(dict.fromkeys(paths), MAX_PATHS))))
+        except TooSlow as error:
+            logger.warning("CODEOWNERS: %s", error)
+            return []
+        return sorted({owner for _, rule, _ in matches for owner in rule.owners})
+
+    def claims(self, paths: Iterable[str]) -> list[Claim]:
+        """Whose approval these files need. Raises TooSlow."""
+        owners: dict[tuple[str | None, str], set[str]] = defaultdict(set)
+        for section, rule, matched in self._matches(list(dict.fromkeys(paths))):
+            for path in matched:
+                owners[section if section in self.needed else None, path].update(rule.owners)
+        alike: dict[tuple[tuple[str, ...], int], set[str]] = defaultdict(set)
+        for (heading, path), names in owners.items():
+            needed = 1 if heading is None else self.needed[heading]
+            if names and needed:
+                alike[tuple(sorted(names)), needed].add(path)
+        return [Claim(list(names), sorted(files), needed) for (names, needed), files in sorted(alike.items())]
+
+    def _matches(self, paths: list[str]) -> Iterator[tuple[str, Rule, list[str]]]:
+        """Each rule that has the last word on some of these files, with its section and those files."""
         deadline = time.thread_time() + MAX_MATCHING_SECONDS
-        for rules in self.sections.values():
-            unclaimed = wanted
+        for section, rules in self.sections.items():
+            unclaimed = paths
             for rule in sorted(rules, key=lambda rule: rule.excludes)[::-1]:
                 if not unclaimed:
                     break
                 matches = rule.expression.compiled()
-                others: list[str] = []
+                claimed: list[str] = []
                 for start in range(0, len(unclaimed), _PATHS_AT_ONCE):
                     if time.thread_time() > deadline:
-                        logger.warning("CODEOWNERS took over %s seconds to match.", MAX_MATCHING_SECONDS)
-                        return []
+                        raise TooSlow(f"It took over {MAX_MATCHING_SECONDS} seconds to match.")
                     batch = unclaimed[start : start + _PATHS_AT_ONCE]
-                    others += (path for path in batch if matches(path) == rule.is_negated)
-                if len(others) < len(unclaimed):
-                    owners.update(rule.owners)
-                unclaimed = others
-        return sorted(owners)
+                    claimed += (path for path in batch if matches(path) != rule.is_negated)
+                if taken := set(claimed):
+                    yield section, rule, claimed
+                    unclaimed = [path for path in unclaimed if path not in taken]
 
 
 @lru_cache(maxsize=4)
@@ -83,18 +116,18 @@ def parse(text: str, syntax: Syntax) -> CodeOwners:
     lines = ((number, row) for number, row in enumerate(rows, 1) if row and not row.startswith("#"))
     for count, (reader.number, line) in enumerate(lines):
         if count == MAX_RULES:
-            reader.fault(f"Only the first {MAX_RULES:,} rules are read.")
+            reader.give_up(f"Only the first {MAX_RULES:,} rules are read.")
             break
         if len(line) > MAX_LINE_CHARS:
-            reader.fault(f"It is longer than {MAX_LINE_CHARS:,} characters.")
+            reader.give_up(f"It is longer than {MAX_LINE_CHARS:,} characters.")
             continue
         try:
             read_line(line)
         except Unusable as error:
-            reader.fault(f"“{shorten(_split(line)[0], 60)}” {error}.")
+            reader.give_up(f"“{shorten(_split(line)[0], 60)}” {error}.")
             reader.size += len(line)
         if reader.size > MAX_TOTAL_SIZE:
-            reader.fault("The patterns up to here are too complex together, so the rest is not read.")
+            reader.give_up("The patterns up to here are too complex together, so the rest is not read.")
             break
     return reader.found
 
@@ -110,6 +143,10 @@ class _Reader:
     def fault(self, message: str) -> None:
         self.found.faults.append(f"Line {self.number}: {message}")
 
+    def give_up(self, message: str) -> None:
+        self.fault(message)
+        self.found.gap = self.found.gap or self.found.faults[-1]
+
     def github(self, line: str) -> None:
         pattern, rest = _split(line)
         words = _words(rest.partition("#")[0])
@@ -124,7 +161,11 @@ class _Reader:
 
     def gitlab(self, line: str) -> None:
         if heading := _HEADING.fullmatch(line):
-            self._section, self._default_owners = heading[1].strip().casefold(), self._gitlab_owners(heading[2])
+            self._section = heading["name"].strip().casefold()
+            self._default_owners = self._gitlab_owners(heading["owners"])
+            count = (heading["count"] or "").strip()
+            needed = 0 if heading["optional"] else max(int(count), 1) if count.isdecimal() else 1
+            self.found.needed[self._section] = max(needed, self.found.needed.get(self._section, 0))
             return
         pattern, rest = _split(line)
         if re.fullmatch(r"\^?\[[^\]]*", pattern):

@@ -120,18 +120,23 @@ def files_at(repository: Repository, workspace: MirrorWorkspace, branch: str = "
 
 
 def code_owners(review: Review, workspace: MirrorWorkspace, paths: Iterable[str]) -> list[str]:
-    """The owners of these paths, as the base's CODEOWNERS names them. Call `read_files_for` first."""
+    return owners_file(review, workspace).of(paths)
+
+
+def owners_file(review: Review, workspace: MirrorWorkspace) -> codeowners.CodeOwners:
+    """The base's CODEOWNERS, which is empty if there is none. Call `read_files_for` first."""
     files, default = base_files_of(review, workspace), default_files(review.pull.repository_id)
     if default and default.commit != files.commit and _is_against(review, default):
         files, workspace = default, RepositoryWorkspace(review.repository, head=default.commit, base=default.commit)
     release_connection()
-    return _owners(review.repository, files.owners_path, workspace).of(paths) if files.owners_path else []
+    return _owners(review.repository, files.owners_path, workspace) if files.owners_path else codeowners.CodeOwners()
 
 
 def _owners(repository: Repository, path: str, workspace: MirrorWorkspace) -> codeowners.CodeOwners:
     text = workspace.read_file("base", path)
     if text is None:
-        return codeowners.CodeOwners(faults=["It must be a text file of at most 2 MB, and not a link."])
+        fault = "It must be a text file of at most 2 MB, and not a link."
+        return codeowners.CodeOwners(faults=[fault], gap=fault)
     return codeowners.parse(text, host_type(repository.kind).codeowners.syntax)
 
 
