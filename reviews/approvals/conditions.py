@@ -81,7 +81,7 @@ def without_strings(condition: str) -> tuple[str, list[str]]:
     return STRING.sub(replace, condition), strings
 
 
-def validate(condition: str, action: str = "") -> None:
+def validate(condition: str) -> None:
     """Raises ConditionError for a condition that could never be evaluated, or that compares with an impossible word."""
     program = _compiled(condition)
     known = {*VARIABLES, *TYPE_NAMES, *LOOP_VARIABLE.findall(condition)}

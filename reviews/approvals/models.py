@@ -285,15 +285,15 @@ class Rule(Watched):
         ASK = "ask", "Ask an approver"
         SENIOR = "senior", "Escalate to a senior"
         TWO_PEOPLE = "two_people", "Require two different people"
+        LET_MERGE = "let_merge", "Let it merge"
 
     VERSIONED = ("team_id", "position", "name", "condition", "action", "allowed_decisions", "needs_passkey", "enabled")
+    NEED_A_SENIOR = (Action.APPROVE, Action.LET_MERGE)  # They act in the name of the senior who switches them on.
 
     team = models.ForeignKey(Team, models.CASCADE, related_name="rules")
     position = models.PositiveSmallIntegerField(default=10, help_text="Lowest first. The first rule to match applies.")
     name = models.CharField(max_length=100)
-    condition = models.TextField(
-        max_length=2000, help_text=f"CEL, over {', '.join(conditions.VARIABLES)}. For example: args.amount < 50"
-    )
+    condition = models.TextField(max_length=2000)
     action = models.CharField(max_length=12, choices=Action, default=Action.ASK)
     allowed_decisions = ArrayField(
         models.CharField(max_length=10, choices=DecisionType),
@@ -324,8 +324,14 @@ class Rule(Watched):
             self.version, self.switched_on_by = stored.version + 1, None
         super().save(*args, **options)
 
+    @property
+    def needs_switching_on(self) -> bool:
+        return self.action in self.NEED_A_SENIOR
+
     def clean(self) -> None:
-        if self.needs_passkey and self.action in (self.Action.APPROVE, self.Action.REJECT):
+        if self.allowed_decisions and self.action == self.Action.LET_MERGE:
+            raise ValidationError({"allowed_decisions": "This rule asks nobody, so there are no decisions to limit."})
+        if self.needs_passkey and self.action in (*self.NEED_A_SENIOR, self.Action.REJECT):
             raise ValidationError({"needs_passkey": "This rule decides with nobody asked, so nobody could sign."})
         # A condition that an earlier release accepted must not keep its rule from being disabled.
         if not self.enabled and Rule.objects.filter(pk=self.pk, condition=self.condition).exists():

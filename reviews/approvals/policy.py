@@ -173,7 +173,7 @@ def switch_off_lapsed_rules(**signal: Any) -> None:
 
 
 def switch_off_rules_after_changed(instance: Rule, **signal: Any) -> None:
-    """Before a rule is saved, switches off the approving rules and exemptions that it will no longer hold back in the same way."""
+    """Before a rule is saved, switches off the rules that it will no longer hold back in the same way."""
     stored = Rule.objects.filter(pk=instance.pk).first()
     if stored is None:
         return
@@ -190,7 +190,7 @@ def switch_off_rules_after_deleted(instance: Rule, origin: object, **signal: Any
 
 def _held_back_by(rule: Rule) -> QuerySet[Rule]:
     """The approving rules after this one, which never see what it matches, and the exemptions that yield to it."""
-    if not rule.enabled or rule.action in Rule.NEED_A_SENIOR:
+    if not rule.enabled or rule.needs_switching_on:
         return Rule.objects.none()
     others = Rule.objects.filter(team=rule.team_id).exclude(pk=rule.pk)
     after = Q(position__gt=rule.position) | Q(position=rule.position, pk__gt=rule.pk)
@@ -212,7 +212,7 @@ def switch_rule(*, actor: User, rule_id: int, version: int, on: bool = True, cer
         raise NotFound("There is no such rule.")
     if role_in(actor, rule.team_id) != Role.SENIOR:
         raise Forbidden(f"Only a senior of {rule.team} can switch a rule on or off.")
-    if rule.action not in Rule.NEED_A_SENIOR:
+    if not rule.needs_switching_on:
         raise Invalid("Only a rule that approves, or lets a change merge, needs switching on.")
     if on and not rule.enabled:
         raise Conflict(f"“{rule}” is disabled, so it would approve nothing. An admin must enable it first.")

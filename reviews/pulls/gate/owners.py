@@ -35,7 +35,8 @@ def missing_owners(pull: PullRequest, revision: Revision, approver_ids: Collecti
             "Split the change, or ask a senior to override the gate."
         )
     claims = [Claim(**each) for each in revision.owned]
-    named = approvers_named(sorted({name for claim in claims for name in claim.owners}), pull.repository.team_id)
+    names = sorted({name for claim in claims for name in claim.owners})
+    named = approvers_named(names, pull.repository.team_id, pull.repository.api_url)
     unmet = []
     for claim in claims:
         people = list(dict.fromkeys(user for name in claim.owners for user in named[name]))
