@@ -1,5 +1,6 @@
 """What the portal needs from a code host, in the portal's own types."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,6 +13,20 @@ from agent.diff.model import Side
 HostKind = Literal["github", "gitlab", "gitea", "git"]
 
 STATUS_CONTEXT = "countersign"  # The name of our commit status.
+MAX_CONTEXT_BYTES = 255
+
+
+def status_context(base_ref: str) -> str:
+    """Names the status that speaks only for pull requests into this branch. A digest keeps long names apart."""
+    name = f"{STATUS_CONTEXT}/{base_ref}".encode()
+    if len(name) <= MAX_CONTEXT_BYTES:
+        return name.decode()
+    digest = hashlib.sha256(name).hexdigest()[:32]
+    return f"{name[: MAX_CONTEXT_BYTES - len(digest) - 1].decode(errors='ignore')}~{digest}"  # No branch has a `~`.
+
+
+def is_our_context(name: str) -> bool:
+    return name.casefold().partition("/")[0] == STATUS_CONTEXT
 
 
 class Verdict(StrEnum):
@@ -146,6 +161,7 @@ class CommitStatus:
     state: Literal["pending", "success", "failure"]
     description: str
     url: str
+    is_abandoned: bool = False  # Pending, on a commit that no open pull request has. Nothing should wait for it.
 
 
 @dataclass(frozen=True)
@@ -313,6 +329,15 @@ class CodeHost(Protocol):
     def default_branch(self) -> Branch | None:
         """Reads the default branch and its tip as they are now. None if the repository has no commits."""
 
+    def branch_tip(self, name: str) -> str:
+        """Reads the commit that a branch is at now, or returns "" if there is no such branch."""
+
+    def members(self) -> Sequence[Person]:
+        """Lists the people of the repository and its organisation, as far as the credential sees them."""
+
+    def person(self, login: str) -> Person | None:
+        """Looks up the account that has this login now."""
+
     def fetch_pull(self, ref: PullRef) -> Pull:
         """Reads a pull request. A merged one has the head that was merged, whatever became of its branch."""
 
@@ -325,8 +350,11 @@ class CodeHost(Protocol):
     def fetch_diff(self, pull: Pull) -> HostDiff:
         """Reads the diff of exactly `pull.head_sha` against `pull.ref.base_ref`, or raises HeadMoved."""
 
+    def fetch_contributions(self, pull: Pull) -> Contributions:
+        """Reads who made `pull.head_sha`. A part that names nobody, such as the host's own committer, is `Person()`."""
+
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
-        """Reads the newest result of each CI check on `pull.head_sha`. Our own status is never one of them."""
+        """Reads the newest result of each CI check on `pull.head_sha`. Our own statuses are never among them."""
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         """Reads a file, or returns None unless it is a regular file of a readable size."""
@@ -352,8 +380,16 @@ class CodeHost(Protocol):
     def can_write_statuses(self) -> bool:
         """Tells whether the credential may call `set_status`, without changing anything."""
 
-    def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
-        """Sets our status on a commit, and is safe to repeat. `ref` is the head branch, if it is known."""
+    def set_status(
+        self, sha: str, status: CommitStatus, ref: str = "", context: str = STATUS_CONTEXT, *, is_new: bool = False
+    ) -> None:
+        """Sets one of our statuses on a commit, and is safe to repeat. `ref` is the head branch, if it is known.
+
+        With `is_new`, the caller knows that the host shows something else, which can save a read.
+        """
+
+    def own_statuses(self, sha: str, ref: str = "") -> Mapping[str, CommitStatus]:
+        """Reads what the host shows for a commit under each of our contexts, whoever wrote it."""
 
     def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         """Lists the threads that our reviews' comments began, oldest first and each whole. Local git has none.

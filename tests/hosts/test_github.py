@@ -175,7 +175,7 @@ def test_an_error_that_is_not_about_the_verdict_does_not_drop_it(github, proxy):
 def test_polling_reads_every_page_and_knows_bots(repo, pull):
     first = repo.pulls[1]
     for number in range(2, 103):
-        repo.pulls[number] = replace(first, ref=replace(first.ref, number=number), author="dependabot[bot]")
+        repo.pulls[number] = replace(first, ref=replace(first.ref, number=number), author="updater")
 
     assert [listed.author_is_bot for listed in repo.host().open_pulls()] == [False] + [True] * 101
 

@@ -109,7 +109,7 @@ def test_a_local_branchs_name_stays_and_is_reported(repository, git_repo):
 def test_code_ci_uploads_and_the_models_words_come_in_without_it(repo, hosted, proxy, model, is_mirrored):
     if is_mirrored:
         serve_git(proxy, repo)
-    repo.base = repo.git.commit("main", {"old.txt": f"key {LEAK}\n", "CLAUDE.md": f"Never say {LEAK}."})
+    repo.commit_to_main({"old.txt": f"key {LEAK}\n", "CLAUDE.md": f"Never say {LEAK}."})
     ref = repo.open_pull({"a.txt": f"one {LEAK}\ntwo\nthree\n"})
     erase(Secret(LEAK))
     repo.set_status(ref, f"deploy {LEAK}", "failed")

@@ -15,11 +15,12 @@ from pathlib import Path
 from agent.diff.parse import parse_diff
 from reviews.hosts.protocol import PullRef
 from tests.support.forges import HostedRepo, fresh_name
-from tests.support.git_repo import GitRepo
+from tests.support.git_repo import GitRepo, address_of
 from tests.support.wire import Response, WireServer
 
-USER_IDS = {"bot": 11, "author": 12, "admin": 14, "stranger": 15}
-WRITERS = ("author", "admin")
+USER_IDS = {"bot": 11, "author": 12, "admin": 14, "stranger": 15, "lead": 16, "senior": 17, "updater": 18}
+WRITERS = ("author", "admin", "lead", "senior")
+FORK_OFFSET = 10**9
 ids = itertools.count(1000)
 
 
@@ -61,6 +62,27 @@ class FakePull:
     updated_at: str = field(default_factory=now)
     merged_at: str | None = None
     merge_sha: str | None = None
+    assignees: list = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FakePush:
+    branch: str
+    fork: bool
+    before: str | None
+    after: str
+    by: str
+
+
+@dataclass(frozen=True)
+class FakeCommit:
+    sha: str
+    parents: str
+    author_name: str
+    author_email: str
+    committer_name: str
+    committer_email: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -85,10 +107,23 @@ class FakeRepo(HostedRepo):
         self.status_log = []  # Every status that was set, in the host's own fields.
         self.may_write = False
         self.git = GitRepo(forge.folder / str(self.id), files, bare=True)
-        self.base = self.git.git("rev-parse", "main")
-        self.branches = {"main": self.base}
+        self.branches = {"main": self.git.tip("main")}
+        self.fork_id = self.id + FORK_OFFSET  # The repository that every pull request from a fork comes from.
+        self.pushes = []  # To the branches of pull requests, oldest first.
+        self.shows_pushes = True
         self.diff = cache(self._diff)
-        self.merge_base = cache(lambda base, head: self.git.git("merge-base", base, head))
+        self.commits = cache(self._commits)
+        self.merge_base = cache(lambda base, head: self.git.git("merge-base", base, head, check=False))
+
+    @property
+    def base(self):
+        return self.branches["main"]
+
+    def _commits(self, base, head):
+        """Those that only `head` has, oldest first."""
+        fields = "--format=%H%n%P%n%an%n%ae%n%cn%n%ce%n%B"
+        listed = self.git.run("log", "-z", "--reverse", fields, f"{base}..{head}", check=False).decode()
+        return [FakeCommit(*entry.split("\n", 6)) for entry in listed.split("\0") if entry]
 
     def _diff(self, base, head):
         return parse_diff(self.git.run("diff", "--find-renames", f"{base}...{head}").decode(errors="replace"))
@@ -108,17 +143,54 @@ class FakeRepo(HostedRepo):
             raise refusal(404, "Not Found")
         return self.pulls[int(number)]
 
-    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False, by="author"):
-        ref = self.git.open_pull(files)
+    def open_pull(self, files=None, *, title="Change things", draft=False, labels=(), fork=False, by="author", **where):
         with self.forge.lock:
-            self.pulls[ref.number] = FakePull(
-                ref, self.git.head(ref), title, draft, list(labels), fork, by, base=self.base
-            )
+            ref = self.git.open_pull(files, title=title, by=by, **where)
+            head, base = self.git.head(ref), self.branches[ref.base_ref]
+            self.pulls[ref.number] = FakePull(ref, head, title, draft, list(labels), fork, by, base=base)
+            self._pushed(self.pulls[ref.number], head, by)
         return ref
 
-    def push(self, ref, files):
-        self.pulls[ref.number].head = self.git.push(self.pulls[ref.number].ref, files)
-        return self.head(ref)
+    def push(self, ref, files, by="author", coauthor=None):
+        return self._push_with(self.git.push, ref, files, by=by, coauthor=coauthor)
+
+    def force_push(self, ref, sha, by="author"):
+        return self._push_with(self.git.force_push, ref, sha, by=by)
+
+    def rebase(self, ref, by="author", since=None):
+        return self._push_with(self.git.rebase, ref, by=by, since=since)
+
+    def update_branch(self, ref, by="author"):
+        return self._push_with(self.git.update_branch, ref, by=by)
+
+    def squash(self, ref, by="author"):
+        return self._push_with(self.git.squash, ref, by=by)
+
+    def _push_with(self, act, ref, *arguments, by, **options):
+        pull = self.pulls[ref.number]
+        return self._pushed(pull, act(pull.ref, *arguments, by=by, **options), by)
+
+    def _pushed(self, pull, sha, by):
+        source = pull.ref.head_ref, pull.fork
+        with self.forge.lock:
+            before = next((push.after for push in reversed(self.pushes) if (push.branch, push.fork) == source), None)
+            if before != sha:
+                self.pushes.append(FakePush(*source, before, sha, by))
+            if not pull.fork:
+                self._set_branch(pull.ref.head_ref, sha)
+            for each in self.pulls.values():
+                if each.state == "open" and (each.ref.head_ref, each.fork) == source:
+                    each.head = sha
+                    self._synchronise(each)
+        return sha
+
+    def _synchronise(self, pull):
+        """Between these, a pull request keeps the base commit that it had, as on the real hosts."""
+        pull.base, pull.updated_at = self.branches.get(pull.ref.base_ref, pull.base), now()
+
+    def _set_branch(self, name, sha):
+        self.branches[name] = sha
+        return sha
 
     def head(self, ref):
         return self.pulls[ref.number].head
@@ -126,24 +198,65 @@ class FakeRepo(HostedRepo):
     def close(self, ref):
         self.pulls[ref.number].state = "closed"
 
-    def merge(self, ref):
-        """`main` stays where it was, so that the diffs of the other pull requests do too."""
+    def reopen(self, ref):
         pull = self.pulls[ref.number]
-        pull.merge_sha = self.git.commit(f"merged-{ref.number}", {}, message="Merge", parent=pull.base, merge=pull.head)
-        pull.merged_at = pull.updated_at = now()
-        pull.state = "merged"
+        pull.state = "open"
+        self._pushed(pull, self.git.tip(pull.ref.head_ref), pull.author)
+
+    def merge(self, ref, lands=None):
+        """Its base branch stays where it was, unless it `lands` as a "merge" or a "squash".
+
+        Then its own branch is deleted, and the pull requests into that one are moved to its base.
+        """
+        pull = self.pulls[ref.number]
+        into, branch, other = pull.ref.base_ref, pull.ref.head_ref, None if lands == "squash" else pull.head
+        with self.forge.lock:
+            if lands:
+                tree = self.git.merged_tree(into, pull.head)
+                pull.merge_sha = self.git.commit(into, {}, message="Merge", merge=other, by="admin", tree=tree)
+            else:
+                pull.merge_sha = self.git.commit(f"merged-{ref.number}", {}, parent=pull.base, merge=other)
+            pull.merged_at = pull.updated_at = now()
+            pull.state = "merged"
+            if lands:
+                self._set_branch(into, pull.merge_sha)
+            if lands and not pull.fork:
+                self.branches.pop(branch, None)
+                for child in self.pulls.values():
+                    if (child.state, child.ref.base_ref) == ("open", branch):
+                        self.retarget(child.ref, into)
         return pull.merge_sha
 
     def commit_to_main(self, files):
-        """Open pull requests keep the base commit that they had, as on the real hosts."""
-        self.base = self.branches["main"] = self.git.commit("main", files)
-        return self.base
+        return self._set_branch("main", self.git.commit_to_main(files))
+
+    def rewind_main(self, sha):
+        self.git.rewind_main(sha)
+        self._set_branch("main", sha)
 
     def change_base(self, ref, files=None, branch="release"):
+        self._set_branch(branch, self.git.commit(branch, files or {}, parent="main"))
+        self.retarget(ref, branch)
+
+    def retarget(self, ref, branch):
         pull = self.pulls[ref.number]
-        tip = self.branches[branch] = self.git.commit(branch, files or {}, parent="main")
         with self.forge.lock:
-            pull.ref, pull.base = replace(pull.ref, base_ref=branch), tip
+            pull.ref = replace(pull.ref, base_ref=branch)
+            self._synchronise(pull)
+
+    def assign(self, ref, who):
+        self.pulls[ref.number].assignees.append(who)
+        self.pulls[ref.number].updated_at = now()
+
+    def rename_user(self, who, login):
+        self.forge.rename_user(who, login)
+
+    def overwrite_status(self, ref, context, state):
+        """Someone else writes "success", "failure" or "pending" under one of the product's names."""
+        self.set_status(ref, context, {"success": "passed", "failure": "failed"}.get(state, state))
+
+    def mark_draft(self, ref):
+        self.pulls[ref.number].draft = True
 
     def allow_statuses(self, allowed=True):
         self.may_write = allowed
@@ -171,6 +284,7 @@ class FakeRepo(HostedRepo):
 class FakeForge(WireServer):
     api_path: str
     repo_class: type
+    updater_login: str  # Of a bot that opens pull requests, as `by="updater"`.
 
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="fake-forge-"))
@@ -178,6 +292,7 @@ class FakeForge(WireServer):
         self.organisation_ids = defaultdict(ids.__next__)  # By name.
         self.tokens = {}  # Token -> what it may do.
         self.logins = {id: login for login, id in USER_IDS.items()}
+        self.logins[USER_IDS["updater"]] = self.updater_login
         self.lock = threading.RLock()
         handlers = (getattr(self, name) for name in dir(type(self)))
         self._routes = [(*handler.route, handler) for handler in handlers if hasattr(handler, "route")]
@@ -188,6 +303,16 @@ class FakeForge(WireServer):
         repo = self.repo_class(self, name if "/" in name else f"acme/{name}", files)
         self.repos[repo.name] = repo
         return repo
+
+    def account_of(self, email):
+        return next((id for who, id in USER_IDS.items() if address_of(who) == email), None)
+
+    def account_named(self, login):
+        return next((id for id, name in self.logins.items() if name.lower() == login.lower()), None)
+
+    def rename_user(self, who, login):
+        """Tests still call the account `who`."""
+        self.logins[USER_IDS[who]] = login
 
     def create_organisation(self):
         return f"org-{secrets.token_hex(4)}"

@@ -14,14 +14,25 @@ import secrets
 import time
 from collections import Counter
 from ipaddress import ip_address
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from reviews.hosts.protocol import CommitStatus, Credential
-from tests.support.fake_forge import USER_IDS, WRITERS, FakeForge, FakeRepo, hunks_of, ids, now, refusal, route
+from tests.support.fake_forge import (
+    FORK_OFFSET,
+    USER_IDS,
+    WRITERS,
+    FakeForge,
+    FakeRepo,
+    hunks_of,
+    ids,
+    now,
+    refusal,
+    route,
+)
 from tests.support.forges import Public, visible
 from tests.support.wire import Response
 
@@ -159,6 +170,7 @@ class FakeGitHub(FakeForge):
 
     api_path = "/api/v3"
     repo_class = GitHubRepo
+    updater_login = "dependabot[bot]"
 
     def __init__(self, *, strict=False):
         self._schema = None
@@ -227,6 +239,8 @@ class FakeGitHub(FakeForge):
         if not inside:
             return self.dispatch(request, path)
         name, repo_id, rest = inside.groups()
+        request.in_fork = int(repo_id or 0) > FORK_OFFSET
+        repo_id = str(int(repo_id) - FORK_OFFSET) if request.in_fork else repo_id
         repo = self.repos.get(name) or next((repo for repo in self.repos.values() if str(repo.id) == repo_id), None)
         if repo is None or not self._sees(request, repo):
             raise refusal(404, "Not Found")
@@ -253,7 +267,7 @@ class FakeGitHub(FakeForge):
     def _check_permission(self, request, repo, path):
         needs = {"/pulls": "pull_requests", r"/commits/\w+/status": "statuses", r"/commits/\w+/check-runs": "checks"}
         needs |= {"/statuses": "statuses", r"/commits/\w+/check-suites": "checks", "/actions": "actions"}
-        needs |= {"/check-runs": "checks", "/(contents|git|commits|branches)": "contents"}
+        needs |= {"/check-runs": "checks", "/(contents|git|commits|branches|compare|activity)": "contents"}
         needed = next((permission for pattern, permission in needs.items() if re.match(pattern, path)), None)
         if needed and "permissions" in request.grant:
             held = request.grant["permissions"].get(needed) if self._is_given(request, repo) else "read"
@@ -288,7 +302,77 @@ class FakeGitHub(FakeForge):
 
     @route("GET", "/users/([^/]+)")
     def _named_user(self, request, login):
-        return self._as("PublicUser", **self._user({name: id for id, name in self.logins.items()}[unquote(login)]))
+        if not (user_id := self.account_named(unquote(login))):
+            raise refusal(404, "Not Found")
+        return self._as("PublicUser", **self._user(user_id))
+
+    def _people(self, request, model, names):
+        return self._listed(request, model, [self._user(USER_IDS[who]) for who in names])
+
+    @route("GET", "~/assignees")
+    def _assignable(self, request, repo):
+        return self._people(request, "SimpleUser", WRITERS)
+
+    @route("GET", "~/collaborators")
+    def _collaborators(self, request, repo):
+        if request.user != APP_USER_ID and not repo.may_write:
+            raise refusal(403, "Must have push access to view repository collaborators.")
+        return self._people(request, "Collaborator", [*WRITERS, "bot", "stranger"])
+
+    @route("GET", "/orgs/([^/]+)/members")
+    def _members(self, request, organisation):
+        """Without the permission, only those who have made their membership public."""
+        is_shown = "members" in request.grant.get("permissions", ["members"])
+        return self._people(request, "SimpleUser", [*WRITERS, "bot"] if is_shown else [])
+
+    def _commit_fields(self, commit):
+        fields = {"sha": commit.sha, "parents": [{"sha": sha} for sha in commit.parents.split()]}
+        fields["commit"] = {"message": commit.message.rstrip()}
+        for role in ("author", "committer"):
+            name, email = getattr(commit, f"{role}_name"), getattr(commit, f"{role}_email")
+            fields["commit"][role] = {"name": name, "email": email}
+            fields[role] = self._user(user_id) if (user_id := self.account_of(email)) else None
+        return fields
+
+    @route("GET", r"~/compare/(.+)\.\.\.(\w+)")
+    def _compare(self, request, repo, base, head):
+        base = repo.branches.get(unquote(base), base)
+        if not (re.fullmatch("[0-9a-f]{40}", base) and (start := repo.merge_base(base, head))):
+            raise refusal(404, "Not Found")
+        if "diff" in request.headers["accept"]:
+            return self._diff_text(repo.diff(base, head))
+        commits = repo.commits(base, head)
+        whole = {"base_commit": {"sha": base}, "merge_base_commit": {"sha": start}, "total_commits": len(commits)}
+        if request.query.get("page", "1") == "1":
+            whole["files"] = [*map(self._file_fields, repo.diff(base, head)[:300])]
+        return self._paged(
+            request,
+            commits,
+            lambda page: self._as("CommitComparison", **whole, commits=[*map(self._commit_fields, page)]),
+        )
+
+    @route("GET", "~/activity")
+    def _activity(self, request, repo):
+        if not repo.shows_pushes:
+            raise refusal(404, "Not Found")
+        source = request.query["ref"].removeprefix("refs/heads/"), request.in_fork
+        pushes = [push for push in reversed(repo.pushes) if (push.branch, push.fork) == source]
+        start = int(base64.b64decode(request.query.get("after", "MA==")))
+        end = start + min(int(request.query.get("per_page", 30)), 100)
+        cursor = quote(base64.b64encode(b"%d " % end))
+        link = {"Link": f'<{self.url}{request.path}?after={cursor}>; rel="next"'} if end < len(pushes) else {}
+        page = [
+            self._as(
+                "Activity",
+                ref=f"refs/heads/{push.branch}",
+                before=push.before or "0" * 40,
+                after=push.after,
+                activity_type="push" if push.before else "branch_creation",
+                actor=self._user(USER_IDS[push.by]),
+            )
+            for push in pushes[start:end]
+        ]
+        return Response(200, page, link)
 
     @route("GET", "~/installation")
     def _installation(self, request, repo):
@@ -375,7 +459,6 @@ class FakeGitHub(FakeForge):
         return Response(302, headers={"Location": f"{self.manifest['setup_url']}?setup_action=install"})
 
     def _pull_fields(self, repo, pull):
-        owner = pull.author if pull.fork else "acme"
         return {
             "number": pull.ref.number,
             "state": "open" if pull.state == "open" else "closed",
@@ -384,12 +467,17 @@ class FakeGitHub(FakeForge):
             "title": pull.title,
             "body": None,
             "draft": pull.draft,
-            "user": {"id": USER_IDS["author"], "login": pull.author, "type": "Bot" if "[" in pull.author else "User"},
+            "user": self._user(USER_IDS[pull.author]),
+            "assignees": [self._user(USER_IDS[who]) for who in pull.assignees],
             "labels": [{"name": label} for label in pull.labels],
             "html_url": f"{self.url}/{repo.current_name}/pull/{pull.ref.number}",
             "created_at": pull.created_at,
-            "head": {"sha": pull.head, "ref": pull.ref.head_ref, "label": f"{owner}:{pull.ref.head_ref}"},
-            "base": {"sha": pull.base, "ref": pull.ref.base_ref},
+            "head": {
+                "sha": pull.head,
+                "ref": pull.ref.head_ref,
+                "repo": {"id": repo.fork_id if pull.fork else repo.id},
+            },
+            "base": {"sha": pull.base, "ref": pull.ref.base_ref, "repo": {"id": repo.id}},
         }
 
     @route("GET", "~/pulls")
@@ -412,6 +500,9 @@ class FakeGitHub(FakeForge):
             shown = self._as("PullRequest", **fields, merged=pull.state == "merged", changed_files=len(files))
             # The description is of a later API version than ours, which dropped this. Before a merge, it is a trial's.
             return {**shown, "merge_commit_sha": pull.merge_sha or "7" * 40}
+        return self._diff_text(files)
+
+    def _diff_text(self, files):
         text = "".join(file.patch for file in files)
         if len(files) > 300 or text.count("\n") > 20_000:
             raise refusal(406, "Sorry, the diff exceeded the maximum size.", errors=[{"code": "too_large"}])
@@ -419,16 +510,17 @@ class FakeGitHub(FakeForge):
 
     @route("GET", r"~/pulls/(\d+)/files")
     def _files(self, request, repo, number):
-        entries = []
-        for file in repo.diff(repo.pull(number).base, repo.pull(number).head)[:3000]:
-            status = "removed" if file.status == "deleted" else file.status
-            entry = {"filename": file.path, "status": status, "changes": file.added + file.removed}
-            if file.old_path != file.path:
-                entry["previous_filename"] = file.old_path
-            if 0 < entry["changes"] <= 3000:  # GitHub does not say where it stops sending a patch.
-                entry["patch"] = hunks_of(file).removesuffix("\n")
-            entries.append(entry)
-        return self._listed(request, "DiffEntry", entries)
+        files = repo.diff(repo.pull(number).base, repo.pull(number).head)[:3000]
+        return self._listed(request, "DiffEntry", [*map(self._file_fields, files)])
+
+    def _file_fields(self, file):
+        status = "removed" if file.status == "deleted" else file.status
+        entry = {"filename": file.path, "status": status, "changes": file.added + file.removed}
+        if file.old_path != file.path:
+            entry["previous_filename"] = file.old_path
+        if 0 < entry["changes"] <= 3000:  # GitHub does not say where it stops sending a patch.
+            entry["patch"] = hunks_of(file).removesuffix("\n")
+        return entry
 
     @route("GET", r"~/commits/(\w+)/status")
     def _status(self, request, repo, sha):
@@ -446,6 +538,8 @@ class FakeGitHub(FakeForge):
         sent = self._body(request, "ReposOwnerRepoStatusesShaPostBody")
         if len(sent.get("description", "")) > 140:
             raise refusal(422, "Validation Failed", errors=["description is too long (maximum is 140 characters)"])
+        if len(sent["context"]) > 255:
+            raise refusal(422, "Validation Failed", errors=["context is too long (maximum is 255 characters)"])
         if not re.match("https?://", sent.get("target_url", "http://")):
             raise refusal(422, "Validation Failed", errors=["target_url must use http(s) scheme"])
         if sum((at, status["context"]) == (sha, sent["context"]) for at, status in repo.status_log) >= 1000:
@@ -573,9 +667,10 @@ class FakeGitHub(FakeForge):
 
     @route("GET", "~/collaborators/([^/]+)/permission")
     def _permission(self, request, repo, login):
-        if login.lower() not in USER_IDS:
+        if not (user_id := self.account_named(unquote(login))):
             raise refusal(404, f"{login} is not a user")
-        return self._as("RepositoryCollaboratorPermission", permission="write" if login.lower() in WRITERS else "read")
+        permission = "write" if user_id in map(USER_IDS.get, WRITERS) else "read"
+        return self._as("RepositoryCollaboratorPermission", permission=permission)
 
     @route("POST", "/api/graphql")
     def _graphql(self, request):
@@ -635,7 +730,7 @@ class FakeGitHub(FakeForge):
     def _create_review(self, request, repo, number):
         pull, sent = repo.pull(number), self._body(request, "ReposOwnerRepoPullsPullNumberReviewsPostBody")
         state = _EVENTS[sent["event"]]
-        if state != "COMMENTED" and self.logins[request.user] == pull.author:
+        if state != "COMMENTED" and request.user == USER_IDS[pull.author]:
             act = "approve" if state == "APPROVED" else "request changes on"
             raise refusal(422, "Unprocessable Entity", errors=[f"Review Can not {act} your own pull request"])
         if not sent.get("body") and state != "APPROVED":

@@ -3,17 +3,27 @@
 import re
 import time
 from datetime import datetime
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 from reviews.hosts.protocol import CommitStatus
-from tests.support.fake_forge import USER_IDS, WRITERS, FakeForge, FakeRepo, hunks_of, ids, now, refusal, route
+from tests.support.fake_forge import (
+    FORK_OFFSET,
+    USER_IDS,
+    WRITERS,
+    FakeForge,
+    FakeRepo,
+    hunks_of,
+    ids,
+    now,
+    refusal,
+    route,
+)
 from tests.support.forges import Public, visible
 from tests.support.wire import Response
 
 _STATES = {"passed": "success", "failed": "failed", "pending": "running"}
-_SHOWN = {"failed": "failure", "running": "pending"}
+_SHOWN = {"failed": "failure", "running": "pending", "canceled": "pending"}
 _QUICK_ACTION = re.compile(r"^/(approve|close|merge|assign|label)\b.*\n?", re.I | re.M)
-_FORK_OFFSET = 10**9
 _BAD_LINE = """400 Bad request - Note {:line_code=>["can't be blank", "must be a valid line code"]}"""
 
 
@@ -36,9 +46,17 @@ class GitLabRepo(FakeRepo):
         self.approved = set()  # The numbers of those that the product's account approves.
         self.reviewer_states = {}  # Number -> its state, once it is a reviewer.
         self.reviewed_by_a_person = set()  # The numbers of those that have another reviewer.
-        self.fork_id = self.id + _FORK_OFFSET  # The project that every merge request from a fork comes from.
         self.may_write_fork = True
         self.protected = set()  # The branches that the product's account may neither push nor merge to.
+
+    def _set_branch(self, name, sha):
+        """GitLab makes a merge request's diff again when a push to its target branch would change it."""
+        with self.forge.lock:
+            for pull in self.pulls.values():
+                is_into = (pull.state, pull.ref.base_ref) == ("open", name) and pull.base != sha
+                if is_into and self.merge_base(sha, pull.head) != self.merge_base(pull.base, pull.head):
+                    pull.base = sha
+            return super()._set_branch(name, sha)
 
     def add_pipeline(self, sha, ref, status=None, project_id=None):
         """Makes the new head pipeline of the source branch's merge requests. Without `status`, its jobs give it."""
@@ -65,10 +83,10 @@ class GitLabRepo(FakeRepo):
         is_current = pipeline and self.pulls[number].head in (pipeline["sha"], self.source_shas.get(pipeline["id"]))
         return pipeline if is_current else None
 
-    def gate(self, ref):
+    def gate(self, ref, context="countersign"):
         """A merge request shows only the jobs of its own pipeline."""
         pipeline = self.diff_head_pipeline(ref.number)
-        jobs = self.jobs(pipeline_id=pipeline["id"], name="countersign") if pipeline else []
+        jobs = self.jobs(pipeline_id=pipeline["id"], name=context) if pipeline else []
         return _SHOWN.get(jobs[0]["status"], jobs[0]["status"]) if jobs else None
 
     def find_pipeline(self, **wanted):
@@ -88,7 +106,7 @@ class GitLabRepo(FakeRepo):
         if pipeline is None or pipeline["status"]:
             return pipeline
         states = {job["status"] for job in self.jobs(pipeline_id=pipeline["id"])} or {"pending"}
-        return {**pipeline, "status": min(states, key=["running", "pending", "failed", "success"].index)}
+        return {**pipeline, "status": min(states, key=["running", "pending", "failed", "canceled", "success"].index)}
 
     def set_status(self, ref, name, state):
         with self.forge.lock:
@@ -161,6 +179,7 @@ class GitLabRepo(FakeRepo):
 class FakeGitLab(FakeForge):
     api_path = "/api/v4"
     repo_class = GitLabRepo
+    updater_login = "renovate-bot"
 
     def respond(self, request):
         token = request.headers.get("private-token") or request.headers.get("authorization", "").partition(" ")[2]
@@ -174,8 +193,8 @@ class FakeGitLab(FakeForge):
         if not inside:
             return self.dispatch(request, path)
         name, rest = unquote(inside[1]), inside[2]
-        request.in_fork = name.isdecimal() and int(name) > _FORK_OFFSET
-        name = str(int(name) - _FORK_OFFSET) if request.in_fork else name
+        request.in_fork = name.isdecimal() and int(name) > FORK_OFFSET
+        name = str(int(name) - FORK_OFFSET) if request.in_fork else name
         repo = self.repos.get(name) or next((repo for repo in self.repos.values() if str(repo.id) == name), None)
         if repo is None:
             raise refusal(404, "404 Project Not Found")
@@ -229,10 +248,46 @@ class FakeGitLab(FakeForge):
     @route("GET", "~/repository/branches/([^/]+)")
     def _branch(self, request, repo, name):
         name = unquote(name)
-        tips = {pull.ref.head_ref: pull.head for pull in repo.pulls.values() if not pull.fork} | repo.branches
-        if name not in tips:
+        if name not in repo.branches:
             raise refusal(404, "404 Branch Not Found")
-        return {"name": name, "commit": {"id": tips[name]}, "protected": name in repo.protected}
+        return {"name": name, "commit": {"id": repo.branches[name]}, "protected": name in repo.protected}
+
+    @route("GET", "/users")
+    def _users(self, request):
+        return [self._user(user_id)] if (user_id := self.account_named(request.query["username"])) else []
+
+    @route("GET", "~/repository/merge_base")
+    def _merge_base(self, request, repo):
+        if not (sha := repo.merge_base(*parse_qs(request.target.partition("?")[2])["refs[]"])):
+            raise refusal(404, "404 Merge Base Not Found")
+        return {"id": sha}
+
+    @route("GET", "~/repository/commits")
+    def _commits(self, request, repo):
+        commits = [dict(vars(commit)) for commit in reversed(repo.commits(*request.query["ref_name"].split("..")))]
+        for commit in commits:
+            commit["id"], commit["parent_ids"] = commit.pop("sha"), commit.pop("parents").split()
+        return self._paged(request, commits)
+
+    @route("GET", "~/events")
+    def _events(self, request, repo):
+        if not repo.shows_pushes:
+            raise refusal(404, "404 Project Not Found")
+        events = [
+            {
+                "author": self._user(USER_IDS[push.by]),
+                "push_data": {
+                    "action": "pushed" if push.before else "created",
+                    "ref_type": "branch",
+                    "ref": push.branch,
+                    "commit_from": push.before,
+                    "commit_to": push.after,
+                },
+            }
+            for push in reversed(repo.pushes)
+            if push.fork == request.in_fork
+        ]
+        return self._paged(request, events)
 
     def _request_fields(self, repo, pull):
         return {
@@ -243,7 +298,8 @@ class FakeGitLab(FakeForge):
             "title": pull.title,
             "description": None,
             "draft": pull.draft,
-            "author": {"id": USER_IDS["author"], "username": pull.author},
+            "author": self._user(USER_IDS[pull.author]),
+            "assignees": [self._user(USER_IDS[who]) for who in pull.assignees],
             "labels": pull.labels,
             "web_url": f"{self.url}/{repo.current_name}/-/merge_requests/{pull.ref.number}",
             "created_at": pull.created_at,
@@ -484,7 +540,8 @@ class FakeGitLab(FakeForge):
     @route("GET", "~/members/all")
     def _members(self, request, repo):
         members = [{**self._user(id), "access_level": 30 if name in WRITERS else 20} for name, id in USER_IDS.items()]
-        return self._paged(request, [each for each in members if request.query["query"].lower() in each["username"]])
+        wanted = request.query.get("query", "").lower()
+        return self._paged(request, [each for each in members if wanted in each["username"]])
 
     def _write(self, repo, pull, body, **more):
         repo.note_times = [at for at in repo.note_times if at > time.monotonic() - 60]

@@ -62,12 +62,35 @@ class Repo(ABC):
         return connect(location, Credential(self.token), account)
 
     @abstractmethod
-    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False):
-        """Returns its PullRef. The author is `author`; on a code host, `by="bot"` makes it the product's account."""
+    def open_pull(self, files=None, *, title, draft, labels, fork, base="main", at=None, branch=None, by="author"):
+        """Returns its PullRef. Its head is a commit of `files`, or the commit `at`, or the tip of `branch`.
+
+        The people are "author", "lead", "senior", "admin" and "stranger". "bot" is the product's own account.
+        """
 
     @abstractmethod
-    def push(self, ref, files):
-        """Returns the new head's id."""
+    def push(self, ref, files, by="author", coauthor=None):
+        """Returns the new head's id, as do the next four."""
+
+    @abstractmethod
+    def force_push(self, ref, sha, by="author"): ...
+
+    @abstractmethod
+    def rebase(self, ref, by="author", since=None):
+        """Copies its commits, or those after `since`, onto the tip of its base branch."""
+
+    @abstractmethod
+    def update_branch(self, ref, by="author"):
+        """Merges its base branch into it."""
+
+    @abstractmethod
+    def squash(self, ref, by="author"): ...
+
+    @abstractmethod
+    def commit_to_main(self, files): ...
+
+    @abstractmethod
+    def rewind_main(self, sha): ...
 
     @abstractmethod
     def head(self, ref): ...
@@ -95,9 +118,9 @@ class HostedRepo(Repo):
     def statuses(self, sha):
         """The commit's newest CommitStatus under each name, read without the adapter."""
 
-    def gate(self, ref):
+    def gate(self, ref, context="countersign"):
         """The state of the product's status on the head, or None."""
-        status = self.statuses(self.head(ref)).get("countersign")
+        status = self.statuses(self.head(ref)).get(context)
         return status and status.state
 
     @abstractmethod

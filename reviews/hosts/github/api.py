@@ -67,6 +67,14 @@ class GitHubApi(Api):
         for reply in self.pages(path, {"per_page": 100, **(query or {})}, _links_to_more):
             yield from reply.record().page(key) if key else reply.records()
 
+    def listing_if_allowed(self, path: str, query: Query | None = None, *, key: str = "") -> list[Record] | None:
+        try:
+            return list(self.listing(path, query, key=key))
+        except Refusal as refusal:
+            if refusal.status not in (403, 404):
+                raise
+            return None
+
     def _exchange(self, *request: Any) -> Reply:
         try:
             return super()._exchange(*request)

@@ -6,8 +6,6 @@ from agent.contract import Check
 from reviews.hosts import limits
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.remote import shapes
-from reviews.hosts.remote.api import Query
-from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 
 UNREADABLE = Check("GitHub Actions, which the token may not read", "unknown")
@@ -28,8 +26,8 @@ def read_statuses(api: GitHubApi, sha: str) -> list[Record]:
 def read_checks(api: GitHubApi, sha: str) -> list[Check]:
     statuses = [status for status in read_statuses(api, sha) if not shapes.is_our_status(status)]
     checks = [shapes.read_status(status, status.text("state")) for status in statuses]
-    runs = _if_allowed(api, f"~/commits/{sha}/check-runs", "check_runs")
-    workflows = _if_allowed(api, "~/actions/runs", "workflow_runs", {"head_sha": sha})
+    runs = api.listing_if_allowed(f"~/commits/{sha}/check-runs", key="check_runs")
+    workflows = api.listing_if_allowed("~/actions/runs", {"head_sha": sha}, key="workflow_runs")
     if runs is None and workflows is None:
         return [*checks, UNREADABLE] if checks else []
     newest_workflows = _newest([(workflow.number("workflow_id"), workflow) for workflow in workflows or ()])
@@ -52,15 +50,6 @@ def read_checks(api: GitHubApi, sha: str) -> list[Check]:
     return checks + _running_suites(api, sha) if runs else checks
 
 
-def _if_allowed(api: GitHubApi, path: str, key: str, query: Query | None = None) -> list[Record] | None:
-    try:
-        return list(api.listing(path, query, key=key))
-    except Refusal as refusal:
-        if refusal.status not in (403, 404):
-            raise
-        return None
-
-
 def _newest(runs: Sequence[tuple[Hashable, Record]]) -> list[Record]:
     """Keeps the newest run for each key."""
     return list(dict(sorted(runs, key=lambda pair: pair[1].number("id"))).values())
@@ -72,7 +61,7 @@ def _is_running(run: Record) -> bool:
 
 def _running_suites(api: GitHubApi, sha: str) -> list[Check]:
     """Lists unfinished suites. One with no runs is left out: GitHub queues one for every installed App, for ever."""
-    suites = _if_allowed(api, f"~/commits/{sha}/check-suites", "check_suites") or ()
+    suites = api.listing_if_allowed(f"~/commits/{sha}/check-suites", key="check_suites") or ()
     running = [suite for suite in suites if _is_running(suite) and suite.number("latest_check_runs_count", 0)]
     return [Check(suite.text("app.name", "Checks"), "pending") for suite in running]
 

@@ -1,19 +1,23 @@
 """The adapter for GitHub: access, pull requests, diffs, statuses and files."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
+from urllib.parse import urlsplit
 
 from agent.contract import Check
 from agent.diff.model import FileStatus
 from reviews.hosts import limits
-from reviews.hosts.github import checks, queue
+from reviews.hosts.github import checks, history, queue
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
+    STATUS_CONTEXT,
     Branch,
     CommitStatus,
+    Contributions,
     Credential,
     GitRemote,
     HostDiff,
@@ -22,6 +26,7 @@ from reviews.hosts.protocol import (
     HostUnavailable,
     ListedRepository,
     Location,
+    Person,
     Pull,
     PullRef,
     QueueEntry,
@@ -33,6 +38,7 @@ from reviews.hosts.remote.patches import DiffBuilder, file_patch
 from reviews.hosts.remote.replies import Record
 
 MAX_FOLDER_REQUESTS = 200
+MAX_COMPARED_FILES = 300  # A comparison lists no more, and does not say whether there are.
 SECONDS_BETWEEN_CHECK_RUNS = 24 * 3600
 _STATUSES: dict[str, FileStatus] = {"added": "added", "removed": "deleted", "renamed": "renamed", "copied": "copied"}
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -43,6 +49,7 @@ class GitHub(GitHubThreads):
         api = GitHubApi(location, credential)
         super().__init__(api, Account(account, lambda: api.get(api.app.user_path() if api.app else "/user").record()))
         self._name = location.name
+        self._site = urlsplit(location.url).hostname or ""
         self._check_run_due_at = 0.0
 
     def check_access(self) -> str:
@@ -92,8 +99,31 @@ class GitHub(GitHubThreads):
     def default_branch(self) -> Branch | None:
         return shapes.default_branch(self._api, "commit.sha")
 
+    def branch_tip(self, name: str) -> str:
+        return shapes.branch_tip(self._api, name, "commit.sha")
+
+    def members(self) -> Sequence[Person]:
+        """Joins three lists, since each takes a different right. Any reader may list who can be assigned."""
+        found = list(self._api.listing("~/assignees"))
+        for path in ("~/collaborators", f"/orgs/{self._api.present_name().partition('/')[0]}/members"):
+            found += self._api.listing_if_allowed(path) or ()
+        return list(
+            {each.number("id"): shapes.read_person(each) for each in found if each.text("type") != "Bot"}.values()
+        )
+
+    def person(self, login: str) -> Person | None:
+        return shapes.named_person(self._api, login)
+
     def fetch_pull(self, ref: PullRef) -> Pull:
-        return _pull(self._api.get(f"~/pulls/{ref.number}").record())
+        """Asks the base branch itself for the merge base, since a pull request's `base.sha` does not follow it."""
+        pull = _pull(self._api.get(f"~/pulls/{ref.number}").record())
+        if pull.state != "open":
+            return pull
+        found = (history.merge_base(self._api, base, pull.head_sha) for base in (pull.ref.base_ref, pull.base_sha))
+        return replace(pull, merge_base=next(filter(None, found), pull.base_sha))
+
+    def fetch_contributions(self, pull: Pull) -> Contributions:
+        return history.read_contributions(self._api, pull, self._site)
 
     def open_pulls(self) -> Sequence[Pull]:
         # Oldest first, so that one opened meanwhile does not shift the pages.
@@ -110,22 +140,41 @@ class GitHub(GitHubThreads):
     def fetch_diff(self, pull: Pull) -> HostDiff:
         """Reads the diff between two checks of the head, since neither form of it takes a commit id."""
         path = f"~/pulls/{pull.ref.number}"
-        changed_files = shapes.unmoved(self._api, pull).number("changed_files", 0)
+        now = shapes.unmoved(self._api, pull)
+        if self._has_stale_diff(pull, now.commit("base.sha")):
+            return self._compared_diff(history.comparison(pull.merge_base, pull.head_sha))
+        diff = self._whole_diff(path) or self._diff_by_file(
+            self._api.listing(f"{path}/files"), now.number("changed_files", 0)
+        )
+        shapes.unmoved(self._api, pull)
+        return diff
+
+    def _has_stale_diff(self, pull: Pull, base_sha: str) -> bool:
+        """Until its next push, GitHub's own diff of a pull request hides what a rewound base has added to it."""
+        if pull.merge_base in ("", base_sha):
+            return False
+        return history.merge_base(self._api, base_sha, pull.head_sha) != pull.merge_base
+
+    def _compared_diff(self, path: str) -> HostDiff:
+        if diff := self._whole_diff(path):
+            return diff
+        files = self._api.get(path, {"per_page": 1}).record().records("files")
+        return self._diff_by_file(files, len(files) + (len(files) >= MAX_COMPARED_FILES))
+
+    def _whole_diff(self, path: str) -> HostDiff | None:
         try:
             reply = self._api.get(
                 path, accept="application/vnd.github.diff", limit=limits.MAX_DIFF_BYTES, what="The diff"
             )
-            diff = HostDiff(reply.git_diff())
         except Refusal as refusal:
             if refusal.status not in (406, 422):  # Over 300 files or 20,000 lines, or too slow to make.
                 raise
-            diff = self._diff_by_file(path, changed_files)
-        shapes.unmoved(self._api, pull)
-        return diff
+            return None
+        return HostDiff(reply.git_diff())
 
-    def _diff_by_file(self, pull_path: str, changed_files: int) -> HostDiff:
+    def _diff_by_file(self, files: Iterable[Record], changed_files: int) -> HostDiff:
         diff = DiffBuilder()
-        for file in self._api.listing(f"{pull_path}/files"):
+        for file in files:
             path, hunks = file.text("filename"), file.text("patch", "")
             status = _STATUSES.get(file.text("status"), "modified")
             gap = ""
@@ -154,8 +203,14 @@ class GitHub(GitHubThreads):
                 raise
         return True
 
-    def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
-        shapes.write_status(self._api, sha, status, checks.read_statuses(self._api, sha), "state")
+    def own_statuses(self, sha: str, ref: str = "") -> Mapping[str, CommitStatus]:
+        return shapes.own_statuses(checks.read_statuses(self._api, sha), "state")
+
+    def set_status(
+        self, sha: str, status: CommitStatus, ref: str = "", context: str = STATUS_CONTEXT, *, is_new: bool = False
+    ) -> None:
+        shown = () if is_new else checks.read_statuses(self._api, sha)
+        shapes.write_status(self._api, sha, status, shown, "state", context)
         if self._api.app and self._api.app.may_write_checks and time.time() >= self._check_run_due_at:
             with suppress(HostError):  # The gate does not rest on it, and the next status tries again.
                 checks.introduce_app(self._api, sha)

@@ -18,7 +18,7 @@ PERMISSIONS = {
 }
 EVENTS = (
     *("pull_request", "pull_request_review_comment", "pull_request_review_thread"),
-    *("issue_comment", "merge_group", "repository"),
+    *("issue_comment", "merge_group", "repository", "status", "push"),
 )
 _PRIVATE_SUFFIXES = (".local", ".localdomain", ".internal", ".lan", ".home.arpa")
 

@@ -1,6 +1,7 @@
 """GitLab's API."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from urllib.parse import quote
 
 from reviews.hosts.protocol import Credential, HeadMoved, HostUnavailable, Location, Pull
@@ -40,9 +41,11 @@ class GitLabApi(Api):
             raise OddReply(self.source, f"has no {name!r}")
         return shorten("; ".join(errors), 300)
 
+    def paged(self, path: str, query: Query | None = None) -> Iterator[list[Record]]:
+        return map(Reply.records, self.pages(path, {"per_page": 100, **(query or {})}, _has_next_page))
+
     def listing(self, path: str, query: Query | None = None) -> Iterator[Record]:
-        for reply in self.pages(path, {"per_page": 100, **(query or {})}, _has_next_page):
-            yield from reply.records()
+        return chain.from_iterable(self.paged(path, query))
 
     def prepared(self, pull: Pull) -> Record:
         """Reads the merge request again, and raises unless its diff is ready and has the same head and base branch."""

@@ -2,28 +2,32 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from typing import Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from agent.contract import Check
 from agent.diff.model import FileStatus
 from agent.diff.parse import parse_diff
 from reviews.hosts import limits
-from reviews.hosts.gitlab import pipelines
+from reviews.hosts.gitlab import history, pipelines
 from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
 from reviews.hosts.gitlab.group import read_listed
-from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_author
+from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_author, is_bot_name
 from reviews.hosts.protocol import (
+    STATUS_CONTEXT,
     Branch,
     CommitStatus,
+    Contributions,
     Credential,
     GitRemote,
     HostDiff,
     HostRefused,
     ListedRepository,
     Location,
+    Person,
     Pull,
     PullRef,
 )
@@ -42,6 +46,7 @@ class GitLab(GitLabThreads):
         api = GitLabApi(location, credential)
         super().__init__(api, Account(account, lambda: api.get("/user").record()))
         self._name = location.name
+        self._site = urlsplit(location.url).hostname or ""
 
     def check_access(self) -> str:
         token = self._api.get_unless((400, 403, 404), "/personal_access_tokens/self")
@@ -59,28 +64,43 @@ class GitLab(GitLabThreads):
 
     def default_branch(self) -> Branch | None:
         name = self._api.get("~").record().text("default_branch", "")
-        return Branch(name, tip) if name and (tip := self._tip(name)) else None
+        return Branch(name, tip) if name and (tip := self.branch_tip(name)) else None
 
     def fetch_pull(self, ref: PullRef) -> Pull:
-        pull = _pull(self._api.get(f"~/merge_requests/{ref.number}").record(), self._tip)
-        if pull.state == "open" and not pull.head_sha:
+        pull = _pull(self._api.get(f"~/merge_requests/{ref.number}").record(), self.branch_tip)
+        if pull.state != "open" or pull.merge_base:
+            return pull
+        if not pull.head_sha:
             raise self._api.preparing()
-        return pull
+        if merge_base := history.merge_base(self._api, pull.base_sha, pull.head_sha):
+            return replace(pull, merge_base=merge_base)
+        raise self._api.preparing()
+
+    def fetch_contributions(self, pull: Pull) -> Contributions:
+        return history.read_contributions(self._api, pull, self._site)
+
+    def members(self) -> Sequence[Person]:
+        members = map(shapes.read_person, self._api.listing("~/members/all"))  # With those of the groups above it.
+        return [member for member in members if not is_bot_name(member.login)]
+
+    def person(self, login: str) -> Person | None:
+        found = self._api.get("/users", {"username": login}).records() if limits.is_login(login) else []
+        return shapes.read_person(found[0]) if found else None
 
     def open_pulls(self) -> Sequence[Pull]:
-        tip = cache(self._tip)
+        tip = cache(self.branch_tip)
         requests = self._api.listing("~/merge_requests", {"state": "opened", "sort": "asc"})
         pulls = [_pull(request, tip) for request in requests]
         return [pull for pull in pulls if pull.head_sha and pull.base_sha]
 
     def merged_pulls(self, since: datetime) -> list[Pull]:
-        tip = cache(self._tip)
+        tip = cache(self.branch_tip)
         query = {"state": "merged", "order_by": "updated_at", "updated_after": since.isoformat(timespec="seconds")}
         requests = shapes.merged_since(self._api.listing("~/merge_requests", query), since)
         return shapes.newest_merge_first(_pull(request, tip) for request in requests)
 
-    def _tip(self, branch: str) -> str:
-        reply = self._api.get_unless((404,), f"~/repository/branches/{quote(branch, safe='')}")
+    def branch_tip(self, name: str) -> str:
+        reply = self._api.get_unless((404,), f"~/repository/branches/{quote(name, safe='')}")
         return reply.record().commit("commit.id") if reply else ""
 
     def fetch_diff(self, pull: Pull) -> HostDiff:
@@ -113,8 +133,16 @@ class GitLab(GitLabThreads):
         member = self._api.get_unless((403, 404), f"~/members/all/{self._account.id}")
         return member is not None and member.record().number("access_level") >= DEVELOPER
 
-    def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
-        pipelines.write_status(self._api, sha, status, ref)
+    def set_status(
+        self, sha: str, status: CommitStatus, ref: str = "", context: str = STATUS_CONTEXT, *, is_new: bool = False
+    ) -> None:
+        if status.is_abandoned:
+            pipelines.cancel_status(self._api, sha, status, context)
+        else:
+            pipelines.write_status(self._api, sha, status, ref, context)
+
+    def own_statuses(self, sha: str, ref: str = "") -> Mapping[str, CommitStatus]:
+        return pipelines.own_statuses(self._api, sha, ref)
 
     def unheld_pipelines(self, numbers: Sequence[int]) -> Mapping[int, str]:
         return pipelines.unheld_pipelines(self._api, numbers)
@@ -156,6 +184,7 @@ def _pull(request: Record, tip: Callable[[str], str]) -> Pull:
     if not all(refs.values()) or refs["head_sha"] != head:  # Lists never have them, and a new request not yet.
         refs = {}
     state = _STATES.get(request.text("state"), "open")
+    source = request.number("source_project_id", 0)  # A deleted fork has none.
     # A fast-forward makes no merge commit.
     merge_sha = request.text("merge_commit_sha", "") or request.text("squash_commit_sha", "") or head
     return Pull(
@@ -177,6 +206,10 @@ def _pull(request: Record, tip: Callable[[str], str]) -> Pull:
         merged_by=request.text("merge_user.username", "") if state == "merged" else "",
         merged_at=request.time("merged_at"),
         merge_sha=merge_sha if state == "merged" else "",
+        merge_base=refs.get("base_sha", "") if state == "open" else "",
+        author_id=shapes.read_person(request, "author").id,
+        assignees=tuple(map(shapes.read_person, request.records("assignees"))),
+        fork="" if source == request.number("project_id", 0) else str(source),
     )
 
 

@@ -63,16 +63,15 @@ def read_checks(api: GitLabApi, pull: Pull) -> list[Check]:
     return checks
 
 
-def write_status(api: GitLabApi, sha: str, status: CommitStatus, ref: str) -> None:
+def write_status(api: GitLabApi, sha: str, status: CommitStatus, ref: str, context: str) -> None:
     """Puts our status in the pipeline of each open merge request that has this head.
 
     Anywhere else it would make a new pipeline, which would take the place of the real one and hide its failure.
     """
-    places = [_place(api, request, sha) for request in _open_requests(api, limits.commit_id(sha), ref)]
     forbidden = []
-    for place in places or [Place(sha, ref)]:
+    for place in _places(api, sha, ref):
         try:
-            _write(api, status, place)
+            _write(api, status, place, context)
         except Refusal as refusal:
             if refusal.status != 403 and not (place.fork_id and refusal.status == 404):
                 raise
@@ -80,6 +79,30 @@ def write_status(api: GitLabApi, sha: str, status: CommitStatus, ref: str) -> No
                 forbidden.append(place)
     if forbidden:
         raise StatusForbidden(_missing_right(api, forbidden[0]))
+
+
+def cancel_status(api: GitLabApi, sha: str, status: CommitStatus, context: str) -> None:
+    """Cancels our job where the commit has one. Pending, it would hold its pipeline for ever; failed, it sends mail."""
+    jobs = sorted(_statuses(api, sha), key=lambda job: job.number("id"))
+    newest = {job.number("pipeline_id", 0): job for job in jobs if job.text("name") == context}
+    for pipeline_id, job in newest.items():
+        if job.text("status") not in ("failed", "canceled"):
+            _send(api, status, Place(sha, job.text("ref", ""), pipeline_id), context, "canceled")
+
+
+def own_statuses(api: GitLabApi, sha: str, ref: str) -> dict[str, CommitStatus]:
+    """Reads our jobs in the pipelines where `write_status` would put them."""
+    jobs = [job for place in _places(api, sha, ref) for job in _jobs(api, place)]
+    return shapes.own_statuses(sorted(jobs, key=lambda job: job.number("id")), "status", "name")
+
+
+def _places(api: GitLabApi, sha: str, ref: str) -> list[Place]:
+    requests = _open_requests(api, limits.commit_id(sha), ref)
+    return [_place(api, request, sha) for request in requests] or [Place(sha, ref)]
+
+
+def _jobs(api: GitLabApi, place: Place) -> list[Record]:
+    return list(filter(place.holds, _statuses(api, place.sha, place.project)))
 
 
 def _place(api: GitLabApi, request: Record, sha: str) -> Place:
@@ -136,10 +159,10 @@ def _open_requests(api: GitLabApi, sha: str, ref: str) -> Iterator[Record]:
             yield api.get(f"~/merge_requests/{request.number('iid')}").record()
 
 
-def _write(api: GitLabApi, status: CommitStatus, place: Place) -> None:
+def _write(api: GitLabApi, status: CommitStatus, place: Place, context: str) -> None:
     state: str = "failed" if status.state == "failure" else status.state
     description = shorten(status.description, limits.MAX_STATUS_CHARS)
-    ours = [each for each in _statuses(api, place.sha, place.project) if _is_ours(each) and place.holds(each)]
+    ours = [job for job in _jobs(api, place) if job.text("name") == context]
     if ours:
         shown = max(ours, key=lambda each: each.number("id"))
         same_words = (shown.text("description", ""), shown.text("target_url", "")) == (description, status.url)
@@ -150,8 +173,12 @@ def _write(api: GitLabApi, status: CommitStatus, place: Place) -> None:
             return
         if state == "pending" and shown.text("status") == "pending":
             state = "running"
+    _send(api, status, place, context, state)
+
+
+def _send(api: GitLabApi, status: CommitStatus, place: Place, context: str, state: str) -> None:
     optional = {"ref": place.ref, "pipeline_id": place.pipeline_id, "target_url": status.url}
-    fields = {"name": STATUS_CONTEXT, "state": state, "description": description}
+    fields = {"name": context, "state": state, "description": shorten(status.description, limits.MAX_STATUS_CHARS)}
     try:
         given = {name: value for name, value in optional.items() if value}
         api.write("POST", f"{place.project}/statuses/{place.sha}", {**fields, **given})

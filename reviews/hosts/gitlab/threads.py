@@ -15,9 +15,12 @@ DEVELOPER = 30  # The lowest access level that may push, or set a status.
 _TOKEN_ACCOUNT = re.compile(r"(project|group)_\d+_bot|service_account_")
 
 
+def is_bot_name(login: str) -> bool:
+    return bool(_TOKEN_ACCOUNT.match(login)) or login.endswith("-bot")
+
+
 def has_bot_author(post: Record) -> bool:
-    author = post.text("author.username", "")
-    return post.flag("author.bot") or bool(_TOKEN_ACCOUNT.match(author)) or author.endswith("-bot")
+    return post.flag("author.bot") or is_bot_name(post.text("author.username", ""))
 
 
 class GitLabThreads(GitLabPosting):

@@ -6,7 +6,7 @@ background work is conditional when an earlier reply had an ETag.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from functools import cache
@@ -29,7 +29,7 @@ TIMEOUT = httpx.Timeout(60, connect=10)
 MAX_SECONDS = 180  # For a whole request, from looking up the name to the last byte.
 MAX_REDIRECTS = 5
 
-Query = Mapping[str, str | int]
+Query = Mapping[str, str | int | Sequence[str]]
 
 _replies = ReplyCache()
 
@@ -60,7 +60,7 @@ def checked_token(secret: str) -> str:
 
 def _is_full(page: Reply, query: Query) -> bool:
     items = page.json()
-    return isinstance(items, list) and len(items) >= int(query.get("per_page", 1))
+    return isinstance(items, list) and len(items) >= int(str(query.get("per_page", 1)))
 
 
 def _first_cause(error: BaseException) -> BaseException:

@@ -7,23 +7,63 @@ from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
-from reviews.hosts.protocol import STATUS_CONTEXT, Branch, CommitStatus, HeadMoved, Pull, PullRef, StatusForbidden
+from reviews.hosts.protocol import (
+    STATUS_CONTEXT,
+    Branch,
+    CommitStatus,
+    HeadMoved,
+    Person,
+    Pull,
+    PullRef,
+    StatusForbidden,
+    is_our_context,
+)
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 from reviews.text import shorten
 
+# Someone else may write any of a host's states under our name. Each is read as what it does to a merge.
+_STATES: dict[str, Literal["pending", "success"]] = {
+    "success": "success",
+    "skipped": "success",
+    "pending": "pending",
+    "running": "pending",
+    "canceled": "pending",
+}
+
 
 def default_branch(api: Api, commit_field: str) -> Branch | None:
     name = api.get("~").record().text("default_branch", "")
-    reply = api.get_unless((404,), f"~/branches/{quote(name)}") if name else None
-    return Branch(name, reply.record().commit(commit_field)) if reply else None
+    return Branch(name, tip) if name and (tip := branch_tip(api, name, commit_field)) else None
+
+
+def branch_tip(api: Api, name: str, commit_field: str) -> str:
+    reply = api.get_unless((404,), f"~/branches/{quote(name)}")
+    # Asked for a branch that was renamed, a host redirects to the new name.
+    return reply.record().commit(commit_field) if reply and reply.record().text("name", name) == name else ""
+
+
+def read_person(record: Record, field: str = "") -> Person:
+    """Reads the account in a field, or the record itself. One that is missing or was deleted gives `Person()`."""
+    at = f"{field}." if field else ""
+    if (account_id := record.number(f"{at}id", 0)) <= 0:
+        return Person()
+    login = record.text(f"{at}login", "") or record.text(f"{at}username", "")
+    email = record.text(f"{at}email", "") or record.text(f"{at}public_email", "")
+    return Person(login, str(account_id), email, record.text(f"{at}name", "") or record.text(f"{at}full_name", ""))
+
+
+def named_person(api: Api, login: str) -> Person | None:
+    reply = api.get_unless((404,), f"/users/{quote(login, safe='')}") if limits.is_login(login) else None
+    return read_person(reply.record()) if reply and reply.record().text("type", "") != "Organization" else None
 
 
 def read_pull(pull: Record, *, author_is_bot: bool) -> Pull:
     state: Literal["open", "closed", "merged"] = "open"
     if pull.text("state") != "open":
         state = "merged" if pull.flag("merged") or pull.has("merged_at") else "closed"
+    source = pull.number("head.repo.id", 0)  # A deleted fork has none.
     return Pull(
         PullRef(pull.number("number"), pull.text("base.ref", ""), pull.text("head.ref", "")),
         state=state,
@@ -42,6 +82,9 @@ def read_pull(pull: Record, *, author_is_bot: bool) -> Pull:
         merged_by=pull.text("merged_by.login", ""),
         merged_at=pull.time("merged_at") if state == "merged" else None,
         merge_sha=pull.text("merge_commit_sha", "") if state == "merged" else "",  # Until then, a trial merge.
+        author_id=read_person(pull, "user").id,
+        assignees=tuple(map(read_person, pull.records("assignees"))),
+        fork="" if source == pull.number("base.repo.id", 0) else str(source),
     )
 
 
@@ -73,17 +116,28 @@ def unmoved(api: Api, pull: Pull) -> Record:
 
 
 def is_our_status(status: Record, name: str = "context") -> bool:
-    return status.text(name, "").casefold() == STATUS_CONTEXT
+    return is_our_context(status.text(name, ""))
 
 
-def write_status(api: Api, sha: str, status: CommitStatus, shown: Iterable[Record], state_field: str) -> None:
+def own_statuses(shown: Iterable[Record], state_field: str, name: str = "context") -> dict[str, CommitStatus]:
+    """Picks ours from a commit's statuses. Of two with one name, the later counts."""
+    return {
+        status.text(name): CommitStatus(
+            _STATES.get(status.text(state_field), "failure"), status.text("description", ""), status.link("target_url")
+        )
+        for status in shown
+        if is_our_status(status, name)
+    }
+
+
+def write_status(
+    api: Api, sha: str, status: CommitStatus, shown: Iterable[Record], state_field: str, context: str = STATUS_CONTEXT
+) -> None:
     """Sets our status unless `shown`, the commit's statuses, has it already. Hosts keep every write, up to a limit."""
     description = shorten(status.description, limits.MAX_STATUS_CHARS)
-    for ours in filter(is_our_status, shown):
-        now = ours.text(state_field), ours.text("description", ""), ours.text("target_url", "")
-        if now == (status.state, description, status.url):
-            return
-    fields = {"context": STATUS_CONTEXT, "state": status.state, "description": description}
+    if own_statuses(shown, state_field).get(context) == CommitStatus(status.state, description, status.url):
+        return
+    fields = {"context": context, "state": status.state, "description": description}
     if status.url:
         fields["target_url"] = status.url
     try:

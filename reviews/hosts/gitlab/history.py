@@ -1,0 +1,64 @@
+"""Where a merge request's history leaves its base on GitLab, and who made it."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from reviews.hosts import contributions
+from reviews.hosts.contributions import BranchMove
+from reviews.hosts.gitlab.api import GitLabApi
+from reviews.hosts.protocol import Contributions, Person, Pull, PullCommit
+from reviews.hosts.remote import shapes
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+
+MAX_EVENT_PAGES = 30
+
+
+def merge_base(api: GitLabApi, base_sha: str, head_sha: str) -> str:
+    """Gives "" if they share no history, or if a fork's commit has yet to reach the project."""
+    reply = api.get_unless((400, 404), "~/repository/merge_base", {"refs[]": [base_sha, head_sha]})
+    return reply.record().commit("id") if reply else ""
+
+
+def read_contributions(api: GitLabApi, pull: Pull, site: str) -> Contributions:
+    """Reads a range, since the merge request's own list of commits takes no commit id."""
+    start = pull.merge_base or pull.base_sha
+    listed = api.listing("~/repository/commits", {"ref_name": f"{start}..{pull.head_sha}"})
+    commits, parents = [], {start}
+    for commit in islice(listed, contributions.MAX_COMMITS + 1):
+        commits.append(_commit(commit, site))
+        parents.update(commit.texts("parent_ids"))
+    if not commits and start != pull.head_sha:  # GitLab answers so for a commit that it does not have yet.
+        raise api.preparing()
+    below = parents - {commit.sha for commit in commits}
+    try:
+        pushes, is_whole = contributions.pushes_among(_moves(api, pull), pull.head_sha, commits, below)
+        gap = "" if is_whole else "GitLab's recent events lack some of the pushes to its branch."
+    except Refusal as refusal:
+        if refusal.status not in (403, 404):
+            raise
+        pushes, gap = [], f"GitLab does not show our account who pushed to its {'fork' if pull.fork else 'branch'}."
+    return Contributions(
+        commits[::-1], pushes, contributions.TOO_MANY_COMMITS if len(commits) > contributions.MAX_COMMITS else gap
+    )
+
+
+def _commit(commit: Record, site: str) -> PullCommit:
+    def person(role: str) -> Person:
+        name, email = commit.text(f"{role}_name", ""), commit.text(f"{role}_email", "")
+        return Person() if email == f"noreply@{site}" else contributions.signer(name, email, site)  # GitLab itself.
+
+    authors = (person("author"), *contributions.coauthors(commit.text("message", ""), site))
+    return PullCommit(commit.commit("id"), authors, person("committer"))
+
+
+def _moves(api: GitLabApi, pull: Pull) -> Iterator[list[BranchMove]]:
+    """GitLab lists the pushes to all of a project's branches together."""
+    path = f"/projects/{int(pull.fork)}/events" if pull.fork else "~/events"
+    for events in islice(api.paged(path, {"action": "pushed"}), MAX_EVENT_PAGES):
+        yield [
+            BranchMove(sha, shapes.read_person(event, "author"), event.text("push_data.action") == "created")
+            for event in events
+            if (event.text("push_data.ref_type", ""), event.text("push_data.ref", "")) == ("branch", pull.ref.head_ref)
+            and (sha := event.text("push_data.commit_to", ""))
+        ]
