@@ -99,12 +99,17 @@ def decidable(user: User, role: str | None, approval: Approval, states: Sequence
     return [each for each in states if each.is_open and not why_not(user, role, each)]
 
 
+def independent_of(user: User) -> Q:
+    """Matches the approvals for which `why_not_independent` gives no reason."""
+    mine = on_each_host(user, "host", lambda host: Q(contributors__overlap=sorted(marks_of_user(user, host))))
+    return (Q(bars_contributors=False) | ~mine) & (Q(needs_login=False) | linked_on(user, "host"))
+
+
 def decidable_by(user: User, roles: Mapping[int, str]) -> Q:
     """`decidable` as a filter on pending approvals, so that a list can be paged. A test keeps the two equal."""
     owned = [team for team, role in roles.items() if role in OWNER_ROLES]
     senior_in = [team for team, role in roles.items() if role == Role.SENIOR]
     names = sorted(names_on_host(user))
-    mine = on_each_host(user, "host", lambda host: Q(contributors__overlap=sorted(marks_of_user(user, host))))
     open_to_me = Q(RawSQL(HAS_A_PROPOSAL_FOR_ME, [names, senior_in, user.pk, user.pk], BooleanField()))
-    open_to_me &= (Q(bars_contributors=False) | ~mine) & (Q(needs_login=False) | linked_on(user, "host"))
+    open_to_me &= independent_of(user)
     return Q(team__in=owned, expires_at__gt=timezone.now()) & (Q(assignee=None) | Q(assignee=user)) & open_to_me

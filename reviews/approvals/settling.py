@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import reduce
+from operator import or_
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from reviews.approvals.absence import follow_absences
 from reviews.approvals.models import Approval, Proposal
+from reviews.approvals.rights import independent_of
 from reviews.approvals.routing import may_decide_if_assigned, stand_in
 from reviews.approvals.state import ProposalState, proposal_states
 from reviews.audit import log
@@ -61,13 +64,14 @@ def _may_be_stuck() -> Q:
     """Narrows down in SQL what `_is_stuck` is asked about."""
     membership = Membership.objects.filter(team=OuterRef("team"), user=OuterRef("assignee"), user__is_active=True)
     proposals = Proposal.objects.filter(approval=OuterRef("pk"))
+    waiting = Approval.objects.filter(status=Status.PENDING, is_stuck=False)
+    assignees = User.objects.filter(pk__in=waiting.values("assignee"))
     return Q(assignee__isnull=False, is_stuck=False) & Q(
         ~Exists(membership.filter(role__in=OWNER_ROLES))
         | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
         | Exists(proposals.filter(decisions__user=OuterRef("assignee")))
         | ~Q(barred_login="")
-        | Q(bars_contributors=True, contributors__len__gt=0)
-        | Q(needs_login=True)
+        | reduce(or_, (Q(assignee=user) & ~independent_of(user) for user in assignees), Q())
         | Q(assignee__is_away=True)
     )
 

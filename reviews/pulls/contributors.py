@@ -36,7 +36,7 @@ class Contributor(TypedDict):
 
 
 def add_opener(row: "PullRequest", pull: Pull) -> None:
-    """Adds whoever opened it and, on a bot's, its assignees. As with the next two, the caller saves the row."""
+    """Adds whoever opened it and, on a bot's, its assignees. As with the next three, the caller saves the row."""
     people = [("opened", Person(pull.author, pull.author_id))]
     people += [("assigned", each) for each in pull.assignees if pull.author_is_bot]
     if row.author != pull.author:  # An earlier release stored only the login, which has been renamed since.
@@ -53,6 +53,18 @@ def add_contributions(row: "PullRequest", commits: Sequence[PullCommit], pushes:
 
 def inherit(row: "PullRequest", other_row: "PullRequest") -> None:
     _add(row, (Contributor(how="inherited", name=each["name"], marks=each["marks"]) for each in _all_of(other_row)))
+
+
+def bind(row: "PullRequest", user: User) -> None:
+    """Names the user beside each of their contributions, so that it stays theirs whatever their links become."""
+    own = identities.own_mark(user)
+    _add(
+        row,
+        [
+            Contributor(how=each["how"], name=each["name"], marks=sorted({*each["marks"], own}))
+            for each in _theirs(row, user)
+        ],
+    )
 
 
 def _contributor(row: "PullRequest", how: str, person: Person) -> Contributor:

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from django.db.models import Q
 
@@ -27,11 +28,18 @@ class HostAccount:
     """A person's account on one host."""
 
     host: str
-    id: str
+    id: str  # Empty if the host has no account with a typed login.
     login: str
     email: str = ""
     linked_as: str = ""  # Its login when it was linked, folded. Someone else may have that one by now.
     is_picked: bool = True  # By an admin. Otherwise it was looked up for a typed login, and goes when that does.
+
+    def __str__(self) -> str:
+        return f"{self.login} on {urlsplit(self.host).netloc.removeprefix('api.')}"
+
+    @property
+    def logins(self) -> set[str]:
+        return {self.linked_as, fold_login(self.login)}
 
 
 def fold_login(login: str) -> str:
@@ -65,7 +73,7 @@ def marks_of_user(user: "User", host: str) -> set[str]:
         own_mark(user),
         *_marks("id", (each.id for each in accounts)),
         *_marks("email", [*user.addresses, *(each.email for each in accounts)]),
-        *_marks("login", [*unresolved, *(name for each in accounts for name in (each.login, each.linked_as))]),
+        *_marks("login", [*unresolved, *(name for each in accounts for name in each.logins)]),
         *_marks("alias", unresolved),
     }
 
@@ -85,10 +93,10 @@ def on_each_host(user: "User", host_field: str, condition: Callable[[str], Q]) -
 
 def linked_on(user: "User", host_field: str) -> Q:
     """`User.is_linked_on` as a filter."""
+    hosts = sorted({"", *(each.host for each in user.links)})
     if user.typed_logins:
-        return Q(**{f"{host_field}__isnull": False})
-    hosts = {"", *(each.host for each in user.accounts)}
-    return Q(**{f"{host_field}__in": sorted(filter(user.is_linked_on, hosts))})
+        return ~Q(**{f"{host_field}__in": [host for host in hosts if not user.is_linked_on(host)]})
+    return Q(**{f"{host_field}__in": [host for host in hosts if user.is_linked_on(host)]})
 
 
 def _marks(kind: str, values: Iterable[str]) -> set[str]:

@@ -50,7 +50,63 @@ class UserManager(WatchedManager["User"], BaseUserManager["User"]):
         return user
 
 
-class User(Watched, AbstractBaseUser):
+class Linkable(Watched):
+    """Someone who has accounts on code hosts: a user, or a person who is invited to be one."""
+
+    email: Any
+    host_login: Any
+    host_accounts = models.JSONField(default=list, db_default=[], blank=True, editable=False)
+
+    class Meta(Watched.Meta):
+        abstract = True
+
+    @property
+    def addresses(self) -> set[str]:
+        return {fold_login(self.email)} - {""}
+
+    @property
+    def typed_logins(self) -> set[str]:
+        """These name no host, so they count on all."""
+        return logins_in(self.host_login)
+
+    @property
+    def links(self) -> list[HostAccount]:
+        """Their accounts, and the typed logins for which a host has none."""
+        stored = (HostAccount(**each) for each in self.host_accounts)
+        return [each for each in stored if each.is_picked or each.linked_as in self.typed_logins]
+
+    @property
+    def accounts(self) -> list[HostAccount]:
+        return [each for each in self.links if each.id]
+
+    @property
+    def host_logins(self) -> set[str]:
+        return self.typed_logins | {fold_login(each.login) for each in self.accounts}
+
+    @property
+    def shown_logins(self) -> str:
+        """Their logins on all hosts, for a page. A typed one gives way to the present login of its account."""
+        accounts = self.accounts
+        typed = self.typed_logins - {name for each in accounts for name in each.logins}
+        return ", ".join(sorted(typed | {each.login for each in accounts}))
+
+    def accounts_on(self, host: str) -> list[HostAccount]:
+        return [each for each in self.accounts if each.host == host]
+
+    def unresolved_logins(self, host: str) -> set[str]:
+        """The typed logins whose id on this host is not known."""
+        return self.typed_logins - {name for each in self.accounts_on(host) for name in each.logins}
+
+    def logins_on(self, host: str) -> set[str]:
+        return self.unresolved_logins(host) | {fold_login(each.login) for each in self.accounts_on(host)}
+
+    def is_linked_on(self, host: str) -> bool:
+        """A login that the host does not know is mistyped or outdated. In local git, an address is enough."""
+        unknown = {each.linked_as for each in self.links if each.host == host and not each.id}
+        return bool(self.logins_on(host) - unknown or (not host and self.addresses))
+
+
+class User(Linkable, AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     email = models.EmailField(blank=True)
     is_active = models.BooleanField("active", default=True, help_text="Switch this off to close the account.")
@@ -61,10 +117,9 @@ class User(Watched, AbstractBaseUser):
     host_login = models.CharField(
         max_length=300,
         blank=True,
-        help_text="Their login on the code host, which keeps them from deciding on their own pull requests. "
+        help_text="A login that is typed here links them on every host, and its account is then looked up. "
         "Separate several with commas.",
     )
-    host_accounts = models.JSONField(default=list, db_default=[], blank=True, editable=False)
     other_emails = ArrayField(
         models.EmailField(),
         verbose_name="other addresses",
@@ -112,36 +167,7 @@ class User(Watched, AbstractBaseUser):
 
     @property
     def addresses(self) -> set[str]:
-        return {fold_login(address) for address in (self.email, *self.other_emails)} - {""}
-
-    @property
-    def typed_logins(self) -> set[str]:
-        """These name no host, so they count on all."""
-        return logins_in(self.host_login)
-
-    @property
-    def accounts(self) -> list[HostAccount]:
-        stored = (HostAccount(**each) for each in self.host_accounts)
-        return [each for each in stored if each.is_picked or each.linked_as in self.typed_logins]
-
-    @property
-    def host_logins(self) -> set[str]:
-        return self.typed_logins | {fold_login(each.login) for each in self.accounts}
-
-    def accounts_on(self, host: str) -> list[HostAccount]:
-        return [each for each in self.accounts if each.host == host]
-
-    def unresolved_logins(self, host: str) -> set[str]:
-        """The typed logins whose id on this host is not known."""
-        known = {name for each in self.accounts_on(host) for name in (each.linked_as, fold_login(each.login))}
-        return self.typed_logins - known
-
-    def logins_on(self, host: str) -> set[str]:
-        return self.unresolved_logins(host) | {fold_login(each.login) for each in self.accounts_on(host)}
-
-    def is_linked_on(self, host: str) -> bool:
-        """Local git has no accounts, so there an address is enough."""
-        return bool(self.logins_on(host) or (not host and self.addresses))
+        return super().addresses | set(map(fold_login, self.other_emails))
 
     def get_session_auth_hash(self) -> str:
         return self._salted(super().get_session_auth_hash())

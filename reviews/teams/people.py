@@ -53,7 +53,7 @@ def team_named(name: str) -> Team:
 
 
 @log.atomic()
-def add_user(name: str, *, password: str | None = None, **fields: str | bool) -> User:
+def add_user(name: str, *, password: str | None = None, **fields: Any) -> User:
     user = User(username=name.strip(), **fields)
     if password is not None:
         try:

@@ -17,7 +17,10 @@ class AccountsConfig(AppConfig):
         watch(
             Invitation,
             "invitation",
-            fields=["email", "team_id", "role", "is_admin", "is_auditor", "host_login", "expires_at", "accepted_by_id"],
+            fields=[
+                *("email", "team_id", "role", "is_admin", "is_auditor"),
+                *("host_login", "host_accounts", "expires_at", "accepted_by_id"),
+            ],
             secret=["digest"],
             about=lambda row: About(team=row.team.name, team_id=row.team_id) if row.team else NOTHING,
         )

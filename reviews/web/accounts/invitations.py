@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -48,6 +49,8 @@ def issue_link(invitation: Invitation, *, actor: User) -> str:
     token = secrets.token_hex(24)
     invitation.digest, invitation.invited_by, invitation.expires_at = _digest(token), actor, timezone.now() + LIFETIME
     earlier = Invitation.objects.filter(email__iexact=invitation.email, team=invitation.team, accepted_by=None)
+    if not (invitation.pk or invitation.host_login):  # An admin may have linked the one that this replaces.
+        invitation.host_accounts = earlier.values_list("host_accounts", flat=True).first() or []
     earlier.exclude(pk=invitation.pk).delete()
     invitation.save(update_fields=["digest", "invited_by", "expires_at"] if invitation.pk else None)
     return settings.PORTAL_URL + reverse("accept_invitation", args=[token])
@@ -108,6 +111,7 @@ def accept(invitation: Invitation, name: str, password: str | None) -> User:
             is_admin=any(each.is_admin for each in offers),
             is_auditor=any(each.is_auditor for each in offers),
             host_login=", ".join(dict.fromkeys(each.host_login for each in offers if each.host_login)),
+            host_accounts=[asdict(one) for one in dict.fromkeys(one for each in offers for one in each.accounts)],
         )
         origin.identify(user.as_actor())
         for offer in offers:

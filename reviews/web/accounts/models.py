@@ -6,10 +6,10 @@ from django.db.models.functions import Upper
 from django.utils import timezone
 
 from reviews.audit.watch import Watched
-from reviews.teams.models import Role, Team, User
+from reviews.teams.models import Linkable, Role, Team, User
 
 
-class Invitation(Watched):
+class Invitation(Linkable):
     email = models.EmailField()
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="invitations")
     role = models.CharField(

@@ -18,6 +18,7 @@ from reviews.web.accounts.address_lists import read_addresses
 from reviews.web.accounts.models import GroupMapping, Invitation
 from reviews.web.accounts.single_sign_on import provider_name
 from reviews.web.admin.base import Button, Page
+from reviews.web.admin.links import LoginInput
 from reviews.web.admin.saving import save_state
 
 
@@ -28,6 +29,10 @@ class InvitationForm(forms.ModelForm):
         widget=forms.Textarea({"rows": 5, "spellcheck": "false", "autocapitalize": "none"}),
         help_text="One address, or a list pasted from a mail program or a spreadsheet. Each gets a link of its own.",
     )
+
+    class Meta:
+        widgets = {"host_login": LoginInput}
+        help_texts = {"host_login": "Pick or type their login. Or leave it, and link everyone at once under Users."}
 
     def clean_email(self) -> str:
         """Returns the first address that has no account, and keeps the others for the page."""

@@ -6,15 +6,22 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.postgres.forms import SimpleArrayField
 from django.core.exceptions import ValidationError
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html, format_html_join
 
+from reviews.errors import Refusal
+from reviews.pulls import links
 from reviews.teams.models import User
 from reviews.teams.people import update_user
 from reviews.web.accounts import record, second_factor, throttle
+from reviews.web.accounts.address_lists import read_addresses
 from reviews.web.admin.base import Button, Page, never
+from reviews.web.admin.links import LoginInput, link_people, members
 from reviews.web.admin.teams import MembershipInline
 
 
@@ -23,9 +30,25 @@ def _password_field(label: str, help_text: str = "") -> forms.CharField:
     return forms.CharField(label=label, required=False, strip=False, widget=widget, help_text=help_text)
 
 
+class AddressesField(SimpleArrayField):
+    """Reads a list as the form for invitations does."""
+
+    def to_python(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value or []
+        try:
+            return read_addresses(value) if value.strip() else []
+        except Refusal as refusal:
+            raise ValidationError(refusal.detail) from refusal
+
+
 class UserForm(forms.ModelForm):
     password1 = _password_field("New password", "At least 8 characters, and not a common one. Empty changes nothing.")
     password2 = _password_field("New password again")
+
+    class Meta:
+        widgets = {"host_login": LoginInput, "other_emails": forms.TextInput({"class": "vTextField"})}
+        field_classes = {"other_emails": AddressesField}
 
     def clean_email(self) -> str:
         email = self.cleaned_data["email"]
@@ -50,11 +73,23 @@ class UserForm(forms.ModelForm):
 class UserPage(Page):
     form = UserForm
     inlines = [MembershipInline]
-    list_display = ["username", "email", "teams", "site_roles", "has_authenticator", "is_active", "last_login"]
+    list_display = [
+        "username",
+        "email",
+        "teams",
+        "on_host",
+        "site_roles",
+        "has_authenticator",
+        "is_active",
+        "last_login",
+    ]
     list_filter = ["is_active", "is_admin", "is_auditor", "memberships__team"]
-    search_fields = ["username", "email", "host_login"]
+    search_fields = ["username", "email", "host_login", "other_emails"]
+    readonly_fields = ["linked_accounts"]
+    change_list_template = "admin/user_list.html"
     fieldsets = [
-        (None, {"fields": ["username", "email", "host_login"]}),
+        (None, {"fields": ["username", "email"]}),
+        ("On the code host", {"fields": ["linked_accounts", "host_login", "other_emails"]}),
         ("Access", {"fields": ["is_active", "is_admin", "is_auditor"]}),
         ("Password", {"fields": ["password1", "password2"]}),
     ]
@@ -63,6 +98,30 @@ class UserPage(Page):
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         authenticators = second_factor.Authenticator.objects.filter(user=OuterRef("pk"))
         return User.objects.annotate(secured=Exists(authenticators)).prefetch_related("memberships__team")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("links/", self.admin_site.admin_view(link_people), name="teams_user_links"),
+            path("members/", self.admin_site.admin_view(members), name="teams_user_members"),
+            *super().get_urls(),
+        ]
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing, needed = super().get_changelist_instance(request), links.hosts_needing_links()
+        for user in listing.result_list:
+            roles = user.memberships.all() if user.is_active else ()
+            user.lacks_link = any(links.lacks_link(user, each.team_id, each.role, needed) for each in roles)
+        return listing
+
+    @admin.display(description="Code host")
+    def on_host(self, user: Any) -> str:
+        if user.lacks_link:
+            return format_html('<span class="badge warn">{}</span>', "Not linked")
+        return user.shown_logins
+
+    def linked_accounts(self, user: User) -> str:
+        listed = format_html_join("", "<div>{}</div>", ((str(each),) for each in user.accounts))
+        return format_html('{}<a href="{}">Link people</a>', listed, reverse("admin:teams_user_links"))
 
     def teams(self, user: User) -> str:
         return ", ".join(f"{member.team} ({member.role})" for member in user.memberships.all())

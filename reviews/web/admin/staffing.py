@@ -23,7 +23,7 @@ def warning_of_lost_seniors(request: HttpRequest) -> Iterator[None]:
 
 def teams_that_lack_a_senior() -> QuerySet[Team]:
     """The teams that have no senior, though a rule, an escalation or a pending approval calls for one."""
-    rules = Rule.objects.filter(team=OuterRef("pk"), enabled=True, action__in=[Rule.Action.SENIOR, Rule.Action.APPROVE])
+    rules = Rule.objects.filter(team=OuterRef("pk"), enabled=True, action__in=[Rule.Action.SENIOR, *Rule.NEED_A_SENIOR])
     waiting = Proposal.objects.filter(approval__status=Approval.Status.PENDING, needs_senior=True)
     needs_one = Q(Exists(rules)) | Q(escalate_after__isnull=False) | Q(pk__in=waiting.values("approval__team"))
     return Team.objects.filter(needs_one).exclude(pk__in=active_seniors().values("team"))

@@ -1,5 +1,6 @@
 """What is left to set up, for an admin's home page."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -12,11 +13,14 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from reviews.audit import log
+from reviews.pulls import links
 from reviews.pulls.models import Connection, Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team, User
 from reviews.web.accounts.models import GroupMapping, Invitation
 from reviews.web.requests import PageRequest
+
+NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ def steps_for(user: User) -> list[Step]:
     if not (user.is_admin and SiteSettings.load().show_setup):
         return []
     active = Repository.objects.filter(is_active=True)
+    is_gated = active.exclude(gate=Repository.GateMode.OFF).exists()
+    unlinked = _unlinked() if is_gated else []
     steps = [
         Step(
             "Make a team",
@@ -59,9 +65,15 @@ def steps_for(user: User) -> list[Step]:
         Step(
             "Switch on the merge gate",
             "Choose repositories in the list, and give them a gate. Their token must be able to write statuses.",
-            active.exclude(gate=Repository.GateMode.OFF).exists(),
+            is_gated,
             {"Choose repositories": "pulls_repository_changelist"},
-            afterwards="To hold merges, require the status “countersign” on each protected branch, on the host.",
+            afterwards="To hold merges, have each protected branch require its status, such as “countersign/main”.",
+        ),
+        Step(
+            "Link people to the code host",
+            f"A gate takes approvals only from people whose own work it can recognise. {_not_linked(unlinked)}".strip(),
+            is_gated and not unlinked,
+            {"Link people": "teams_user_links"},
         ),
         Step(
             "Choose a model",
@@ -72,6 +84,25 @@ def steps_for(user: User) -> list[Step]:
         ),
     ]
     return [] if all(step.is_done for step in steps) else steps
+
+
+def _unlinked() -> list[str]:
+    """The people who could approve, or will once they accept their invitation, but for a link."""
+    needed = links.hosts_needing_links()
+    members = Membership.objects.filter(team__in=needed, user__is_active=True).select_related("user")
+    invited = defaultdict(list)  # Accepting one invitation accepts all those to its address.
+    for invitation in Invitation.usable():
+        invited[invitation.email.lower()].append(invitation)
+    found = {str(each.user) for each in members if links.lacks_link(each.user, each.team_id, each.role, needed)}
+    for address, offers in invited.items():
+        if any(all(links.lacks_link(other, each.team_id, each.role, needed) for other in offers) for each in offers):
+            found.add(address)
+    return sorted(found)
+
+
+def _not_linked(names: list[str]) -> str:
+    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+    return f"Not linked: {', '.join(names[:NAMED])}{more}." if names else ""
 
 
 def _has_deciders() -> bool:

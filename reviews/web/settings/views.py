@@ -11,6 +11,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from reviews.audit import log
+from reviews.pulls import links
 from reviews.pulls.settings import changing
 from reviews.pulls.settings.defaults import defaults_of, followed
 from reviews.pulls.settings.models import INHERITABLE
@@ -82,11 +83,13 @@ def _team_page(request: PageRequest, team: Team, status: int = 200, **context: A
         form = context.setdefault("form", defaults_form(team, None))
         context["fields"] = [(field, own[field.name]) for field in form.visible_fields()]
         context["thorough_override"] = thorough_overrides(team)
-    members = team.memberships.filter(user__is_active=True).select_related("user__deputy")
+    members = team.memberships.filter(user__is_active=True).select_related("user__deputy").order_by("user__username")
+    needed = links.hosts_needing_links(team.repositories.all())
     context |= {
         "team": team,
         "defaults": [(label, in_words(stored, name)) for name, label in LABELS.items()],
-        "members": members.order_by("user__username"),
+        "members": members,
+        "unlinked": {each for each in members if links.lacks_link(each.user, team.pk, each.role, needed)},
         "is_owner": role_in(request.user, team.pk) in OWNER_ROLES,
         **lessons.context_for(team, context.get("refused")),
         "typed": request.POST,
