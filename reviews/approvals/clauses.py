@@ -1,10 +1,10 @@
 """What can be said of a condition when only some of its variables are known."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from reviews.approvals.conditions import ConditionError, holds, variables_in, without_strings
+from reviews.approvals.conditions import ConditionError, holds, texts_in, variables_in, without_strings
 
 Answer = bool | None  # None: it depends on what is not known.
 MAX_DEPTH = 50
@@ -34,6 +34,19 @@ def outcome(condition: str, known: Mapping[str, Any], otherwise: Callable[[str],
             return None
 
     return answer(whole, 0) if variables_in(condition) else _constant(condition)
+
+
+def can_hold(condition: str, name: str, unless: Collection[str] = ()) -> bool:
+    """False only if it is certainly false for every value of this text variable, apart from those in `unless`."""
+    code, _ = without_strings(condition)
+    variable = rf"(?<![\w.]){name}\b"
+    compared = rf"{variable}\s*(?:[=!]=\s*\$\d+|in\s*\[[$\d\s,]*\])(?=\s*(?:$|[&|)]))"
+    if name not in variables_in(condition) or re.search(variable, re.sub(compared, "", code)):
+        return outcome(condition, {}) is not False
+    # It is only compared with strings, so one value that is none of them stands for all the rest.
+    named = texts_in(condition)
+    values = {*named, "-".join([*named, "other"])} - set(unless)
+    return any(outcome(condition, {name: value}) is not False for value in values)
 
 
 def _constant(condition: str) -> Answer:

@@ -1,13 +1,14 @@
 """Rule conditions, written in CEL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from agent.contract import SEVERITIES
 from reviews.text import shorten
 
+MAX_CHARS = 2000
 # What a condition can read, each with its value where it does not apply.
 VARIABLES: dict[str, Any] = {
     "tool": "",
@@ -31,7 +32,7 @@ RARER_FUNCTIONS = re.compile(
     r"type|dyn|duration|timestamp|get(FullYear|Month|Date|DayOf(Year|Month|Week)|Hours|Minutes|Seconds|Milliseconds)"
 )
 # The variables that hold one of a few words.
-WORDS = {"severity": (*SEVERITIES, ""), "ci": ("passed", "failed", "pending", "none")}
+WORDS = {"severity": (*SEVERITIES, ""), "ci": ("passed", "failed", "pending", "unknown", "none")}
 STRING = re.compile(
     r"""//.*|(?:\b[rR](\"\"\"|\'\'\'|"|')(?s:.*?)\1|(\"\"\"|\'\'\'|"|')(?s:\\.|[^\\])*?\2)"""  # Or a comment.
 )
@@ -81,6 +82,11 @@ def without_strings(condition: str) -> tuple[str, list[str]]:
     return STRING.sub(replace, condition), strings
 
 
+def texts_in(condition: str) -> list[str]:
+    """The values of its strings. Raises ConditionError."""
+    return [_compiled(literal).execute({}) for literal in without_strings(condition)[1]]
+
+
 def validate(condition: str) -> None:
     """Raises ConditionError for a condition that could never be evaluated, or that compares with an impossible word."""
     program = _compiled(condition)
@@ -96,6 +102,8 @@ def validate(condition: str) -> None:
         _check_pattern(strings[int(number)])
     for name in WORDS.keys() - set(LOOP_VARIABLE.findall(condition)):
         _check_words(name, code, strings)
+    _check_paths(code, strings)
+    _check_contributors(code, strings)
     _check_types(program)
 
 
@@ -116,6 +124,31 @@ def _check_words(name: str, code: str, strings: list[str]) -> None:
     for number in re.findall(r"\$(\d+)", " ".join(re.findall(compared, code))):
         if _compiled(strings[int(number)]).execute({}) not in WORDS[name]:
             raise ConditionError(f"{name} is never {strings[int(number)]}. It is one of {words}.")
+
+
+def _compared_with(items: str, code: str, strings: list[str], also: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+    """Each text that an item of this list is compared with, after the function that does so, if one does."""
+    names = [*also, *re.findall(rf"(?<![\w.]){items}\s*{LOOP_VARIABLE.pattern}", code)]
+    item = rf"(?<![\w.])(?:{'|'.join(names) or '(?!)'})"
+    called = re.findall(rf"{item}\.(startsWith|endsWith|contains)\(\s*\$(\d+)\s*\)", code)
+    equal = re.findall(rf"{item}\s*(?:[=!]=\s*\$\d+|\sin\s*\[[$\d\s,]*\])|\$\d+\s*in\s+{items}\b", code)
+    for function, number in (*called, *(("", number) for number in re.findall(r"\$(\d+)", " ".join(equal)))):
+        yield from ((function, text) for text in texts_in(strings[int(number)]))
+
+
+def _check_paths(code: str, strings: list[str]) -> None:
+    for function, text in _compared_with("paths", code, strings, also=["path"]):
+        if "*" in text:
+            raise ConditionError(f'A * in "{text}" is no wildcard. Write startsWith("docs/") or endsWith(".md").')
+        if function in ("", "startsWith") and text.startswith(("/", "./")):
+            raise ConditionError(f'No path begins as "{text}" does. Write "{text.partition("/")[2]}".')
+
+
+def _check_contributors(code: str, strings: list[str]) -> None:
+    for function, text in _compared_with("contributors", code, strings):
+        plain = text.lower().removeprefix("" if function else "@")
+        if text != plain:
+            raise ConditionError(f'Contributors are given in lower case, with no @ in front. Write "{plain}".')
 
 
 def _check_types(program: Any) -> None:

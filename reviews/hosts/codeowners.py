@@ -156,7 +156,7 @@ class _Reader:
             glob = pattern.strip("/")
             start = "" if "/" in pattern.rstrip("/") else "(?:.*/)?"
             end = "/.*" if pattern.endswith("/") else "" if glob.endswith("/*") or glob == "*" else "(?:/.*)?"
-            regex = f"^{start}{_regex(glob, has_classes=False)}{end}$" if glob else "^"
+            regex = f"^{start}{glob_regex(glob, has_classes=False)}{end}$" if glob else "^"
             self.found.sections[""].append(Rule(self._expression(regex), owners))
 
     def gitlab(self, line: str) -> None:
@@ -175,7 +175,7 @@ class _Reader:
             glob = glob[1:] if glob.startswith("/") else f"**/{glob}"
             glob += "**/*" if pattern.endswith("/") else ""
             owners = [] if excludes else self._gitlab_owners(rest) or self._default_owners
-            rule = Rule(self._expression(f"^{_regex(glob, has_classes=True)}$"), owners, excludes)
+            rule = Rule(self._expression(f"^{glob_regex(glob, has_classes=True)}$"), owners, excludes)
             self.found.sections[self._section].append(rule)
 
     def gitea(self, line: str) -> None:
@@ -225,7 +225,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\s,;]+", text)
 
 
-def _regex(glob: str, *, has_classes: bool) -> str:
+def glob_regex(glob: str, *, has_classes: bool) -> str:
     def translate(part: re.Match[str]) -> str:
         text = part[0]
         if text == "**/":

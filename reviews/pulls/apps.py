@@ -1,5 +1,5 @@
 from django.apps import AppConfig
-from django.db.models.signals import pre_save
+from django.db.models.signals import post_delete, pre_save
 
 REPOSITORY_SETTINGS = [
     *("name", "team_id", "kind", "url", "api_url", "app_id", "is_active", "mode", "label", "skip_drafts"),
@@ -13,12 +13,21 @@ class PullsConfig(AppConfig):
     verbose_name = "Repositories and reviews"
 
     def ready(self) -> None:
+        from reviews.approvals.models import Rule
         from reviews.audit.watch import watch
+        from reviews.pulls.gate import team_changes
         from reviews.pulls.models import Connection, Lesson, MutedRule, Repository, TeamPattern
         from reviews.pulls.repositories import follow_direct_save
         from reviews.pulls.settings.models import ADDITIVE, INHERITABLE, TeamDefaults
+        from reviews.teams.models import Membership, Team, User
 
         pre_save.connect(follow_direct_save, sender=Repository)
+        pre_save.connect(team_changes.before_rule_is_saved, sender=Rule)
+        post_delete.connect(team_changes.after_rule_is_deleted, sender=Rule)
+        pre_save.connect(team_changes.before_membership_is_saved, sender=Membership)
+        post_delete.connect(team_changes.after_membership_is_deleted, sender=Membership)
+        pre_save.connect(team_changes.before_user_is_saved, sender=User)
+        pre_save.connect(team_changes.before_team_is_saved, sender=Team)
         watch(
             Repository,
             "repository",

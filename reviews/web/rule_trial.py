@@ -1,7 +1,8 @@
-"""Tries a rule's condition on a team's past proposals, and changes nothing."""
+"""Tries a rule's condition on a team's past proposals or pull requests, and changes nothing."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -9,21 +10,24 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from reviews.approvals import conditions
-from reviews.approvals.models import Proposal
-from reviews.approvals.policy import Policy
-from reviews.errors import Forbidden
+from reviews.approvals import clauses, conditions
+from reviews.approvals.models import Proposal, Rule
+from reviews.approvals.policy import SIGN_OFF, Policy
+from reviews.pulls.gate.idle_rules import why_idle
+from reviews.pulls.gate.rules import MORE_PEOPLE
+from reviews.pulls.gate.trials import MOST_TRIED, try_on_pulls
 from reviews.pulls.models import DiffFile
-from reviews.teams.access import role_in
-from reviews.teams.models import Role, Team
+from reviews.teams.models import Team
 from reviews.web.requests import PageRequest, whole_number
-from reviews.web.rules import visible_team
-
-MOST_TRIED = 200
+from reviews.web.rules import team_for_rules
 
 
 class ConditionForm(forms.Form):
-    condition = forms.CharField(max_length=2000, widget=forms.Textarea({"rows": 3, "spellcheck": "false"}))
+    condition = forms.CharField(
+        max_length=conditions.MAX_CHARS, widget=forms.Textarea({"rows": 3, "spellcheck": "false"})
+    )
+    action = forms.ChoiceField(choices=Rule.Action.choices, required=False, initial=Rule.Action.ASK)
+    position = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def clean_condition(self) -> str:
         try:
@@ -42,23 +46,43 @@ class Trial:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def try_condition(request: PageRequest, team_id: int) -> HttpResponse:
-    team = visible_team(request.user, team_id)
-    if not request.user.is_admin and role_in(request.user, team.pk) != Role.SENIOR:
-        raise Forbidden(f"Only an admin or a senior of {team} can try a rule.")
+    team = team_for_rules(request.user, team_id, "try a rule")
+    stored = team.rules.filter(pk=whole_number(request.GET, "rule")).first()
     if request.method == "POST":
         form = ConditionForm(request.POST)
     else:
-        rule = team.rules.filter(pk=whole_number(request.GET, "rule")).first()
-        form = ConditionForm({"condition": rule.condition} if rule else None)
-    trials = _trials(team, form.cleaned_data["condition"]) if form.is_valid() else []
-    context = {
-        "team": team,
-        "form": form,
+        form = ConditionForm({name: getattr(stored, name) for name in ConditionForm.base_fields} if stored else None)
+    context: dict[str, Any] = {"team": team, "form": form}
+    if form.is_valid():
+        given = {name: value for name, value in form.cleaned_data.items() if value not in (None, "")}
+        rule = Rule(pk=stored and stored.pk, team=team, **given)
+        asks_more_of_changes = rule.action in MORE_PEOPLE and clauses.outcome(rule.condition, SIGN_OFF) is not False
+        if rule.action == Rule.Action.LET_MERGE or asks_more_of_changes:
+            context |= tried_on_pulls(rule)
+        if rule.action != Rule.Action.LET_MERGE:
+            context |= _tried_on_proposals(rule)
+    return render(request, "repositories/rule_trial.html", context)
+
+
+def tried_on_pulls(rule: Rule) -> dict[str, Any]:
+    trials = try_on_pulls(rule)
+    return {
+        "idle": why_idle(rule, list(rule.team.rules.all())),
+        "exempts": rule.action == Rule.Action.LET_MERGE,
+        "pulls_tried": len(trials),
+        "pull_counts": dict(Counter(each.outcome for each in trials)),
+        "pull_trials": [each for each in trials if each.outcome != "other"],
+    }
+
+
+def _tried_on_proposals(rule: Rule) -> dict[str, Any]:
+    trials = _trials(rule.team, rule.condition)
+    return {
+        "idle": why_idle(rule),
         "tried": len(trials),
         "counts": dict(Counter(each.outcome for each in trials)),
         "trials": [each for each in trials if each.outcome != "other"],
     }
-    return render(request, "repositories/rule_trial.html", context)
 
 
 def _trials(team: Team, condition: str) -> list[Trial]:

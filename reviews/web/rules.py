@@ -1,4 +1,4 @@
-"""A team's rules, where a senior reads one that approves and switches it on or off."""
+"""A team's rules, where a senior reads one that acts in their name and switches it on or off."""
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -7,8 +7,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from reviews.approvals.models import Rule
 from reviews.approvals.policy import is_switched_on, switch_rule
-from reviews.errors import NotFound, Refusal
+from reviews.errors import Forbidden, NotFound, Refusal
+from reviews.pulls.gate.idle_rules import why_idle
 from reviews.teams.access import role_in, visible_to
 from reviews.teams.models import Role, Team, User
 from reviews.web.deciding.onwards import go_to
@@ -22,12 +24,20 @@ def visible_team(user: User, team_id: int) -> Team:
     raise NotFound("There is no such team.")
 
 
+def team_for_rules(user: User, team_id: int, to: str) -> Team:
+    team = visible_team(user, team_id)
+    if not user.is_admin and role_in(user, team.pk) != Role.SENIOR:
+        raise Forbidden(f"Only an admin or a senior of {team} can {to}.")
+    return team
+
+
 @require_safe
 def rules(request: PageRequest, team_id: int) -> HttpResponse:
     team = visible_team(request.user, team_id)
+    found = list(team.rules.select_related("switched_on_by"))
     context = {
         "team": team,
-        "rules": [(rule, is_switched_on(rule)) for rule in team.rules.select_related("switched_on_by")],
+        "rules": [(rule, is_switched_on(rule), why_idle(rule, found)) for rule in found],
         "is_senior": role_in(request.user, team.pk) == Role.SENIOR,
     }
     return render(request, "repositories/rules.html", context)
@@ -44,5 +54,6 @@ def switch(request: PageRequest, rule_id: int) -> HttpResponse:
             raise
         messages.error(request, refusal.detail)
         return HttpResponseClientRefresh()
-    messages.success(request, f"“{rule}” now approves in your name." if on else f"“{rule}” is switched off.")
+    acts = "approves" if rule.action == Rule.Action.APPROVE else "lets changes merge"
+    messages.success(request, f"“{rule}” now {acts} in your name." if on else f"“{rule}” is switched off.")
     return go_to(request, reverse("web:rules", args=[rule.team_id]))

@@ -11,6 +11,7 @@ from reviews.approvals.policy import AUTOMATIC, SIGN_OFF, holds_back, is_switche
 from reviews.pulls.contributors import names_of
 from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.pulls.signing.verdicts import PORTAL_SOURCE
+from reviews.teams.identities import fold_login
 
 MORE_PEOPLE = (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE)
 
@@ -86,7 +87,7 @@ class TeamRules:
             facts["ci"] = Review(checks=revision.checks).ci
             if not revision.unlisted_files:
                 facts |= {"paths": revision.paths, "lines": revision.lines}
-            if not revision.contributors_gap and (names := names_of(pull)):
+            if not revision.contributors_gap and (names := contributors_of(pull)):
                 facts["contributors"] = names
         return facts
 
@@ -114,6 +115,11 @@ def rules_in_force(team_id: int) -> list[Rule]:
         for rule in rules.select_related("switched_on_by")
         if rule.action != Rule.Action.LET_MERGE or is_switched_on(rule)
     ]
+
+
+def contributors_of(pull: PullRequest) -> list[str]:
+    """In lower case, since hosts take a login in any."""
+    return [fold_login(name) for name in names_of(pull)]
 
 
 def reads_ci(rule: Rule) -> bool:

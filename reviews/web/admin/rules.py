@@ -1,4 +1,4 @@
-"""Policy rules. An admin writes them; only a senior of the team can switch on one that approves."""
+"""Policy rules. An admin writes them; only a senior of the team can switch on one that acts in their name."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from reviews.approvals.conditions import VARIABLES
 from reviews.approvals.models import DecisionType, Rule
 from reviews.approvals.policy import is_switched_on, switch_rule
 from reviews.errors import Forbidden, Invalid
+from reviews.pulls.gate.idle_rules import why_idle
 from reviews.teams.access import role_in
 from reviews.teams.models import Role, User
 from reviews.web.admin.base import Button, Page
@@ -39,13 +40,23 @@ class RuleForm(forms.ModelForm):
         changed = "allowed_decisions" in self.changed_data
         return self.cleaned_data["allowed_decisions"] if changed else self.instance.allowed_decisions
 
+    def clean(self) -> None:
+        """A stored rule that cannot act can still be disabled."""
+        super().clean()
+        values = self.cleaned_data
+        is_being_disabled = not values.get("enabled") and not {"condition", "action"} & set(self.changed_data)
+        if is_being_disabled or not {"condition", "action"} <= values.keys():
+            return
+        if reason := why_idle(Rule(condition=values["condition"], action=values["action"])):
+            self.add_error("condition", reason)
+
 
 @contextmanager
 def _naming_rules_switched_off(request: HttpRequest) -> Iterator[None]:
     were_on = list(Rule.objects.exclude(switched_on_by=None).values_list("pk", flat=True))
     yield
     for rule in Rule.objects.filter(pk__in=were_on, switched_on_by=None).select_related("team"):
-        messages.warning(request, f"“{rule}” approves nothing until a senior of {rule.team} switches it on again.")
+        messages.warning(request, f"“{rule}” does nothing until a senior of {rule.team} switches it on again.")
 
 
 @admin.register(Rule)
@@ -80,18 +91,23 @@ class RulePage(Page):
     def state(self, rule: Rule) -> str:
         if not rule.enabled:
             return "Disabled"
-        if rule.action != Rule.Action.APPROVE:
+        if reason := why_idle(rule, list(rule.team.rules.all()) if rule.action == Rule.Action.LET_MERGE else ()):
+            return f"Cannot act as written. {reason}"
+        if not rule.needs_switching_on:
             return "In force"
         if is_switched_on(rule):
             return f"In force: switched on by {rule.switched_on_by}"
         return f"Waiting for a senior of {rule.team} to switch it on"
 
     def buttons(self, request: HttpRequest, row: Rule) -> list[Button]:
-        if row.action != Rule.Action.APPROVE or role_in(cast(User, request.user), row.team_id) != Role.SENIOR:
+        if not row.needs_switching_on or role_in(cast(User, request.user), row.team_id) != Role.SENIOR:
             return []
         if is_switched_on(row):
-            return [Button("switch_off", "Switch off", f"Stop “{row}” from approving?")]
-        question = f"Let version {row.version} approve, in your name, whatever meets this condition? {row.condition}"
+            return [Button("switch_off", "Switch off", f"Stop “{row}” from acting in your name?")]
+        if why_idle(row):
+            return []
+        act = "approve" if row.action == Rule.Action.APPROVE else "pass for merging"
+        question = f"Let version {row.version} {act}, in your name, whatever meets this condition? {row.condition}"
         return [Button("switch_on", "Switch on", question, f"?version={row.version}")]
 
     def switch_on(self, request: HttpRequest, rule: Rule) -> str:
