@@ -7,7 +7,15 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agent.contract import Check
-from reviews.hosts.protocol import CommitStatus, HeadMoved, HostRefused, HostUnavailable, OutgoingReview, Verdict
+from reviews.hosts.protocol import (
+    CommitStatus,
+    HeadMoved,
+    HostRefused,
+    HostUnavailable,
+    OutgoingReview,
+    Verdict,
+    status_context,
+)
 from tests.hosts.samples import CHANGE, FILES, HOSTED, REVIEW, as_public, patiently, publish
 from tests.support.forges import fresh_name
 
@@ -61,6 +69,21 @@ def test_a_status_that_stays_pending_can_be_reworded(repo, host, pull):
 
     host.set_status(pull.head_sha, replace(WAITING, description="Asked again.", url=""), pull.ref.head_ref)
     assert (repo.gate(pull.ref), list(host.fetch_checks(pull))) == ("pending", [])
+
+
+def test_each_base_has_a_status_of_its_own_and_one_that_was_overwritten_shows(repo, host, pull):
+    wanted = {"countersign": SIGNED, "countersign/main": BLOCKED, status_context("é/" * 120): WAITING}
+    wanted[status_context("é/" * 121)] = SIGNED
+    repo.set_status(pull.ref, "countersigned", "passed")
+
+    for context, status in wanted.items():
+        host.set_status(pull.head_sha, status, pull.ref.head_ref, context, is_new=True)
+
+    assert (host.own_statuses(pull.head_sha, pull.ref.head_ref), len(wanted)) == (wanted, 4)
+    assert list(host.fetch_checks(pull)) == [Check("countersigned", "passed")]
+
+    repo.overwrite_status(pull.ref, "countersign/main", "success")
+    assert host.own_statuses(pull.head_sha)["countersign/main"].state == "success"
 
 
 def test_a_status_belongs_to_one_commit_even_in_a_fork(repo, host):

@@ -43,10 +43,22 @@ def test_a_new_merge_request_is_waited_for_and_never_read_as_empty(repo, host):
         host.fetch_diff(pull)
 
     repo.preparing = False
-    assert pull.base_sha == repo.base
+    assert pull.base_sha == pull.merge_base == repo.base
     assert "+2.5" in host.fetch_diff(pull).text
     publish(host, pull)
     assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+def test_a_job_left_on_an_old_commit_is_cancelled_and_no_pipeline_is_made_for_that(repo, host, pull):
+    repo.allow_statuses()
+    host.set_status(pull.head_sha, CommitStatus("pending", "Waiting.", ""), pull.ref.head_ref)
+    later = repo.push(pull.ref, {"later.py": "x\n"})
+
+    for sha in (pull.head_sha, pull.head_sha, later):
+        host.set_status(sha, CommitStatus("pending", "Replaced.", "", is_abandoned=True), pull.ref.head_ref)
+
+    assert ([job["status"] for job in repo.status_log], len(repo.all_pipelines)) == (["pending", "canceled"], 1)
+    assert host.own_statuses(pull.head_sha)["countersign"].state == "pending"
 
 
 @pytest.mark.parametrize(("has_raw_diffs", "lines", "gaps"), [(True, 9000, []), (False, 0, ["long.txt"])])

@@ -6,14 +6,12 @@ from itertools import islice
 from urllib.parse import quote, unquote
 
 from reviews.hosts import contributions
-from reviews.hosts.contributions import BranchMove
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.protocol import Contributions, Person, Pull, PullCommit
-from reviews.hosts.remote import shapes
-from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote import pushes, shapes
+from reviews.hosts.remote.pushes import BranchMove
 from reviews.hosts.remote.replies import Record
 
-MAX_ACTIVITY_PAGES = 30
 _NEXT_CURSOR = re.compile(r'[?&]after=([^&>]+)[^>]*>; rel="next"')
 
 
@@ -32,21 +30,11 @@ def read_contributions(api: GitHubApi, pull: Pull, site: str) -> Contributions:
     """Reads a comparison, since the pull request's own list of commits stops at 250 and takes no commit id."""
     start = pull.merge_base or pull.base_sha
     listed = api.listing(comparison(start, pull.head_sha), key="commits")
-    commits, parents = [], {start}
-    for commit in islice(listed, contributions.MAX_COMMITS + 1):
-        commits.append(_commit(commit, site))
-        parents.update(parent.commit("sha") for parent in commit.records("parents"))
-    below = parents - {commit.sha for commit in commits}
-    try:
-        pushes, is_whole = contributions.pushes_among(_moves(api, pull), pull.head_sha, commits, below)
-        gap = "" if is_whole else "GitHub's activity list lacks some of the pushes to its branch."
-    except Refusal as refusal:
-        if refusal.status not in (403, 404):
-            raise
-        pushes, gap = [], f"GitHub does not show our account who pushed to its {'fork' if pull.fork else 'branch'}."
-    return Contributions(
-        commits, pushes, contributions.TOO_MANY_COMMITS if len(commits) > contributions.MAX_COMMITS else gap
+    history = (
+        (_commit(commit, site), [parent.commit("sha") for parent in commit.records("parents")])
+        for commit in islice(listed, contributions.MAX_COMMITS + 1)
     )
+    return pushes.read_contributions(api, pull, f"~/pulls/{pull.ref.number}", history, _moves(api, pull))
 
 
 def _commit(commit: Record, site: str) -> PullCommit:
@@ -65,7 +53,7 @@ def _moves(api: GitHubApi, pull: Pull) -> Iterator[list[BranchMove]]:
     """This list is paged by a cursor, which is all that is taken from the address that GitHub sends."""
     path = f"/repositories/{int(pull.fork)}/activity" if pull.fork else "~/activity"
     query: dict[str, str | int] = {"ref": f"refs/heads/{pull.ref.head_ref}", "per_page": 100}
-    for _ in range(MAX_ACTIVITY_PAGES):
+    while True:
         reply = api.get(path, query)
         yield [
             BranchMove(each.text("after"), shapes.read_person(each, "actor"), kind == "branch_creation")

@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from reviews.hosts import contributions
-from reviews.hosts.contributions import BranchMove
 from reviews.hosts.gitlab.api import GitLabApi
 from reviews.hosts.protocol import Contributions, Person, Pull, PullCommit
-from reviews.hosts.remote import shapes
-from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote import pushes, shapes
+from reviews.hosts.remote.pushes import BranchMove
 from reviews.hosts.remote.replies import Record
-
-MAX_EVENT_PAGES = 30
 
 
 def merge_base(api: GitLabApi, base_sha: str, head_sha: str) -> str:
@@ -24,23 +21,12 @@ def read_contributions(api: GitLabApi, pull: Pull, site: str) -> Contributions:
     """Reads a range, since the merge request's own list of commits takes no commit id."""
     start = pull.merge_base or pull.base_sha
     listed = api.listing("~/repository/commits", {"ref_name": f"{start}..{pull.head_sha}"})
-    commits, parents = [], {start}
-    for commit in islice(listed, contributions.MAX_COMMITS + 1):
-        commits.append(_commit(commit, site))
-        parents.update(commit.texts("parent_ids"))
-    if not commits and start != pull.head_sha:  # GitLab answers so for a commit that it does not have yet.
+    history = [
+        (_commit(each, site), each.texts("parent_ids")) for each in islice(listed, contributions.MAX_COMMITS + 1)
+    ]
+    if not history and start != pull.head_sha:  # GitLab answers so for a commit that it does not have yet.
         raise api.preparing()
-    below = parents - {commit.sha for commit in commits}
-    try:
-        pushes, is_whole = contributions.pushes_among(_moves(api, pull), pull.head_sha, commits, below)
-        gap = "" if is_whole else "GitLab's recent events lack some of the pushes to its branch."
-    except Refusal as refusal:
-        if refusal.status not in (403, 404):
-            raise
-        pushes, gap = [], f"GitLab does not show our account who pushed to its {'fork' if pull.fork else 'branch'}."
-    return Contributions(
-        commits[::-1], pushes, contributions.TOO_MANY_COMMITS if len(commits) > contributions.MAX_COMMITS else gap
-    )
+    return pushes.read_contributions(api, pull, f"~/merge_requests/{pull.ref.number}", history[::-1], _moves(api, pull))
 
 
 def _commit(commit: Record, site: str) -> PullCommit:
@@ -55,7 +41,7 @@ def _commit(commit: Record, site: str) -> PullCommit:
 def _moves(api: GitLabApi, pull: Pull) -> Iterator[list[BranchMove]]:
     """GitLab lists the pushes to all of a project's branches together."""
     path = f"/projects/{int(pull.fork)}/events" if pull.fork else "~/events"
-    for events in islice(api.paged(path, {"action": "pushed"}), MAX_EVENT_PAGES):
+    for events in api.paged(path, {"action": "pushed"}):
         yield [
             BranchMove(sha, shapes.read_person(event, "author"), event.text("push_data.action") == "created")
             for event in events
