@@ -73,7 +73,7 @@ ROUTES = {
     **each("insights_findings insights_findings_csv insights_spending", GET=SIGNED_IN),
     **each("web:ask web:again", POST=OWNERS_AND_ADMINS),
     **each("web:reassign web:switch_rule", POST=SENIORS),
-    **each("web:try_rule", GET=SENIORS | {"admin": IN}, POST=SENIORS | {"admin": IN}),
+    **each("web:try_rule web:add_rule", GET=SENIORS | {"admin": IN}, POST=SENIORS | {"admin": IN}),
     **each("audit:log audit:entry audit:approvers audit:receipt audit:export audit:checkpoint", GET=LOG_READERS),
     **each("audit:key metrics", GET=LOG_READERS),
     **each("audit:merges audit:merges_csv audit:merge_summary api:audit-merges", GET=LOG_READERS),

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from reviews.web import muting, repositories, rule_trial, rules
+from reviews.web import muting, repositories, rule_trial, rules, short_rules
 from reviews.web.deciding import views as deciding
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
@@ -54,6 +54,7 @@ urlpatterns = [
     path("teams/<int:team_id>/lessons/", settings.lesson, name="add_team_lesson"),
     path("teams/<int:team_id>/lessons/<int:lesson_id>/", settings.lesson, name="team_lesson"),
     path("teams/<int:team_id>/rules/", rules.rules, name="rules"),
+    path("teams/<int:team_id>/rules/add/", short_rules.add, name="add_rule"),
     path("teams/<int:team_id>/rules/try/", rule_trial.try_condition, name="try_rule"),
     path("rules/<int:rule_id>/switch/", rules.switch, name="switch_rule"),
 ]
