@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -67,12 +67,12 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", fold_login(name))
 
 
-def likely_accounts(people: Sequence[Someone], directory: Directory) -> dict[str, tuple[Person, str]]:
+def likely_accounts(people: Sequence[Someone], host: str, members: Iterable[Person]) -> dict[str, tuple[Person, str]]:
     """For each field whose person is not linked, the one free member who fits them alone, and why."""
-    taken = holders(directory.host)
-    typed = {login for person in people for login in person.logins_on(directory.host)}
-    free = [each for login, each in directory.members.items() if each.id not in taken and login not in typed]
-    left = {field_of(each): each for each in people if not each.is_linked_on(directory.host)}
+    taken = holders(host)
+    typed = {login for person in people for login in person.logins_on(host)}
+    free = [each for each in members if each.id not in taken and fold_login(each.login) not in typed]
+    left = {field_of(each): each for each in people if not each.is_linked_on(host)}
 
     def names(person: Someone) -> set[str]:
         return {_plain(name) for name in (person.email.partition("@")[0], getattr(person, "username", ""))}
@@ -83,11 +83,11 @@ def likely_accounts(people: Sequence[Someone], directory: Directory) -> dict[str
         ("the login is like their name", lambda member: _plain(member.login), names),
         ("the names are alike", lambda member: _plain(member.name), names),
     ):
-        members, claims = defaultdict(list), defaultdict(list)
+        by_key, claims = defaultdict(list), defaultdict(list)
         for member in free:
-            members[of_member(member)].append(member)
+            by_key[of_member(member)].append(member)
         for name, person in left.items():
-            fitting = [member for key in of_person(person) - {""} for member in members[key]]
+            fitting = [member for key in of_person(person) - {""} for member in by_key[key]]
             if len(fitting) == 1:
                 claims[fitting[0]].append(name)
         matches = {fields[0]: (member, why) for member, fields in claims.items() if len(fields) == 1}
@@ -157,11 +157,11 @@ class LinksForm(forms.Form):
                 holding.append(person)
 
     def rows(self) -> Iterator[Row]:
-        host = self.directory.host
-        likely = {} if self.is_bound else likely_accounts(list(self.people.values()), self.directory)
+        host, members = self.directory.host, self.directory.members
+        likely = {} if self.is_bound else likely_accounts(list(self.people.values()), host, members.values())
         self.initial.update({name: member.login for name, (member, _) in likely.items()})
         for name, person in self.people.items():
-            unresolved = sorted(person.unresolved_logins(host) - self.directory.members.keys())
+            unresolved = sorted(person.unresolved_logins(host) - members.keys())
             yield Row(
                 person, self[name], likely[name][1] if name in likely else "", person.is_linked_on(host), unresolved
             )

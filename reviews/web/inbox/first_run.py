@@ -70,7 +70,7 @@ def steps_for(user: User) -> list[Step]:
             afterwards="To hold merges, have each protected branch require its status, such as “countersign/main”.",
         ),
         Step(
-            "Link people to the code host",
+            "Link people to their host accounts",
             f"A gate takes approvals only from people whose own work it can recognise. {_not_linked(unlinked)}".strip(),
             is_gated and not unlinked,
             {"Link people": "teams_user_links"},
