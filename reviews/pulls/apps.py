@@ -15,6 +15,7 @@ class PullsConfig(AppConfig):
     def ready(self) -> None:
         from reviews.approvals.models import Rule
         from reviews.audit.watch import watch
+        from reviews.pulls import links
         from reviews.pulls.gate import team_changes
         from reviews.pulls.models import Connection, Lesson, MutedRule, Repository, TeamPattern
         from reviews.pulls.repositories import follow_direct_save
@@ -27,6 +28,7 @@ class PullsConfig(AppConfig):
         pre_save.connect(team_changes.before_membership_is_saved, sender=Membership)
         post_delete.connect(team_changes.after_membership_is_deleted, sender=Membership)
         pre_save.connect(team_changes.before_user_is_saved, sender=User)
+        pre_save.connect(links.before_user_is_saved, sender=User)
         pre_save.connect(team_changes.before_team_is_saved, sender=Team)
         watch(
             Repository,

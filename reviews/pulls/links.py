@@ -12,22 +12,19 @@ from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 
-from reviews.approvals.models import Decision
 from reviews.audit import log, origin
 from reviews.hosts.protocol import HostError, HostRefused, Person
 from reviews.jobs import Lane, enqueue_on_commit
 from reviews.pulls import contributors
-from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.locking import lock_pull
 from reviews.pulls.models import PullRequest, Repository
-from reviews.teams.identities import HostAccount, fold_login, logins_in
+from reviews.teams.identities import HostAccount, fold_login
 from reviews.teams.models import OWNER_ROLES, Linkable, User
 
 logger = logging.getLogger(__name__)
 
 LOOK_UP_TASK = "pulls.look_up_accounts"
 LISTING_SECONDS = 15  # No further organisation is asked after this, so that a page comes before a proxy gives up.
-IDENTIFYING = frozenset({"username", "email", "other_emails", "host_login", "host_accounts"})
 
 
 class Directory:
@@ -153,21 +150,16 @@ def _store(seen: User, accounts: Sequence[HostAccount]) -> None:
                 user.save(update_fields=["host_accounts"])
 
 
-def follow_person(instance: User, update_fields: frozenset[str] | None, **signal: Any) -> None:
-    """Runs before each save of a user, since who someone is decides whether their approvals count."""
-    if signal.get("raw") or (update_fields and IDENTIFYING.isdisjoint(update_fields)):
+def before_user_is_saved(instance: User, update_fields: frozenset[str] | None, **signal: Any) -> None:
+    if signal.get("raw") or (update_fields and User.IDENTIFYING.isdisjoint(update_fields)):
         return
     stored = User.objects.filter(pk=instance.pk).first() if instance.pk else None
-    if logins_in(instance.host_login) - (stored.typed_logins if stored else set()):
+    if instance.typed_logins - (stored.typed_logins if stored else set()):
         enqueue_look_up()
-    if stored is None or all(getattr(stored, name) == getattr(instance, name) for name in IDENTIFYING):
-        return
-    if (actor := origin.current().who()) and actor.id == stored.pk:
+    actor = origin.current().who()
+    is_changed = any(getattr(stored, name, None) != getattr(instance, name) for name in User.IDENTIFYING)
+    if stored and is_changed and actor and actor.id == stored.pk:
         _keep_contributions(stored)
-    signed_for = Decision.objects.filter(user=stored).values_list("proposal__approval__team", flat=True).distinct()
-    teams = {*stored.memberships.values_list("team", flat=True), *signed_for}
-    for repository in Repository.objects.filter(team__in=teams).exclude(gate=Repository.GateMode.OFF).order_by("pk"):
-        mark_all_due(repository)
 
 
 def _keep_contributions(user: User) -> None:

@@ -142,6 +142,7 @@ class User(Linkable, AbstractBaseUser):
 
     objects: ClassVar[UserManager] = UserManager()
 
+    IDENTIFYING = frozenset({"username", "email", "other_emails", "host_login", "host_accounts"})  # As a contributor.
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
 

@@ -159,7 +159,8 @@ class LinksForm(forms.Form):
     def rows(self) -> Iterator[Row]:
         host, members = self.directory.host, self.directory.members
         likely = {} if self.is_bound else likely_accounts(list(self.people.values()), host, members.values())
-        self.initial.update({name: member.login for name, (member, _) in likely.items()})
+        for name, (member, _) in likely.items():
+            self[name].initial = member.login  # After the snapshot of what is stored, so that saving counts it.
         for name, person in self.people.items():
             unresolved = sorted(person.unresolved_logins(host) - members.keys())
             yield Row(
