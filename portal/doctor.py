@@ -21,7 +21,8 @@ from portal.database import pooler, schema
 from portal.embedded.daemon import wait_until
 from reviews.audit.checks import weaknesses
 from reviews.errors import Refusal
-from reviews.hosts.protocol import HostRefused, HostUnavailable
+from reviews.hosts.mirror.replaying import why_git_cannot_replay
+from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
 from reviews.jobs import Lane
 from reviews.notices.mail import explain, mail_deadline
 from reviews.pulls.connections.actions import set_credential
@@ -68,6 +69,7 @@ def examine() -> Iterator[tuple[str, Verdict]]:
         "Scheduler": needing(scheduler, "database"),
         "Posting": needing(posting, "database"),
         **({"Stored secrets": secrets} if is_current else {}),
+        "Git": git,
         "Model": model,
         **{f"Model: {each}": partial(profile, each) for each in profiles},
         "Mail": mail_server,
@@ -144,6 +146,16 @@ def secrets() -> Verdict:
         mend = "\n".join(["Put the old COUNTERSIGN_ENCRYPTION_KEY back, or enter each again:", *steps])
         return Verdict("failed", f"The encryption key does not open {len(steps)} of them.", mend)
     return Verdict("ok", "The encryption key opens them all.")
+
+
+def git() -> Verdict:
+    try:
+        cause = why_git_cannot_replay()
+    except HostError as error:
+        return Verdict("failed", str(error), "Install git, and restart the portal.")
+    if cause:
+        return Verdict("note", f"{cause} So no approval survives a rebase.", "Upgrade git, and restart the portal.")
+    return Verdict("ok", "It can compare revisions.")
 
 
 def model() -> Verdict:

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from agent.diff.parse import parse_diff
 from reviews.hosts.git import notes
-from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, PullRef
+from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, Person, PullCommit, PullRef
 from tests.hosts.samples import CHANGE, FILES, REVIEW, comment, publish
-from tests.support.git_repo import GitRepo
+from tests.support.git_repo import GitRepo, address_of
 
 
 @pytest.fixture
@@ -66,6 +66,24 @@ def test_a_note_is_found_once_git_has_spread_notes_over_folders(repo, pull):
 
     assert repo.note(sha) == note
     assert repo.host().find_review(pull, REVIEW.marker) == posted
+
+
+def test_contributors_are_as_the_branchs_own_commits_name_them(repo):
+    ref = repo.open_pull({".mailmap": "Nobody <nobody@example.invalid> <lead@example.invalid>\n"})
+    repo.push(ref, CHANGE, by="lead", coauthor="senior")
+    tip = repo.commit("main", {"theirs.py": "x\n"}, by="stranger")
+    repo.rebase(ref, by="admin")
+    repo.git("config", "i18n.logOutputEncoding", "UTF-16")
+    repo.git("config", "mailmap.blob", f"{ref.head_ref}:.mailmap")
+    pull = repo.host().fetch_pull(ref)
+
+    first, second = repo.host().fetch_contributions(pull).commits
+
+    author, lead, senior, admin = (
+        Person(email=address_of(who), name=who) for who in ("author", "lead", "senior", "admin")
+    )
+    assert (pull.merge_base, repo.host().branch_tip("main"), repo.host().branch_tip("gone")) == (tip, tip, "")
+    assert (first.authors, second) == ((author,), PullCommit(pull.head_sha, (lead, senior), admin))
 
 
 def test_the_diff_starts_at_the_merge_base_and_any_revision_will_do(repo, pull):

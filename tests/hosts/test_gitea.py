@@ -4,17 +4,18 @@ import json
 import socket
 from collections import Counter
 from dataclasses import replace
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
 from agent.diff.parse import parse_diff
 from reviews.hosts.connect import connect
-from reviews.hosts.gitea import posting
+from reviews.hosts.gitea import contributions, posting
 from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
 from reviews.hosts.webhooks import read_delivery
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, patiently, publish
-from tests.support.gitea import wait_until
+from tests.support.gitea import SCOPES, wait_until
 from tests.support.wire import Response, WireServer
 
 pytestmark = pytest.mark.slow
@@ -41,7 +42,7 @@ def changed_paths(host, ref):
     return {file.path for file in parse_diff(patiently(lambda: host.fetch_diff(host.fetch_pull(ref))).text)}
 
 
-def test_a_small_review_takes_eleven_requests(host, pull, proxy):
+def test_a_small_review_takes_fourteen_requests(host, pull, proxy):
     host.fetch_diff(pull)
     host.fetch_checks(pull)
     host.read_file(pull.head_sha, "app.py")
@@ -51,7 +52,7 @@ def test_a_small_review_takes_eleven_requests(host, pull, proxy):
     host.post_review(pull, REVIEW)
     host.fetch_pull(pull.ref)
 
-    assert len(proxy.requests) == 11
+    assert len(proxy.requests) == 14
     assert len(proxy.connections) == 1
 
 
@@ -74,6 +75,70 @@ def test_the_diff_just_after_merging_the_base_in_holds_none_of_the_bases_changes
     repo.send(ref.head_ref)
 
     assert changed_paths(repo.host(), ref) == {"app.py"}
+
+
+def test_the_merge_base_is_right_at_once_while_the_one_that_gitea_stores_lags(gitea):
+    repo = gitea.create_repo(FILES)
+    host, start, ref = repo.host(), repo.clone.tip("main"), repo.open_pull(CHANGE)
+    first, second = repo.head(ref), repo.commit_to_main({"theirs.py": "x\n"})
+    repo.update_branch(ref)
+    repo.commit_to_main({"newer.py": "x\n"})
+    assert host.fetch_pull(ref).merge_base == second
+
+    repo.rewind_main(start)
+    assert host.fetch_pull(ref).merge_base == start
+    assert changed_paths(host, ref) == {"app.py", "theirs.py"}
+
+    repo.rewind_main(second)
+    wait_until(lambda: repo.call("GET", f"/pulls/{ref.number}")["merge_base"] == second)
+    repo.force_push(ref, first)
+    assert host.fetch_pull(ref).merge_base == start
+    assert changed_paths(host, ref) == {"app.py"}
+    assert [pull.merge_base for pull in host.open_pulls()] == [""]
+
+
+def pushes_to(host, ref):
+    found = patiently(lambda: host.fetch_contributions(host.fetch_pull(ref)))
+    return {(push.head_sha, push.by.login) for push in found.pushes if push.by.login != "author"}, found.gap
+
+
+def test_pushers_are_found_in_the_activity_and_the_timeline_and_what_neither_has_is_said(gitea, monkeypatch):
+    monkeypatch.setattr(contributions, "PUSH_LAG", timedelta(minutes=5))
+    repo = gitea.create_repo(FILES)
+    narrow, wide = repo.host(), connect(repo.location, Credential(gitea.issue_token(scopes=[*SCOPES, "read:issue"])))
+    early = repo.clone.commit("topic", CHANGE, parent="main")
+    repo.send("topic", by="lead")
+    wait_until(lambda: any(early in entry["content"] for entry in repo.call("GET", "/activities/feeds")))
+    ref = repo.open_pull({"more.py": "x\n"}, at=early, branch="topic")
+    assert pushes_to(narrow, ref) == pushes_to(wide, ref) == ({(early, "lead")}, "")
+
+    for number in range(51):
+        repo.comment_as("author", ref, f"Number {number}")
+    gitea.call("PATCH", "/user/settings", {"hide_activity": True}, who="senior")
+    try:
+        late = repo.push(ref, {"later.py": "x\n"}, by="senior")
+        assert pushes_to(wide, ref) == ({(early, "lead"), (late, "senior")}, "")
+        monkeypatch.setattr(contributions, "PUSH_LAG", timedelta())
+        assert "`read:issue`" in pushes_to(narrow, ref)[1]
+        repo.push(ref, {"last.py": "x\n"})
+        wait_until(lambda: any(repo.head(ref) in entry["content"] for entry in repo.call("GET", "/activities/feeds")))
+        assert "`read:issue`" in pushes_to(narrow, ref)[1]
+    finally:
+        gitea.call("PATCH", "/user/settings", {"hide_activity": False}, who="senior")
+
+
+def test_whoever_moves_a_pull_request_to_another_base_has_not_pushed_to_it(gitea):
+    repo = gitea.create_repo(FILES)
+    host = connect(repo.location, Credential(gitea.issue_token(scopes=[*SCOPES, "read:issue"])))
+    lower = repo.open_pull(CHANGE)
+    upper = repo.open_pull({"upper.py": "x\n"}, base=lower.head_ref)
+    head = repo.push(upper, {"upper.py": "y\n"}, by="senior")
+    assert pushes_to(host, upper) == ({(head, "senior")}, "")
+
+    assert repo.try_merge(lower, who="lead", lands="merge") == ""
+
+    assert host.fetch_pull(upper).ref.base_ref == "main"
+    assert pushes_to(host, upper) == ({(head, "senior")}, "")
 
 
 def test_a_diff_that_never_agrees_with_the_list_of_files_is_still_read(repo, host, proxy):

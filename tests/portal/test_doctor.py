@@ -5,6 +5,7 @@ import pytest
 from django.db import connection
 
 from portal import doctor, health
+from reviews.hosts.mirror import replaying
 from reviews.jobs import Lane
 from tests.support.fake_github import FakeGitHub
 from tests.support.git_repo import GitRepo
@@ -59,6 +60,12 @@ def test_a_check_that_hangs_or_breaks_costs_only_its_own_line(transactional_db, 
     over.set()
     assert found["Model"].detail.startswith("No answer within")
     assert [found[name].state for name in ("Model", "Posting", "Database")] == ["failed", "failed", "ok"]
+
+
+def test_a_git_that_cannot_compare_revisions_is_noted(monkeypatch):
+    assert doctor.git().state == "ok"
+    monkeypatch.setattr(replaying, "OLDEST_GIT", (99, 1))
+    assert (doctor.git().state, "needs git 99.1 or later" in doctor.git().detail) == ("note", True)
 
 
 def test_a_database_that_is_behind_fails(db):

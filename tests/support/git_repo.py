@@ -192,8 +192,11 @@ class GitRepo(Repo):
     def close(self, ref):
         self.git("update-ref", "-d", f"refs/heads/{ref.head_ref}")
 
-    def merge(self, ref):
-        return self.commit("main", {}, message="Merge", merge=self.head(ref))
+    def merge(self, ref, lands=None):
+        """The base branch keeps its own files, unless it `lands` as a "merge" or a "squash"."""
+        tree = lands and self.merged_tree(ref.base_ref, self.head(ref))
+        other = None if lands == "squash" else self.head(ref)
+        return self.commit(ref.base_ref, {}, message="Merge", merge=other, tree=tree)
 
     def note(self, commit):
         return self.run("notes", "--ref=countersign", "show", commit, check=False).decode()

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -18,10 +19,11 @@ import httpx
 from portal.embedded.programs import install
 from reviews.hosts.protocol import CommitStatus, PullRef
 from tests.support.forges import HostedRepo, Public, fresh_name, visible
-from tests.support.git_repo import GitRepo
+from tests.support.git_repo import GitRepo, address_of
 from tests.support.ports import free_port
 
 SCOPES = ("write:repository", "read:user")
+LOGINS = {who: who for who in ("author", "bot", "stranger", "lead", "senior")} | {"updater": "renovate"}
 _STATES = {"passed": "success", "failed": "failure", "pending": "pending"}
 _VERDICTS = {"APPROVED": "approve", "REQUEST_CHANGES": "request_changes"}
 _SETTINGS = """
@@ -77,7 +79,9 @@ def shared_gitea():
 
 
 class GiteaServer:
-    """Its people are `admin`, `author`, `stranger`, who may only read, and `bot`, the product's account."""
+    """Its people are `admin` and those of LOGINS. `stranger` may only read, and `bot` is the product's account."""
+
+    updater_login = LOGINS["updater"]
 
     def __init__(self):
         program = install("gitea", ["gitea=1.25.5"]) / "bin" / "gitea"
@@ -90,10 +94,11 @@ class GiteaServer:
         try:
             wait_until(self._is_up)
             self._tokens = {"admin": self.issue_token("admin", ["all"])}
-            for name in ("author", "bot", "stranger"):
-                person = {"username": name, "email": f"{name}@example.invalid", "password": self._password}
+            self.logins = dict(LOGINS)
+            for who, login in LOGINS.items():
+                person = {"username": login, "email": address_of(who), "password": self._password}
                 self.call("POST", "/admin/users", {**person, "must_change_password": False})
-                self._tokens[name] = self.issue_token(name, ["all"])
+                self._tokens[who] = self.issue_token(login, ["all"])
             self.call("POST", "/orgs", {"username": "acme"})
         except BaseException:
             self.close()
@@ -152,13 +157,21 @@ class GiteaServer:
             client.headers["X-Csrf-Token"] = client.cookies.get("_csrf", "")
             yield client
 
-    def push_url(self, name):
-        return self.url.replace("://", f"://author:{self._tokens['author']}@") + f"/{name}.git"
+    def push_url(self, name, who="author"):
+        return self.url.replace("://", f"://{who}:{self._tokens[who]}@") + f"/{name}.git"
+
+    def rename_user(self, who, login):
+        """Tests still call the account `who`. It has its own login again when the next repository is made."""
+        if login != self.logins[who]:
+            self.call("POST", f"/admin/users/{self.logins[who]}/rename", {"new_username": login})
+            self.logins[who] = login
 
     def create_organisation(self):
         return self.call("POST", "/orgs", {"username": f"org-{secrets.token_hex(4)}"})["username"]
 
     def create_repo(self, files=None, *, name=None):
+        for who, login in LOGINS.items():
+            self.rename_user(who, login)
         return GiteaRepo(self, name or fresh_name(), files or {"README.md": "# App\n"})
 
     def close(self):
@@ -192,8 +205,10 @@ class GiteaRepo(HostedRepo):
         self.token = server.issue_token(name=self._token_name)
         self._branches = {}  # Number -> the repository that it comes from, and its branch there.
         server.call("POST", f"/orgs/{owner}/repos", {"name": name, "private": True, "default_branch": "main"})
-        for person, permission in (("author", "write"), ("bot", "read"), ("stranger", "read")):
-            self.call("PUT", f"/collaborators/{person}", {"permission": permission})
+        for who, login in LOGINS.items():
+            self.call(
+                "PUT", f"/collaborators/{login}", {"permission": "read" if who in ("bot", "stranger") else "write"}
+            )
         self.clone = GitRepo(server.folder / "clones" / self._token_name, files, bare=True)
         self.send("main")
         wait_until(lambda: not self.call("GET", "")["empty"])
@@ -201,35 +216,63 @@ class GiteaRepo(HostedRepo):
     def call(self, method, path, body=None, *, who="admin"):
         return self.server.call(method, f"/repos/{self._current_name}{path}", body, who=who)
 
-    def send(self, branch, to=None):
-        self.clone.git("push", "--quiet", "--force", self.server.push_url(to or self._current_name), branch)
+    def send(self, branch, to=None, by="author"):
+        self.clone.git("push", "--quiet", "--force", self.server.push_url(to or self._current_name, by), branch)
 
-    def open_pull(self, files, *, title="Change things", draft=False, labels=(), fork=False, by="author"):
-        local = self.clone.open_pull(files)
+    def open_pull(self, files=None, *, title="Change things", draft=False, labels=(), fork=False, by="author", **where):
+        local = self.clone.open_pull(files, title=title, by=by, **where)
         source = self.call("POST", "/forks", {"name": fresh_name()}, who="author")["full_name"] if fork else None
-        self.send(local.head_ref, source)
+        self.send(local.head_ref, source, "author" if fork or by in ("bot", "stranger") else by)
         fields = {
-            "base": "main",
-            "head": f"author:{local.head_ref}" if fork else local.head_ref,
+            "base": local.base_ref,
+            "head": f"{source.partition('/')[0]}:{local.head_ref}" if fork else local.head_ref,
             "title": f"WIP: {title}" if draft else title,
             "labels": [self._label(label) for label in labels],
         }
         number = self.call("POST", "/pulls", fields, who=by)["number"]
         self._branches[number] = source, local
-        return PullRef(number, "main", local.head_ref)
+        return PullRef(number, local.base_ref, local.head_ref)
 
     def _label(self, name):
         known = {label["name"]: label["id"] for label in self.call("GET", "/labels")}
         return known.get(name) or self.call("POST", "/labels", {"name": name, "color": "#00aabb"})["id"]
 
-    def push(self, ref, files):
+    def push(self, ref, files, by="author", coauthor=None):
+        return self._push_with(self.clone.push, ref, files, by=by, coauthor=coauthor)
+
+    def force_push(self, ref, sha, by="author"):
+        return self._push_with(self.clone.force_push, ref, sha, by=by)
+
+    def rebase(self, ref, by="author", since=None):
+        return self._push_with(self.clone.rebase, ref, by=by, since=since)
+
+    def update_branch(self, ref, by="author"):
+        """With Gitea's own button."""
+        self.call("POST", f"/pulls/{ref.number}/update", who=by)
         source, local = self._branches[ref.number]
-        head = self.clone.push(local, files)
-        self.send(local.head_ref, source)
+        self._fetch(local.head_ref, source)
+        return self.head(ref)
+
+    def squash(self, ref, by="author"):
+        return self._push_with(self.clone.squash, ref, by=by)
+
+    def _push_with(self, act, ref, *arguments, by, **options):
+        source, local = self._branches[ref.number]
+        head = act(local, *arguments, by=by, **options)
+        self.send(local.head_ref, source, by)
         return head
 
+    def _fetch(self, branch, source=None):
+        self.clone.git("fetch", "--quiet", self.server.push_url(source or self._current_name), f"+{branch}:{branch}")
+
     def commit_to_main(self, files):
-        tip = self.clone.commit("main", files)
+        return self._send_main(self.clone.commit_to_main(files))
+
+    def rewind_main(self, sha):
+        self.clone.rewind_main(sha)
+        self._send_main(sha)
+
+    def _send_main(self, tip):
         self.send("main")
         wait_until(lambda: self.call("GET", "/branches/main")["commit"]["id"] == tip)
         return tip
@@ -240,19 +283,33 @@ class GiteaRepo(HostedRepo):
     def close(self, ref):
         self.call("PATCH", f"/pulls/{ref.number}", {"state": "closed"})
 
-    def merge(self, ref):
-        wait_until(lambda: not self.try_merge(ref, who="admin"))
+    def reopen(self, ref):
+        self.call("PATCH", f"/pulls/{ref.number}", {"state": "open"})
+
+    def merge(self, ref, lands=None):
+        wait_until(lambda: not self.try_merge(ref, who="admin", lands=lands))
         return self.call("GET", f"/pulls/{ref.number}")["merge_commit_sha"]
 
-    def try_merge(self, ref, who="author"):
-        """Merges, and returns nothing, or returns why Gitea refused."""
+    def try_merge(self, ref, who="author", lands=None):
+        """Merges, and returns nothing, or returns why Gitea refused.
+
+        If it `lands` as a "merge" or a "squash", its branch is deleted, and the pull requests into that one are moved.
+        """
         path = f"/repos/{self._current_name}/pulls/{ref.number}/merge"
+        fields = {"Do": lands or "merge", "delete_branch_after_merge": bool(lands)}
 
         def answer():
-            reply = self.server.request("POST", path, {"Do": "merge"}, who=who)
+            reply = self.server.request("POST", path, fields, who=who)
             return None if "try again later" in reply.text else reply  # Gitea is still checking for conflicts.
 
         reply = wait_until(answer)
+        if reply.is_success and lands:
+            base = self._branches[ref.number][1].base_ref
+            self._fetch(base)
+            for number, (_, local) in list(self._branches.items()):
+                if local.base_ref == ref.head_ref:
+                    wait_until(lambda number=number: self.call("GET", f"/pulls/{number}")["base"]["ref"] == base)
+                    self._note_base(number, base)
         return "" if reply.is_success else reply.text
 
     def protect(self, *, status="countersign", **rules):
@@ -266,8 +323,26 @@ class GiteaRepo(HostedRepo):
     def change_base(self, ref, files=None, branch="release"):
         self.clone.commit(branch, files or {}, parent="main")
         self.send(branch)
+        self.retarget(ref, branch)
+
+    def retarget(self, ref, branch, by="author"):
         path = f"/repos/{self._current_name}/pulls/{ref.number}"
-        wait_until(lambda: self.server.request("PATCH", path, {"base": branch}, who="author").is_success)
+        wait_until(lambda: self.server.request("PATCH", path, {"base": branch}, who=by).is_success)
+        self._note_base(ref.number, branch)
+
+    def _note_base(self, number, branch):
+        source, local = self._branches[number]
+        self._branches[number] = source, replace(local, base_ref=branch)
+
+    def assign(self, ref, who):
+        assigned = [each["login"] for each in self.call("GET", f"/pulls/{ref.number}")["assignees"] or ()]
+        self.call("PATCH", f"/pulls/{ref.number}", {"assignees": [*assigned, self.server.logins[who]]})
+
+    def rename_user(self, who, login):
+        self.server.rename_user(who, login)
+
+    def overwrite_status(self, ref, context, state):
+        self.call("POST", f"/statuses/{self.head(ref)}", {"context": context, "state": state}, who="author")
 
     def statuses(self, sha):
         listed = self.call("GET", f"/commits/{sha}/status?limit=50")["statuses"] or []
@@ -285,6 +360,10 @@ class GiteaRepo(HostedRepo):
     def mark_ready(self, ref):
         title = self.call("GET", f"/pulls/{ref.number}")["title"]
         self.call("PATCH", f"/pulls/{ref.number}", {"title": title.removeprefix("WIP: ")}, who="author")
+
+    def mark_draft(self, ref):
+        title = self.call("GET", f"/pulls/{ref.number}")["title"]
+        self.call("PATCH", f"/pulls/{ref.number}", {"title": f"WIP: {title}"}, who="author")
 
     def set_status(self, ref, name, state):
         self.call("POST", f"/statuses/{self.head(ref)}", {"context": name, "state": _STATES[state]})

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,12 +12,15 @@ from pathlib import Path
 
 from agent.contract import Check
 from reviews.hosts import limits
+from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS, coauthors
 from reviews.hosts.git import notes
 from reviews.hosts.git.command import Git, Locked, Stored
 from reviews.hosts.protocol import (
+    STATUS_CONTEXT,
     Bookmark,
     Branch,
     CommitStatus,
+    Contributions,
     HostDiff,
     HostRefused,
     HostUnavailable,
@@ -25,8 +28,10 @@ from reviews.hosts.protocol import (
     Location,
     Message,
     OutgoingReview,
+    Person,
     PostedReview,
     Pull,
+    PullCommit,
     PullRef,
     SeenReview,
     Thread,
@@ -70,6 +75,16 @@ class LocalGit:
         found = zip(refs, self._git.objects(*(ref for _, ref in refs)), strict=True)
         return next((Branch(name, commit.id) for (name, _), commit in found if commit), None)
 
+    def branch_tip(self, name: str) -> str:
+        (tip,) = self._commits(name)
+        return tip.id if tip else ""
+
+    def members(self) -> Sequence[Person]:
+        return ()
+
+    def person(self, login: str) -> Person | None:
+        return None
+
     def _store(self) -> Path:
         return Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
 
@@ -104,6 +119,7 @@ class LocalGit:
         merge_base = self.merge_base(base_sha, head_sha)
         if merge_base == head_sha:
             return self._as_merged(pull)
+        pull = replace(pull, merge_base=merge_base)
         if re.findall(r"^parent (\w+)$", headers, re.M) == [merge_base]:
             return pull
         return self._with_all_subjects(pull)
@@ -166,8 +182,13 @@ class LocalGit:
     def can_write_statuses(self) -> bool:
         return False
 
-    def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
+    def set_status(
+        self, sha: str, status: CommitStatus, ref: str = "", context: str = STATUS_CONTEXT, *, is_new: bool = False
+    ) -> None:
         raise HostRefused("A local repository has no commit statuses.")
+
+    def own_statuses(self, sha: str, ref: str = "") -> Mapping[str, CommitStatus]:
+        return {}
 
     def lift_verdict(self, pull: Pull, review_id: str, message: str) -> None:
         """Does nothing: a note has a review's words, and git has no verdicts of its own."""
@@ -197,6 +218,20 @@ class LocalGit:
         options = ("-r", "-p", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
         command = ("diff-tree", *options, limits.commit_id(old_sha), limits.commit_id(new_sha), "--", *paths)
         return _text(self._without_checkout.run(*command, limit=limit or limits.MAX_DIFF_BYTES, what="The diff"))
+
+    def fetch_contributions(self, pull: Pull) -> Contributions:
+        """Git keeps no record of who pushed. People are as the commits name them, whatever a .mailmap says."""
+        between = limits.commit_id(pull.head_sha), f"^{limits.commit_id(pull.merge_base or pull.base_sha)}"
+        options = ("--topo-order", f"--max-count={MAX_COMMITS + 1}", "--encoding=UTF-8")
+        layout = "--format=%x00%an%x00%ae%x00%cn%x00%ce%x00%B%x00"  # After git's own line, which names the commit.
+        listed = self._git.run("rev-list", *options, layout, *between, "--", what="The list of commits")
+        fields = [_text(field) for field in listed.split(b"\0")[:-1]]
+        commits = []
+        for start in range(0, len(fields), 6):
+            heading, author, author_email, committer, committer_email, message = fields[start : start + 6]
+            authors = (Person(email=author_email, name=author), *coauthors(message))
+            commits.append(PullCommit(heading.split()[1], authors, Person(email=committer_email, name=committer)))
+        return Contributions(commits[:MAX_COMMITS][::-1], gap=TOO_MANY_COMMITS if len(commits) > MAX_COMMITS else "")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return ()

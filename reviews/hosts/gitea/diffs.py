@@ -5,13 +5,14 @@ Until they catch up, the diff is that of the old head, or holds whatever the aut
 
 from agent.diff.parse import parse_diff
 from reviews.hosts import limits
-from reviews.hosts.protocol import HostUnavailable, Pull
+from reviews.hosts.gitea.api import GiteaApi
+from reviews.hosts.gitea.commits import merge_base_of, still_preparing
+from reviews.hosts.protocol import Pull
 from reviews.hosts.remote import shapes
-from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.replies import Reply
 
 
-def exact_diff(api: Api, pull: Pull) -> str:
+def exact_diff(api: GiteaApi, pull: Pull) -> str:
     path = f"~/pulls/{pull.ref.number}"
 
     def download() -> str:
@@ -24,7 +25,7 @@ def exact_diff(api: Api, pull: Pull) -> str:
         return text
     # They can also differ for good, as over a submodule, so ask outright.
     if not _has_caught_up(api, pull):
-        raise HostUnavailable(f"{api.source} is still preparing the diff of the latest push.", retry_after=1)
+        raise still_preparing(api)
     text = download()
     shapes.unmoved(api, pull)
     return text
@@ -42,18 +43,10 @@ def _agree(listing: Reply, diff: str) -> bool:
     )
 
 
-def _has_caught_up(api: Api, pull: Pull) -> bool:
+def _has_caught_up(api: GiteaApi, pull: Pull) -> bool:
     now = shapes.unmoved(api, pull)
     refs = api.get_unless((404,), f"~/git/refs/pull/{pull.ref.number}/head")
     if refs is None or [ref.text("object.sha") for ref in refs.records()] != [pull.head_sha]:
         return False
-    merge_base, base = now.text("merge_base", ""), now.text("base.sha", "")
-    if now.text("state") != "open" or merge_base in ("", base):  # A closed one is never brought up to date.
-        return True
-
-    def commits_since(commit: str) -> int | None:
-        brief = {"stat": "false", "files": "false", "verification": "false"}
-        query = {"sha": pull.head_sha, "not": limits.commit_id(commit), "limit": "1", **brief}
-        return api.get("~/commits", query).header_number("x-total-count")
-
-    return commits_since(merge_base) == commits_since(base)
+    # A closed one is never brought up to date.
+    return now.text("state") != "open" or now.text("merge_base", "") in ("", merge_base_of(api, now))

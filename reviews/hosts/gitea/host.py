@@ -1,6 +1,6 @@
 """The adapter for Gitea and Forgejo: access, pull requests, diffs, statuses and files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,18 +8,23 @@ from agent.contract import Check
 from reviews.hosts import limits
 from reviews.hosts.gitea.account import our_user
 from reviews.hosts.gitea.api import GiteaApi
+from reviews.hosts.gitea.commits import merge_base_of, still_preparing
+from reviews.hosts.gitea.contributions import contributions_to
 from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.organisation import read_listed
 from reviews.hosts.gitea.threads import GiteaThreads, has_bot_author
 from reviews.hosts.protocol import (
+    STATUS_CONTEXT,
     Branch,
     CommitStatus,
+    Contributions,
     Credential,
     GitRemote,
     HostDiff,
     HostRefused,
     ListedRepository,
     Location,
+    Person,
     Pull,
     PullRef,
 )
@@ -59,8 +64,31 @@ class Gitea(GiteaThreads):
     def default_branch(self) -> Branch | None:
         return shapes.default_branch(self._api, "commit.id")
 
+    def branch_tip(self, name: str) -> str:
+        return shapes.branch_tip(self._api, name, "commit.id")
+
+    def members(self) -> Sequence[Person]:
+        """Those who can review or be assigned, which takes in the organisation's teams and needs no further scope."""
+        listed = [*self._api.get("~/reviewers").records(), *self._api.get("~/assignees").records()]
+        return list({person.id: person for person in map(shapes.read_person, listed)}.values())
+
+    def person(self, login: str) -> Person | None:
+        try:
+            found = shapes.named_person(self._api, login)
+        except Refusal as refusal:  # The token lacks `read:user`.
+            if refusal.status != 403:
+                raise
+            found = next((each for each in self.members() if each.login.casefold() == login.casefold()), None)
+        # Gitea redirects from a login that was given up to the account that had it.
+        return found if found and found.login.casefold() == login.casefold() else None
+
     def fetch_pull(self, ref: PullRef) -> Pull:
-        return self._with_merged_head(_pull(self._api.get(f"~/pulls/{ref.number}").record()))
+        record = self._api.get(f"~/pulls/{ref.number}").record()
+        if record.text("state") == "open" and not _has_both_branches(record):  # Gitea is about to move or close it.
+            raise still_preparing(self._api)
+        pull = _pull(record)
+        merge_base = merge_base_of(self._api, record) if pull.state == "open" else record.text("merge_base", "")
+        return self._with_merged_head(replace(pull, merge_base=merge_base))
 
     def _with_merged_head(self, pull: Pull) -> Pull:
         """Corrects a merged pull request's head. Gitea gives its branch's tip, which may have moved on since."""
@@ -79,7 +107,7 @@ class Gitea(GiteaThreads):
     def open_pulls(self) -> Sequence[Pull]:
         pulls = self._pulls({"state": "open", "sort": "oldest"})
         # One whose branch is gone has nothing to review, and must not hide the others.
-        return [_pull(pull) for pull in pulls if pull.text("head.sha", "") and pull.text("base.sha", "")]
+        return [_pull(pull) for pull in pulls if _has_both_branches(pull)]
 
     def _pulls(self, query: Query, size: int = 50) -> Iterator[Record]:
         try:
@@ -91,6 +119,9 @@ class Gitea(GiteaThreads):
     def fetch_diff(self, pull: Pull) -> HostDiff:
         return HostDiff(exact_diff(self._api, pull))
 
+    def fetch_contributions(self, pull: Pull) -> Contributions:
+        return contributions_to(self._api, pull)
+
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         statuses = [status for status in self._statuses(pull.head_sha) if not shapes.is_our_status(status)]
         return [shapes.read_status(status, status.text("status")) for status in statuses]
@@ -101,8 +132,13 @@ class Gitea(GiteaThreads):
     def can_write_statuses(self) -> bool:
         return self._api.get("~").record().flag("permissions.push")
 
-    def set_status(self, sha: str, status: CommitStatus, ref: str = "") -> None:
-        shapes.write_status(self._api, sha, status, self._statuses(sha), "status")
+    def set_status(
+        self, sha: str, status: CommitStatus, ref: str = "", context: str = STATUS_CONTEXT, *, is_new: bool = False
+    ) -> None:
+        shapes.write_status(self._api, sha, status, () if is_new else self._statuses(sha), "status", context)
+
+    def own_statuses(self, sha: str, ref: str = "") -> Mapping[str, CommitStatus]:
+        return shapes.own_statuses(self._statuses(sha), "status")
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         file = shapes.regular_file(self._api, sha, path)
@@ -123,6 +159,10 @@ class Gitea(GiteaThreads):
             if not page or entries >= tree.number("total_count", 0):  # `truncated` stays true on the last page.
                 break
         return files
+
+
+def _has_both_branches(pull: Record) -> bool:
+    return bool(pull.text("head.sha", "") and pull.text("base.sha", ""))
 
 
 def _pull(pull: Record) -> Pull:

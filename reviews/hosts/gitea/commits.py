@@ -1,0 +1,56 @@
+"""A pull request's own commits, and its merge base.
+
+Both are asked for by commit ids. What Gitea stores for the pull request lags a push to either branch by seconds, or by
+days once the pull request is quiet.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from reviews.hosts import limits
+from reviews.hosts.gitea.api import GiteaApi
+from reviews.hosts.protocol import HostUnavailable
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+
+MAX_COMMITS = 1000
+_BRIEF = {"stat": "false", "files": "false", "verification": "false"}
+
+
+def still_preparing(api: GiteaApi) -> HostUnavailable:
+    return HostUnavailable(f"{api.source} is still catching up with a change to the branches.", retry_after=1)
+
+
+def commits_between(api: GiteaApi, base: str, head: str) -> Iterator[Record]:
+    """The commits that only the head has, newest first."""
+    try:
+        yield from api.listing("~/commits", {"sha": limits.commit_id(head), "not": limits.commit_id(base), **_BRIEF})
+    except Refusal as refusal:  # A fork's new commit reaches the repository a moment after the pull request names it.
+        if refusal.status != 404:
+            raise
+        raise still_preparing(api) from refusal
+
+
+def merge_base_of(api: GiteaApi, pull: Record) -> str:
+    """The newest commit that an open pull request's head shares with its base branch."""
+    base, head, stored = pull.commit("base.sha"), pull.commit("head.sha"), pull.text("merge_base", "")
+    own = {
+        commit.commit("sha"): [parent.commit("sha") for parent in commit.records("parents")]
+        for commit in islice(commits_between(api, base, head), MAX_COMMITS + 1)
+    }
+    if not own:
+        return head
+    shared = list(dict.fromkeys(parent for parents in own.values() for parent in parents if parent not in own))
+    if len(own) > MAX_COMMITS or not shared:
+        return stored or base
+    if base in shared:
+        return base
+    if len(shared) == 1:
+        return shared[0]
+
+    def holds_the_others(commit: str) -> bool:
+        query = {"sha": head, "not": commit, "limit": "1", **_BRIEF}
+        return api.get("~/commits", query).header_number("x-total-count") == len(own)
+
+    # After merges in both directions none does, and git could choose any.
+    return next(filter(holds_the_others, shared), stored if stored in shared else shared[0])

@@ -1,0 +1,157 @@
+"""Who wrote, committed and pushed a pull request's commits.
+
+Its timeline has the pushes since it was opened or last changed its base, and needs the scope `read:issue`. The activity
+of the repository that holds the branch has the earlier ones too, but not those of people who keep theirs private.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+from reviews.hosts import limits
+from reviews.hosts.contributions import coauthors
+from reviews.hosts.gitea.api import GiteaApi
+from reviews.hosts.gitea.commits import MAX_COMMITS, commits_between, still_preparing
+from reviews.hosts.protocol import Contributions, Person, Pull, PullCommit, Push
+from reviews.hosts.remote.failures import Refusal
+from reviews.hosts.remote.replies import Record
+from reviews.hosts.remote.shapes import read_person
+
+MAX_ACTIVITY = 200  # Entries of the newest activity, and of each earlier day that is read.
+DAYS_BEFORE_OPENING = 7
+PUSH_LAG = timedelta(seconds=20)
+
+
+@dataclass(frozen=True)
+class _Activity:
+    pushes: Sequence[Push]  # Oldest first.
+    starts: Sequence[str]  # Where each found the branch, newest first.
+    reaches_start: bool  # It goes back to the push that brought the first commit.
+
+    @property
+    def is_whole(self) -> bool:
+        return self.reaches_start and {push.head_sha for push in self.pushes}.issuperset(self.starts[:-1])
+
+
+def contributions_to(api: GiteaApi, pull: Pull) -> Contributions:
+    listed = list(islice(commits_between(api, pull.merge_base or pull.base_sha, pull.head_sha), MAX_COMMITS + 1))
+    commits = [_commit(each) for each in reversed(listed[:MAX_COMMITS])]
+    now = api.get(f"~/pulls/{pull.ref.number}")
+    timeline = _timeline(api, pull)
+    own = {commit.sha for commit in commits}
+    activity = _activity(api, now.record(), own)
+    pushes = list(dict.fromkeys([*activity.pushes, *(timeline or ())]))
+    knows_head = any(push.head_sha == pull.head_sha for push in pushes)
+    # A push is noted a moment after it shows. Only the commit's own date can say whether to wait for that.
+    made_at = listed[0].time("commit.committer.date") if listed else None
+    if not knows_head and (pushes or timeline is not None) and made_at and abs(now.sent_at - made_at) < PUSH_LAG:
+        raise still_preparing(api)
+
+    gap = ""
+    if len(listed) > MAX_COMMITS:
+        gap = f"Only the newest {MAX_COMMITS:,} of its commits were read."
+    elif timeline is None and not (knows_head and activity.is_whole):
+        gap = "Gitea did not say who made every push. It says more to a token with the scope `read:issue`."
+    elif commits and not knows_head:
+        gap = "Gitea did not say who pushed its newest commit."
+    elif commits and not activity.reaches_start:
+        gap = "Gitea did not say who pushed to its branch before it was opened."
+    return Contributions(commits, pushes, gap)
+
+
+def _commit(commit: Record) -> PullCommit:
+    def person(role: str) -> Person:
+        email, name = (commit.text(f"commit.{role}.{part}", "") for part in ("email", "name"))
+        return replace(read_person(commit, role), email=email, name=name)
+
+    authors = (person("author"), *map(_with_login, coauthors(commit.text("commit.message", ""))))
+    return PullCommit(commit.commit("sha"), authors, person("committer"))
+
+
+def _with_login(person: Person) -> Person:
+    """The address that Gitea gives someone who hides their own holds their login."""
+    hidden = re.fullmatch(r"(?:\d+\+)?([\w.-]+)@noreply\..+", person.email)
+    return replace(person, login=hidden[1]) if hidden else person
+
+
+def _timeline(api: GiteaApi, pull: Pull) -> list[Push] | None:
+    """Oldest first, or None if the token may not read it."""
+    # It is asked for whole. Gitea leaves out review comments after it has cut a page, so no page says it is the last.
+    reply = api.get_unless((403, 404), f"~/issues/{pull.ref.number}/timeline")
+    if reply is None:
+        return None
+    pushes, previous = [], None
+    for event in reply.records() if reply.json() else ():
+        ids = _inner(api, event, "body").texts("commit_ids") if event.text("type", "") == "pull_push" else []
+        if ids and not (previous and _is_part_of_retargeting(event, previous)):
+            pushes.append(Push(ids[-1], read_person(event, "user")))
+        previous = event
+    return pushes
+
+
+def _is_part_of_retargeting(push: Record, previous: Record) -> bool:
+    """Gitea lists the commits afresh as a push by whoever changed the base, which merging a stack's lower part does."""
+    changed_at, pushed_at = previous.time("created_at"), push.time("created_at")
+    return (
+        previous.text("type", "") == "change_target_branch"
+        and previous.number("user.id", 0) == push.number("user.id", 0)
+        and bool(changed_at and pushed_at and pushed_at - changed_at <= timedelta(seconds=2))
+    )
+
+
+def _activity(api: GiteaApi, pull: Record, own: Collection[str]) -> _Activity:
+    branch, opened_at = f"refs/heads/{pull.text('head.ref', '')}", pull.time("created_at") or datetime.now(UTC)
+    pushes: list[Push] = []
+    starts: list[str] = []
+    branched_at = None
+    for entry in _entries(api, pull, opened_at):
+        at = entry.time("created") or opened_at
+        if branched_at and at < branched_at:
+            break
+        if entry.text("op_type", "") != "commit_repo" or entry.text("ref_name", "") != branch:
+            continue
+        if not entry.text("content", ""):  # The branch was made. Its commits have an entry of their own.
+            branched_at = at
+            continue
+        content = _inner(api, entry, "content")
+        if limits.is_commit_id(head := content.text("HeadCommit.Sha1", "")):
+            pushes.insert(0, Push(head, read_person(entry, "act_user")))
+        before = content.text("CompareURL", "").rpartition("/")[2].partition("...")[0]
+        starts.append(before)
+        if at < opened_at and before not in own:  # What an old branch held before is not this pull request's.
+            return _Activity(pushes, starts, reaches_start=True)
+    return _Activity(pushes, starts, reaches_start=branched_at is not None)
+
+
+def _entries(api: GiteaApi, pull: Record, opened_at: datetime) -> Iterator[Record]:
+    """The newest activity where the branch is. If that is not all, the days up to the opening follow."""
+    is_fork = pull.number("head.repo_id", 0) != pull.number("base.repo_id", 0)
+    name = pull.text("head.repo.full_name", "")
+    if is_fork and not (name.count("/") == 1 and limits.is_plain_path(name)):
+        return
+    path = f"/repos/{name}/activities/feeds" if is_fork else "~/activities/feeds"
+    seen = set()
+    try:
+        for entry in islice(api.listing(path, {}), MAX_ACTIVITY):
+            seen.add(entry.number("id"))
+            yield entry
+        if len(seen) < MAX_ACTIVITY:
+            return
+        for days in range(DAYS_BEFORE_OPENING + 1):
+            day = (opened_at - timedelta(days)).date().isoformat()  # In the server's time zone, as it gave the time.
+            yield from (e for e in islice(api.listing(path, {"date": day}), MAX_ACTIVITY) if e.number("id") not in seen)
+    except Refusal as refusal:
+        if refusal.status not in (403, 404):
+            raise
+
+
+def _inner(api: GiteaApi, record: Record, name: str) -> Record:
+    """A field that holds JSON as text. Gitea can cut a long one short."""
+    try:
+        fields = json.loads(record.text(name, ""))
+    except (ValueError, RecursionError):
+        fields = None
+    return Record(fields if isinstance(fields, dict) else {}, api.source)
