@@ -176,6 +176,7 @@ class Brief:
     uploaded: Sequence[Finding] = ()  # From SARIF; checked like any other finding.
     restored: Sequence[Finding] = ()  # Brought back by a lead: already checked, never held back again.
     follow_up: bool = False  # Only `uploaded` and `restored` count: no analyser and no model.
+    has_new_commits: bool = False  # In a follow-up: the change was replayed, so its commits are checked for secrets.
     max_findings: int = 15
     budget_chars: int = 4_000_000  # How much of the diff may go to the model.
     thorough: bool = False  # Whether the model also looks for duplication, dead code, loose types and wrong wording.

@@ -19,6 +19,7 @@ from pydantic.dataclasses import dataclass as validated
 
 from agent.analysers.analysis import run_analysers
 from agent.analysers.ci import failing_checks
+from agent.analysers.history import secrets_in_history
 from agent.context import RunContext
 from agent.contract import MAX_REDRAFTS, Earlier, Finding, ModelFailed, SentBack
 from agent.files.coverage import coverage_of
@@ -49,7 +50,9 @@ class Resume:
 def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     context = runtime.context
     if context.brief.follow_up:
-        return _go(state, coverage=[(file.path, False, "read in the first review") for file in context.brief.files])
+        leaks, gap = secrets_in_history(context) if context.brief.has_new_commits else ([], "")
+        coverage = [(file.path, False, "read in the first review") for file in context.brief.files]
+        return _go(state, coverage=coverage, analysed=[asdict(each) for each in leaks], history_gap=gap)
     context.run.progress(f"Reading {len(context.readable)} of {len(context.brief.files)} changed files")
     analysis = run_analysers(context)
     version = prompts.THOROUGH_VERSION if context.brief.thorough else prompts.VERSION

@@ -8,6 +8,7 @@ from agent.contract import Finding, LastRead
 from agent.diff.model import FileDiff
 from agent.files.rereading import Rereading
 from agent.findings.following import Followed, Follower
+from agent.findings.markdown import code_span
 from agent.findings.repeats import fingerprint, is_same_code
 
 _CARRIED = "Carried over from the review of"
@@ -41,6 +42,30 @@ def carry_over(last: LastRead | None, files: Sequence[FileDiff], rereading: Rere
             why = moved.why if _CARRIED in moved.why else f"{_CARRIED} {last.commit[:8]}. {moved.why}".strip()
             carried.drafts.append(replace(moved, why=why))
     return carried
+
+
+class Finder:
+    """Looks for a serious draft's code in a later diff. In doubt the draft is kept, in the summary."""
+
+    def __init__(self, files: Sequence[FileDiff], *, is_whole: bool) -> None:
+        self._files = {file.path: file for file in files}
+        self._follower, self._is_whole = Follower(files), is_whole
+
+    def find(self, draft: Finding) -> Finding | None:
+        """The draft as it can be proposed now, or None if its code is gone."""
+        if not draft.anchor:
+            return draft
+        place = self._follower.place_of(draft)
+        if moved := _moved(draft, place, self._files):
+            return moved
+        file = self._files.get(place.path)
+        is_hidden = (
+            bool(file.unreadable and (file.added or file.removed or not file.patch)) if file else not self._is_whole
+        )
+        if not (is_hidden or self._follower.has_code_of(draft)):
+            return None
+        body = f"In {code_span(place.path)}:\n\n{_RANGE_IN_WORDS.sub('', draft.body).lstrip()}"
+        return replace(draft, body=body, path=None, line=None, start_line=None, side="new")
 
 
 def _moved(draft: Finding, place: Followed, files: dict[str, FileDiff]) -> Finding | None:

@@ -25,11 +25,20 @@ class Follower:
         self._renamed = {file.old_path: file.path for file in files if file.status == "renamed"}
         self._history = History(self._files, ())
 
-    def place_of(self, finding: Finding) -> Followed:
+    def has_code_of(self, finding: Finding) -> bool:
+        """Whether one file still has all of its lines, in whatever order. They may have been moved to another."""
+        paths = dict.fromkeys([*self._where(finding)[1], *list(self._files)[:MAX_FILES_SEARCHED]])
+        return any(self._history.has_every_line(finding, each) for each in paths)
+
+    def _where(self, finding: Finding) -> tuple[str, list[str]]:
+        """Its file's present name, and the files to look in."""
         path = finding.path or ""
         path = path if path in self._files else self._renamed.get(path, path)
         # A file that the pull request itself added can be renamed with no trace of its old name.
-        paths = [path] if path in self._files else list(self._files)[:MAX_FILES_SEARCHED]
+        return path, [path] if path in self._files else list(self._files)[:MAX_FILES_SEARCHED]
+
+    def place_of(self, finding: Finding) -> Followed:
+        path, paths = self._where(finding)
         for with_neighbours in (True, False):
             found = [
                 Followed(each, line, has_changed=False)

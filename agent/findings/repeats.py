@@ -171,6 +171,10 @@ class History:
         mark = marks[:_HASH_CHARS] if with_neighbours else marks[_HASH_CHARS:][-_HASH_CHARS:]
         return self._lines_marked(Point(replace(finding, path=path)), mark)
 
+    def has_every_line(self, finding: Finding, path: str) -> bool:
+        point = Point(replace(finding, path=path))
+        return all(self._lines_marked(point, mark) for mark in point.code)
+
     def _repeats_in_summary(self, new: Point, old: Point) -> bool:
         about = {point.named_file.strip("` ") or point.finding.path for point in (new, old)} - {None}
         if len(about) > 1:

@@ -10,6 +10,7 @@ from reviews.errors import Conflict, Forbidden, Invalid, Unavailable
 from reviews.hosts.protocol import HostError, HostUnavailable, Pull, PullRef
 from reviews.pulls import lifecycle
 from reviews.pulls.access import get_review
+from reviews.pulls.contributors import why_barred
 from reviews.pulls.intake import observing
 from reviews.pulls.locking import locked
 from reviews.pulls.models import Repository, Review
@@ -68,7 +69,7 @@ def start_review(repository: Repository, pull: Pull, seen_at: datetime, *, cause
         row = observing.observe(repository, pull, seen_at, automatic=False)
         if pull.state == "open":
             under_way = row.reviews_of(pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY)
-            review = under_way.order_by("created_at").first()
+            review = under_way.filter(is_carried=False).order_by("created_at").first()
             if review and review.status == Status.QUEUED and review.is_automatic:
                 lifecycle.make_due(review, is_automatic=False)
             return review or lifecycle.start(row, pull, cause=cause)
@@ -84,10 +85,14 @@ def owned_review(actor: User, review_id: UUID | str, to: str) -> Iterator[Review
         yield review
 
 
+def refuse_contributor(actor: User, review: Review) -> None:
+    if refusal := why_barred(review.pull, actor):
+        raise Forbidden(refusal)
+
+
 def withdraw_review(*, actor: User, review_id: UUID | str) -> Review:
     with owned_review(actor, review_id, "withdraw a review") as review:
-        if review.bars(actor):
-            raise Forbidden("You are the author of this pull request, so someone else must withdraw its review.")
+        refuse_contributor(actor, review)
         if not review.is_under_way and review.status != Status.FAILED:
             raise Conflict(f"This review is already {review.status_label}.", code="ended")
         lifecycle.cancel(review, f"Withdrawn by {actor}.")
@@ -119,8 +124,7 @@ def retry_if_current(review: Review) -> None:
 
 
 def _ask_model_again(actor: User, review: Review) -> Review:
-    if review.bars(actor):
-        raise Forbidden("You are the author of this pull request, so someone else must replace its review.")
+    refuse_contributor(actor, review)
     if not review.is_at_head:
         raise Conflict("The pull request has moved on since this review.", code="stale")
     lifecycle.end(review, Status.STALE, f"{actor} asked the model again.")

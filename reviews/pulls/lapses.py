@@ -1,81 +1,90 @@
-"""Finds the critical and major findings that expired or were merged past, and so never reached the author."""
+"""Critical and major drafts that nobody decided. They follow their code into each later review until someone does."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from agent.findings.repeats import History, Point
-from reviews.approvals.models import Kind
+from agent.analysers.ci import SOURCE as CI_SOURCE
+from agent.contract import Finding
+from agent.findings.carrying import Finder
+from agent.findings.repeats import History as Repeats
+from agent.findings.repeats import Point
+from reviews.approvals.opening import Draft
 from reviews.approvals.state import ProposalState
-from reviews.pulls.drafting.findings import finding_of
-from reviews.pulls.models import PullRequest, Review, files_called
-from reviews.pulls.rounds import rounds_of
-
-Status = Review.Status
-SERIOUS = ("critical", "major")
-COMPLETE = (Status.POSTED, Status.CLEAN, Status.REJECTED)
-CUT_SHORT = (Status.EXPIRED, Status.STALE, Status.CANCELLED)
+from reviews.pulls.drafting.findings import comment_draft, finding_of
+from reviews.pulls.history import SERIOUS, History, is_serious
+from reviews.pulls.models import PullRequest, Review, files_of
 
 
-def unposted_comments(review: Review) -> list[ProposalState]:
-    """The comments of an ended review that nobody rejected and that the host never got."""
-    if review.status in COMPLETE or (review.status == Status.FAILED and review.post_attempted):
-        return []
-    return [each for each in _comments_of(review) if each.is_open or each.is_signed]
-
-
-def _comments_of(review: Review) -> list[ProposalState]:
-    return [state for each in rounds_of(review) for state in each.states if state.proposal.kind == Kind.COMMENT]
-
-
-def _has_serious(comments: Iterable[ProposalState]) -> bool:
-    return any(each.proposal.details.get("severity") in SERIOUS for each in comments)
-
-
-def comments_to_reopen(review: Review) -> list[ProposalState]:
-    """Its unposted comments, but for those that a follow-up has taken up since. Two reviews can hold one finding."""
-    follow_ups = review.pull.reviews.filter(is_follow_up=True, created_at__gt=review.created_at)
-    return _not_in(follow_ups.exclude(status__in=CUT_SHORT), unposted_comments(review))
-
-
-def _not_in(others: Iterable[Review], comments: Sequence[ProposalState]) -> list[ProposalState]:
-    """The comments that none of the other reviews makes too. Each of theirs stands for one of these at most."""
-    left = [(each, Point(finding_of(each.proposal))) for each in comments]
-    for other in others:
-        theirs = [Point(finding_of(each.proposal)) for each in _comments_of(other)]
-        paths = {each.finding.path for each in [*theirs, *(point for _, point in left)] if each.finding.path}
-        history = History({file.path: file.parsed() for file in files_called(other.pk, list(paths))}, [])
-        for point in theirs:
-            if same := [pair for pair in left if history.repeats(point, pair[1])]:
-                left.remove(max(same, key=lambda pair: point.likeness(pair[1])))
-    return [each for each, _ in left]
-
-
-def mark_if_lapsed(review: Review) -> None:
-    if _has_serious(unposted_comments(review)):
+def mark_if_lapsed(review: Review, history: History | None = None) -> None:
+    """Puts an ended review under Needs attention, if serious findings of it never reached the author."""
+    if _holds_serious(review, history or History(review.pull)):
         review.change(has_lapsed=True)
-        clear_covered(review.pull)
 
 
-def clear_covered(pull: PullRequest, dismissed: Review | None = None) -> None:
-    """Takes the mark off each review whose serious findings a later one answers for, or were just dismissed."""
-    holders = [dismissed] if dismissed else []
-    for review in pull.reviews.filter(has_lapsed=True).order_by("-created_at"):
-        if _has_serious(_not_in(holders, comments_to_reopen(review))):
-            holders.append(review)
-        else:
-            review.change(has_lapsed=False)
+def _holds_serious(review: Review, history: History) -> bool:
+    gone = history.pull.drafts_without_code
+    return any(is_serious(each) and each.original.pk not in gone for each in history.unposted(review))
 
 
 def mark_merged_past(pull: PullRequest) -> None:
-    """Marks the reviews that the merge cut short, back to the last one that got as far as its findings."""
-    for review in pull.reviews.order_by("-created_at"):
-        if review.status != Status.EXPIRED and not review.is_under_way:  # An expiry was marked when it happened.
-            mark_if_lapsed(review)
-        if not review.is_follow_up and (review.approval_id or review.status in COMPLETE):
-            return
+    history = History(pull)
+    for review in history.reviews:
+        if not review.is_under_way:
+            mark_if_lapsed(review, history)
 
 
-def clear_earlier(review: Review) -> None:
-    """A lead has signed a later review of the pull request, so its earlier findings no longer need attention."""
-    if review.is_after_merge:  # It read nothing, and holds only the findings that were reopened.
-        return
-    review.pull.reviews.filter(has_lapsed=True, created_at__lt=review.created_at).update(has_lapsed=False)
+def as_signed(state: ProposalState) -> Finding:
+    return replace(finding_of(state.proposal), body=(state.final or state.proposal.draft).body)
+
+
+def again(review: Review, state: ProposalState, finding: Finding) -> Draft:
+    return replace(comment_draft(review, finding), source=state.proposal.source, may_be_automatic=False)
+
+
+def take_up(review: Review, proposed: Sequence[Finding] = ()) -> list[Draft]:
+    """The drafts that a locked review must add to those that it has `proposed`, whatever its limit on findings."""
+    history = History(review.pull)
+    undecided = [state for holder, state in history.undecided if holder != review]
+    if not undecided:
+        return []
+    finder, repeats = _looking_in(review)
+    points = [Point(each) for each in proposed if each.severity in SERIOUS]
+    drafts: list[Draft] = []
+    taken: list[ProposalState] = []
+    gone: list[ProposalState] = []
+    for state in undecided:
+        is_about_past_ci = state.proposal.source == CI_SOURCE and review.ci != "failed"
+        finding = None if is_about_past_ci else finder.find(as_signed(state))
+        (taken if finding else gone).append(state)
+        if finding and not any(repeats.repeats(each, Point(finding)) for each in points):
+            points.append(Point(finding))
+            drafts.append(again(review, state, finding))
+    review.pull.drafts_without_code = [each.original.pk for each in gone]
+    set_aside(history, taken)
+    return drafts
+
+
+def _looking_in(review: Review) -> tuple[Finder, Repeats]:
+    files = [file.parsed() for file in files_of(review.pk)]
+    return Finder(files, is_whole=not review.unlisted_files), Repeats({file.path: file for file in files}, ())
+
+
+def with_twins(review: Review, history: History) -> list[ProposalState]:
+    """Its unposted comments, and the same findings in other lapsed reviews, as version 0.2 could leave them."""
+    own = [] if review.is_under_way else history.unposted(review)
+    others = [state for holder, state in history.undecided if holder.has_lapsed and holder != review]
+    if not (own and others):
+        return own
+    (finder, repeats), points = _looking_in(review), [Point(finding_of(each.proposal)) for each in own]
+    found = ((each, finder.find(finding_of(each.proposal))) for each in others)
+    return own + [each for each, it in found if it and any(repeats.repeats(point, Point(it)) for point in points)]
+
+
+def set_aside(history: History, states: Iterable[ProposalState]) -> None:
+    """Notes that these drafts have been proposed again or dismissed, with the pull request locked."""
+    pull = history.pull
+    pull.drafts_taken_up = list(dict.fromkeys([*pull.drafts_taken_up, *(each.original.pk for each in states)]))
+    pull.save(update_fields=["drafts_taken_up", "drafts_without_code"])
+    for review in pull.reviews.filter(has_lapsed=True):
+        if not _holds_serious(review, history):
+            review.change(has_lapsed=False)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
@@ -96,8 +96,19 @@ def postpone(review: Review, seconds: float, note: str, **values: Any) -> None:
     _move(review, **_due_in(seconds), note=note, starts=0, **values)
 
 
-def _target(pull: Pull) -> dict[str, Any]:
-    commits = {"head_sha": pull.head_sha, "base_sha": pull.base_sha}
+def time_after(previous: datetime | None) -> datetime:
+    """Now, unless the clock has stepped back. A pull request's reviews and rounds are ordered by their times."""
+    return max(timezone.now(), previous + timedelta(microseconds=1)) if previous else timezone.now()
+
+
+def _create(row: PullRequest, **columns: Any) -> Review:
+    created_at = time_after(row.reviews.aggregate(last=Max("created_at"))["last"])
+    return Review.objects.create(pull=row, created_at=created_at, **columns)
+
+
+def target(row: PullRequest, pull: Pull) -> dict[str, Any]:
+    """The columns that say what a review is of."""
+    commits = {"revision": row.revision, "head_sha": pull.head_sha, "base_sha": pull.base_sha}
     return {**commits, "base_ref": pull.ref.base_ref, "host_extra": dict(pull.extra)}
 
 
@@ -108,7 +119,7 @@ def _log_request(review: Review, cause: str) -> None:
 
 def start(row: PullRequest, pull: Pull, *, cause: str, after: float = 0, **values: Any) -> Review:
     """Creates a queued review of the pull request's head, to be drafted in `after` seconds."""
-    review = Review.objects.create(pull=row, **_target(pull), **(_due_in(after) if after else _due_now()), **values)
+    review = _create(row, **target(row, pull), **(_due_in(after) if after else _due_now()), **values)
     _log_request(review, cause)
     if not after:
         enqueue_step(review.pk, review.status)
@@ -117,16 +128,16 @@ def start(row: PullRequest, pull: Pull, *, cause: str, after: float = 0, **value
 
 def retarget(review: Review, pull: Pull, *, after: float) -> None:
     """Points a review that has not begun at the new head, so that a burst of pushes gives one review."""
-    _move(review, **_target(pull), **_due_in(after))
+    _move(review, **target(review.pull, pull), **_due_in(after))
     _log_request(review, "new commit before it began")
 
 
 def start_signing(earlier: Review, *, cause: str, review_id: uuid.UUID | None = None) -> Review:
     """Creates a follow-up that drafts nothing, with a copy of the diff. The caller opens its one round."""
-    review = Review.objects.create(
+    review = _create(
+        earlier.pull,
         id=review_id or uuid.uuid4(),
-        pull=earlier.pull,
-        **_target(earlier.as_reviewed),
+        **target(earlier.pull, earlier.as_reviewed) | {"revision": earlier.revision},
         **{name: getattr(earlier, name) for name in (*_KEPT_FOR_SIGNING, *_UNREAD)},
         checks=earlier.checks or [],
         is_follow_up=True,

@@ -8,12 +8,12 @@ from celery import shared_task
 from django.db.models import QuerySet
 
 from reviews.prepared import prepared
-from reviews.pulls import lifecycle
+from reviews.pulls import lifecycle, links, revisions
 from reviews.pulls.connections import discovery
 from reviews.pulls.gate.due import GATE_TASK
 from reviews.pulls.gate.statuses import write_due_gates
 from reviews.pulls.intake import polling, webhooks
-from reviews.pulls.models import Answer, Connection, Consultation, Delivery, PullRequest, Repository, Review
+from reviews.pulls.models import Answer, Connection, Consultation, Delivery, PullRequest, Repository, Review, Revision
 from reviews.pulls.profiles import CHECK_TASK
 from reviews.pulls.retention import apply_retention
 from reviews.pulls.settings import refreshing
@@ -76,6 +76,12 @@ def gate(repository_id: int) -> None:
         turns.posts.run((repository.team_id, repository.api_url), write_due_gates, repository_id)
 
 
+@shared_task(name=revisions.EXAMINE_TASK)
+def examine(revision_id: int) -> None:
+    for api_url in Revision.objects.filter(pk=revision_id).values_list("pull__repository__api_url", flat=True):
+        turns.polls.run((api_url, revisions.EXAMINE_TASK), revisions.examine_due, revision_id)
+
+
 @shared_task(name=threads_due.DISCUSSION_TASK)
 def discussion(pull_id: int) -> None:
     for owner in PullRequest.objects.filter(pk=pull_id).values_list("repository__team", "repository__api_url"):
@@ -122,6 +128,11 @@ def read_default_branch(repository_id: int) -> None:
 def discover(connection_id: int) -> None:
     for api_url in Connection.objects.filter(pk=connection_id).values_list("api_url", flat=True):
         turns.polls.run((api_url, connection_id), discovery.discover, connection_id)
+
+
+@shared_task(name=links.LOOK_UP_TASK)
+def look_up_accounts() -> None:
+    links.look_up_accounts()
 
 
 @shared_task(name=webhooks.DELIVERY_TASK)

@@ -10,7 +10,7 @@ from reviews.approvals.settling import sweep
 from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict
 from reviews.pulls.intake import polling
-from reviews.pulls.models import Review
+from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, sign, work, work_later
@@ -67,24 +67,20 @@ def test_a_finding_of_two_expired_reviews_has_one_row_and_one_post(merged_after,
     assert (public(repo, first), listed(client, lead)) == ([INJECTION], [])
 
 
-def test_two_people_who_reopen_at_once_share_out_the_findings(merged_after, repo, lead, colead):
-    reviews = merged_after([INJECTION, LEAK], [INJECTION, LOOP])
-    people = (lead, colead)
-    reopening = (partial(reopen_lapsed, actor=who, review_id=it.pk) for who, it in zip(people, reviews, strict=True))
-    at_once(*(partial(sign, who, it.approval) for who, it in zip(people, at_once(*reopening), strict=True)))
-    assert public(repo, reviews[0]) == sorted(FINDINGS)
-
-
-def test_posting_one_reviews_findings_does_not_drop_anothers(merged_after, repo, client, lead):
-    first, second = merged_after([INJECTION, LEAK], [INJECTION, LOOP])
-    sign(lead, reopen_lapsed(actor=lead, review_id=first.pk).approval)
-    assert (public(repo, first), listed(client, lead)) == (sorted([INJECTION, LEAK]), [str(second.pk)])
+def test_a_finding_whose_code_had_gone_by_the_merge_does_not_lapse(merged_after, repo, client, lead, colead):
+    _, second = merged_after([INJECTION, LEAK], [INJECTION, LOOP])
+    assert listed(client, lead) == [str(second.pk)]
+    outcomes = at_once(*(partial(reopen_lapsed, actor=who, review_id=second.pk) for who in (lead, colead)))
+    (reopened,) = (each for each in outcomes if not isinstance(each, Conflict))
+    sign(lead, reopened.approval)
+    assert public(repo, second) == sorted([INJECTION, LOOP])
 
 
 @pytest.mark.parametrize("act", [reopen_lapsed, partial(dismiss_lapsed, reason="Mended since.")])
 def test_of_two_rows_that_an_older_version_stored_acting_on_one_clears_both(merged_after, client, lead, act):
     first, _ = merged_after([INJECTION], [INJECTION])
     Review.objects.update(has_lapsed=True)
+    PullRequest.objects.update(drafts_taken_up=[])
     act(actor=lead, review_id=first.pk)
     assert listed(client, lead) == []
 

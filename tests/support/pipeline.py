@@ -5,11 +5,11 @@ from django.utils import timezone
 from reviews.approvals.choices import Choice
 from reviews.approvals.state import proposal_states
 from reviews.audit.models import Entry
-from reviews.pulls import lifecycle, repositories
+from reviews.pulls import lifecycle, repositories, revisions
 from reviews.pulls.access import all_reviews
 from reviews.pulls.actions import request_review
 from reviews.pulls.gate.statuses import write_due_gates
-from reviews.pulls.models import Answer, Consultation, Discussion, Gate, PullRequest, Repository, Review
+from reviews.pulls.models import Answer, Consultation, Discussion, Gate, PullRequest, Repository, Review, Revision
 from reviews.pulls.signing.actions import decide_review
 from reviews.pulls.threads import due as threads_due
 from reviews.pulls.threads.advising import answer_consultation
@@ -33,10 +33,18 @@ def work():
         if not owed and not _work_on_threads():
             for repository_id in set(Gate.objects.exclude(due_at=None).values_list("pull__repository", flat=True)):
                 write_due_gates(repository_id)
-            return
+            if not (_examine() or Review.objects.filter(lifecycle.due(timezone.now())).exists()):
+                return
         for review_id in owed:
             advance_review(str(review_id), may_draft=True)
     raise AssertionError("The reviews never came to rest.")
+
+
+def _examine():
+    due = list(Revision.objects.filter(due_at__isnull=False, delays=0).values_list("pk", flat=True))
+    for revision_id in due:
+        revisions.examine_due(revision_id)
+    return bool(due)
 
 
 def _work_on_threads():
@@ -52,6 +60,7 @@ def _work_on_threads():
 def work_later():
     """As `work`, once every wait that has been set is over."""
     Review.objects.filter(due_at__isnull=False).update(due_at=timezone.now())
+    Revision.objects.update(delays=0)
     PullRequest.objects.update(post_quiet_until=None)
     Gate.objects.exclude(due_at=None).update(due_at=timezone.now(), unsure_until=None)
     Discussion.objects.exclude(due_at=None).update(due_at=timezone.now())

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from agent.analysers.ci import SOURCE as CI_SOURCE
 from agent.analysers.ci import failing_checks
@@ -30,6 +30,7 @@ from reviews.pulls.access import all_reviews
 from reviews.pulls.actions import owned_review
 from reviews.pulls.drafting.briefing import brief_for, newest_upload, shortlist_for, uploaded_findings
 from reviews.pulls.drafting.findings import comment_draft, from_json, hold_back, to_json
+from reviews.pulls.gate.due import mark_due_if_gated
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import HeldFinding, Repository, Review, Upload
 from reviews.pulls.rounds import is_ready_to_post
@@ -86,6 +87,7 @@ def count_reviews_joined(repository: Repository, commit: str) -> int:
 
 def _newest_reviews(repository: Repository, commit: str) -> QuerySet[Review]:
     at_commit = all_reviews().filter(pull__repository=repository, pull__head_sha=commit, head_sha=commit)
+    at_commit = at_commit.filter(revision=F("pull__revision"))
     return at_commit.order_by("pull", "-created_at").distinct("pull")
 
 
@@ -180,7 +182,7 @@ def _is_followable(review: Review) -> bool:
 def _takes_additions(review: Review) -> bool:
     if review.status == Status.WAITING and review.approval and review.approval.is_question:
         return False
-    return _is_followable(review) and review.pull.state == "open"
+    return _is_followable(review) and review.is_at_head
 
 
 def _is_past_its_last_round(review: Review) -> bool:
@@ -199,8 +201,8 @@ def _check_and_add(review: Review, approval: Approval, findings: Sequence[Findin
 
 def _add(review: Review, approval: Approval, findings: Sequence[Finding]) -> None:
     if findings:
-        paths = list(review.files.values_list("path", flat=True))
-        add_proposals(approval, [comment_draft(review, finding) for finding in findings], paths=paths)
+        add_proposals(approval, [comment_draft(review, finding) for finding in findings], paths=review.changed_paths)
+        mark_due_if_gated(review.pull)
 
 
 def _follow_up(review: Review, cause: str) -> Review:

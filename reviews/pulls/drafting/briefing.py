@@ -124,6 +124,7 @@ def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
         uploaded=uploaded_findings(review, review.uploads_after, review.uploads_until) if with_uploads else [],
         restored=[finding for held in restored for finding in from_json(held.content)],
         follow_up=review.is_follow_up,
+        has_new_commits=review.is_carried,
     )
     brief = with_settings(brief, repository, settings_for(review))
     return replace(brief, skipped_before=_skipped_before(review, brief)) if brief.ignore and len(history) > 1 else brief

@@ -6,7 +6,7 @@ from agent.contract import MODEL_SOURCE, NO_ROOM, Finding, LastRead
 from agent.diff.model import FileDiff
 from reviews.approvals.models import Kind, Proposal
 from reviews.pulls.drafting.findings import finding_of, held_findings
-from reviews.pulls.lapses import COMPLETE
+from reviews.pulls.history import COMPLETE
 from reviews.pulls.models import Review, files_of
 from reviews.pulls.rounds import Round
 

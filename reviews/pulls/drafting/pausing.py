@@ -13,11 +13,11 @@ from reviews.approvals.opening import Draft, open_approval
 from reviews.approvals.routing import route
 from reviews.audit.erased import erased_secrets
 from reviews.hosts.protocol import Verdict
-from reviews.pulls import lifecycle
+from reviews.pulls import contributors, lapses, lifecycle
 from reviews.pulls.drafting.additions import credit_model, join_ci, join_uploads, read_new_uploads
 from reviews.pulls.drafting.findings import comment_draft, hold_back, question_draft
 from reviews.pulls.drafting.owners import approvers_named
-from reviews.pulls.gate.state import History
+from reviews.pulls.gate.state import needs_a_verdict
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import SIGNING_KEY, Round, rounds_of
@@ -45,7 +45,7 @@ def store_report(review: Review, report: Report) -> None:
         account=erased_secrets().removed_from(report.account),
         instruction_files=list(report.instruction_files) or None,
         search_gap=report.search_gap,
-        history_gap=(first or report).history_gap,
+        history_gap=(report if review.is_carried else first or report).history_gap,
         model_gap=(first or report).model_gap,
         is_unread=(first or report).is_unread,
         is_unanalysed=first.is_unanalysed if first else _is_unanalysed(review, report),
@@ -67,7 +67,7 @@ def _followed_up_by(review: Review) -> Review | None:
     """For a follow-up, which reads nothing itself, the review that did the reading."""
     if not review.is_follow_up:
         return None
-    return review.pull.reviews.filter(head_sha=review.head_sha, is_follow_up=False).order_by("created_at").last()
+    return review.pull.reviews.filter(revision__lte=review.revision, is_follow_up=False).order_by("created_at").last()
 
 
 def _is_unanalysed(review: Review, report: Report) -> bool:
@@ -86,8 +86,9 @@ def wait_for_people(review: Review, paused: Paused) -> None:
         else:
             follow(review, paused.report, paused.findings)
             drafts = [comment_draft(review, each, can_redraft=paused.can_redraft) for each in paused.findings]
+            drafts += lapses.take_up(review, paused.findings)
         has_waited = review.approval_id is not None
-        _open_round(review, paused.interrupt_id, drafts, [file.path for file in paused.report.coverage])
+        _open_round(review, paused.interrupt_id, drafts)
         if has_waited:  # CI may have failed meanwhile.
             join_ci(review)
         join_uploads(review, uploads)
@@ -97,15 +98,15 @@ def open_signing_round(review: Review, drafts: Sequence[Draft], approval_id: uui
     """Opens a round that the graph did not ask for: a sign-off, a lead's verdict, or lapsed findings."""
     approval = unsaved_approval(review, f"{SIGNING_KEY}{uuid.uuid4()}")
     approval.id = approval_id or approval.id
-    paths = list(review.files.values_list("path", flat=True))
-    lifecycle.await_decision(review, open_approval(approval, drafts, paths=paths))
+    lifecycle.await_decision(review, open_approval(approval, drafts, paths=review.changed_paths))
 
 
-def _open_round(review: Review, key: str, drafts: Sequence[Draft], paths: Sequence[str]) -> None:
+def _open_round(review: Review, key: str, drafts: Sequence[Draft]) -> None:
     approval = unsaved_approval(review, key)
-    named = approvers_named((_followed_up_by(review) or review).code_owners or [], approval.team_id)
+    owners = (_followed_up_by(review) or review).code_owners or []
+    named = approvers_named(owners, approval.team_id, review.repository.api_url)
     route(approval, {user for people in named.values() for user in people})
-    lifecycle.await_decision(review, open_approval(approval, drafts, paths=paths))
+    lifecycle.await_decision(review, open_approval(approval, drafts, paths=review.changed_paths))
 
 
 def unsaved_approval(review: Review, key: str) -> Approval:
@@ -127,8 +128,8 @@ def unsaved_approval(review: Review, key: str) -> Approval:
             "prompt_version": review.prompt_version,
             **({"without_model": True} if review.model_gap else {}),
         },
-        barred_login=repository.barred_login(pull.author),
-        needs_login=repository.needs_sign_off,
+        **contributors.approval_fields(pull),
+        created_at=lifecycle.time_after(review.approval.created_at if review.approval else None),
         on_settled=lifecycle.ADVANCE_TASK,
         expires_at=timezone.now() + repository.expires_after,
     )
@@ -139,16 +140,21 @@ def end_unposted(review: Review, report: Report) -> None:
         if not review.is_under_way:
             return
         store_report(review, report)
+        owed = []
         if review.status == Status.DRAFTING:
             follow(review, report)
-        end_or_ask_for_verdict(review, rounds_of(review))
+            owed = lapses.take_up(review)
+        if owed:
+            open_signing_round(review, owed)
+        else:
+            end_or_ask_for_verdict(review, rounds_of(review))
         join_uploads(review)
 
 
 def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
     """Ends a locked review that has nothing to post, unless no person has seen it and the merge needs one."""
     is_seen = any(each.is_decided_by_a_person for each in rounds)
-    if not (is_seen or review.is_follow_up or review.is_unread) and History(review.pull).needs_a_verdict:
+    if not (is_seen or review.is_follow_up or review.is_unread) and needs_a_verdict(review):
         open_signing_round(review, [verdict_draft(Verdict.APPROVE, PORTAL_SOURCE)])
     elif any(state.proposal.kind == Kind.COMMENT for each in rounds for state in each.states):
         lifecycle.end(review, Status.REJECTED, "No comment was approved.", in_worker=True)

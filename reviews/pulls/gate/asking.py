@@ -1,22 +1,67 @@
-"""The gate of a change as the host has it now, for a git hook or a CI job."""
+"""What a gate sets going by itself, and the gate of a change as the host has it now, for a git hook or a CI job."""
 
+from dataclasses import replace
+
+from reviews.approvals.models import Decision
 from reviews.errors import Invalid
+from reviews.hosts.protocol import Pull
+from reviews.pulls import lifecycle, revisions
 from reviews.pulls.actions import host_errors_as_refusals, ref_for
-from reviews.pulls.gate.reasons import Reason
+from reviews.pulls.gate.reasons import Outcome, Reason
+from reviews.pulls.gate.requirements import unreviewed
 from reviews.pulls.gate.state import GateState, gate_of, strictest
 from reviews.pulls.intake import observing
-from reviews.pulls.models import PullRequest, Repository
+from reviews.pulls.locking import locked_for_step
+from reviews.pulls.models import PullRequest, Repository, Review
+
+
+def act_on(state: GateState) -> None:
+    """Has the revision examined if the gate waits for that, and takes back a request for a sign-off once it is open."""
+    if state.awaits_examination:
+        revisions.examine_soon(state.pull)
+    if state.review and _asks_needlessly(state, state.review):
+        with locked_for_step(state.review) as review:
+            is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
+            if is_untouched and _asks_needlessly(now := gate_of(review.pull), review):
+                lifecycle.end(review, Review.Status.CLEAN, f"No sign-off is needed. {now.reason.description}")
+
+
+def _asks_needlessly(state: GateState, review: Review) -> bool:
+    is_open = state.reason.state == "success" and not state.override and state.pull.state == "open"
+    return is_open and review.status == Review.Status.WAITING
 
 
 def current_gate(repository: Repository, number: int | None, base: str, head: str) -> GateState:
     with host_errors_as_refusals():
         pull, seen_at = observing.ask_host(repository, ref_for(repository, number, base.strip(), head.strip()))
-    if repository.capabilities.pull_requests:
-        return gate_of(observing.observe(repository, pull, seen_at))
-    if not pull.head_sha:  # A branch that does not exist. The title says which.
-        raise Invalid(pull.title)
+        if repository.capabilities.pull_requests:
+            return _examined(observing.observe(repository, pull, seen_at))
+        if not pull.head_sha:  # A branch that does not exist. The title says which.
+            raise Invalid(pull.title)
+        rows = repository.pulls.filter(base_ref=pull.ref.base_ref)
+        for row in rows.filter(head_ref=pull.ref.head_ref) | rows.filter(head_sha=pull.head_sha, state="open"):
+            _examined(observing.sync(repository, row.ref))
     # A hook knows only the commit, so the change is looked up under every name that it was reviewed by.
-    rows = repository.pulls.filter(base_ref=pull.ref.base_ref, reviews__head_sha=pull.head_sha).distinct()
-    for row in rows:
-        row.head_sha = pull.head_sha
-    return strictest(map(gate_of, rows)) if rows else GateState(Reason.NOT_REVIEWED, PullRequest(repository=repository))
+    reviews = Review.objects.filter(pull__in=rows, head_sha=pull.head_sha).select_related("pull__repository")
+    states = [_as_reviewed(each, pull) for each in reviews.order_by("pull", "-revision").distinct("pull")]
+    if found := [each for each in states if each]:
+        return strictest(found)
+    return GateState(Reason.NOT_REVIEWED, PullRequest(repository=repository), unreviewed(), Outcome.NOT_REVIEWED)
+
+
+def _examined(row: PullRequest) -> GateState:
+    state = gate_of(row)
+    if not state.awaits_examination:
+        return state
+    revisions.examine_unreviewed(row)
+    row.refresh_from_db()
+    return gate_of(row)
+
+
+def _as_reviewed(review: Review, pull: Pull) -> GateState | None:
+    """The gate of a commit that its branch may have left. None if the base has since changed what it would bring."""
+    row = review.pull
+    row.head_sha, row.revision = review.head_sha, review.revision
+    state = gate_of(row)
+    row.merge_base = state.revision.merge_base if state.revision else ""
+    return state if row.is_at(replace(pull, ref=row.ref)) else None

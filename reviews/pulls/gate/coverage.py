@@ -32,13 +32,12 @@ def unread_paths(readings: Sequence[Review]) -> list[str]:
 
 
 def _is_code(file: DiffFile) -> bool:
-    is_only_moved = file.status == "renamed" and not (file.added or file.removed or file.gap) and _is_unchanged(file)
-    return not (is_lock_file(file.path) or file.path.lower().endswith(IMAGES) or is_only_moved)
-
-
-def _is_unchanged(file: DiffFile) -> bool:
-    """A binary file, or a file's mode, can change without a line being added."""
-    return not any(row.startswith(("Binary files ", "GIT binary patch", "new mode ")) for row in file.patch.split("\n"))
+    if is_lock_file(file.path) or file.path.lower().endswith(IMAGES):
+        return False
+    if file.added or file.removed or file.gap or not file.patch:
+        return True
+    # With no line changed it is empty, or only moved, unless it is binary or its mode changed.
+    return any(row.startswith(("Binary files ", "GIT binary patch", "new mode ")) for row in file.patch.split("\n"))
 
 
 def _was_read(file: DiffFile, review: Review) -> bool:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.hosts.protocol import Pull
-from reviews.pulls.gate.state import History
+from reviews.pulls.gate.state import gate_of
 from reviews.pulls.models import Merge, PullRequest
 
 CLOCK_STEP = timedelta(seconds=1)  # Hosts give the time of a merge in whole seconds.
@@ -20,7 +20,7 @@ def record_merge(row: PullRequest, pull: Pull) -> None:
     if row.merges.filter(head_sha=pull.head_sha).exists():
         return
     merged_at = pull.merged_at or timezone.now()
-    state = History(row, until=merged_at + CLOCK_STEP).gate()
+    state = gate_of(row, until=merged_at + CLOCK_STEP)
     merge = Merge.objects.create(
         repository=row.repository,
         pull=row,
@@ -31,7 +31,8 @@ def record_merge(row: PullRequest, pull: Pull) -> None:
         base=row.base_ref,
         merged_by=pull.merged_by[:300],
         merged_at=merged_at,
-        outcome=state.reason.outcome,
+        outcome=state.outcome,
+        approved_by=list(state.approved_by),
         review=state.review,
     )
     log.record(

@@ -5,7 +5,6 @@ from uuid import UUID
 
 from reviews.approvals.ceremony import Ceremony, exception_demand, fingerprint_in
 from reviews.approvals.choices import reason_for_the_record
-from reviews.approvals.rights import NEEDS_LOGIN
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.errors import Conflict, Forbidden
@@ -14,6 +13,7 @@ from reviews.pulls.gate.due import mark_due
 from reviews.pulls.gate.state import gate_of
 from reviews.pulls.locking import locked
 from reviews.pulls.models import Override, Review
+from reviews.pulls.signing.actions import why_cannot_approve
 from reviews.teams.access import role_in
 from reviews.teams.models import Role, User
 
@@ -21,15 +21,11 @@ from reviews.teams.models import Role, User
 def why_cannot_override(user: User, role: str | None, review: Review) -> str | None:
     if role != Role.SENIOR:
         return f"Only a senior of {review.repository.team} can let a pull request through."
-    if review.bars(user):
-        return "You are the author of this pull request, so another senior must let it through."
-    if review.repository.needs_sign_off and not user.host_logins:
-        return NEEDS_LOGIN
-    return None
+    return why_cannot_approve(user, review.pull) or None
 
 
 def override_gate(*, actor: User, review_id: UUID | str, reason: str, ceremony: Ceremony | None = None) -> Override:
-    """Opens the gate for the review's head and base, and lifts any request for changes. Drafts go on waiting."""
+    """Opens the gate for the review's revision, and lifts any request for changes. Drafts go on waiting."""
     with locked(get_review(actor, review_id)) as review:
         if refusal := why_cannot_override(actor, role_in(actor, review.repository.team_id), review):
             raise Forbidden(refusal)
@@ -46,6 +42,7 @@ def override_gate(*, actor: User, review_id: UUID | str, reason: str, ceremony: 
         demand = exception_demand(review.repository.team)
         signature = ceremony.sign(demand, actor, Role.SENIOR, Event.GATE_OVERRIDDEN, review.about, facts)
         override = pull.overrides.create(
+            revision=pull.revision,
             head_sha=pull.head_sha,
             base_ref=pull.base_ref,
             user=actor,

@@ -19,9 +19,10 @@ from reviews.database import release_connection
 from reviews.hosts.protocol import CommitStatus, HostError, StatusForbidden, Verdict
 from reviews.jobs import note_progress
 from reviews.pulls import credentials
+from reviews.pulls.gate.asking import act_on
 from reviews.pulls.gate.due import mark_due
 from reviews.pulls.gate.reasons import STRICTNESS
-from reviews.pulls.gate.state import GateState, History, gate_of, strictest
+from reviews.pulls.gate.state import GateState, gate_of, strictest
 from reviews.pulls.models import Gate, PullRequest
 from reviews.pulls.workers import locks
 from reviews.pulls.workers.backoff import seconds_to_wait
@@ -54,8 +55,8 @@ def _write(gate: Gate) -> None:
         _note_reason(gate, "")
         _finish(gate, None, sent="", error="", queue_sha="")
         return
-    history = History(pull)
-    state = history.gate()
+    state = gate_of(pull)
+    act_on(state)
     _note_reason(gate, state.reason.code if pull.repository.is_gated else "", review=state.review)
     if SiteSettings.load().posting_paused:
         _finish(gate, _in(PAUSED_SECONDS))
@@ -65,9 +66,9 @@ def _write(gate: Gate) -> None:
             _send_status(gate, state)
         except StatusForbidden as refusal:
             credentials.report(pull.repository, str(refusal), need="statuses")
-            _lift_verdicts(history)  # The refusal may last, and a verdict must not stand for as long.
+            _lift_verdicts(state)  # The refusal may last, and a verdict must not stand for as long.
             raise
-        _lift_verdicts(history)
+        _lift_verdicts(state)
     except HostError as error:
         logger.warning("Could not update the gate of %s: %s", pull, error)
         _finish(gate, _in(seconds_to_wait(error, gate.delays)), error=str(error), delays=gate.delays + 1)
@@ -141,7 +142,7 @@ def _as_text(statuses: dict[str, CommitStatus]) -> str:
     return " ".join(f"{sha} {status.state} {status.url} {status.description}" for sha, status in statuses.items())
 
 
-def _lift_verdicts(history: History) -> None:
+def _lift_verdicts(history: GateState) -> None:
     stands = {Verdict.APPROVE: history.is_approved, Verdict.REQUEST_CHANGES: history.is_blocked}
     for review in history.reviews:
         if not review.host_verdict or stands[Verdict(review.host_verdict)]:

@@ -14,34 +14,27 @@ from reviews.audit import log
 from reviews.audit.erased import Erased, erased_secrets
 from reviews.database import release_connection
 from reviews.hosts.protocol import Pull, PullRef
-from reviews.pulls import lapses, lifecycle
+from reviews.pulls import contributors, lapses, lifecycle
 from reviews.pulls.gate.due import mark_due
 from reviews.pulls.gate.merges import CLOCK_STEP, record_merge
-from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.locking import lock_repository
 from reviews.pulls.models import Gate, PullRequest, Repository, Review
 
 Status = Review.Status
+Skip = PullRequest.Skip
 MAX_DESCRIPTION_CHARS = 65_536
-GATE_COLUMNS = ("head_sha", "base_ref", "state", "wanted", "skip_reason", "is_backlog")
+GATE_COLUMNS = ("revision", "state", "is_draft", "contributors", "wanted", "skip_reason", "is_backlog")
 
 
-def is_wanted(repository: Repository, pull: Pull) -> bool:
-    return why_skipped(repository, pull) is None
-
-
-def why_skipped(repository: Repository, pull: Pull) -> Reason | None:
-    """Which of the repository's settings keeps this pull request from being reviewed unasked."""
+def why_skipped(repository: Repository, pull: Pull) -> Skip | None:
     if pull.draft and repository.skip_drafts:
-        return Reason.SKIPPED_DRAFT
+        return Skip.DRAFT
     if not repository.watches_pulls:
-        return Reason.SKIPPED_ON_REQUEST if repository.is_active else Reason.SKIPPED_INACTIVE
-    if pull.author_is_bot and repository.skip_bots:
-        return Reason.SKIPPED_BOT
+        return Skip.ON_REQUEST if repository.is_active else Skip.INACTIVE
     labels = {label.strip().casefold() for label in pull.labels}
     if repository.mode == Repository.Mode.LABELLED and repository.label.strip().casefold() not in labels:
-        return Reason.SKIPPED_UNLABELLED
-    return None
+        return Skip.UNLABELLED
+    return Skip.BOT if pull.author_is_bot and repository.skip_bots else None
 
 
 def columns(repository: Repository, pull: Pull, erased: Erased) -> dict[str, Any]:
@@ -51,13 +44,15 @@ def columns(repository: Repository, pull: Pull, erased: Erased) -> dict[str, Any
         "base_ref": pull.ref.base_ref,
         "head_ref": erased.removed_from(pull.ref.head_ref) if is_known_by_number else pull.ref.head_ref,
         "head_sha": pull.head_sha,
+        "fork": pull.fork,
         "state": pull.state,
+        "is_draft": pull.draft,
         "title": erased.removed_from(pull.title)[:300],
         "description": erased.removed_from(pull.description)[:MAX_DESCRIPTION_CHARS],
         "author": pull.author[:300],
         "url": pull.url,
         "wanted": skipped is None,
-        "skip_reason": skipped.code if skipped else "",
+        "skip_reason": skipped.value if skipped else "",
     }
 
 
@@ -91,18 +86,12 @@ def observe(
     """
     lock_repository(repository.pk)
     row = _row_for(repository, pull.ref)
-    if row.pk and row.seen_at > seen_at:
+    if row.pk and seen_at < row.seen_at <= timezone.now():  # A later time than now means that the clock stepped back.
         return row
     pull = replace(pull, ref=replace(pull.ref, number=row.number))
-    before = copy.copy(row)
-    revived = (row.head_sha, row.base_ref, row.state) != (pull.head_sha, pull.ref.base_ref, pull.state)
-    values = columns(repository, pull, erased_secrets())
-    if active or revived or (values["wanted"] and not row.wanted):
-        row.is_backlog = False
-    is_new = row.pk is None
-    for name, value in {**values, "seen_at": seen_at}.items():
-        setattr(row, name, value)
-    row.save()
+    before, is_new = copy.copy(row), row.pk is None
+    _update(row, pull, seen_at, active=active)
+    is_back = before.state != "open" or (before.is_draft and not row.is_draft)
     is_merge = _is_new_merge(before, pull)
     if is_merge:
         record_merge(row, pull)
@@ -110,11 +99,11 @@ def observe(
 
     reviews = [] if is_new else list(row.reviews.select_related("approval"))
     if row.title != before.title:
-        current = [str(each.pk) for each in reviews if each.is_under_way and each.applies_to(pull)]
-        Approval.objects.filter(thread__in=current).update(title=row.title)
+        threads = [str(each.pk) for each in reviews if each.is_under_way and each.applies_to(pull)]
+        Approval.objects.filter(thread__in=threads).update(title=row.title)
     outdated = [each for each in reviews if each.is_under_way and not each.applies_to(pull)]
-    at_head = {each.status for each in reviews if each.is_of(pull.head_sha, pull.ref.base_ref)}
-    unreviewed = not at_head or (revived and at_head <= {Status.STALE, Status.CANCELLED})
+    current = {each.status for each in reviews if each.is_of_current_revision}
+    unreviewed = not current or (is_back and current <= {Status.STALE, Status.CANCELLED})
     called_for = bool(outdated) or (row.wanted and not row.is_backlog)
     review_head = automatic and repository.is_active and pull.state == "open" and unreviewed and called_for
     if review_head and not repository.capabilities.pull_requests:  # It may have been asked for under another name.
@@ -130,10 +119,31 @@ def observe(
         lapses.mark_merged_past(row)
     if review_head:
         cause = "new commit" if reviews else "pull request seen"
-        if reviews and before.head_sha == pull.head_sha and before.base_ref != pull.ref.base_ref:
-            cause = "new base branch"
+        if reviews and before.head_sha == row.head_sha and before.revision != row.revision:
+            cause = "new merge base" if before.base_ref == row.base_ref else "new base branch"
         lifecycle.start(row, pull, cause=cause, after=settings.SETTLE_SECONDS, is_automatic=True)
     return row
+
+
+def _update(row: PullRequest, pull: Pull, seen_at: datetime, *, active: bool) -> None:
+    values = columns(row.repository, pull, erased_secrets())
+    is_touched = (row.head_sha, row.base_ref, row.state) != (pull.head_sha, pull.ref.base_ref, pull.state)
+    if active or is_touched or (row.is_draft and not pull.draft) or (values["wanted"] and not row.wanted):
+        row.is_backlog = False
+    if row.pk and not row.is_at(pull):
+        row.revision, row.merge_base, row.drafts_without_code = row.revision + 1, "", []
+    if pull.state == "open":
+        row.merge_base = pull.merge_base or row.merge_base
+        if row.state == "merged":  # In local git one pair of branches is merged many times.
+            row.contributors, row.author = [], ""
+    known = list(row.contributors)
+    contributors.add_opener(row, pull)
+    for name, value in {**values, "seen_at": seen_at}.items():
+        setattr(row, name, value)
+    is_stored = row.pk is not None
+    row.save()
+    if is_stored and row.contributors != known:
+        contributors.update_approvals(row)
 
 
 def _row_for(repository: Repository, ref: PullRef) -> PullRequest:
@@ -167,7 +177,9 @@ def _mark_gates(before: PullRequest, row: PullRequest) -> None:
 
 
 def retire(review: Review, pull: Pull) -> None:
-    if pull.state == "open" and pull.head_sha == review.head_sha:
+    if pull.state == "open" and review.is_of(pull.head_sha, pull.ref.base_ref):
+        lifecycle.end(review, Status.STALE, "Its branches moved, so the pull request has a new revision.")
+    elif pull.state == "open" and pull.head_sha == review.head_sha:
         lifecycle.end(review, Status.STALE, "The pull request was given another base branch.")
     elif pull.state == "open":
         lifecycle.end(review, Status.STALE, f"The head moved to {pull.head_sha[:8]}.")

@@ -33,7 +33,7 @@ from reviews.pulls.threads.due import FIRST_LOOK_BACK, mark_discussion_due
 logger = logging.getLogger(__name__)
 
 POLL_TASK = "pulls.poll"
-COMPARED = ("head_sha", "base_ref", "state", "wanted", "skip_reason", "title", "description")
+COMPARED = ("head_sha", "base_ref", "state", "is_draft", "wanted", "skip_reason", "title", "description")
 LISTING_LAG = timedelta(minutes=2)  # Allows for a listing of merges that is behind, and for the host's clock.
 BRANCHES_IN_POLL = 10
 
@@ -80,6 +80,9 @@ def _poll(repository: Repository) -> None:
             for review in late_ci.due_for_refresh(repository) if watched else ():
                 with _noting(refusals):
                     late_ci.refresh_checks(review)
+            for revision in late_ci.revisions_to_refresh(repository):
+                with _noting(refusals):
+                    late_ci.refresh_revision(revision)
             with _noting(refusals):
                 watch_statuses(repository)
     except HostError as error:
@@ -172,7 +175,7 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
     listed = {pull.ref.number: pull for pull in repository.host().open_pulls()}
     if not repository.backlog_known:
         note_backlog(repository, list(listed.values()), listed_at)
-    rows = repository.pulls.filter(state="open").values("pk", "number", "host_updated_at", *COMPARED)
+    rows = repository.pulls.filter(state="open").values("pk", "number", "host_updated_at", "merge_base", *COMPARED)
     known = {row["number"]: row for row in rows}
     for number in known.keys() & listed.keys():
         if (updated_at := listed[number].updated_at) and updated_at != known[number]["host_updated_at"]:
@@ -184,7 +187,7 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
         if (row := known.get(pull.ref.number)) is None:
             return True
         now = observing.columns(repository, pull, erased)
-        return any(row[name] != now[name] for name in COMPARED)
+        return any(row[name] != now[name] for name in COMPARED) or pull.merge_base not in ("", row["merge_base"])
 
     gone = sorted(known.keys() - listed.keys())
     return [pull.ref for pull in listed.values() if has_changed(pull)] + [PullRef(number) for number in gone]
@@ -212,17 +215,19 @@ def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datet
             repository=repository,
             number=pull.ref.number,
             is_backlog=True,
+            merge_base=pull.merge_base,
             seen_at=listed_at,
             **observing.columns(repository, pull, erased),
         )
         for pull in pulls
         if pull.ref.number not in reviewed
     ]
+    # A known row keeps its head and state, so that `observe` is the one to notice a new revision.
     PullRequest.objects.bulk_create(
         rows,
         update_conflicts=True,
         unique_fields=["repository", "number"],
-        update_fields=["is_backlog", "seen_at", *COMPARED],
+        update_fields=["is_backlog", "wanted", "skip_reason"],
     )
     Repository.objects.filter(pk=repository.pk).update(backlog_known=True)
     repository.backlog_known = True

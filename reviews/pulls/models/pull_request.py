@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
 
 class PullRequest(models.Model):
+    class Skip(models.TextChoices):
+        """Which of the repository's settings keeps it from being reviewed unasked."""
+
+        DRAFT = "skipped_draft"
+        ON_REQUEST = "skipped_on_request"
+        INACTIVE = "skipped_inactive"
+        UNLABELLED = "skipped_unlabelled"
+        BOT = "skipped_bot"
+
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="pulls", db_index=False)
     number = models.PositiveBigIntegerField()
     base_ref = models.TextField()
@@ -35,7 +44,7 @@ class PullRequest(models.Model):
     contributors = models.JSONField(default=list, db_default=[], help_text="To any of its revisions so far.")
     url = models.TextField(blank=True)
     wanted = models.BooleanField(default=False, help_text="Whether the repository's settings call for a review.")
-    skip_reason = models.CharField(max_length=30, blank=True, help_text="Why they do not, as a reason of the gate.")
+    skip_reason = models.CharField(max_length=30, blank=True, choices=Skip, help_text="Why they do not.")
     is_backlog = models.BooleanField(default=False, help_text="Unchanged since before the repository was watched.")
     host_updated_at = models.DateTimeField(null=True, help_text="As of the last look at its comments.")
     open_findings = models.PositiveIntegerField(default=0, help_text="How many are neither fixed nor dropped.")
@@ -84,6 +93,7 @@ class PullRequest(models.Model):
     def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
         """The reviews of this change. In local git it has many names, and each pair of names is a pull request."""
         if self.repository.capabilities.pull_requests:
-            return self.reviews.filter(head_sha=head_sha, base_ref=self.base_ref)
+            return self.reviews.filter(head_sha=head_sha, base_ref=self.base_ref, revision=self.revision)
         same_base = Q(base_sha=base_sha) | Q(pull__base_ref=self.base_ref)
-        return self.reviews.model.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)
+        found = self.reviews.model.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)
+        return found.filter(~Q(pull=self) | Q(revision=self.revision))

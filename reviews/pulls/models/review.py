@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from django.conf import settings
@@ -11,11 +12,12 @@ from django.utils import timezone
 
 from agent.files.coverage import DID_NOT_RUN, gaps_in
 from reviews.approvals.models import Approval, text_field
-from reviews.approvals.rights import is_barred
 from reviews.audit.log import About
 from reviews.hosts.protocol import Pull
+from reviews.pulls.contributors import why_barred
 from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.repository import Repository
+from reviews.pulls.models.revision import ci_of
 from reviews.teams.model_profiles import model_label
 from reviews.teams.models import User
 
@@ -23,7 +25,7 @@ MAX_GAPS_LISTED = 20
 
 
 class Review(models.Model):
-    """One run of the agent on one head commit, against one base branch. Its id is the graph's thread id."""
+    """One run of the agent on one revision of a pull request. Its id is the graph's thread id."""
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -51,6 +53,9 @@ class Review(models.Model):
     approval = models.ForeignKey(Approval, models.PROTECT, null=True, related_name="+", help_text="The newest.")
     is_automatic = models.BooleanField(default=False)
     is_follow_up = models.BooleanField(default=False, help_text="Only additions to a settled review; no model.")
+    is_carried = models.BooleanField(
+        default=False, db_default=False, help_text="A follow-up on a revision to which an approval was carried."
+    )
     is_after_merge = models.BooleanField(default=False, help_text="Signed and posted although it is merged.")
     is_unread = models.BooleanField(default=False, help_text="The model did not read all that it should have.")
     has_lapsed = models.BooleanField(default=False, help_text="A serious finding went unposted, and nobody has acted.")
@@ -112,9 +117,9 @@ class Review(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["pull", "head_sha", "base_ref"],
+                fields=["pull", "revision", "head_sha"],
                 condition=Q(status__in=["queued", "drafting", "waiting", "posting"], is_follow_up=False),
-                name="one_review_under_way_per_head",
+                name="one_review_under_way_per_revision",
             )
         ]
         indexes = [
@@ -151,6 +156,8 @@ class Review(models.Model):
         """The status as people are told it. It rests on what was true when the review ended, so it does not change."""
         if self.status != self.Status.CLEAN:
             return self.status
+        if self.is_carried:
+            return "approval carried"
         if self.is_unread:
             return "not fully read"
         if self.left_findings_open:
@@ -162,6 +169,8 @@ class Review(models.Model):
     @property
     def nothing_found_note(self) -> str:
         new = " new" if self.left_findings_open else ""
+        if self.is_carried:
+            return "This is the same change as an approved one, so no model read it and no lead was asked."
         if self.is_unread:
             return "Nothing was found in what was read."
         if self.is_unanalysed:
@@ -186,9 +195,13 @@ class Review(models.Model):
         return bool(self.model_gap) and is_pending and not self.is_follow_up
 
     @property
+    def is_of_current_revision(self) -> bool:
+        return self.revision == self.pull.revision and self.is_of(self.pull.head_sha, self.pull.base_ref)
+
+    @property
     def is_at_head(self) -> bool:
-        """Whether its pull request, as last seen, is still open at the reviewed commit and base."""
-        return self.pull.state == "open" and self.is_of(self.pull.head_sha, self.pull.base_ref)
+        """Whether its pull request, as last seen, is still open at the reviewed revision."""
+        return self.pull.state == "open" and self.is_of_current_revision
 
     def is_of(self, head_sha: str, base_ref: str) -> bool:
         return self.head_sha == head_sha and self.base_ref in (base_ref, "")
@@ -197,12 +210,16 @@ class Review(models.Model):
         """Whether it can still be decided and posted, given what the host now says."""
         if self.is_after_merge:
             return pull.state == "merged"
-        return pull.state == "open" and self.is_of(pull.head_sha, pull.ref.base_ref)
+        return pull.state == "open" and self.is_of_current_revision and self.pull.is_at(pull)
 
     @property
     def ci(self) -> str:
-        states = {check["state"] for check in self.checks or ()}
-        return next((state for state in ("failed", "pending", "unknown", "passed") if state in states), "none")
+        return ci_of(self.checks or ())
+
+    @property
+    def changed_paths(self) -> list[str]:
+        """What the team's rules are given. A moved file has both of its paths."""
+        return list(dict.fromkeys(filter(None, chain.from_iterable(self.files.values_list("path", "old_path")))))
 
     @property
     def model_label(self) -> str:
@@ -223,8 +240,8 @@ class Review(models.Model):
         return replace(self.pull.about, review=str(self.pk), approval=str(self.approval_id or ""))
 
     def bars(self, user: User) -> bool:
-        """Whether this is their own pull request, in a repository whose authors may not decide."""
-        return is_barred(user, self.repository.barred_login(self.pull.author))
+        """Whether they contributed to its pull request, in a repository whose authors may not decide."""
+        return bool(why_barred(self.pull, user))
 
     def change(self, **values: Any) -> None:
         """Writes only these fields, since workers, pages and the scheduler each change their own."""

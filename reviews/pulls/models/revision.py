@@ -1,5 +1,7 @@
 """What a person reads and signs: a head, a base branch and their merge base."""
 
+from collections.abc import Iterable, Mapping
+
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
@@ -7,6 +9,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.pulls.models.pull_request import PullRequest
+
+
+def ci_of(checks: Iterable[Mapping[str, str]]) -> str:
+    states = {check["state"] for check in checks}
+    return next((state for state in ("failed", "pending", "unknown", "passed") if state in states), "none")
 
 
 class Revision(models.Model):
@@ -50,3 +57,7 @@ class Revision(models.Model):
     @property
     def is_examined(self) -> bool:
         return self.change is not None
+
+    @property
+    def ci(self) -> str:
+        return ci_of(self.checks)

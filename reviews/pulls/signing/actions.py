@@ -2,31 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 from uuid import UUID
 
 from reviews.approvals import rights
 from reviews.approvals.access import get_approval
 from reviews.approvals.ceremony import Ceremony
 from reviews.approvals.choices import Choice
-from reviews.approvals.deciding import decide, refuse_malformed
+from reviews.approvals.deciding import decide, record_refusal, refuse_malformed
 from reviews.approvals.models import Approval, DecisionType, Kind
 from reviews.approvals.opening import Draft
 from reviews.approvals.state import ProposalState, proposal_states
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
-from reviews.errors import Conflict, Invalid, NotFound, Refusal
+from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from reviews.hosts.protocol import Verdict
-from reviews.pulls import lifecycle
+from reviews.pulls import contributors, lifecycle
 from reviews.pulls.access import get_review
 from reviews.pulls.actions import owned_review
 from reviews.pulls.drafting.pausing import open_signing_round
+from reviews.pulls.gate.due import mark_due_if_gated
+from reviews.pulls.gate.signatures import Signatures
+from reviews.pulls.history import History
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.rounds import Round, is_ready_to_post, rounds_of, standing_of
 from reviews.pulls.signing.comments import OwnComment, Placer
 from reviews.pulls.signing.verdicts import verdict_draft, verdict_in, verdict_to_post
 from reviews.teams.access import role_in
-from reviews.teams.models import Agent, User
+from reviews.teams.models import OWNER_ROLES, Agent, User
 
 Status = Review.Status
 UNPOSTED_AND_DECIDED = (Status.CLEAN, Status.REJECTED)
@@ -55,10 +59,25 @@ def decide_review(
             if isinstance(actor, User) and approval.is_pending and digest == approval.digest:
                 choices, own, paths = _with_additions(actor, approval, choices, comments, verdict)
         except (Invalid, NotFound) as error:
-            refuse_malformed(actor, approval_id, error.detail)
-    return decide(
+            refuse_malformed(actor, approval_id, error.detail, only_adds=not choices and verdict != Verdict.APPROVE)
+        except Forbidden as refusal:
+            record_refusal(actor, approval_id, refusal)
+            raise
+    approval = decide(
         actor=actor, approval_id=approval_id, digest=digest, choices=choices, own=own, paths=paths, ceremony=ceremony
     )
+    if approval.is_review and approval.is_pending:  # No step follows, yet the gate counts each signature.
+        with log.atomic():
+            mark_due_if_gated(get_review(cast(User, actor), approval.thread).pull)
+    return approval
+
+
+def why_cannot_approve(user: User, pull: PullRequest) -> str:
+    """Why this lead's approval would not count. They can still comment and request changes."""
+    repository = pull.repository
+    if repository.is_gated and not repository.authors_may_decide and not contributors.is_linked(user, repository):
+        return contributors.why_barred(pull, user) or rights.NEEDS_LOGIN
+    return contributors.why_barred(pull, user)
 
 
 def _with_additions(
@@ -75,6 +94,9 @@ def _with_additions(
             f"The pull request is {review.pull.state}, so it can no longer be approved or have changes requested. "
             "Sign the comments without a verdict."
         )
+    role = role_in(actor, approval.team_id)
+    if verdict == Verdict.APPROVE and role in OWNER_ROLES and (refusal := why_cannot_approve(actor, review.pull)):
+        raise Forbidden(refusal)
     placer, proposals = Placer(review), {str(each.proposal.pk): each.proposal for each in states}
     checked = []
     for choice in choices:
@@ -85,12 +107,12 @@ def _with_additions(
     own = placer.own_drafts(comments)
     if verdict:
         verdicts = [each for each in states if each.proposal.kind == Kind.VERDICT]
-        mine = rights.decidable(actor, role_in(actor, approval.team_id), approval, verdicts)
+        mine = rights.decidable(actor, role, approval, verdicts)
         checked += list(_verdict_choices(mine, checked, verdict))
         signs_nothing_else = not (checked or own)
         if verdict not in map(verdict_in, mine) and (verdict != Verdict.COMMENT or signs_nothing_else):
             own.append(verdict_draft(verdict))
-    return checked, own, list(review.files.values_list("path", flat=True))
+    return checked, own, review.changed_paths
 
 
 def _verdict_choices(mine: Sequence[ProposalState], chosen: Sequence[Choice], verdict: Verdict) -> Iterator[Choice]:
@@ -116,19 +138,23 @@ def sign_review(
 ) -> Review:
     """Signs the current head when no draft waits, and returns the review that carries the signature.
 
-    That is this review if it waits or ended with nothing to post, and otherwise a follow-up.
+    That is this review if it waits or ended with nothing to post, and otherwise a follow-up. Someone who may not decide
+    its drafts always signs in a follow-up, and so can comment or request changes while they wait.
     `seen` is the review's standing as the actor saw it. With it, they cannot overrule a verdict that they never saw.
     """
     asked, ceremony = get_review(actor, review_id), ceremony or Ceremony()
     try:
         with owned_review(actor, review_id, "sign a review") as asked:
-            review = review_to_sign(asked)
+            if verdict == Verdict.APPROVE and (refusal := why_cannot_approve(actor, asked.pull)):
+                raise Forbidden(refusal)
+            only_adds = _may_only_add(actor, asked)
+            review = _review_to_follow(asked) if only_adds else review_to_sign(asked)
             _refuse_repeat(actor, review, verdict, comments)
-            if seen is not None and _has_changed_since(asked, seen):
+            if seen is not None and not only_adds and _has_changed_since(asked, seen):
                 raise Conflict("Someone has signed or asked for a review since you opened this one.", code="changed")
             ceremony.resume()
-            if not (review.approval and review.approval.is_pending):
-                if review.status not in UNPOSTED_AND_DECIDED:
+            if only_adds or not (review.approval and review.approval.is_pending):
+                if only_adds or review.status not in UNPOSTED_AND_DECIDED:
                     review = lifecycle.start_signing(
                         review, cause="signed by a lead", review_id=ceremony.new_id("review")
                     )
@@ -143,15 +169,15 @@ def sign_review(
                 verdict=verdict,
                 ceremony=ceremony,
             )
-    except Refusal as refusal:
+    except Refusal as error:
         with log.atomic():
             log.record(
                 Event.SIGNING_REFUSED,
                 actor=actor.as_actor(),
                 outcome="refused",
                 about=asked.about,
-                code=refusal.code,
-                detail=store_text(refusal.detail),
+                code=error.code,
+                detail=store_text(error.detail),
             )
         raise
     return get_review(actor, review.pk)
@@ -172,12 +198,29 @@ def require_open(pull: PullRequest) -> None:
         raise Conflict(f"The pull request is {pull.state}, so it can no longer be signed.", code="stale")
 
 
-def review_to_sign(review: Review) -> Review:
-    """The review of this head that a signature would follow or join. Raises Conflict if it cannot be signed now."""
+def _may_only_add(user: User, review: Review) -> bool:
+    is_barred = review.repository.needs_sign_off and why_cannot_approve(user, review.pull)
+    return bool(is_barred) or review.bars(user)
+
+
+def _reviews_of_revision(review: Review) -> list[Review]:
     require_open(review.pull)
     if not review.is_at_head:
         raise Conflict("The pull request has moved on since this review.", code="stale")
-    of_head = list(review.pull.reviews_of(review.head_sha, review.base_sha).order_by("created_at"))
+    return list(review.pull.reviews_of(review.head_sha, review.base_sha).order_by("created_at"))
+
+
+def _review_to_follow(review: Review) -> Review:
+    if with_diff := [each for each in _reviews_of_revision(review) if each.checks is not None]:
+        return with_diff[-1]
+    if review.is_under_way:
+        raise Conflict("The change is still being fetched. Sign it once that is done.", code="drafting")
+    return review
+
+
+def review_to_sign(review: Review) -> Review:
+    """The review of this head that a signature would follow or join. Raises Conflict if it cannot be signed now."""
+    of_head = _reviews_of_revision(review)
     unfinished = [each for each in of_head if each.is_under_way and not is_ready_to_post(each)]
     for each in unfinished:
         last = rounds_of(each)[-1] if each.status == Status.WAITING else None
@@ -200,10 +243,13 @@ def _refuse_repeat(actor: User, review: Review, verdict: Verdict, comments: Sequ
     last = verdicts[-1] if verdicts else Verdict.COMMENT
     is_overruled = rounds[-1].is_decided and last not in (Verdict.COMMENT, verdict_to_post(rounds))
     is_repeat = last == verdict and all(draft.args in written for draft in Placer(review).own_drafts(comments))
-    if theirs and is_repeat and not is_overruled and not _is_overridden_since(review):
+    if theirs and is_repeat and not is_overruled and not (rounds[-1].is_decided and _is_undone(review, verdict)):
         raise Conflict("You have signed this already.", code="already_decided")
 
 
-def _is_overridden_since(review: Review) -> bool:
-    approval = review.approval
-    return bool(approval and review.pull.overrides.filter(created_at__gt=approval.created_at).exists())
+def _is_undone(review: Review, verdict: Verdict) -> bool:
+    """Whether something since has set this verdict aside, so that giving it again is no repeat."""
+    signatures = Signatures(History(review.pull))
+    if verdict == Verdict.REQUEST_CHANGES:
+        return not signatures.blocks
+    return verdict == Verdict.APPROVE and not signatures.approvals

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
-from reviews.approvals.models import LEAD_SOURCE, VERDICT_TOOL, DecisionType, Kind
+from reviews.approvals.models import LEAD_SOURCE, VERDICT_TOOL, Decision, DecisionType, Kind
 from reviews.approvals.opening import Draft
 from reviews.approvals.state import ProposalState
 from reviews.hosts.protocol import Verdict
@@ -22,10 +21,6 @@ class SignedVerdict:
     @property
     def verdict(self) -> Verdict:
         return verdict_in(self.state)
-
-    @property
-    def time(self) -> datetime:
-        return self.state.closed_by[-1].created_at
 
 
 def verdict_draft(verdict: Verdict, source: str = LEAD_SOURCE) -> Draft:
@@ -46,12 +41,18 @@ def verdict_in(state: ProposalState) -> Verdict:
 
 def _newest_by_signer(round_: Round) -> dict[int | None, SignedVerdict]:
     signed = [SignedVerdict(each) for each in round_.states if each.proposal.kind == Kind.VERDICT and each.is_signed]
-    return {each.state.closed_by[0].user_id: each for each in sorted(signed, key=lambda each: each.time)}
+    return {each.state.closed_by[0].user_id: each for each in signed}
 
 
 def verdict_given(round_: Round) -> SignedVerdict | None:
     """The round's signed verdict. A person's later one replaces their earlier, and among people the stricter wins."""
     return max(_newest_by_signer(round_).values(), key=lambda each: _BY_STRICTNESS.index(each.verdict), default=None)
+
+
+def approvals_in(round_: Round) -> list[Decision]:
+    """Each signature on the approvals that stand in the round."""
+    approvals = (each for each in _newest_by_signer(round_).values() if each.verdict == Verdict.APPROVE)
+    return [signature for each in approvals for signature in each.state.closed_by]
 
 
 def verdict_of(rounds: Sequence[Round]) -> SignedVerdict | None:

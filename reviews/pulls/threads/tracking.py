@@ -12,6 +12,7 @@ from agent.findings.following import Follower
 from reviews.approvals.models import LEAD_SOURCE
 from reviews.prepared import prepared
 from reviews.pulls.drafting.findings import finding_of
+from reviews.pulls.history import is_serious
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import Review, files_of
 from reviews.pulls.rounds import Round, rounds_of, signed_comments
@@ -24,7 +25,7 @@ State = PostedFinding.State
 
 
 def track(review: Review, rounds: list[Round]) -> None:
-    """Makes a finding of each comment of a posted, locked review. A lead's own remark in the summary is not one."""
+    """Makes a finding of each comment of a posted, locked review. A lead's minor remark in the summary is not one."""
     PostedFinding.objects.bulk_create(
         (
             PostedFinding(
@@ -41,7 +42,7 @@ def track(review: Review, rounds: list[Round]) -> None:
                 line=each.proposal.details.get("line"),
             )
             for each in signed_comments(rounds)
-            if each.proposal.anchor or not each.proposal.is_by_lead
+            if each.proposal.anchor or not each.proposal.is_by_lead or is_serious(each)
         ),
         ignore_conflicts=True,
     )

@@ -21,8 +21,8 @@ from reviews.hosts.remote.failures import CredentialRefused, Refusal
 from reviews.jobs import note_progress
 from reviews.logs import current_review
 from reviews.prepared import prepared
-from reviews.pulls import credentials, lapses, lifecycle
-from reviews.pulls.access import all_reviews
+from reviews.pulls import credentials, lifecycle, revisions
+from reviews.pulls.access import all_reviews, reread
 from reviews.pulls.drafting import pausing
 from reviews.pulls.drafting.briefing import brief_for, store_change
 from reviews.pulls.intake import observing
@@ -112,8 +112,6 @@ def _act_on_outcome(review: Review) -> Review:
             note = "Nobody decided in time." if status == Status.EXPIRED else "It ended before anyone decided."
             lifecycle.end(review, status, note, in_worker=True)
             return review
-        if rounds[-1].is_decided_by_a_person:
-            lapses.clear_earlier(review)
         if rounds[-1].needs_model:
             lifecycle.return_to_model(review)
         elif has_something_to_post(rounds):
@@ -182,6 +180,8 @@ def _begin_drafting(review: Review, workspace: HostWorkspace) -> Review:
         review = store_change(review, workspace)
     elif not review.is_follow_up:
         read_files_for(review, workspace)  # The default branch may have begun to skip more.
+    if review.status == Status.DRAFTING and not review.is_follow_up and revisions.examine(review, workspace):
+        review = reread(review)
     if review.status != Status.DRAFTING:
         raise Superseded
     return review

@@ -1,0 +1,120 @@
+"""All that was reviewed, signed and overridden on a pull request, and on those with its branch or commits."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+
+from reviews.approvals.models import Kind
+from reviews.approvals.state import ProposalState
+from reviews.pulls.models import PullRequest, Review, Revision
+from reviews.pulls.rounds import Round, rounds_of
+
+Status = Review.Status
+SERIOUS = ("critical", "major")
+COMPLETE = (Status.POSTED, Status.CLEAN, Status.REJECTED)
+
+
+def is_serious(state: ProposalState) -> bool:
+    return state.proposal.details.get("severity") in SERIOUS
+
+
+class History:
+    """With `until`, it holds only what had happened by then. That is the host's time of a merge."""
+
+    def __init__(self, pull: PullRequest, until: datetime | None = None) -> None:
+        self.pull, self.until = pull, until
+        self.revisions = {each.number: each for each in pull.revisions.all()}
+        self.commits = {pull.head_sha, *(sha for each in self.revisions.values() for sha in each.commits)}
+        self.relatives = self._find_relatives()
+        pulls = {each.pk: each for each in (pull, *self.relatives)}
+        found = Review.objects.filter(pull__in=pulls).order_by("created_at")
+        self._reviews: dict[int, list[Review]] = defaultdict(list)
+        for review in found:
+            review.pull = pulls[review.pull_id]
+            if not review.is_after_merge and self.was_in_time(review.created_at, review):
+                self._reviews[review.pull_id].append(review)
+        self._rounds: dict[str, list[Round]] = defaultdict(list)
+        for each in rounds_of(*found):
+            self._rounds[each.approval.thread].append(each)
+        self.reviews = self.reviews_of(pull)
+        self.current = [each for each in self.reviews if each.is_of_current_revision]
+
+    def _find_relatives(self) -> list[PullRequest]:
+        """The unmerged pull requests that have its branch, or have had any of its commits."""
+        pull = self.pull
+        others = PullRequest.objects.filter(repository=pull.repository_id).exclude(state="merged").exclude(pk=pull.pk)
+        commits = sorted(self.commits)
+        ways = [others.filter(head_sha__in=commits), others.filter(revisions__commits__overlap=commits)]
+        if pull.ref.head_ref:
+            ways.append(others.filter(head_ref=pull.head_ref, fork=pull.fork))
+        found = sorted(ways[0].union(*ways[1:]), key=lambda each: each.number)
+        for each in found:
+            each.repository = pull.repository
+        return found
+
+    @property
+    def revision(self) -> Revision | None:
+        return self.revisions.get(self.pull.revision)
+
+    @cached_property
+    def same_change(self) -> set[int]:
+        """The numbers of this revision, and of the earlier ones that a replay has shown to be the same change."""
+        change = self.revision and self.revision.change
+        same = {number for number, each in self.revisions.items() if change and each.change == change}
+        return same | {self.pull.revision}
+
+    @property
+    def forerunners(self) -> list[PullRequest]:
+        return [each for each in self.relatives if each.number < self.pull.number]
+
+    def reviews_of(self, pull: PullRequest) -> list[Review]:
+        return self._reviews[pull.pk]
+
+    def rounds(self, review: Review) -> list[Round]:
+        return self._rounds[str(review.pk)]
+
+    def comments(self, review: Review) -> Iterator[ProposalState]:
+        return (state for each in self.rounds(review) for state in each.states if state.proposal.kind == Kind.COMMENT)
+
+    def was_in_time(self, time: datetime | None, review: Review | None = None) -> bool:
+        """A post was in time whatever the clocks say, since only an open pull request is posted to."""
+        if review and review.status == Status.POSTED:
+            return True
+        return time is not None and (self.until is None or time <= self.until)
+
+    def is_under_way(self, review: Review) -> bool:
+        return review.is_under_way or not self.was_in_time(review.ended_at or review.created_at, review)
+
+    def is_decided(self, review: Review) -> bool:
+        """Whether its last round is decided, and the model owes it no answer."""
+        rounds = self.rounds(review)
+        if not rounds or not rounds[-1].is_decided or (rounds[-1].needs_model and review.status not in COMPLETE):
+            return False
+        return self.was_in_time(rounds[-1].approval.settled_at, review)
+
+    def unposted(self, review: Review) -> list[ProposalState]:
+        """Its comments that nobody has rejected, that the host never got, and that were not taken up since."""
+        if review.status in COMPLETE or (review.post_attempted and review.status in (Status.POSTING, Status.FAILED)):
+            return []
+        last = next((each.states for each in reversed(self.rounds(review)) if not each.is_question), [])
+        taken = {*review.pull.drafts_taken_up, *self.pull.drafts_taken_up}
+        return [
+            each
+            for each in self.comments(review)
+            if (each.is_open or each.is_signed or (each.sent_back and each in last))
+            and each.original.pk not in taken
+            and not (each.final or each.proposal.draft).erased
+        ]
+
+    @cached_property
+    def undecided(self) -> list[tuple[Review, ProposalState]]:
+        """The serious drafts that this pull request answers for, though none of its reviews has them waiting."""
+        ended = [each for each in self.reviews if not each.is_under_way]
+        earlier = [review for pull in self.forerunners for review in self.reviews_of(pull)]
+        return [(review, each) for review in (*earlier, *ended) for each in self.unposted(review) if is_serious(each)]
+
+    @property
+    def owed(self) -> list[ProposalState]:
+        """Those of them whose code this revision is not known to lack."""
+        return [each for _, each in self.undecided if each.original.pk not in self.pull.drafts_without_code]
