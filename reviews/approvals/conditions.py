@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from agent.contract import SEVERITIES
@@ -168,11 +169,21 @@ def _check_types(program: Any) -> None:
 
 @lru_cache(maxsize=1024)
 def variables_in(condition: str) -> frozenset[str]:
-    """What it reads. Nothing, if it cannot be parsed."""
+    """What it reads, which is nothing if it cannot be parsed. A loop's own variable may share a name with one."""
     try:
-        return frozenset(VARIABLES.keys() & _compiled(condition).variables())
+        names = VARIABLES.keys() & _compiled(condition).variables()
     except ConditionError:
         return frozenset()
+    code, _ = without_strings(condition)
+    return frozenset(name for name in names if re.search(rf"(?<![\w.]){name}\b", _outside_loops_over(name, code)))
+
+
+def _outside_loops_over(name: str, code: str) -> str:
+    while loop := next((found for found in LOOP_VARIABLE.finditer(code) if found[1] == name), None):
+        depths = accumulate((character == "(") - (character == ")") for character in code[loop.end() :])
+        end = next((at for at, depth in enumerate(depths, loop.end() + 1) if depth < 0), len(code))
+        code = code[: loop.start()] + code[end:]
+    return code
 
 
 def holds(condition: str, facts: Mapping[str, Any]) -> bool:

@@ -24,6 +24,11 @@ from reviews.approvals.conditions import FUNCTIONS, ConditionError, holds, valid
         ("tool + 1 > 2", "mixes types"),
         ('paths.contains("a")', 'write "x" in paths'),
         ("tool", "true or false"),
+        ('paths.exists(p, p.startsWith("/db/"))', 'Write "db/"'),
+        ('"./setup.py" in paths', 'Write "setup.py"'),
+        ('paths.all(file, file == "docs/**")', "no wildcard"),
+        ('path.endsWith("*.md")', "no wildcard"),
+        ('contributors.all(c, c in ["@Renovate[bot]"])', 'Write "renovate[bot]"'),
     ],
 )
 def test_a_condition_that_cannot_work_is_refused_in_plain_words(condition, said):
@@ -42,6 +47,8 @@ def test_a_condition_that_cannot_work_is_refused_in_plain_words(condition, said)
         'path.matches("(" + "a)")',
         'paths[0] == "https://a" && int(author) > 1',
         'paths.exists(ci, ci == "ci.yml")',
+        'ci == "unknown" && args.path == "/etc/*" && paths.exists(p, p.contains("/db/"))',
+        'contributors.all(c, c.endsWith("@example.com"))',
         'timestamp(args.at).getDayOfWeek("UTC") == 1 && type(args.amount) == int',
         'has(args.amount) ? args.amount < 5 : severity == "ma" + "jor"',
     ],

@@ -182,3 +182,25 @@ def test_any_file_gives_owners_and_faults_that_name_its_lines(text, syntax):
         assert set(file.of(["a", "a/b", "é" * 250])) <= set(file.names)
     assert "@first" in file.names
     assert all(int(re.match(r"Line (\d+): ", fault)[1]) <= 4 + len(text.splitlines()) for fault in file.faults)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "text", "claims"),
+    [
+        ("github", "* @all\n*.py @a @b\nc.md", [("@a @b", "a.py b.py", 1)]),
+        ("gitea", ".*py @a\nb.* @b", [("@a", "a.py", 1), ("@a @b", "b.py", 1)]),
+        (
+            "gitlab",
+            "a.py @a\n[Code][2] @b @c\n*.py\n!b.py\n^[Docs] @d\n*.md\n[Odd][0]\nb.py @e\n^[odd]",
+            [("@a", "a.py", 1), ("@b @c", "a.py", 2), ("@e", "b.py", 1)],
+        ),
+    ],
+)
+def test_a_file_needs_one_of_its_owners_and_on_gitlab_those_of_each_required_section(syntax, text, claims):
+    found = parse(text, syntax).claims(["a.py", "b.py", "c.md"])
+    assert [(" ".join(each.owners), " ".join(each.paths), each.needed) for each in found] == claims
+
+
+def test_every_path_is_claimed_although_only_the_first_are_routed():
+    paths = [*map(str, range(codeowners.MAX_PATHS)), "key.pem"]
+    assert [each.paths for each in parse("*.pem @keys", "github").claims(paths)] == [["key.pem"]]

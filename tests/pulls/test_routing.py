@@ -66,7 +66,7 @@ def test_an_owner_is_a_login_an_address_or_a_team_of_that_name(team, lead, colea
     payments = MembershipFactory(user=colead, team__name="Card Payments").team
     MembershipFactory(user=outsider, team=payments)
     named = {"@lead-on-host": [lead], lead.email: [lead], "@acme/card-payments": [colead], "@outsider-on-host": []}
-    assert approvers_named([*named, "@colead"], team.pk) == named | {"@colead": []}
+    assert approvers_named([*named, "@colead"], team.pk, "") == named | {"@colead": []}
 
 
 @pytest.mark.parametrize(("action", "is_told"), [("ask", False), ("senior", True), ("two_people", True)])

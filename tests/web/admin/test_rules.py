@@ -83,7 +83,7 @@ def stricter(team, senior, rule):
         {"enabled": False},
         {"position": 30},
         {"position": 20},
-        {"condition": "false"},
+        {"condition": "args.amount < -5"},
         {"action": "approve"},
         "team",
         None,
@@ -131,6 +131,22 @@ def test_a_trial_sees_a_reviews_paths(client, team, waiting_review):
     assert page.context["counts"] == {"matches": waiting_review.approval.proposals.count()}
 
 
-def test_a_stored_rule_that_would_now_be_refused_can_still_be_disabled(save, team):
-    rule = RuleFactory(team=team, condition="foo(tool)")
+@pytest.mark.parametrize("condition", ["foo(tool)", 'tool == "a" && tool == "b"'])
+def test_a_stored_rule_that_would_now_be_refused_can_still_be_disabled(save, team, condition):
+    rule = RuleFactory(team=team, condition=condition)
     assert [save(page_of(rule), enabled=each).status_code for each in (False, True)] == [302, 200]
+
+
+def test_a_rule_that_approves_changes_to_docs_is_refused_and_a_stored_one_is_not_in_force(client, save, team, senior):
+    docs = 'paths.all(p, p.startsWith("docs/"))'
+    refusal = save(ADD, team=team.pk, name="docs", condition=docs, action="approve").context["errors"]
+    assert "Let it merge" in str(refusal) and not Rule.objects.exists()
+
+    stored = RuleFactory(team=team, condition=docs, action="approve", switched_on_by=senior)
+    for address in (page_of(stored), f"/teams/{team.pk}/rules/"):
+        page = client.get(address).text
+        assert "Cannot act as written" in page and "In force" not in page
+    assert approval_of(team, refund()).is_pending  # It has no paths, so all of them begin with docs/.
+
+    assert save(page_of(stored), action="let_merge").status_code == 302
+    assert "Waiting for a senior" in client.get(page_of(stored)).text
