@@ -37,8 +37,10 @@ def after_membership_is_deleted(instance: Membership, **signal: Any) -> None:
 
 
 def before_user_is_saved(instance: User, update_fields: Iterable[str] | None, **signal: Any) -> None:
-    is_written = instance.pk and (update_fields is None or "is_active" in update_fields)
-    if is_written and User.objects.filter(pk=instance.pk).exclude(is_active=instance.is_active).exists():
+    watched = {"is_active", *User.IDENTIFYING}
+    written = watched if update_fields is None else watched.intersection(update_fields)
+    stored = User.objects.filter(pk=instance.pk).values(*written).first() if instance.pk and written else None
+    if stored and any(value != getattr(instance, name) for name, value in stored.items()):
         _mark_teams_of(instance.pk)
 
 
