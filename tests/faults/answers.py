@@ -2,7 +2,6 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from tests.faults.faults import DURING_A_POST, Post
 from tests.faults.judge import Problem
@@ -24,8 +23,7 @@ class Dispute(Story):
         while review := self.wait():
             self.decide(review)
         (self.review,) = self.world.reviews_of(self.pull)
-        ref = replace(self.pull.branch, number=self.pull.number)
-        self.pull.repo.reply_as("author", ref, "", "This is wrong. Why?")
+        self.pull.repo.reply_as("author", self.pull.ref, "", "This is wrong. Why?")
         wait_for(lambda: [row for row in self._answers() if row[0] == "waiting"], "the reply", PATIENCE)
 
     def _answers(self):

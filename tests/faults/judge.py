@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, namedtuple
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from tests.faults.people import OWN_COMMENT, OWN_VERDICT, Verdict
@@ -22,12 +22,12 @@ OPENING = re.compile(
 LABEL = re.compile(r"(?:\A|\n\n)\*\*Minor\*\* · (?:Drafted by a model(?:, edited by a lead)?|Written by a lead)\n\n")
 
 Problem = namedtuple("Problem", "kind where detail")
-Decision = namedtuple("Decision", "approval lead verdict path line")
+Decision = namedtuple("Decision", "approval lead verdict path line at")
 _DECISIONS = """
 SELECT approval.thread, approval.id::text, decision.decided_by,
        CASE WHEN proposal.details ? 'verdict' THEN %s WHEN proposal.source = 'lead' THEN %s ELSE proposal.id::text END,
        decision.type, coalesce(proposal.details ->> 'verdict', signed.content, ''), decision.redraft,
-       proposal.details ->> 'path', (proposal.details ->> 'line')::int
+       proposal.details ->> 'path', (proposal.details ->> 'line')::int, decision.created_at
 FROM approvals_decision decision
 JOIN approvals_proposal proposal ON proposal.id = decision.proposal_id
 JOIN approvals_approval approval ON approval.id = proposal.approval_id
@@ -37,6 +37,20 @@ ORDER BY decision.created_at
 """
 _ROUNDS = "SELECT thread, id::text FROM approvals_approval WHERE status = 'decided' ORDER BY created_at"
 _LOGGED_POSTS = "SELECT review, count(*) FROM audit_entry WHERE type = 'review.posted' GROUP BY review"
+_OVERRIDES = "SELECT head_sha, array_agg(created_at) FROM pulls_override GROUP BY head_sha"
+_UNCOMPARED = "SELECT head_sha FROM pulls_revision WHERE replay_gap <> ''"
+_MERGES = "SELECT head_sha, merge_sha, outcome, approved_by FROM pulls_merge"
+
+
+@dataclass
+class Standing:
+    """How one head stood when its story left it, by the judge's own account."""
+
+    state: str = "pending"
+    outcome: str = "waiting"
+    opened_at: datetime | None = None  # Before this, nothing gave cause for a success.
+    approval: Decision | None = None
+    is_carried: bool = False
 
 
 class Judge:
@@ -45,16 +59,21 @@ class Judge:
         self.reviews = world.read_reviews()
         self._logged_posts = dict(world.stack.sql(_LOGGED_POSTS))
         self._decisions = defaultdict(list)
-        for review, approval, lead, *verdict, path, line in world.stack.sql(_DECISIONS, OWN_VERDICT, OWN_COMMENT):
-            self._decisions[review].append(Decision(approval, lead, Verdict(*verdict), path, line))
+        for review, approval, lead, *verdict, path, line, at in world.stack.sql(_DECISIONS, OWN_VERDICT, OWN_COMMENT):
+            self._decisions[review].append(Decision(approval, lead, Verdict(*verdict), path, line, at))
         self._rounds = defaultdict(list)
         for review, approval in world.stack.sql(_ROUNDS):
             self._rounds[review].append(approval)
+        self._overrides = dict(world.stack.sql(_OVERRIDES))
+        self._uncompared = {head for [head] in world.stack.sql(_UNCOMPARED)}
+        self._merges = world.stack.sql(_MERGES)
+        self.outcomes_read = []
         self.comments_read = self.statuses_read = 0
         self.verdicts_read = []
 
     def problems(self, pulls):
-        checks = (self._check_endings, self._check_decisions, self._check_host, self._check_verdicts, self._check_gate)
+        checks = (self._check_endings, self._check_decisions, self._check_host, self._check_verdicts)
+        checks += (self._check_gate, self._check_overrides, self._check_merge)
         return [Problem(kind, str(pull), detail) for pull in pulls for check in checks for kind, detail in check(pull)]
 
     def _signed(self, review):
@@ -79,12 +98,16 @@ class Judge:
         """Only the author can excuse a review from ending as its decisions say."""
         if pull.stuck:
             yield "stuck", pull.stuck
+        standings = self.standings(pull)
         for review in self.reviews[pull.key]:
             is_overtaken = pull.closed or review.head != pull.heads[-1]
             if review.status in (*UNDER_WAY, "failed"):
                 yield "stuck", f"{review}"
             elif review.status in ("stale", "cancelled") and is_overtaken:
                 pass
+            elif standings[review.head].is_carried:
+                if review.approval or review.status != "clean":
+                    yield "carry", f"An approval holds for it, and yet: {review}"
             elif review.approval not in self._rounds[review.id]:
                 yield "lost", f"It ended undecided: {review}"
             elif review.status != (
@@ -143,36 +166,81 @@ class Judge:
                 if verdict != wanted and not (pull.closed and verdict == "comment"):  # A closed one takes no verdict.
                     yield "verdict", f"{wanted} was signed, and the host has {verdict}: {post['body']}"
 
-    def _check_gate(self, pull):
-        """Every head here has a finding, so only its decided review opens the gate, and only if no block stands."""
-        if pull.is_local:
-            return
-        is_blocked, opened_at = False, {}
-        for review in self.reviews[pull.key]:
-            is_blocked = is_blocked or "request_changes" in self._verdicts(review)
-            is_blocked = is_blocked and self._verdict(review) != "approve"
-            if review.status in ("posted", "rejected") and not is_blocked:
-                opened_at[review.head] = review.ended_at.replace(microsecond=0)  # Gitea keeps whole seconds.
+    def standings(self, pull):
+        """Every head here has a minor finding, and no lead contributes.
+
+        A rebase that the product could not compare, since faults kept it from git, may go to a lead again.
+        """
+        found, is_blocked = {}, False
         for head in pull.heads:
-            history = _statuses(pull, head)
-            self.statuses_read += len(history)
-            for state, written_at in history:
-                if state == "success" and not (head in opened_at and opened_at[head] <= written_at):
-                    yield "open", f"{head[:8]} passed at {written_at}: {self.reviews[pull.key]}"
-            last, right = history[-1][0] if history else None, "failure" if is_blocked else "success"
-            if head == pull.heads[-1] and not pull.closed and last != right:
-                yield "gate", f"{head[:8]} ends on {last}, and not on {right}: {history}"
+            earlier = found.get(pull.replays.get(head)) if head not in self._uncompared else None
+            now = found[head] = Standing()
+            if earlier and earlier.approval:
+                found[head] = Standing("success", "signed", earlier.approval.at, earlier.approval, is_carried=True)
+                continue
+            for review in (each for each in self.reviews[pull.key] if each.head == head):
+                now.approval = self._approval(review)
+                is_blocked = not now.approval and (is_blocked or "request_changes" in self._verdicts(review))
+                is_enough = now.approval or self._world.gates.get(pull.repo) != "sign-off"
+                if review.status in ("posted", "rejected") and is_enough and not is_blocked:
+                    now.state, now.opened_at = "success", review.ended_at
+                    now.outcome = "signed" if now.approval else "decided"
+            if head in pull.overridden and head in self._overrides:
+                now.state, now.outcome, now.opened_at = "success", "overridden", min(self._overrides[head])
+                is_blocked = False
+            elif is_blocked:
+                now.state, now.outcome = "failure", "changes_requested"
+        return found
+
+    def _approval(self, review):
+        """The approval that its last round gave. One that also sent a draft back was not the lead's last word."""
+        last = [each for each in self._decisions[review.id] if [each.approval] == self._rounds[review.id][-1:]]
+        if self._verdict(review) == "approve" and not any(each.verdict.redraft for each in last):
+            return next(each for each in last if each.verdict.proposal == OWN_VERDICT)
+        return None
+
+    def _check_gate(self, pull):
+        for head, standing in () if pull.is_local else self.standings(pull).items():
+            written = _statuses(pull, head)
+            self.statuses_read += len(written)
+            opened_at = standing.opened_at and standing.opened_at.replace(microsecond=0)  # Gitea keeps whole seconds.
+            for context, state, written_at in written:
+                if state == "success" and not (opened_at and opened_at <= written_at):
+                    yield "open", f"{head[:8]} passed {context} at {written_at}: {self.reviews[pull.key]}"
+            last = {context: state for context, state, _ in written}
+            if head != pull.heads[-1]:
+                if "success" in last.values():
+                    yield "open", f"{head[:8]} is no longer the head, and still passes: {written}"
+            elif pull.shown is not None or not pull.closed:
+                last = last if pull.shown is None else {name: each.state for name, each in pull.shown.items()}
+                if last != dict.fromkeys(["countersign", f"countersign/{pull.base}"], standing.state):
+                    yield "gate", f"{head[:8]} ends on {last}, and not on {standing.state}: {written}"
+
+    def _check_overrides(self, pull):
+        for head in pull.heads:
+            stored, sent = len(self._overrides.get(head, ())), pull.overridden.count(head)
+            if stored != sent:
+                yield "lost" if stored < sent else "unsigned", f"{head[:8]} has {stored} overrides, and not {sent}"
+
+    def _check_merge(self, pull):
+        standing = self.standings(pull)[pull.heads[-1]]
+        approvers = [standing.approval.lead] if standing.approval else []
+        right = [(pull.heads[-1], pull.merge_sha, standing.outcome, approvers)] if pull.merge_sha else []
+        recorded = [each for each in self._merges if each[0] in pull.heads]
+        self.outcomes_read += [outcome for _, _, outcome, _ in recorded]
+        if recorded != right:
+            yield "merge", f"The record has {recorded}, and not {right}"
 
 
 def _statuses(pull, head):
-    """Every state that Gitea has ever had for the commit, with its time, oldest first."""
+    """Every status that Gitea has ever had for the commit, as its name, state and time, oldest first."""
     written = []
     while page := pull.repo.call("GET", f"/statuses/{head}?limit=50&page={len(written) // 50 + 1}"):
         written += page
         if len(page) < 50:
             break
-    ours = sorted((each for each in written if each["context"] == "countersign"), key=lambda each: each["id"])
-    return [(each["status"], datetime.fromisoformat(each["created_at"])) for each in ours]
+    written.sort(key=lambda each: each["id"])
+    return [(each["context"], each["status"], datetime.fromisoformat(each["created_at"])) for each in written]
 
 
 def _posts(pull):
@@ -192,7 +260,7 @@ def _read_host(pull):
     """The public comments, and the id of the review that each post names."""
     if pull.is_local:
         return pull.repo.public(pull.branch), re.findall(MARKER, "".join(map(pull.repo.note, pull.heads)))
-    comments = pull.repo.public(replace(pull.branch, number=pull.number))
+    comments = pull.repo.public(pull.ref)
     return comments, re.findall(MARKER, "".join(post["body"] for post in _posts(pull)))
 
 

@@ -63,13 +63,19 @@ class Pull:
     races: bool = False
     signs_all: bool = False
     verdict: str = ""  # Or else each lead draws one.
-    upset: str = ""  # "push" or "close"
+    upset: str = ""  # "push", "rebase" or "close"
     upset_at: str = ""  # "before", "with" or "after" the first decision, or during the "post"
+    sequel: tuple[str, ...] = ()  # Once all is decided, in turn: "rebase", "rebase and alter", "override" or "merge".
+    is_left_undecided: bool = False
     mishap: object = None  # Called just before the last decision, to lay a trap for the post.
 
     number: int = 0
     heads: list[str] = field(default_factory=list)
+    replays: dict[str, str] = field(default_factory=dict)  # A head that is only a rebase -> the head before it.
+    overridden: list[str] = field(default_factory=list)  # The heads that the senior let through.
     closed: bool = False
+    merge_sha: str = ""
+    shown: dict | None = None  # The head's statuses just before the story closed or merged it.
     attempts: list[Attempt] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     stuck: str = ""
@@ -79,16 +85,24 @@ class Pull:
         self.is_local = self.repo.kind == "git"
         self.git = self.repo if self.is_local else self.repo.clone
         self.key = self.repo.name, self.seed
+        # A base that moves is its own, since Gitea works every pull request out again after a push to their base.
+        self.base = f"base-of-{self.seed}" if self.sequel or self.upset == "rebase" else "main"
+        if self.base != "main":
+            self.git.git("branch", self.base, "main")
         if not self.is_local:
             self.commit()
 
     def commit(self):
-        files = {f"{self.seed}-{index}.txt": f"Part {index}\n" for index in range(self.random.randint(1, 3))}
-        self.branch = self.git.open_pull(files, branch=self.seed)
+        self.files = {f"{self.seed}-{index}.txt": f"Part {index}\n" for index in range(self.random.randint(1, 3))}
+        self.branch = self.git.open_pull(self.files, base=self.base, branch=self.seed)
         self.heads.append(self.git.head(self.branch))
 
     def __str__(self):
         return " ".join(self.key)
+
+    @property
+    def ref(self):
+        return replace(self.branch, number=self.number)
 
     @property
     def post_path(self):
@@ -124,20 +138,57 @@ class Story:
     def play(self):
         try:
             self.open()
-            while review := self.wait():
-                self.decide(review)
+            self._settle()
+            for act in self.pull.sequel:
+                self.act(act)
+                self._settle()
             self.wait_for_last_status()
         except Stuck as stuck:
             self.pull.stuck = str(stuck)
         if not (self.pull.is_local or self.pull.closed or self.pull.stuck):
+            self._note_statuses()
             self._close()  # Or listing hundreds of open pull requests, at every poll, would be most of Gitea's work.
+
+    def _settle(self):
+        while (review := self.wait()) and not self.pull.is_left_undecided:
+            self.decide(review)
+
+    def act(self, what):
+        pull = self.pull
+        if what == "merge":
+            self.wait_for_last_status()
+            self._note_statuses()
+            pull.merge_sha, pull.closed = pull.repo.merge(pull.ref), True
+        elif what == "override":
+            path = f"reviews/{self.world.reviews_of(pull)[-1].id}/override/"
+            reply, unanswered = self._insist("senior", "POST", path, {"reason": "It cannot wait."})
+            assert reply.status_code == 201 or (unanswered and reply.json()["code"] == "already_open"), reply.text
+            pull.overridden.append(pull.heads[-1])
+            self.world.look_again()
+        else:
+            self._rebase(alters=what == "rebase and alter")
+
+    def _rebase(self, *, alters):
+        pull = self.pull
+        tip = pull.git.commit(pull.base, {f"base-{len(pull.heads)}.txt": "The base moves on.\n"})
+        pull.repo.send(pull.base)
+        if alters:
+            pull.files = pull.files | {f"{pull.seed}-0.txt": f" {pull.files[f'{pull.seed}-0.txt']}"}
+        head = pull.git.commit(pull.branch.head_ref, pull.files, parent=tip)
+        pull.repo.send(pull.branch.head_ref)
+        if not alters:
+            pull.replays[head] = pull.heads[-1]
+        pull.heads.append(head)
+
+    def _note_statuses(self):
+        self.pull.shown = self.pull.repo.statuses(self.pull.heads[-1])
 
     def open(self):
         pull = self.pull
         if pull.is_local:
             pull.commit()
         else:
-            fields = {"base": "main", "head": pull.branch.head_ref, "title": "Change things"}
+            fields = {"base": pull.base, "head": pull.branch.head_ref, "title": "Change things"}
             with _opening:
                 pull.number = pull.repo.call("POST", "/pulls", fields, who="author")["number"]
         if pull.upset_at == "post":
@@ -154,6 +205,7 @@ class Story:
                 self._ask(head)
             ready = [each for each in current if each.approval_status == "pending" and each.approval not in decided]
             is_busy = any(each.status in UNDER_WAY or not each.gate_written for each in reviews)
+            is_busy = is_busy or (pull.merge_sha and not any(each.is_merge_recorded for each in reviews))
             if ready or ((current or pull.closed) and not is_busy):
                 pull.steps.append(Step("a draft" if ready else "its end", began, time.monotonic()))
                 return ready[0] if ready else None
@@ -169,7 +221,7 @@ class Story:
 
     def _ask(self, head):
         pull = self.pull
-        if pull.asks and self._asked_about != head:
+        if pull.asks and self._asked_about != head and head not in pull.replays:  # Asking would call the model.
             which = {"base": "main", "head": pull.branch.head_ref} if pull.is_local else {"number": pull.number}
             reply, _ = self._insist(LEADS[0], "POST", "reviews/", {"repository": pull.repo.name, **which})
             assert reply.status_code == 202, reply.text
@@ -245,7 +297,7 @@ class Story:
         attempt.answer = "accepted" if reply.status_code == 201 else reply.json()["code"]
 
     def _close(self):
-        self.pull.repo.close(replace(self.pull.branch, number=self.pull.number))
+        self.pull.repo.close(self.pull.ref)
 
     def _upset_if(self, moment):
         if self.pull.upset_at == moment:
@@ -259,6 +311,8 @@ class Story:
         if pull.upset == "close":
             self._close()
             pull.closed = True
+        elif pull.upset == "rebase":
+            self._rebase(alters=False)
         else:
             head = pull.git.push(pull.branch, {f"{pull.seed}-pushed.txt": "More\n"})
             if not pull.is_local:

@@ -18,6 +18,16 @@ PULLS_PER_STORM = 160
 SECONDS_PER_FAULT = 2
 OPEN_AT_ONCE = 50  # On a slow machine the storm then lasts longer, and recovery is not just a backlog being worked off.
 RACED_SHARE, UPSET_SHARE, UNASKED_SHARE = 0.5, 0.2, 0.6
+PLOTS = (  # Every storm has each, with the gate of its repository.
+    ("sign-off", {"verdict": "approve", "sequel": ("rebase", "merge")}),
+    ("sign-off", {"verdict": "approve", "sequel": ("rebase and alter", "merge")}),
+    ("sign-off", {"verdict": "approve", "upset": "rebase", "upset_at": "post"}),
+    ("sign-off", {"verdict": "comment", "sequel": ("override", "merge")}),
+    ("sign-off", {"verdict": "request_changes", "sequel": ("merge",)}),
+    ("findings", {"verdict": "request_changes", "sequel": ("override", "rebase")}),
+    ("findings", {"verdict": "comment", "sequel": ("merge",)}),
+    ("findings", {"is_left_undecided": True, "sequel": ("merge",)}),
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,9 @@ class Storm:
                 repos = self.world.local if kind in DURING_A_NOTE else self.world.hosted
                 story = self._story(repos, signs_all=True, mishap=partial(self._lay_trap, kind, dice))
                 plan.append((self._random.uniform(0, 0.8) * length, story))
+        for gate, plot in PLOTS:  # Early, so that their later acts meet faults too.
+            repos = [repo for repo in self.world.hosted if self.world.gates[repo] == gate]
+            plan.append((self._random.uniform(0, 0.3) * length, self._story(repos, signs_all=True, **plot)))
         while len(self.pulls) < pulls:
             # A few at a time, so that posts meet in one repository.
             at, is_local = self._random.uniform(0, length), self._random.random() < self.local_share
@@ -88,7 +101,8 @@ class Storm:
         plan = {"asks": is_local or self._random.random() > UNASKED_SHARE}
         if self._random.random() < UPSET_SHARE:
             moments = ["before", "with", "after", *([] if is_local else ["post"])]
-            plan |= {"upset": self._random.choice(["push", "push", "close"]), "upset_at": self._random.choice(moments)}
+            upsets = ["push", "close", "push" if is_local else "rebase"]
+            plan |= {"upset": self._random.choice(upsets), "upset_at": self._random.choice(moments)}
         return self._story(self.world.local if is_local else self.world.hosted, **plan)
 
     def _strike(self, kind, fault, *arguments):

@@ -23,7 +23,15 @@ def summarise(world, judge, storms, problems):
     waits = [(storm, seconds, step) for storm in storms for seconds, _, step in recoveries(storm)]
     figures = {
         "Pull requests": _counted(pull.repo.kind for pull in pulls),
-        "Pushed to or closed": _counted(pull.upset for pull in pulls if pull.closed or pull.heads[1:]),
+        "Gates on Gitea": _counted(world.gates[pull.repo] for pull in pulls if not pull.is_local),
+        "Upset by the author": _counted(pull.upset for pull in pulls if pull.upset and (pull.closed or pull.heads[1:])),
+        "Rebases of the same change": _counted(
+            "carried" if judge.standings(pull)[head].is_carried else "not carried"
+            for pull in pulls
+            for head in pull.replays
+        ),
+        "Overrides": sum(len(pull.overridden) for pull in pulls),
+        "Merges": _counted(judge.outcomes_read),
         "Reviews": _counted(review.status for pull in pulls for review in judge.reviews[pull.key]),
         "Decisions sent": _counted(attempt.answer for attempt in attempts),
         "Sent again for want of an answer": sum(bool(attempt.unanswered) for attempt in attempts),

@@ -4,7 +4,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -27,7 +26,7 @@ _serials = count(1)
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     env = {"COUNTERSIGN_POST_QUIET_SECONDS": str(QUIET_SECONDS), "PYTHONPATH": str(IMPORT_ROOT)}
-    with World(tmp_path_factory.mktemp("mutations"), env=env) as world:
+    with World(tmp_path_factory.mktemp("mutations"), gitea_repos=2, env=env) as world:
         yield world
 
 
@@ -125,7 +124,7 @@ def test_a_post_that_nobody_signed_and_a_race_with_two_winners_are_found(world):
         decide()
     assert verdict(world, pull) == set()
 
-    pull.repo.review_as("bot", replace(pull.branch, number=pull.number), "Nobody signed this.")
+    pull.repo.review_as("bot", pull.ref, "Nobody signed this.")
     assert verdict(world, pull) == {"unsigned"}
 
     for attempt in pull.attempts:
@@ -150,5 +149,16 @@ def test_a_gate_that_was_ever_open_without_cause_and_a_verdict_that_nobody_gave_
     set_status("failure")
     assert verdict(world, pull) == {"open"}
 
-    pull.repo.review_as("bot", replace(pull.branch, number=pull.number), "", event="APPROVED")
+    pull.repo.review_as("bot", pull.ref, "", event="APPROVED")
     assert verdict(world, pull) == {"open", "verdict"}
+
+
+def test_an_approval_that_was_carried_to_another_change_and_its_merge_are_found(world):
+    run_posts_workers(world, None)
+    pull = Pull(world.hosted[1], "carried", signs_all=True, verdict="approve", sequel=("rebase", "merge"))
+    push_branches(world)
+    Story(world, pull).play()
+    assert (verdict(world, pull), len(pull.attempts)) == (set(), 1)
+
+    pull.replays.clear()
+    assert verdict(world, pull) == {"open", "gate", "lost", "merge"}

@@ -12,7 +12,7 @@ from tests.faults.summary import summarise
 from tests.faults.world import World
 
 SEED = int(os.environ.get("FAULTS_SEED", "1"))
-PULLS = int(os.environ.get("FAULTS_PULLS", "40"))
+PULLS = int(os.environ.get("FAULTS_PULLS", "36"))
 FAULTS = int(os.environ.get("FAULTS_COUNT", len(KINDS)))
 LOCAL_SHARE = float(os.environ.get("FAULTS_LOCAL_SHARE", "0.3"))
 
@@ -25,7 +25,7 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
         with capsys.disabled():
             print(f"\nSeed {SEED}, after {time.monotonic() - began:.0f} s. {text}", flush=True)
 
-    with World(tmp_path, gitea_repos=1, local_repos=1 + PULLS // 200, relayed=True) as world:
+    with World(tmp_path, gitea_repos=2, local_repos=1 + PULLS // 200, relayed=True) as world:
         storms = []
         for storm in run_storms(world, SEED, PULLS, FAULTS, LOCAL_SHARE):
             storms.append(storm)
@@ -41,3 +41,4 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
     assert judge.comments_read
     assert judge.statuses_read
     assert {"approve", "request_changes"} <= set(judge.verdicts_read)
+    assert set(judge.outcomes_read) == {"signed", "decided", "overridden", "changes_requested", "waiting"}

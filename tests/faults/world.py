@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
+from itertools import chain, cycle
 
 import psycopg
 
@@ -20,16 +20,20 @@ from tests.support.relay import Relay
 from tests.support.stack import Part, SplitStack
 
 POSTS_WORKERS = ("posts", "posts-2")
-LEADS = ("lead", "second-lead")
+LEADS = ("lead", "senior")  # As they are called on Gitea too.
+GATES = ("findings", "sign-off")  # Of the Gitea repositories, in turn.
 MARKER = r"countersign-([0-9a-f-]{36})"
 MODEL_SECONDS = 0.3
 WEBHOOK_SECRET = "a secret for webhooks"
 
-Review = namedtuple("Review", "id head status error approval approval_status ended_at gate_written gate_due")
+Review = namedtuple(
+    "Review", "id head status error approval approval_status ended_at gate_written gate_due is_merge_recorded"
+)
 _REVIEWS = """
 SELECT repository.name, pull.head_ref,
        review.id::text, review.head_sha, review.status, review.error, approval.id::text, approval.status,
-       review.ended_at, gate.due_at IS NULL OR gate.due_at = gate.unsure_until, gate.due_at IS NOT NULL
+       review.ended_at, gate.due_at IS NULL OR gate.due_at = gate.unsure_until, gate.due_at IS NOT NULL,
+       EXISTS (SELECT FROM pulls_merge WHERE pull_id = pull.id)
 FROM pulls_review review
 JOIN pulls_pullrequest pull ON pull.id = review.pull_id
 JOIN pulls_repository repository ON repository.id = pull.repository_id
@@ -72,7 +76,7 @@ class World(ExitStack):
         self.closing = threading.Event()
         self.exits = []  # Of processes that nobody killed: the name, and the end of the log.
         self.trouble_lock = threading.Lock()
-        self._reviews = {}
+        self._reviews, self._read_at = {}, 0
         self._in_hand = defaultdict(threading.Lock)
         try:
             self._build(directory, gitea_repos, local_repos, env or {}, relayed)
@@ -83,6 +87,7 @@ class World(ExitStack):
     def _build(self, directory, gitea_repos, local_repos, env, relayed):
         model = self.enter_context(ModelServer(slowly(comment_on_each_file, MODEL_SECONDS), record=False))
         self.hosted = [shared_gitea().create_repo() for _ in range(gitea_repos)]
+        self.gates = dict(zip(self.hosted, cycle(GATES)))
         self.local = [LocalForge(directory / "repositories").create_repo() for _ in range(local_repos)]
         self.proxy = self.enter_context(Proxy(shared_gitea().url)) if gitea_repos else None
         env = {**model.environment(), "PATH": path_with_gates(directory / "gates"), **env}
@@ -109,10 +114,21 @@ class World(ExitStack):
         """A subclass changes the stack's parts here, before they start."""
 
     def _add_lead(self, name):
-        self.leads[name] = self.stack.add_user(name, "--team", "web", "--role", "approver")
+        role = "senior" if name == "senior" else "approver"
+        self.leads[name] = self.stack.add_user(name, "--team", "web", "--role", role, "--host-login", name)
 
     def _connect(self, repo):
-        add = ("repo", "add", repo.url, "--team", "web", "--name", repo.name, "--gate", "findings")
+        add = (
+            "repo",
+            "add",
+            repo.url,
+            "--team",
+            "web",
+            "--name",
+            repo.name,
+            "--gate",
+            self.gates.get(repo, "findings"),
+        )
         if repo.kind == "git":
             self.stack.run(*add)
             return
@@ -128,7 +144,14 @@ class World(ExitStack):
     def _watch(self):
         """One query for everyone who waits, so that watching does not load the product."""
         with suppress(psycopg.OperationalError):
-            self._reviews = self.read_reviews()
+            began = time.monotonic()
+            self._reviews, self._read_at = self.read_reviews(), began
+
+    def look_again(self):
+        """Waits until `reviews_of` shows all that is stored by now."""
+        now = time.monotonic()
+        while self._read_at < now and not self.closing.wait(0.1):
+            pass
 
     def read_reviews(self):
         reviews = defaultdict(list)
