@@ -145,7 +145,7 @@ class FakeRepo(HostedRepo):
 
     def open_pull(self, files=None, *, title="Change things", draft=False, labels=(), fork=False, by="author", **where):
         with self.forge.lock:
-            ref = self.git.open_pull(files, title=title, by=by, **where)
+            ref = self.git.open_pull(files, by=by, **where)
             head, base = self.git.head(ref), self.branches[ref.base_ref]
             self.pulls[ref.number] = FakePull(ref, head, title, draft, list(labels), fork, by, base=base)
             self._pushed(self.pulls[ref.number], head, by)
