@@ -39,6 +39,17 @@ def read_diff(repo, files):
     return {file.path: file for file in parse_diff(diff.text)}, diff
 
 
+def test_over_300_files_that_a_rewound_base_brings_back_are_not_taken_for_all(repo):
+    start = repo.base
+    repo.commit_to_main({f"{n}.py": "x\n" for n in range(300)})
+    ref = repo.open_pull(CHANGE)
+    repo.rewind_main(start)
+
+    diff = repo.host().fetch_diff(repo.host().fetch_pull(ref))
+
+    assert (len(parse_diff(diff.text)), diff.unlisted) == (300, 1)
+
+
 def test_over_300_files_are_read_by_pages(repo):
     awkward = {'x b/"é"\t.py': "x\n", "gone.txt": None, "old.txt": None, "new name.txt": FILES["old.txt"]}
 
