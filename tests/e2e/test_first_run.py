@@ -16,11 +16,13 @@ def organisation(gitea):
     name = gitea.create_organisation()
     units = {"repo.code": "write", "repo.pulls": "write"}
     team = {"name": "reviewers", "permission": "write", "includes_all_repositories": True, "units_map": units}
-    gitea.call("PUT", f"/teams/{gitea.call('POST', f'/orgs/{name}/teams', team)['id']}/members/bot")
+    team_id = gitea.call("POST", f"/orgs/{name}/teams", team)["id"]
+    for login in ("bot", "lead", "senior"):
+        gitea.call("PUT", f"/teams/{team_id}/members/{login}")
     for number in range(REPOSITORIES - 1):
         gitea.call("POST", f"/orgs/{name}/repos", {"name": f"service-{number}", "private": True})
     repo = gitea.create_repo(name=f"{name}/shop")
-    repo.protect()
+    repo.protect(status="countersign/main")
     return f"{gitea.url}/{name}", repo
 
 
@@ -30,7 +32,7 @@ def follow(page, role, name):
 
 
 @pytest.mark.slow
-def test_three_forms_take_an_empty_portal_to_a_gated_review(tmp_path):
+def test_four_forms_take_an_empty_portal_to_a_gated_review(tmp_path):
     address, repo = organisation(shared_gitea())
     with Stack(tmp_path, env=QUICK | {"COUNTERSIGN_POLL_SECONDS": "10"}) as stack, launched() as chromium:
         stack.run("user", "add", "admin", "--admin", "--password-stdin", input=PASSWORD)
@@ -60,10 +62,21 @@ def test_three_forms_take_an_empty_portal_to_a_gated_review(tmp_path):
         page.goto("/")
         expect(page.locator("#first-run .badge")).to_have_count(4)
 
+        follow(page, "link", "Link people")
+        expect(page.get_by_label("lead@example.invalid")).to_have_value("lead")
+        page.get_by_label("second@example.invalid").fill("senior")
+        assert_accessible(page)
+        follow(page, "button", "Save")
+        page.goto("/")
+        expect(page.locator("#first-run .badge")).to_have_count(5)
+        page.goto("/admin/accounts/invitation/add/")
+        page.focus("[name=host_login]")
+        expect(page.locator("datalist option[value=senior]")).to_have_count(1)
+
         pull = repo.open_pull({"users.py": QUERY}, title="Find users")
 
         def status():
-            found = repo.statuses(repo.head(pull)).get("countersign")
+            found = repo.statuses(repo.head(pull)).get("countersign/main")
             return found and found.state
 
         lead = browser.new_page()
@@ -75,7 +88,7 @@ def test_three_forms_take_an_empty_portal_to_a_gated_review(tmp_path):
         wait_for(lambda: status() == "pending", "the gate to hold")
         assert "status checks" in repo.try_merge(pull)
         follow(lead, "link", "Find users")
-        for key in "aS":
+        for key in "ayS":
             lead.keyboard.press(key)
         wait_for(lambda: status() == "success", "the gate to open")
         assert any(each.path == "users.py" for each in repo.public(pull))
