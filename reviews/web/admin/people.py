@@ -116,7 +116,7 @@ class UserPage(Page):
     @admin.display(description="Code host")
     def on_host(self, user: Any) -> str:
         if user.lacks_link:
-            return format_html('<span class="badge warn">{}</span>', "Not linked")
+            return format_html('<span class="not-linked">{}</span>', "Not linked")
         return user.shown_logins
 
     def linked_accounts(self, user: User) -> str:
