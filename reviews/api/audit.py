@@ -121,7 +121,9 @@ class MergeSerializer(serializers.Serializer):
     outcome = serializers.CharField(
         source="merge.outcome", help_text=f"How the merged head stood: {', '.join(Merge.Outcome.values)}."
     )
-    is_exception = serializers.BooleanField(source="merge.is_exception", help_text="Unless it is signed or clean.")
+    is_exception = serializers.BooleanField(
+        source="merge.is_exception", help_text=f"Unless it is one of: {', '.join(Merge.REGULAR)}."
+    )
     title = serializers.CharField(source="merge.title")
     url = serializers.CharField(source="merge.url")
     author = serializers.CharField(source="merge.author")
@@ -129,6 +131,12 @@ class MergeSerializer(serializers.Serializer):
     merge_sha = serializers.CharField(source="merge.merge_sha")
     review = serializers.UUIDField(source="merge.review_id", allow_null=True)
     decided_by = serializers.ListField(child=serializers.CharField(), help_text="Or who let it through.")
+    approved_by = serializers.ListField(child=serializers.CharField(), help_text="User names.")
+    exempted_by = serializers.CharField(allow_null=True, help_text="The rule's name, if the outcome is by_policy.")
+    contributors_checked = serializers.BooleanField(
+        help_text="False if version 0.2 recorded it: signed then meant decided or approved, by anyone but the author."
+    )
+    note = serializers.CharField(allow_null=True, help_text="For such a signed one: whether it was approved.")
     reason = serializers.CharField(help_text="The senior's reason, or else the gate's wording at the time.")
     warning = serializers.SerializerMethodField(help_text="Why it cannot be relied on, if it was altered.")
 

@@ -2,32 +2,34 @@
 
 import codecs
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from django import forms
 from django.db.models import Count, Q, QuerySet
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
-from reviews.approvals.models import Decision, DecisionType, Kind
+from reviews.approvals.models import VERDICT_TOOL, Decision, DecisionType, Kind
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.errors import Invalid
+from reviews.hosts.protocol import Verdict
 from reviews.oversight import exports, history
 from reviews.oversight.filters import AnyCaseChoiceField, DatedFilters
 from reviews.oversight.reading import Reading, read
 from reviews.pulls.gate.merges import CLOCK_STEP, merge_facts
-from reviews.pulls.models import Merge, Override
+from reviews.pulls.models import Merge, Override, Review
 
 EXCEPTIONS = "exceptions"
 OUTCOME_CHOICES = [("", "Any outcome"), (EXCEPTIONS, "Any exception"), *Merge.Outcome.choices]
 COLUMNS = [
     *("repository", "pull request", "title", "outcome", "exception", "merged at (UTC)", "local time", "time zone"),
     *("merged by", "author", "base", "head commit", "merge commit", "decided by", "reason", "review", "entry", "url"),
-    "warning",
+    *("warning", "approved by", "exempted by", "contributors checked", "note"),
 ]
 
 
@@ -38,7 +40,20 @@ class MergeRow:
     merge: Merge
     reading: Reading | None
     decided_by: list[str]  # Who had decided its review by then, or who let it through.
+    approved_by: list[str]
     override: Override | None
+
+    @property
+    def contributors_checked(self) -> bool:
+        return self.merge.approved_by is not None
+
+    @property
+    def exempted_by(self) -> str | None:
+        return (self.reading and self.reading.exempted_by) or None
+
+    @property
+    def note(self) -> str | None:
+        return (self.reading and self.reading.note) or None
 
     @property
     def reason(self) -> str:
@@ -110,6 +125,7 @@ def rows_for(merges: Sequence[Merge]) -> list[MergeRow]:
         proposal__approval__thread__in=[str(merge.review_id) for merge in merges if merge.review_id]
     ).values_list("proposal__approval__thread", "decided_by", "created_at"):
         decisions[thread].append((name, time))
+    approvers = _approvers_of_old(merges, readings)
     overrides = defaultdict(list)
     let_through = [merge.pull_id for merge in merges if merge.outcome == Merge.Outcome.OVERRIDDEN]
     for each in Override.objects.filter(pull__in=let_through).select_related("reason").order_by("-created_at"):
@@ -120,9 +136,41 @@ def rows_for(merges: Sequence[Merge]) -> list[MergeRow]:
         override = next((x for x in overrides[merge.pull_id, merge.head_sha] if x.created_at <= until), None)
         names = [name for name, time in decisions[str(merge.review_id)] if time <= until]
         decided_by = [override.decided_by] if override else list(dict.fromkeys(names))
-        return MergeRow(merge, readings.get(merge.pk), decided_by, override)
+        approved_by = approvers.get(merge.pk, merge.approved_by or [])
+        return MergeRow(merge, readings.get(merge.pk), decided_by, approved_by, override)
 
     return [row(merge) for merge in merges]
+
+
+def _approvers_of_old(merges: Sequence[Merge], readings: Mapping[Any, Reading]) -> dict[int, list[str]]:
+    """Version 0.2 stored no approvers with a merge, so they are read from the verdicts on its head."""
+    old = {
+        (merge.pull_id, merge.head_sha, merge.base): merge
+        for merge in merges
+        if merge.approved_by is None
+        and merge.outcome == Merge.Outcome.SIGNED
+        and merge.pk in readings
+        and readings[merge.pk].entry.facts.get("reason") != "decided"
+    }
+    reviews = Review.objects.filter(pull__in={merge.pull_id for merge in old.values()}, is_after_merge=False)
+    by_thread = {
+        str(key): old[pull, head, base]
+        for key, pull, head, base in reviews.values_list("pk", "pull", "head_sha", "base_ref")
+        if (pull, head, base) in old
+    }
+    verdicts = Decision.objects.filter(
+        type=DecisionType.APPROVE, proposal__tool=VERDICT_TOOL, proposal__approval__thread__in=by_thread
+    ).select_related("proposal__approval")
+    names: dict[int, dict[str, None]] = defaultdict(dict)
+    for each in verdicts.order_by("created_at"):
+        merge = by_thread[each.proposal.approval.thread]
+        if each.created_at > merge.merged_at + CLOCK_STEP:
+            continue
+        if each.proposal.details.get("verdict") == Verdict.APPROVE:
+            names[merge.pk][each.decided_by] = None
+        elif each.proposal.details.get("verdict") == Verdict.REQUEST_CHANGES:
+            names[merge.pk].clear()
+    return {key: list(each) for key, each in names.items()}
 
 
 def count_by_repository(merges: QuerySet[Merge]) -> dict[str, Counter[str]]:
@@ -156,5 +204,6 @@ def _cells(row: MergeRow, filters: MergeFilters) -> list[object]:
         *(merge.repository.name, merge.number, merge.title, merge.outcome, "yes" if merge.is_exception else "no"),
         *(*times, filters.zone, merge.merged_by, merge.author, merge.base, merge.head_sha, merge.merge_sha),
         *(", ".join(row.decided_by), row.reason, merge.review_id, row.reading and row.reading.entry.seq, merge.url),
-        row.warning,
+        *(row.warning, ", ".join(row.approved_by), row.exempted_by, "yes" if row.contributors_checked else "no"),
+        row.note,
     ]

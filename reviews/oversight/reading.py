@@ -16,17 +16,16 @@ from reviews.audit.models import Entry, Text
 from reviews.audit.words import strings_in
 from reviews.durations import format_duration
 from reviews.hosts.protocol import Verdict
+from reviews.oversight import merge_words
 from reviews.oversight.excerpts import changed_part, excerpt, search_hits
 from reviews.oversight.history import Names
 from reviews.oversight.spot_checks import altered_entries, altered_texts
 from reviews.oversight.word_diff import Marked, word_diff
-from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.models import PullRequest
 
 LABELS = {event.value: str(event.label) for event in Event}
 VERBS = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 VERDICTS: dict[str, str] = {verdict.value: verdict.replace("_", " ") for verdict in Verdict}
-GATE_WORDINGS = {reason.code: reason.description for reason in Reason}
 SUMMARY_FACTS = (
     "problem",
     "detail",
@@ -202,9 +201,18 @@ class Reading:
 
     @property
     def gate_wording(self) -> str:
-        """Words the state of the gate that a merge or an override met."""
-        code = self.entry.facts.get("reason" if self.entry.type == Event.PULL_MERGED else "before")
-        return GATE_WORDINGS.get(str(code), "")
+        """Words the state of the gate that a merge met."""
+        return merge_words.gate_wording(self.entry.facts)
+
+    @property
+    def note(self) -> str:
+        """What a reader must know in order not to take an old entry in today's sense."""
+        return merge_words.note(self.entry.facts) if self.entry.type == Event.PULL_MERGED else ""
+
+    @property
+    def exempted_by(self) -> str:
+        """The rule that let a merge through, by the name that it had then."""
+        return self._in_words("rule_id", self.entry.facts.get("rule_id"))
 
     @cached_property
     def brief_decisions(self) -> list[Signed]:
@@ -258,6 +266,14 @@ class Reading:
         }
         return [(_label(name), text) for name, value in _flattened(rest) if (text := self._in_words(name, value))]
 
+    def _merge_in_words(self) -> str:
+        facts = self.facts
+        who = f" by {facts['merged_by']}" if facts["merged_by"] else ""
+        approvers = f"Approved by {_worded(facts['approved_by'])}." if facts.get("approved_by") else ""
+        rule = f"The rule was “{self.exempted_by}”." if self.exempted_by else ""
+        sentences = [f"into {facts['base']}{who}.", self.gate_wording, approvers, rule, self.note]
+        return " ".join(filter(None, sentences)).rstrip(".")
+
     @property
     def summary(self) -> str:
         facts = self.facts
@@ -270,7 +286,8 @@ class Reading:
                 f"{name}: {old or 'none'} → {new or 'none'}" if old != new else name for name, old, new in self.changes
             )
             role = f" as {facts['values']['role']}" if "role" in facts["values"] and not self.changes else ""
-            return "; ".join([f"{facts['name']}{role}", *changes])
+            cause = f" ({facts['cause']})" if "cause" in facts else ""
+            return "; ".join([f"{facts['name']}{role}", *changes]) + cause
         if isinstance(facts.get("proposals"), list):
             return _counted(len(facts["proposals"]), "proposal")
         if self.entry.type == Event.REVIEW_POSTED and "comments" in facts:
@@ -289,8 +306,12 @@ class Reading:
         if self.entry.type == Event.VERDICT_LIFTED:
             return VERDICTS.get(facts["verdict"], "")
         if self.entry.type == Event.PULL_MERGED:
-            who = f" by {facts['merged_by']}" if facts["merged_by"] else ""
-            return f"into {facts['base']}{who}. {self.gate_wording}".rstrip(". ")
+            return self._merge_in_words()
+        if self.entry.type == Event.PULL_REVISED:
+            return f"revision {facts['revision']}, against {facts['base']}"
+        if self.entry.type == Event.APPROVAL_CARRIED:
+            whose = f", as given by {_worded(facts['approved_by'])}" if facts["approved_by"] else ""
+            return f"from revision {facts['from_revision']} to {facts['revision']}, which is the same change{whose}"
         if self.entry.type == Event.ERASED:
             return _counted(len(facts["erased"]), "text")
         if self.entry.type == Event.RECONCILED:

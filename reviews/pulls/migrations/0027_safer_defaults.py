@@ -7,7 +7,7 @@ from reviews.audit import log
 from reviews.audit.events import Event
 
 CHANGE = {"skip_bots": {"before": True, "after": False}}
-CAUSE = "An upgrade: pull requests by bots are now reviewed."
+CAUSE = "an upgrade, since which pull requests by bots are reviewed"
 OF_A_TEAM = (
     *("team_id", "mode", "label", "skip_drafts", "skip_bots"),
     *("expires_after", "thorough", "max_findings", "budget_chars"),

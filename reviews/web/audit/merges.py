@@ -86,6 +86,7 @@ def summary(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {
         **period_context(filters),
         "is_unfinished": end > timezone.now(),
+        "signed_in_0_2": filters.merges().filter(outcome=Merge.Outcome.SIGNED, approved_by__isnull=True).count(),
         "outcomes": Merge.Outcome.labels,
         "repositories": [(name, *_figures(each)) for name, each in counts.items()],
         "all": _figures(total),

@@ -28,11 +28,13 @@ __all__ = ["browser", "chromium", "get"]
 NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
 
 
-def merged(repository, number, outcome, at=NOON, by="Ana", title="A change"):
+def merged(repository, number, outcome, at=NOON, by="Ana", title="A change", approved_by=(), **facts):
+    """With None for `approved_by`, it is stored as version 0.2 stored it."""
     pull = PullRequest.objects.create(repository=repository, number=number, title=title, seen_at=at)
     columns = {"head_sha": f"{number:040x}", "base": "main", "merged_by": by, "merged_at": at, "outcome": outcome}
-    merge = Merge.objects.create(repository=repository, pull=pull, number=number, **columns)
-    log.record(Event.PULL_MERGED, about=replace(repository.about, pull=number), **merge_facts(merge))
+    merge = Merge.objects.create(repository=repository, pull=pull, number=number, approved_by=approved_by, **columns)
+    facts |= {name: value for name, value in merge_facts(merge).items() if value is not None}
+    log.record(Event.PULL_MERGED, about=replace(repository.about, pull=number), **facts)
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def five(team):
     app = Repository.objects.create(team=team, name="acme/app", url="app")
     shop = Repository.objects.create(team=TeamFactory(name="shop"), name="acme/shop", url="shop")
     merged(app, 1, "expired", NOON - timedelta(days=5), title="=<b>Fix</b>")
-    merged(app, 2, "signed")
+    merged(app, 2, "signed", approved_by=["lead"])
     merged(app, 3, "waiting", by="bo")
     merged(shop, 4, "clean")
     merged(shop, 5, "not_reviewed", datetime(2026, 3, 31, 23, tzinfo=UTC))
@@ -124,6 +126,32 @@ def test_a_repository_that_cannot_be_polled_is_named(five, get):
         assert "may be missing" not in get(url, {"repository": "acme/app"}).text
 
 
+def test_a_merge_from_version_0_2_says_which_kind_of_signed_it_was(five, get, api, auditor):
+    app, when = Repository.objects.first(), NOON + timedelta(days=1)
+    old = {
+        ("signed", "approved", "findings"): "It was approved.",
+        ("signed", "posting", "sign-off"): "It was approved.",
+        ("signed", "posting", "findings"): "does not say whether it was also approved.",
+        ("signed", "decided", "findings"): "It was only decided, and nobody approved it.",
+        ("not_reviewed", "skipped_bot", "findings"): "pull requests from bots are skipped",
+    }
+    for number, (outcome, reason, gate) in enumerate(old, 10):
+        merged(app, number, outcome, when, approved_by=None, reason=reason, gate=gate)
+    listed = {each["number"]: each for each in api(auditor).get("/api/v1/audit/merges/").json()["results"]}
+    exported = {int(row["pull request"]): row for row in rows_of(get("/audit/merges/csv/"))}
+    page, log_export = get("/audit/merges/").text, get("/audit/export/csv/").getvalue().decode()
+    for number, words in enumerate(old.values(), 10):
+        one, row = listed[number], exported[number]
+        assert (one["contributors_checked"], row["contributors checked"]) == (False, "no")
+        assert all(words in text for text in (one["note"] or one["reason"], row["note"] or row["reason"], page))
+        assert words in log_export
+    decided = logged(Event.PULL_MERGED)[-2]
+    assert "nobody approved it. Version 0.2 recorded this" in get(decided.get_absolute_url()).text
+    assert (listed[2]["approved_by"], listed[2]["contributors_checked"], listed[2]["note"]) == (["lead"], True, None)
+    assert "Version 0.2 recorded 4 of those" in get("/audit/merges/summary/?month=2026-03").text
+    assert audit("verify")[0] == 0
+
+
 FORGED = """
 INSERT INTO pulls_merge
     (repository_id, pull_id, number, author, head_sha, merge_sha, base, merged_by, merged_at, outcome)
@@ -135,6 +163,8 @@ SELECT repository_id, pull_id, number, '', 'other', '', base, '', merged_at, 'si
     ("statement", "wording", "warnings"),
     [
         ("UPDATE pulls_merge SET outcome = 'signed' WHERE number = 3", "was altered: stood", 1),
+        ("UPDATE pulls_merge SET approved_by = '[\"senior\"]' WHERE number = 2", "was altered: approved_by", 1),
+        ("UPDATE pulls_merge SET approved_by = NULL WHERE number = 2", "was altered: approved_by", 1),
         ("DELETE FROM pulls_merge WHERE number = 3", "was deleted", 0),
         (FORGED, "has no entry in the log", 1),
     ],
