@@ -8,6 +8,7 @@ from tests.support.model_server import Reply, comment_on_each_file
 from tests.support.passkey import ADD, Passkey
 from tests.support.stack import wait_for
 from tests.upgrade.answers import Session
+from tests.upgrade.versions import run_in_turn
 from tests.web.forms import Form
 
 MODEL_KEY, WEBHOOK_SECRET = "sk-of-the-profile", "secret of the hook"
@@ -30,9 +31,6 @@ class Company:
         self.pulls, self.reviews = {}, {}
 
     def fill(self):
-        stack = self.stack
-        self.senior = stack.add_user("senior", "--team", "shop", "--role", "senior", "--admin", "--auditor")
-        stack.add_user("signer", "--team", "vault")
         self._connect()
         self._require_passkeys()
 
@@ -59,28 +57,39 @@ class Company:
         self.wait_for_status("blocked", "failure")
         self.wait_for_status("waiting", "pending")
 
-        self.key.write_text(stack.run("audit", "key").stdout)
-        self.pins.write_text(stack.run("audit", "passkeys").stdout)
-        stack.run("audit", "export", "--out", self.export, "--with-texts")
-        stack.run("backup", self.backup)
+        export = ("audit", "export", "--out", self.export, "--with-texts")
+        key, pins, *_ = run_in_turn(
+            self.stack, ("audit", "key"), ("audit", "passkeys"), export, ("backup", self.backup)
+        )
+        self.key.write_text(key)
+        self.pins.write_text(pins)
         self._stored_reviews = dict(self.reviews)
         self.stored = self.read_everything(self.senior)
 
     def _connect(self):
-        gitea, run = self.gitea, self.stack.run
+        gitea = self.gitea
         self.organisation = gitea.create_organisation()
         self.shop, self.vault = self.create_repo("shop"), self.create_repo("vault")
         self.ungated = gitea.create_repo()
         self.ungated.allow_statuses()
         prices = ("--input-price", "1", "--output-price", "2")
-        profile = ("own", "--model", "openai:own", "--url", self.model.url, *prices)
-        run("model", "add", *profile, env={"REVIEW_MODEL_KEY": MODEL_KEY})
-        run("model", "team", "shop", "--model", "own", "--budget", "100")
-        run("model", "team", "vault", "--model", "own")
-        secrets = {"HOST_TOKEN": self.shop.token, "WEBHOOK_SECRET": WEBHOOK_SECRET}
         on_gitea = ("--host", "gitea", "--team", "shop")
-        run("connection", "add", f"{gitea.url}/{self.organisation}", *on_gitea, "--assign", "vault=vault", env=secrets)
-        run("repo", "add", self.ungated.url, *on_gitea, "--gate", "off", env={"HOST_TOKEN": self.ungated.token})
+        senior = ("--team", "shop", "--role", "senior", "--admin", "--auditor", "--host-login", "senior")
+        *_, token, self.signers_token = run_in_turn(
+            self.stack,
+            ("user", "add", "senior", *senior, "--password-stdin"),
+            ("user", "add", "signer", "--team", "vault", "--password-stdin"),
+            ("model", "add", "own", "--model", "openai:own", "--url", self.model.url, *prices),
+            ("model", "team", "shop", "--model", "own", "--budget", "100"),
+            ("model", "team", "vault", "--model", "own"),
+            ("connection", "add", f"{gitea.url}/{self.organisation}", *on_gitea, "--assign", "vault=vault"),
+            ("token", "add", "senior"),
+            ("token", "add", "signer"),
+            env={"REVIEW_MODEL_KEY": MODEL_KEY, "HOST_TOKEN": self.shop.token, "WEBHOOK_SECRET": WEBHOOK_SECRET},
+        )
+        self.senior = self.stack.api(token.strip())
+        alone = {"url": self.ungated.url, "host": "gitea", "team": "shop", "gate": "off", "token": self.ungated.token}
+        self.senior.post("repositories/", json=alone).raise_for_status()
 
     def create_repo(self, name):
         repo = self.gitea.create_repo(name=f"{self.organisation}/{name}")

@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import pytest
@@ -8,15 +7,19 @@ from tests.upgrade.releases import CHECKOUT, RELEASES, unpack
 from tests.upgrade.versions import Version
 
 
+def pins(root):
+    lines = (root / "requirements-dev.txt").read_text().splitlines()
+    return {line for line in lines if "==" in line}
+
+
 @pytest.fixture(scope="session", params=RELEASES)
 def released(request, tmp_path_factory):
-    """With the libraries that it was released with, some of which today's code no longer needs."""
+    """With the libraries that it was released with. Those that today's code shares are installed and compiled already."""
     scratch = tmp_path_factory.mktemp(request.param)
-    source, venv = unpack(request.param, scratch / "source"), scratch / "venv"
-    uv("venv", "--python", sys.executable, venv)
-    uv("pip", "install", "--python", venv, "-r", source / "requirements-dev.txt", "-e", source, cwd=scratch)
-    yield Version(source, scratch, str(venv / "bin" / "python"))
-    shutil.rmtree(venv)
+    source, libraries = unpack(request.param, scratch / "source"), scratch / "libraries"
+    if own := sorted(pins(source) - pins(CHECKOUT)):
+        uv("pip", "install", "--python", sys.executable, "--target", libraries, "--no-deps", *own, cwd=scratch)
+    return Version(source, scratch, libraries)
 
 
 @pytest.fixture(scope="session")

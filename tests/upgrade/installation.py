@@ -5,6 +5,7 @@ import re
 from tests.support.git_repo import GitRepo
 from tests.support.model_server import calls, comment, comment_on_each_file, done, question
 from tests.upgrade import answers
+from tests.upgrade.versions import run_in_turn
 
 FAULTY = "def run(text):\n    return eval(text)\n"
 ANSWER = "Only staff can reach it."
@@ -45,9 +46,16 @@ class Installation:
 
     def fill(self):
         stack = self.stack
-        self.lead = stack.add_user("lead", "--team", "web", "--role", "senior", "--admin")
-        self.colead = stack.add_user("colead", "--team", "web")
-        self.agent = stack.api(stack.run("agent", "add", "support", "--team", "web").stdout.strip())
+        *_, lead, colead, agent = run_in_turn(
+            stack,
+            ("user", "add", "lead", "--team", "web", "--role", "senior", "--admin", "--password-stdin"),
+            ("user", "add", "colead", "--team", "web", "--password-stdin"),
+            *(("repo", "add", each.path, "--team", "web", "--mode", "on-request") for each in (self.app, self.other)),
+            ("token", "add", "lead"),
+            ("token", "add", "colead"),
+            ("agent", "add", "support", "--team", "web"),
+        )
+        self.lead, self.colead, self.agent = (stack.api(token.strip()) for token in (lead, colead, agent))
         session = answers.Session(stack.url, "lead")
         rule = {"name": "Payments", "position": 10, "condition": TWO_PEOPLE, "action": "two_people", "enabled": "on"}
         session.submit("/admin/approvals/rule/add/", team=1, **rule)
@@ -64,16 +72,14 @@ class Installation:
         paused = self.released.outside_agent(self.agent, self.threads_file, "invoke:old-client", "invoke:new-client")
         self.pauses = {thread: outcome["waiting"][0] for thread, outcome in paused.items()}
 
-        stack.run("audit", "export", "--out", self.export, "--with-texts")
         self.key.write_text(self.lead.get("audit/key/").raise_for_status().text)
         self.checkpoint.write_text(self.lead.get("audit/checkpoint/").raise_for_status().text)
-        stack.run("backup", self.backup)
+        run_in_turn(stack, ("audit", "export", "--out", self.export, "--with-texts"), ("backup", self.backup))
         self.finish("posted_after_the_backup", self.lead)
         self.notes = {name: self.note(name) for name in self.reviews}
         self.answers = self.ask_every_route()
 
     def _draft(self, repository, changes):
-        self.stack.run("repo", "add", repository.path, "--team", "web", "--mode", "on-request")
         requested = {}
         for name, path in changes.items():
             self._commits[name] = repository, repository.head(repository.open_pull({path: FAULTY}, branch=name))

@@ -12,6 +12,7 @@ from tests.support.stack import wait_for
 from tests.upgrade.answers import differences
 from tests.upgrade.company import DRAFTED_ANSWER, MODEL_KEY, QUICK, REPLY, WEBHOOK_SECRET, Company, model_script
 from tests.upgrade.releases import RELEASES
+from tests.upgrade.versions import run_in_turn
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("released", RELEASES[1:], indirect=True)]
 
@@ -93,13 +94,13 @@ def test_the_connection_keeps_its_credential_its_secret_and_its_teams(old, upgra
 
 
 def test_the_passkey_is_still_required_and_still_signs(old, upgraded):
-    signer = upgraded.api(upgraded.run("token", "add", "signer").stdout.strip())
+    signer = upgraded.api(old.signers_token.strip())
     with pytest.raises(AssertionError, match="passkey_required"):
         signer.decide(old.reviews["waits_for_a_passkey"]["approval"])
     old.sign_with_passkey("waits_for_a_passkey")
     pinned = ("--key", old.key, "--passkeys", old.pins)
-    assert "1 signed with a passkey" in upgraded.run("audit", "verify", old.export, *pinned).stdout
-    assert "2 signed with a passkey" in upgraded.run("audit", "verify", *pinned).stdout
+    exported, live = run_in_turn(upgraded, ("audit", "verify", old.export, *pinned), ("audit", "verify", *pinned))
+    assert "1 signed with a passkey" in exported and "2 signed with a passkey" in live
 
 
 def test_the_old_backup_is_restored_whole_with_the_keys_that_it_holds(old, today, tmp_path):

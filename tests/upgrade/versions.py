@@ -7,18 +7,37 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-from tests.support.stack import OF_THE_TEST_PROCESS, PATIENCE, Stack
+from tests.support.stack import OF_THE_TEST_PROCESS, PASSWORD, PATIENCE, Stack
 
 HERE = Path(__file__).parent
 
+IN_TURN = """
+import contextlib, io, json, sys
+from django.core.management import call_command
+
+given, printed = json.load(sys.stdin), []
+for arguments in given["commands"]:
+    sys.stdin = io.StringIO(given["input"])
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        call_command(*arguments)
+    printed.append(output.getvalue())
+print(json.dumps(printed))
+"""
+
+
+def run_in_turn(stack, *commands, env=None):
+    """Runs the commands in one process, since starting one takes far longer than any of them. Returns what each printed."""
+    given = {"commands": [list(map(str, each)) for each in commands], "input": PASSWORD}
+    return json.loads(stack.run("shell", "-v0", "-c", IN_TURN, input=json.dumps(given), env=env).stdout)
+
 
 class Version:
-    def __init__(self, root, scratch, python=sys.executable):
-        self.root, self.scratch, self.python = root.resolve(), scratch, python
-        self.env = {"PYTHONPATH": os.pathsep.join([str(self.root), str(self.root / "client" / "src")])}
+    def __init__(self, root, scratch, *libraries):
+        self.root, self.scratch = root.resolve(), scratch
+        self.env = {"PYTHONPATH": os.pathsep.join(map(str, [self.root, self.root / "client" / "src", *libraries]))}
 
     def stack(self, directory, env=None):
-        stack = Stack(directory, env=self.env | (env or {}), program=(self.python, str(self.root / "manage.py")))
+        stack = Stack(directory, env=self.env | (env or {}), program=(sys.executable, str(self.root / "manage.py")))
         stack.env["COUNTERSIGN_URL"] = stack.url  # So that every version's links can be compared.
         return stack
 
@@ -30,7 +49,7 @@ class Version:
 
     def _run_script(self, name, *arguments, **variables):
         env = {name: value for name, value in os.environ.items() if name not in OF_THE_TEST_PROCESS}
-        command = [self.python, "-P", HERE / name, *arguments]
+        command = [sys.executable, "-P", HERE / name, *arguments]
         done = subprocess.run(
             command, env=env | self.env | variables, cwd=self.scratch, capture_output=True, text=True, timeout=PATIENCE
         )
