@@ -53,5 +53,6 @@ NOTICES_SCHEDULE = [
     ("reviews.notices.announcing.prune", 30),
     ("reviews.notices.budgets.sweep", 30),
     ("reviews.notices.credentials.sweep", 10),
+    ("reviews.notices.overrides.sweep", 10),
     ("reviews.notices.audit_alarms.sweep", 30),
 ]
