@@ -159,7 +159,7 @@ STORIES = (
         answers=[reject("nit", "It only names a cache file.")],
         verdict=Verdict.APPROVE,
     ),
-    Story("reminders", "Remind people of their carts", "shop/reminders.py", REMINDERS),
+    Story("reminders", "Remind people of their carts", "shop/reminders.py", REMINDERS, verdict=Verdict.APPROVE),
     # It is merged past the request for changes, so that auditors have an exception to find.
     Story("uploads", "Make a folder for uploads", "bin/deploy.sh", DEPLOY, verdict=Verdict.REQUEST_CHANGES),
     Story(

@@ -59,6 +59,9 @@ def test_an_installed_countersign_posts_the_demos_reviews_outside_the_checkout(t
         notes = run("git", "log", "--notes=countersign", "coupons", cwd=stack.data_dir / "demo" / "shop")
         assert "changes requested" in notes and "An expired coupon is accepted too." in notes
         assert dict(stack.sql(COUPON_FINDINGS)) == {"fixed": 1, "open": 2}
+        wait_for(lambda: stack.sql("SELECT count(*) FROM pulls_merge") == [(7,)], "the demo's merges")
+        outcomes = dict(stack.sql("SELECT outcome, count(*) FROM pulls_merge GROUP BY 1"))
+        assert outcomes == {"signed": 6, "changes_requested": 1}
         with httpx.Client(base_url=stack.url, trust_env=False, timeout=60) as browser:
             assert browser.get("/accounts/login/").status_code == 200
             assert browser.get("/static/admin/css/base.css").status_code == 200

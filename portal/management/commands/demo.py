@@ -10,7 +10,7 @@ from portal.demo import history, sample
 from reviews.audit import log
 from reviews.errors import Conflict, Refusal
 from reviews.outside import demo as outside_demo
-from reviews.pulls import repositories
+from reviews.pulls import contributors, repositories
 from reviews.pulls.actions import request_review
 from reviews.pulls.models import Repository
 from reviews.teams import people
@@ -40,12 +40,20 @@ class Command(BaseCommand):
         if not Team.objects.filter(name__iexact=TEAM).exists():
             self.populate(folder / "shop", passwords)
         if repository := Repository.objects.filter(url=str(folder / "shop"), is_active=True).first():
+            self.link_leads(repository)
             self.review(repository)
 
         self.stdout.write(f"\nSign in at {settings.PORTAL_URL}/\n\n")
         for name, purpose in ACCOUNTS.items():
             self.stdout.write(f"  {name:<8} {passwords[name]}  {purpose}")
         self.stdout.write(f"\nThe sample repository is {folder / 'shop'}. Signed reviews become git notes there.\n\n")
+
+    def link_leads(self, repository: Repository) -> None:
+        """In local git, only someone who is known by an address can approve."""
+        for user in User.objects.filter(username__in=("lead", "senior"), memberships__team=repository.team):
+            if not contributors.is_linked(user, repository):
+                user.other_emails = [f"{user.username}@example.invalid"]
+                user.save(update_fields=["other_emails"])
 
     def review(self, repository: Repository) -> None:
         """The past is left out when there is a model: it would cost money, and nobody would read what was signed."""
@@ -78,7 +86,7 @@ class Command(BaseCommand):
         }
         team = people.set_role(users["lead"], TEAM, Role.APPROVER).team
         people.set_role(users["senior"], TEAM, Role.SENIOR)
-        repository = Repository(team=team, gate=Repository.GateMode.FINDINGS, frame=Repository.Frame.NAMED)
+        repository = Repository(team=team, gate=Repository.GateMode.SIGN_OFF, frame=Repository.Frame.NAMED)
         repositories.set_address(repository, str(path))
         repositories.save_new(repository, None)
         outside_demo.set_up(team, users["senior"])
