@@ -15,6 +15,8 @@ MODEL_KEY, WEBHOOK_SECRET = "sk-of-the-profile", "secret of the hook"
 QUICK = {"COUNTERSIGN_POLL_SECONDS": "2", "COUNTERSIGN_SETTLE_SECONDS": "1"}
 REPLY, DRAFTED_ANSWER = "Why does this matter?", "It is reached from outside."
 CODE = "total = 1\n"
+# The first of each is merged by the release, and the second is left open.
+APPROVED, OVERRIDDEN = ("approved", "left_approved"), ("overridden", "left_overridden")
 
 
 def model_script(talk):
@@ -34,7 +36,8 @@ class Company:
         self._connect()
         self._require_passkeys()
 
-        for name in ("blocked", "overridden", "approved", "waiting"):
+        self.by_a_bot = self.shop.open_pull({"bot.js": CODE}, by="updater")
+        for name in ("blocked", "waiting", "decided", *APPROVED, *OVERRIDDEN):
             self.open(name, self.shop)
         for name in ("signed_with_a_passkey", "waits_for_a_passkey"):
             self.open(name, self.vault)
@@ -44,18 +47,25 @@ class Company:
 
         for name in ("blocked", "overridden"):
             self.sign(name, "request_changes")
-        self.sign("approved", "approve")
+        for name in APPROVED:
+            self.sign(name, "approve")
+        self.sign("decided", "comment")
         self.sign_with_passkey("signed_with_a_passkey")
-        override = f"reviews/{self.reviews['overridden']['id']}/override/"
-        self.senior.post(override, json={"reason": "The shop is down."}).raise_for_status()
-        for name in ("overridden", "approved"):
+        for name, reason in zip(OVERRIDDEN, ("The shop is down.", "It cannot wait."), strict=True):
+            self.senior.post(
+                f"reviews/{self.reviews[name]['id']}/override/", json={"reason": reason}
+            ).raise_for_status()
+        for name in ("overridden", "approved", "decided"):
             self.wait_for_status(name, "success")
             self.shop.merge(self.pulls[name][1])
-        wait_for(lambda: len(self.senior.read("audit/merges/")["results"]) == 2, "both merges to be on record")
+        wait_for(lambda: len(self.senior.read("audit/merges/")["results"]) == 3, "the merges to be on record")
         self.shop.reply_as("author", self.pulls["blocked"][1], "Please check", REPLY)
         self.answer = wait_for(self._waiting_answer, "an answer to be drafted")
         self.wait_for_status("blocked", "failure")
         self.wait_for_status("waiting", "pending")
+        for name in ("left_approved", "left_overridden"):
+            self.wait_for_status(name, "success")
+        wait_for(lambda: "bots are skipped" in self.words_on(self.shop, self.by_a_bot), "the bot's to be skipped")
 
         export = ("audit", "export", "--out", self.export, "--with-texts")
         key, pins, *_ = run_in_turn(
@@ -94,7 +104,7 @@ class Company:
     def create_repo(self, name):
         repo = self.gitea.create_repo(name=f"{self.organisation}/{name}")
         repo.allow_statuses()
-        repo.protect()
+        repo.protect(status="countersign")
         return repo
 
     def _require_passkeys(self):
@@ -145,13 +155,17 @@ class Company:
         assert "HX-Redirect" in self.signer.post(page, data=fields, headers=headers).headers
         self.senior.wait_for_review(self.reviews[name]["id"], "posted")
 
-    def status(self, name):
+    def status(self, name, context="countersign"):
         repo, ref = self.pulls[name]
-        found = repo.statuses(repo.head(ref)).get("countersign")
+        found = repo.statuses(repo.head(ref)).get(context)
         return found and found.state
 
-    def wait_for_status(self, name, state):
-        wait_for(lambda: self.status(name) == state, f"{name} to have the status {state}")
+    def words_on(self, repo, ref):
+        found = repo.statuses(repo.head(ref)).get("countersign")
+        return found.description if found else ""
+
+    def wait_for_status(self, name, state, context="countersign"):
+        wait_for(lambda: self.status(name, context) == state, f"{name} to have the status {state}")
 
     def _waiting_answer(self):
         pending = self.senior.read("approvals/", status="pending")["results"]

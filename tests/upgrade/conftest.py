@@ -14,7 +14,7 @@ def pins(root):
 
 @pytest.fixture(scope="session", params=RELEASES)
 def released(request, tmp_path_factory):
-    """With the libraries that it was released with. Those that today's code shares are installed and compiled already."""
+    """With the libraries that it was released with. Those that today's code shares are there already, compiled."""
     scratch = tmp_path_factory.mktemp(request.param)
     source, libraries = unpack(request.param, scratch / "source"), scratch / "libraries"
     if own := sorted(pins(source) - pins(CHECKOUT)):

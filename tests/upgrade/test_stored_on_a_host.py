@@ -35,13 +35,51 @@ def upgraded(old, today):
         yield stack
 
 
+def changes_in(old, now):
+    """What differs from the release's answers, but for the one setting that an upgrade changes."""
+    return [each for each in differences(old.stored, now) if not each.endswith("skip_bots: was True, is False")]
+
+
 def test_verdicts_gates_overrides_findings_and_merges_are_as_they_were(old, upgraded):
-    assert sorted(merge["outcome"] for merge in old.stored["audit/merges/"]) == ["overridden", "signed"]
+    assert sorted(merge["outcome"] for merge in old.stored["audit/merges/"]) == ["overridden", "signed", "signed"]
     assert [old.stored[name]["verdict"] for name in ("blocked", "approved")] == ["request_changes", "approve"]
     assert [finding["state"] for finding in old.stored["blocked"]["open_findings"]] == ["disputed"]
-    assert list(differences(old.stored, upgraded.first_answers)) == []
+    assert changes_in(old, upgraded.first_answers) == []
     found = old.senior.read("audit/", q="shop is down")["results"]
     assert [entry["type"] for entry in found] == ["pull.overridden"]
+
+
+def test_an_old_signed_merge_says_whether_it_was_approved(old, upgraded):
+    merges = {each["title"]: each for each in old.senior.read("audit/merges/", outcome="signed")["results"]}
+    assert {name: (each["approved_by"], each["note"].partition(".")[0]) for name, each in merges.items()} == {
+        "approved": (["senior"], "It was approved"),
+        "decided": ([], "It was only decided, and nobody approved it"),
+    }
+    assert {(each["contributors_checked"], each["warning"]) for each in merges.values()} == {(False, None)}
+
+
+def test_an_approval_and_an_override_still_open_their_gates(old, upgraded):
+    for name in ("left_approved", "left_overridden"):
+        old.wait_for_status(name, "success", "countersign/main")
+        old.wait_for_status(name, "success")
+    old.wait_for_status("blocked", "failure", "countersign/main")
+
+
+def test_a_bots_pull_request_is_held_and_is_reviewed_only_once_it_is_touched(old, upgraded):
+    changed = old.senior.read("audit/", event="repository.changed", q="upgrade")["results"]
+    assert len(changed) == len(old.stored["repositories/"]) == 3
+    assert {each["skip_bots"] for each in old.senior.read("repositories/")["results"]} == {False}
+
+    old.pulls["bot"] = old.shop, old.by_a_bot
+    old.wait_for_status("bot", "pending")
+    polled = "SELECT poll_due_at FROM pulls_repository WHERE name = %s AND poll_queued_at IS NULL"
+    seen = set()
+    wait_for(lambda: seen.update(upgraded.sql(polled, old.shop.name)) or len(seen) > 2, "a whole poll")
+    assert old.by_a_bot.number not in [
+        each["number"] for each in old.senior.read("reviews/", repository=old.shop.name)["results"]
+    ]
+    old.shop.push(old.by_a_bot, {"bot.js": "total = 2\n"}, by="updater")
+    old.wait_until_drafted("bot")
 
 
 def test_a_request_for_changes_holds_through_a_push_until_a_person_approves(old, upgraded):
@@ -73,15 +111,17 @@ def test_a_gate_that_waited_opens_when_its_review_is_signed_and_one_that_was_off
     repo, ref = old.pulls["waiting"]
     assert [each.path for each in repo.public(ref) if each.path] == ["waiting.js"]
     repo.merge(ref)
-    wait_for(lambda: len(old.senior.read("audit/merges/")["results"]) == 3, "the merge to be on record")
-    assert old.status("ungated") is None
+    wait_for(lambda: len(old.senior.read("audit/merges/")["results"]) == 4, "the merge to be on record")
+    assert (old.senior.read("audit/merges/", outcome="signed")["results"][0]["approved_by"]) == ["senior"]
+    assert old.ungated.statuses(old.ungated.head(old.pulls["ungated"][1])) == {}
 
 
 def test_the_connection_keeps_its_credential_its_secret_and_its_teams(old, upgraded):
     later = old.create_repo("later")
     upgraded.run("connection", "sync", old.organisation)
-    teams = {each["name"]: each["team"] for each in old.senior.read("repositories/")["results"]}
-    assert [teams[repo.name] for repo in (old.shop, later, old.vault)] == ["shop", "shop", "vault"]
+    found = {each["name"]: each for each in old.senior.read("repositories/")["results"]}
+    assert [found[repo.name]["team"] for repo in (old.shop, later, old.vault)] == ["shop", "shop", "vault"]
+    assert [found[repo.name]["gate"] for repo in (old.shop, later, old.ungated)] == ["findings", "findings", "off"]
 
     def deliver(secret):
         body = json.dumps({"action": "opened", "number": 1, "repository": old.shop.call("GET", "")}).encode()
@@ -112,7 +152,7 @@ def test_the_old_backup_is_restored_whole_with_the_keys_that_it_holds(old, today
             assert (stack.data_dir / "keys" / key.name).read_text() == key.read_text()
         stack.popen("serve", "--port", stack.port)  # No worker, which would catch up with the host.
         stack.wait_until_ready()
-        assert list(differences(old.stored, old.read_everything(stack.api(old.senior.token)))) == []
+        assert changes_in(old, old.read_everything(stack.api(old.senior.token))) == []
         stack.run("audit", "verify", "--key", old.key, "--passkeys", old.pins)
     finally:
         stack.close()

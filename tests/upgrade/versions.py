@@ -26,7 +26,7 @@ print(json.dumps(printed))
 
 
 def run_in_turn(stack, *commands, env=None):
-    """Runs the commands in one process, since starting one takes far longer than any of them. Returns what each printed."""
+    """Runs the commands in one process, since starting it is most of their cost. Returns what each printed."""
     given = {"commands": [list(map(str, each)) for each in commands], "input": PASSWORD}
     return json.loads(stack.run("shell", "-v0", "-c", IN_TURN, input=json.dumps(given), env=env).stdout)
 
