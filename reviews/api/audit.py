@@ -136,7 +136,10 @@ class MergeSerializer(serializers.Serializer):
     contributors_checked = serializers.BooleanField(
         help_text="False if version 0.2 recorded it: signed then meant decided or approved, by anyone but the author."
     )
-    note = serializers.CharField(allow_null=True, help_text="For such a signed one: whether it was approved.")
+    note = serializers.CharField(
+        allow_null=True,
+        help_text="Where a signed one falls short of that word, as when it was only decided.",
+    )
     reason = serializers.CharField(help_text="The senior's reason, or else the gate's wording at the time.")
     warning = serializers.SerializerMethodField(help_text="Why it cannot be relied on, if it was altered.")
 

@@ -45,13 +45,19 @@ def is_from_0_2(facts: Mapping[str, Any]) -> bool:
 
 
 def gate_wording(facts: Mapping[str, Any]) -> str:
-    return (WORDS_OF_0_2 if is_from_0_2(facts) else WORDS).get(str(facts.get("reason")), "")
+    reason = str(facts.get("reason"))
+    if facts.get("stood") == Merge.Outcome.DECIDED and reason in (Reason.APPROVED.code, Reason.CARRIED.code):
+        return "It was approved, but not by enough people who are known not to have contributed."
+    return (WORDS_OF_0_2 if is_from_0_2(facts) else WORDS).get(reason, "")
 
 
 def note(facts: Mapping[str, Any]) -> str:
-    """Says which kind of `signed` an entry of version 0.2 was, since that took in a review that was only decided."""
-    if not is_from_0_2(facts) or facts.get("stood") != Merge.Outcome.SIGNED:
+    """Says where `signed` falls short of its meaning. In version 0.2 it took in a review that was only decided."""
+    if facts.get("stood") != Merge.Outcome.SIGNED:
         return ""
+    if not is_from_0_2(facts):
+        gap = facts.get("contributors_gap")
+        return f"The host did not name every contributor. {gap}" if gap else ""
     if facts.get("reason") == "approved" or facts.get("gate") == Repository.GateMode.SIGN_OFF:
         return f"It was approved. {UNCHECKED}"
     if facts.get("reason") == "decided":

@@ -206,7 +206,7 @@ class Reading:
 
     @property
     def note(self) -> str:
-        """What a reader must know in order not to take an old entry in today's sense."""
+        """What a reader must know in order not to take a merge's outcome for more than it is."""
         return merge_words.note(self.entry.facts) if self.entry.type == Event.PULL_MERGED else ""
 
     @property
@@ -309,6 +309,8 @@ class Reading:
             return self._merge_in_words()
         if self.entry.type == Event.PULL_REVISED:
             return f"revision {facts['revision']}, against {facts['base']}"
+        if self.entry.type == Event.BLOCK_RECOVERED:
+            return "it stands like a request for changes, until a lead approves"
         if self.entry.type == Event.APPROVAL_CARRIED:
             whose = f", as given by {_worded(facts['approved_by'])}" if facts["approved_by"] else ""
             return f"from revision {facts['from_revision']} to {facts['revision']}, which is the same change{whose}"

@@ -7,17 +7,20 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
+from reviews.approvals.policy import switch_rule
 from reviews.approvals.settling import sweep
 from reviews.errors import Conflict
 from reviews.hosts.protocol import Verdict
+from reviews.oversight.merges import rows_for
 from reviews.pulls.gate.merges import record_merge
 from reviews.pulls.gate.overrides import override_gate
 from reviews.pulls.intake import observing, polling
-from reviews.pulls.models import Merge
+from reviews.pulls.models import Merge, Repository
 from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from tests.support.factories import RuleFactory
 from tests.support.forges import Public
 from tests.support.model_server import Reply, calls, comment, turns
-from tests.support.pipeline import BUGGY, drafted, fresh, logged, sign, work, work_later
+from tests.support.pipeline import BUGGY, drafted, fresh, give_login, logged, sign, work, work_later
 
 pytestmark = pytest.mark.slow
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -38,10 +41,20 @@ def expire():
 @on_github
 @pytest.mark.parametrize("outcome", Merge.Outcome.values)
 def test_a_poll_records_how_the_review_stood(hosted, repo, ref, lead, senior, model, outcome):
-    model.script = {"clean": turns(), "failed": turns(Reply(fault=401))}.get(outcome, model.script)
+    give_login(lead, senior)
+    scripts = {"clean": turns(), "by_policy": turns(), "failed": turns(Reply(fault=401))}
+    model.script = scripts.get(outcome, model.script)
+    if outcome == "by_policy":
+        hosted.gate = "sign-off"
+        Repository.objects.update(gate=hosted.gate)
+        rule = RuleFactory(team=hosted.team, name="Notes", condition='paths == ["a.txt"]', action="let_merge")
+        switch_rule(actor=senior, rule_id=rule.pk, version=rule.version)
+        repo.allow_statuses()
     review = None if outcome == "not_reviewed" else drafted(hosted, ref)
     if outcome == "signed":
-        sign(lead, review.approval)
+        sign(lead, review.approval, verdict=Verdict.APPROVE)
+    if outcome == "decided":
+        sign(lead, review.approval, "reject")
     if outcome == "changes_requested":
         sign(lead, review.approval, verdict=Verdict.REQUEST_CHANGES)
     if outcome == "overridden":
@@ -56,7 +69,25 @@ def test_a_poll_records_how_the_review_stood(hosted, repo, ref, lead, senior, mo
     merge = Merge.objects.get()
     assert (merge.outcome, merge.review, merge.pull.state) == (outcome, review, "merged")
     assert (merge.number, merge.head_sha, merge.merge_sha, merge.merged_by) == (ref.number, head, commit, "admin")
-    assert [entry.facts["stood"] for entry in logged("pull.merged")] == [outcome]
+    [row] = rows_for([merge])
+    assert (row.reading.entry.facts["stood"], row.warning, len(logged("pull.merged"))) == (outcome, "", 1)
+    assert row.approved_by == (["lead"] if outcome == "signed" else [])
+    assert row.exempted_by == ("Notes" if outcome == "by_policy" else None)
+    assert ("missing" in row.reading.facts) == merge.is_exception
+
+
+@on_github
+def test_an_authors_own_approval_is_recorded_as_decided(connect_repo, repo, lead):
+    lead.host_login = "author"
+    lead.save()
+    repository, ref = connect_repo(authors_may_decide=True), repo.open_pull({"run.py": BUGGY})
+    sign(lead, drafted(repository, ref).approval, verdict=Verdict.APPROVE)
+    work()
+    repo.merge(ref)
+    polling.poll(repository)
+    [row] = rows_for(Merge.objects.all())
+    assert (row.merge.outcome, row.approved_by, row.decided_by) == ("decided", [], ["lead"])
+    assert "not by enough people who are known not to have contributed" in row.reason
 
 
 @on_github
@@ -132,19 +163,20 @@ def test_an_expired_finding_stays_if_it_is_serious(hosted, ref, model, lead, sev
 
 
 @on_github
-def test_deciding_a_later_review_clears_a_lapse(hosted, ref, lead):
+def test_a_later_review_takes_a_lapsed_finding_over(hosted, repo, ref, model, lead):
     review = drafted(hosted, ref)
     expire()
-    later = drafted(hosted, ref)
     assert fresh(review).has_lapsed
-    sign(lead, later.approval)
+    model.script = turns()
+    sign(lead, drafted(hosted, ref).approval)
     work()
-    assert not fresh(review).has_lapsed
+    assert (fresh(review).has_lapsed, repo.public(ref)) == (False, [Public("SQL injection.", "a.txt", 1)])
 
 
 def test_the_merge_of_a_reviewed_local_branch_is_noticed(repository, git_repo, lead):
     ref = git_repo.open_pull({"run.py": BUGGY})
-    sign(lead, drafted(repository, ref).approval)
+    give_login(lead)
+    sign(lead, drafted(repository, ref).approval, verdict=Verdict.APPROVE)
     work()
     git_repo.merge(ref)
     git_repo.close(ref)  # Deletes the branch.

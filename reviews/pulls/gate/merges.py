@@ -9,7 +9,7 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.hosts.protocol import Pull
-from reviews.pulls.gate.state import gate_of
+from reviews.pulls.gate.state import GateState, gate_of
 from reviews.pulls.models import Merge, PullRequest
 
 CLOCK_STEP = timedelta(seconds=1)  # Hosts give the time of a merge in whole seconds.
@@ -40,9 +40,23 @@ def record_merge(row: PullRequest, pull: Pull) -> None:
         actor=None,
         about=replace(row.about, review=str(merge.review_id or "")),
         **merge_facts(merge),
-        gate=row.repository.gate,
-        reason=state.reason.code,
+        **_grounds(state),
     )
+
+
+def _grounds(state: GateState) -> dict[str, Any]:
+    """What the outcome rests on. Only the entry holds this."""
+    facts = {
+        "gate": state.pull.repository.gate,
+        "reason": state.reason.code,
+        "revision": state.pull.revision,
+        "missing": [each.name for each in state.requirements if not each.met],
+        "carried_from": state.carried_from and state.carried_from.head_sha,
+        "rule_id": state.exemption and state.exemption.pk,
+        "rule_version": state.exemption and state.exemption.version,
+        "contributors_gap": state.revision and state.revision.contributors_gap,
+    }
+    return {name: value for name, value in facts.items() if value}
 
 
 def merge_facts(merge: Merge) -> dict[str, Any]:
@@ -55,4 +69,5 @@ def merge_facts(merge: Merge) -> dict[str, Any]:
         "merged_by": merge.merged_by,
         "merged_at": merge.merged_at,
         "stood": merge.outcome,
+        "approved_by": merge.approved_by,
     }

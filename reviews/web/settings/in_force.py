@@ -54,7 +54,9 @@ def settings_context(repository: Repository, asked_at: str) -> dict[str, Any]:
         "base_files": files,
         "reading": _reading(repository, files, asked_at),
         "settings_file": file,
-        "code_owners": list(approvers_named(files.owner_names if files else [], repository.team_id).items()),
+        "code_owners": list(
+            approvers_named(files.owner_names if files else [], repository.team_id, repository.api_url).items()
+        ),
     }
 
 

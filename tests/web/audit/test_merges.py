@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from reviews.audit import log
 from reviews.audit.events import Event
+from reviews.hosts.protocol import Verdict
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
 from reviews.pulls.gate.merges import merge_facts
@@ -20,7 +21,7 @@ from reviews.web.audit import merges as pages
 from tests.audit.helpers import as_superuser, audit, logged
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.factories import TeamFactory
-from tests.support.pipeline import BUGGY, drafted, sign, work
+from tests.support.pipeline import BUGGY, drafted, give_login, sign, work
 from tests.web.audit.test_reading import get, rows_of
 
 __all__ = ["browser", "chromium", "get"]
@@ -181,7 +182,8 @@ def test_a_merge_that_was_tampered_with_fails_verification(five, get, statement,
 def test_real_merges_name_who_signed_or_let_through_and_lead_to_the_timeline(repository, git_repo, lead, senior, get):
     refs = [git_repo.open_pull({name: BUGGY}) for name in ("a.py", "b.py")]
     signed, let_through = (drafted(repository, ref) for ref in refs)
-    sign(lead, signed.approval)
+    give_login(lead)
+    sign(lead, signed.approval, verdict=Verdict.APPROVE)
     override_gate(actor=senior, review_id=let_through.pk, reason="Urgent, see zq7leaked42.")
     work()
     for ref in refs:
@@ -191,9 +193,10 @@ def test_real_merges_name_who_signed_or_let_through_and_lead_to_the_timeline(rep
     page = get("/audit/merges/")
     assert [(row.merge.outcome, row.decided_by, row.reason, row.warning) for row in page.context["rows"]] == [
         ("overridden", ["senior"], "Urgent, see zq7leaked42.", ""),
-        ("signed", ["lead"], "A lead has decided the review.", ""),
+        ("signed", ["lead"], "A lead approved this.", ""),
     ]
-    assert f"/audit/timeline/{signed.pk}/" in page.text
+    assert f"/audit/timeline/{signed.pk}/" in page.text and "approved by lead" in page.text
+    assert "revision 1, against main" in get("/audit/", {"event": Event.PULL_REVISED}).text
     timeline = get(f"/audit/timeline/{let_through.pk}/").text
     assert ("Urgent, see" in timeline, "A senior let this through" in timeline) == (True, True)
 
