@@ -31,3 +31,17 @@ def connect_repo(transactional_db, team, repo, proxy, model):
 @pytest.fixture
 def hosted(connect_repo):
     return connect_repo()
+
+
+@pytest.fixture
+def mode():
+    return "findings"
+
+
+@pytest.fixture
+def gated(connect_repo, repo, mode, lead, senior):
+    for person in (lead, senior):
+        person.host_login = person.username
+        person.save()
+    repo.allow_statuses()
+    return connect_repo(gate=mode)

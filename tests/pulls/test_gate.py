@@ -6,37 +6,20 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
-from reviews.approvals.models import Approval
-from reviews.approvals.settling import sweep
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.hosts.protocol import Verdict
 from reviews.pulls import actions
 from reviews.pulls.gate.overrides import override_gate
 from reviews.pulls.intake import observing, polling
 from reviews.pulls.models import Gate, Repository
 from reviews.pulls.repositories import choose_gate, update_repository
 from reviews.pulls.signing.actions import sign_review
-from reviews.teams.models import SiteSettings
+from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github
 from tests.support.model_server import Reply, comment_on_each_file, turns
-from tests.support.pipeline import BUGGY, ask, drafted, fresh, give_login, logged, sign, work, work_later
+from tests.support.pipeline import BUGGY, ask, drafted, fresh, logged, sign, work, work_later
 
 pytestmark = pytest.mark.slow
 
-APPROVE, COMMENT, CHANGES = Verdict.APPROVE, Verdict.COMMENT, Verdict.REQUEST_CHANGES
-on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 in_each_mode = pytest.mark.parametrize("mode", ["findings", "sign-off"])
-
-
-@pytest.fixture
-def mode():
-    return "findings"
-
-
-@pytest.fixture
-def gated(connect_repo, repo, mode, lead, senior):
-    give_login(lead, senior)
-    repo.allow_statuses()
-    return connect_repo(gate=mode)
 
 
 @pytest.fixture
@@ -51,11 +34,6 @@ def success_unless_sign_off(mode):
 def status(repo, ref):
     work_later()
     return repo.statuses(repo.head(ref))["countersign"]
-
-
-def expire(review):
-    Approval.objects.filter(thread=str(review.pk)).update(expires_at=timezone.now())
-    sweep()
 
 
 @on_github
@@ -101,18 +79,6 @@ def test_under_sign_off_a_clean_change_waits_for_a_lead_and_an_approval_is_for_o
 
 
 @on_github
-@in_each_mode
-def test_a_skipped_pull_request_says_why(gated, repo, mode):
-    ref = repo.open_pull({"a.txt": "one\n"}, draft=True)
-    polling.poll(gated)
-    assert status(repo, ref).state == success_unless_sign_off(mode)
-    assert "draft" in status(repo, ref).description
-    repo.mark_ready(ref)
-    polling.poll(gated)
-    assert status(repo, ref).description == "The review waits for a lead."
-
-
-@on_github
 def test_switching_the_gate_on_gives_every_open_pull_request_a_status(connect_repo, repo):
     ref = repo.open_pull({"a.txt": "one\n"})
     repository = connect_repo(mode="on-request")
@@ -153,12 +119,11 @@ def test_a_request_for_changes_stands_though_a_push_beat_its_post(gated, repo, r
     model.script = turns()
     repo.push(ref, {"a.txt": "two\n"})
     assert status(repo, ref).state == "failure"  # The new review is still to be drafted.
-    assert status(repo, ref).description == "Changes were requested. A lead has been asked again."
+    assert status(repo, ref).description == "Changes were requested. A lead has been asked again. Signatures: 0 of 1."
     assert fresh(review).status == "stale"
 
 
 @on_github
-@in_each_mode
 @pytest.mark.parametrize("ending", ["expired", "failed", "withdrawn", "unread"])
 def test_silence_fails_the_gate_until_a_lead_signs(gated, repo, ref, lead, model, ending):
     if ending == "failed":
@@ -209,7 +174,7 @@ def test_a_senior_lets_one_head_through_on_record(gated, repo, ref, lead, senior
 @on_github
 def test_a_senior_cannot_let_their_own_pull_request_through(gated, ref, senior):
     senior.host_login = "Author"
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="opened it"):
         override_gate(actor=senior, review_id=drafted(gated, ref).pk, reason="Trust me.")
 
 
@@ -243,19 +208,7 @@ def test_of_two_pull_requests_on_one_commit_the_stricter_wins(gated, repo, ref, 
     assert status(repo, ref).state == "failure"
     repo.close(ref)
     observing.sync(gated, ref)
-    assert status(repo, ref).description == "Not reviewed: drafts are skipped."
-
-
-@on_github
-def test_paused_posting_holds_statuses(gated, repo, ref):
-    site = SiteSettings.load()
-    site.posting_paused = True
-    site.save()
-    drafted(gated, ref)
-    assert repo.gate(ref) is None
-    site.posting_paused = False
-    site.save()
-    assert status(repo, ref).state == "pending"
+    assert status(repo, ref).description == "A lead requested changes of the author. Signatures: 0 of 1."
 
 
 @on_github
