@@ -22,7 +22,7 @@ def expire(review):
 
 
 def shown(repository, repo, ref, state, missing=None):
-    """Lets the portal catch up, checks what the host then shows and which requirements are missing, and gives the gate."""
+    """Lets the portal catch up, checks what the host shows and which requirements are missing, and gives the gate."""
     repository.refresh_from_db()
     polling.poll(repository)
     work_later()

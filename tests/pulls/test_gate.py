@@ -93,7 +93,7 @@ def test_switching_the_gate_on_gives_every_open_pull_request_a_status(connect_re
     later = repo.open_pull({"b.txt": "one\n"})
     polling.poll(repository)
     assert {status(repo, each).description for each in (ref, later)} == {
-        "Not reviewed: this is skipped unless someone asks."
+        "This was not reviewed, and needs a lead's approval. Signatures: 0 of 1."
     }
 
 
@@ -145,8 +145,8 @@ def test_a_second_run_that_finds_nothing_does_not_undo_an_expiry(gated, repo, re
     expire(drafted(gated, ref))
     work()
     model.script = turns()
-    assert drafted(gated, ref).status == "clean"
-    assert status(repo, ref).state == "failure"
+    assert drafted(gated, ref).approval.kind == "verdict"
+    assert status(repo, ref).state == "pending"
 
 
 @on_github

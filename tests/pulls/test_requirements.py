@@ -38,7 +38,7 @@ def waiting_drafts(gate):
 def test_a_leads_critical_remark_holds_the_merge_until_someone_approves(gated, repo, lead):
     ref = repo.open_pull(CODE)
     review = drafted(gated, ref)
-    remark = OwnComment("This must not ship.", None, "critical")
+    remark = OwnComment("This must not ship.", severity="critical")
     sign_review(actor=lead, review_id=review.pk, verdict=COMMENT, comments=[remark])
     gate = shown(gated, repo, ref, "pending", missing=["approved"])
     assert (gate.reason.turn, gate.pull.open_findings) == ("author", 1)
@@ -204,7 +204,7 @@ def test_a_contributor_can_comment_and_block_while_drafts_wait_and_opens_nothing
     ):
         with pytest.raises(Forbidden, match="Authors may decide"):
             act()
-    sign_review(actor=senior, review_id=review.pk, verdict=CHANGES, comments=[OwnComment("Mine is wrong.", None)])
+    sign_review(actor=senior, review_id=review.pk, verdict=CHANGES, comments=[OwnComment("Mine is wrong.")])
     assert shown(gated, repo, ref, "pending", ["not_blocked", "drafts_decided", "approved"]).review == review
     assert [each.body for each in repo.public(ref)] == ["Mine is wrong."]
     sign(lead, review.approval, "reject", verdict=APPROVE)

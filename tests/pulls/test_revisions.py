@@ -7,6 +7,7 @@ from reviews.pulls.gate.asking import current_gate
 from reviews.pulls.models import Repository
 from reviews.pulls.signing.actions import sign_review
 from tests.pulls.gates import APPROVE, CHANGES, on_github, shown
+from tests.support.git_http import serve_git
 from tests.support.model_server import turns
 from tests.support.pipeline import drafted, logged, work
 
@@ -26,8 +27,14 @@ def edited(**lines):
 
 
 @pytest.fixture
-def approved(gated, repo, model, lead):
+def gated(gated, repo, proxy, model):
+    serve_git(proxy, repo)
     model.script = turns()
+    return gated
+
+
+@pytest.fixture
+def approved(gated, repo, lead):
     repo.commit_to_main(edited())
     ref = repo.open_pull(edited(at_2="changed\n"))
     repo.push(ref, {"b.txt": "two\n"})
@@ -38,7 +45,7 @@ def approved(gated, repo, model, lead):
 
 @on_both_fakes
 def test_an_approval_survives_each_kind_of_replay_even_by_its_signer(gated, repo, approved, model):
-    asked = len(model.conversations)
+    asked = len(model.requests)
     for count, replay in enumerate((repo.rebase, repo.update_branch, repo.squash), 1):
         repo.commit_to_main(edited(at_15=f"the base's own {count}\n"))
         replay(approved, by="lead")
@@ -46,11 +53,11 @@ def test_an_approval_survives_each_kind_of_replay_even_by_its_signer(gated, repo
         assert (gate.reason.code, gate.outcome, gate.approved_by) == ("carried", "signed", ["lead"])
         assert (gate.review.approval, gate.review.status_label) == (None, "approval carried")
         assert [each.facts["from_revision"] for each in logged("pull.approval_carried")] == [1] * count
-    assert (len(model.conversations), logged("review.verdict_lifted")) == (asked, [])
+    assert (len(model.requests), logged("review.verdict_lifted")) == (asked, [])
 
 
 @on_both_fakes
-def test_one_space_is_not_carried_and_an_earlier_rebase_makes_nobody_a_contributor(gated, repo, approved, model, lead):
+def test_one_space_is_not_carried_and_an_earlier_rebase_makes_nobody_a_contributor(gated, repo, approved, lead):
     repo.commit_to_main({"c.txt": "three\n"})
     repo.update_branch(approved, by="lead")
     shown(gated, repo, approved, "success")
@@ -62,7 +69,7 @@ def test_one_space_is_not_carried_and_an_earlier_rebase_makes_nobody_a_contribut
 
 
 @on_both_fakes
-def test_a_lead_whose_push_was_squashed_away_still_cannot_approve(gated, repo, approved, model, lead):
+def test_a_lead_whose_push_was_squashed_away_still_cannot_approve(gated, repo, approved, lead):
     repo.push(approved, {"b.txt": "the lead's\n"}, by="lead")
     repo.squash(approved)
     review = shown(gated, repo, approved, "pending", ["approved"]).review
@@ -71,23 +78,21 @@ def test_a_lead_whose_push_was_squashed_away_still_cannot_approve(gated, repo, a
 
 
 @on_github
-def test_a_conflict_carries_nothing_and_names_its_files(gated, repo, approved, model):
-    model.script = turns()
+def test_a_conflict_carries_nothing_and_names_its_files(gated, repo, approved):
     tip = repo.commit_to_main(edited(at_2="the base's own\n"))
     repo.force_push(approved, repo.git.commit("resolved", edited(at_2="changed\n") | {"b.txt": "two\n"}, parent=tip))
     assert shown(gated, repo, approved, "pending", ["approved"]).revision.uncompared == ["a.txt"]
 
 
 @on_github
-def test_without_a_mirror_nothing_is_carried(gated, repo, approved, model, settings):
-    model.script, settings.MIRRORS_MB = turns(), 0
+def test_without_a_mirror_nothing_is_carried(gated, repo, approved, settings):
+    settings.MIRRORS_MB = 0
     repo.squash(approved)
     assert shown(gated, repo, approved, "pending", ["approved"]).revision.uncompared == ["a.txt", "b.txt"]
 
 
 @on_github
-def test_a_rewound_base_and_another_base_are_new_revisions(gated, repo, model, lead):
-    model.script = turns()
+def test_a_rewound_base_and_another_base_are_new_revisions(gated, repo, lead):
     before = repo.base
     repo.commit_to_main({"reverted.txt": "a fault\n"})
     ref = repo.open_pull({"b.txt": "two\n"})
@@ -104,8 +109,7 @@ def test_a_rewound_base_and_another_base_are_new_revisions(gated, repo, model, l
 
 @on_github
 @pytest.mark.parametrize("lands", ["merge", "squash"])
-def test_an_approval_survives_the_merge_of_the_pull_request_below(gated, repo, model, lead, lands):
-    model.script = turns()
+def test_an_approval_survives_the_merge_of_the_pull_request_below(gated, repo, lead, lands):
     lower = repo.open_pull({"lower.txt": "one\n"})
     upper = repo.open_pull({"upper.txt": "two\n"}, base=lower.head_ref)
     for each in (lower, upper):
@@ -117,8 +121,7 @@ def test_an_approval_survives_the_merge_of_the_pull_request_below(gated, repo, m
 
 
 @on_github
-def test_an_approval_from_before_a_request_for_changes_is_not_carried(gated, repo, approved, model, senior):
-    model.script = turns()
+def test_an_approval_from_before_a_request_for_changes_is_not_carried(gated, repo, approved, senior):
     sign_review(actor=senior, review_id=shown(gated, repo, approved, "success").review.pk, verdict=CHANGES)
     repo.squash(approved)
     shown(gated, repo, approved, "pending", ["not_blocked", "approved"])

@@ -39,7 +39,6 @@ from reviews.teams.access import require_owner
 from reviews.teams.models import User
 
 Status = Review.Status
-FOLLOWABLE = (Status.WAITING, Status.POSTING, Status.POSTED, Status.CLEAN, Status.REJECTED)
 
 
 class Shortlisted(NamedTuple):
@@ -175,8 +174,8 @@ def _update_context(approval: Approval, **facts: str) -> None:
 
 
 def _is_followable(review: Review) -> bool:
-    """A model's failure must not keep a linter's findings from the lead."""
-    return review.status in FOLLOWABLE or (review.status == Status.FAILED and bool(review.model_gap))
+    """A failure, an expiry or a withdrawal must not keep a linter's findings from the lead."""
+    return review.status not in (Status.QUEUED, Status.DRAFTING, Status.STALE) and review.checks is not None
 
 
 def _takes_additions(review: Review) -> bool:

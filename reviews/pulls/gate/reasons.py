@@ -32,9 +32,9 @@ class Reason(Enum):
     REDRAFTING = "failure", "portal", Outcome.CHANGES_REQUESTED, "Changes were requested. A review is being drafted."
     LOOK_AGAIN = "failure", "lead", Outcome.CHANGES_REQUESTED, "Changes were requested. A lead must look again."
     EXPIRED = "failure", "lead", Outcome.EXPIRED, "The review expired undecided. A lead must sign."
-    FAILED = "failure", "lead", Outcome.FAILED, "The review failed. A lead must retry it or sign."
+    FAILED = "failure", "lead", Outcome.FAILED, "The review failed. A lead must retry it or approve."
     UNREAD = "failure", "lead", Outcome.FAILED, "The model did not read all of this change. A lead must sign."
-    WITHDRAWN = "failure", "lead", Outcome.NOT_REVIEWED, "The review was withdrawn. A lead must sign."
+    WITHDRAWN = "failure", "lead", Outcome.NOT_REVIEWED, "The review was withdrawn. A lead must ask again or approve."
 
     APPROVED = "success", "", Outcome.SIGNED, "A lead approved this."
     CARRIED = "success", "", Outcome.SIGNED, "A lead approved the same change, in an earlier revision."

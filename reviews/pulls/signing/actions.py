@@ -147,7 +147,7 @@ def sign_review(
         with owned_review(actor, review_id, "sign a review") as asked:
             if verdict == Verdict.APPROVE and (refusal := why_cannot_approve(actor, asked.pull)):
                 raise Forbidden(refusal)
-            only_adds = _may_only_add(actor, asked)
+            only_adds = may_only_add(actor, asked)
             review = _review_to_follow(asked) if only_adds else review_to_sign(asked)
             _refuse_repeat(actor, review, verdict, comments)
             if seen is not None and not only_adds and _has_changed_since(asked, seen):
@@ -198,7 +198,8 @@ def require_open(pull: PullRequest) -> None:
         raise Conflict(f"The pull request is {pull.state}, so it can no longer be signed.", code="stale")
 
 
-def _may_only_add(user: User, review: Review) -> bool:
+def may_only_add(user: User, review: Review) -> bool:
+    """Whether this lead may add their own comments and request changes, and decide nothing else."""
     is_barred = review.repository.needs_sign_off and why_cannot_approve(user, review.pull)
     return bool(is_barred) or review.bars(user)
 
