@@ -75,7 +75,7 @@ def passkey_field() -> Any:
 
 
 class FoldedLoginField(models.CharField):
-    """A host login that is stored as `fold_login` gives it, so that SQL and Python compare it alike."""
+    """Stores a login as `fold_login` gives it. Only a released migration uses it."""
 
     def get_prep_value(self, value: Any) -> Any:
         return fold_login(value)[: self.max_length] if isinstance(value, str) else value
@@ -118,7 +118,6 @@ class Approval(models.Model):
     digest = models.CharField(max_length=64)
     severities = models.JSONField(default=dict, help_text="How many proposals there are of each severity.")
 
-    barred_login = FoldedLoginField(max_length=300, blank=True, help_text="The host login that may not decide.")
     host = models.CharField(max_length=1000, blank=True, default="", db_default="", help_text="Its API's URL.")
     contributors = ArrayField(
         models.TextField(), blank=True, default=list, db_default=[], help_text="Their marks on that host."

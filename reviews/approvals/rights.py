@@ -15,7 +15,7 @@ from reviews.teams.models import OWNER_ROLES, Role, User
 # first signature, so any decision on that one closes it. Written out because the ORM takes longer to build this than
 # PostgreSQL to run it, and with LIMIT because EXISTS may be answered by hashing every decision ever taken.
 HAS_A_PROPOSAL_FOR_ME = """
-    approvals_approval.barred_login <> ALL(%s) AND (
+    (
         SELECT true FROM approvals_proposal proposal
         WHERE proposal.approval_id = approvals_approval.id
           AND (NOT proposal.needs_senior OR approvals_approval.team_id = ANY(%s))
@@ -60,7 +60,7 @@ def is_contributor(user: User, approval: Approval) -> bool:
 
 
 def is_barred_author(user: User, approval: Approval) -> bool:
-    return is_barred(user, approval.barred_login) or (approval.bars_contributors and is_contributor(user, approval))
+    return approval.bars_contributors and is_contributor(user, approval)
 
 
 def why_not_independent(user: User, approval: Approval) -> str | None:
@@ -109,7 +109,6 @@ def decidable_by(user: User, roles: Mapping[int, str]) -> Q:
     """`decidable` as a filter on pending approvals, so that a list can be paged. A test keeps the two equal."""
     owned = [team for team, role in roles.items() if role in OWNER_ROLES]
     senior_in = [team for team, role in roles.items() if role == Role.SENIOR]
-    names = sorted(names_on_host(user))
-    open_to_me = Q(RawSQL(HAS_A_PROPOSAL_FOR_ME, [names, senior_in, user.pk, user.pk], BooleanField()))
+    open_to_me = Q(RawSQL(HAS_A_PROPOSAL_FOR_ME, [senior_in, user.pk, user.pk], BooleanField()))
     open_to_me &= independent_of(user)
     return Q(team__in=owned, expires_at__gt=timezone.now()) & (Q(assignee=None) | Q(assignee=user)) & open_to_me

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 
 from reviews.approvals.models import Approval
-from reviews.approvals.rights import is_barred, is_contributor, why_barred, why_not
+from reviews.approvals.rights import is_contributor, why_barred, why_not
 from reviews.approvals.state import ProposalState
 from reviews.teams.access import role_in
 from reviews.teams.models import User
@@ -14,8 +14,8 @@ def route(approval: Approval, owners: Iterable[User]) -> None:
     """Routes an approval to those of its code owners who may decide it, or to their deputies, unsaved."""
 
     def may_take(user: User) -> bool:
-        is_author = is_barred(user, approval.context.get("author", ""))  # Even where authors may decide.
-        return not (is_author or is_contributor(user, approval)) and may_decide_if_assigned(user, approval, ())
+        is_own = is_contributor(user, approval)  # Even where authors may decide.
+        return not is_own and may_decide_if_assigned(user, approval, ())
 
     able = {user for user in owners if may_take(user)}
     approval.code_owners = sorted(user.pk for user in able)

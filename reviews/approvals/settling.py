@@ -70,7 +70,6 @@ def _may_be_stuck() -> Q:
         ~Exists(membership.filter(role__in=OWNER_ROLES))
         | (Exists(proposals.filter(needs_senior=True)) & ~Exists(membership.filter(role=Role.SENIOR)))
         | Exists(proposals.filter(decisions__user=OuterRef("assignee")))
-        | ~Q(barred_login="")
         | reduce(or_, (Q(assignee=user) & ~independent_of(user) for user in assignees), Q())
         | Q(assignee__is_away=True)
     )

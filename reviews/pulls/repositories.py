@@ -189,9 +189,6 @@ def _apply_changes(repository: Repository) -> None:
     for pull in PullRequest.objects.filter(pk__in=waiting.values("pull")):
         pull.repository = repository
         contributors.update_approvals(pull)
-    for approval in pending:
-        barred = repository.barred_login(approval.context["author"])
-        pending.filter(pk=approval.pk).exclude(barred_login=barred).update(barred_login=barred)
 
 
 def follow_direct_save(instance: Repository, **signal: Any) -> None:

@@ -74,7 +74,7 @@ def test_an_account_closed_a_moment_ago_cannot_decide(team, lead):
 def test_an_author_is_known_by_their_login_however_it_was_typed(team, lead, typed):
     lead.host_login = typed
     with pytest.raises(Forbidden, match="contributed"):
-        sign(lead, approval_of(team, barred_login="author"))
+        sign(lead, approval_of(team, contributors=["login:author"]))
 
 
 @pytest.mark.parametrize("second", ["approve", "reject"])
@@ -196,12 +196,12 @@ def test_a_review_cannot_be_assigned_to_its_author(team, lead, senior):
     lead.host_login = "octo"
     lead.save()
     with pytest.raises(Invalid, match="contributed"):
-        reassign(actor=senior, approval_id=approval_of(team, barred_login="Octo").pk, assignee="lead")
+        reassign(actor=senior, approval_id=approval_of(team, contributors=["login:octo"]).pk, assignee="lead")
 
 
 @pytest.mark.parametrize(("login", "escalations"), [("other, @OCTO", 1), ("octopus", 0)])
 def test_an_assignee_who_turns_out_to_be_the_author_escalates_it(team, lead, login, escalations):
-    approval_of(team, barred_login="octo", assignee=lead)
+    approval_of(team, contributors=["login:octo"], assignee=lead)
     lead.host_login = login
     lead.save()
     settling.sweep()

@@ -43,7 +43,7 @@ def test_only_those_who_can_decide_are_told(smtp, team, lead, senior, viewer, ou
     author.host_login, gone.is_active = "@Octo", False
     author.save()
     gone.save()
-    approval_of(team, barred_login="octo")
+    approval_of(team, contributors=["login:octo"])
     assert heard(smtp) == ["lead: Review needed", "senior: Review needed"]
 
 

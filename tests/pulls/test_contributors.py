@@ -1,16 +1,23 @@
 """Who counts as a contributor. The page, the inbox and the guard on a decision must agree."""
 
 from dataclasses import asdict
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.utils import timezone
 
+from reviews.approvals.choices import Choice
+from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable_by, why_not_independent
 from reviews.audit import origin
-from reviews.hosts.protocol import Person, Pull, PullCommit, PullRef, Push
+from reviews.errors import Forbidden
+from reviews.hosts.protocol import Person, Pull, PullCommit, PullRef, Push, Verdict
 from reviews.pulls import contributors
-from reviews.pulls.models import Gate, PullRequest, Repository
+from reviews.pulls.models import Gate, PullRequest, Repository, Review
+from reviews.pulls.repositories import update_repository
+from reviews.pulls.signing.verdicts import verdict_draft
 from reviews.teams.access import roles_of
 from reviews.teams.identities import HostAccount
 from tests.support.factories import approval_of
@@ -165,3 +172,63 @@ def test_a_change_of_who_someone_is_makes_the_gates_of_their_teams_due(team, lea
     assert not Gate.objects.exclude(due_at=None).exists()
     change(lead, other_emails=["home@example.invalid"])
     assert Gate.objects.exclude(due_at=None).count() == 1
+
+
+def waiting_on(row, **fields):
+    review = Review.objects.create(pull=row, status="waiting")
+    return approval_of(
+        row.repository.team, verdict_draft(Verdict.APPROVE, "countersign"), thread=str(review.pk), **fields
+    )
+
+
+def test_a_waiting_approval_follows_new_contributors_and_the_repository(team, lead):
+    change(lead, **ON_HOST)
+    row = row_in(team)
+    approval = waiting_on(row, **contributors.approval_fields(row))
+
+    def refusal():
+        approval.refresh_from_db()
+        return why_not_independent(lead, approval)
+
+    assert refusal() is None
+    contributors.add_contributions(row, [], [Push("a", Person("octo", "7"))])
+    row.save()
+    contributors.update_approvals(row)
+    assert "Authors may decide" in refusal()
+    row.repository.authors_may_decide = True
+    update_repository(actor=None, repository=row.repository)
+    assert refusal() is None
+
+
+@pytest.mark.parametrize("authors_may_decide", [False, True])
+def test_an_approval_that_waited_through_the_upgrade_bars_whom_it_did(team, lead, senior, authors_may_decide):
+    change(lead, host_login="straße")
+    row = row_in(team, author="STRASSE", authors_may_decide=authors_may_decide)
+    approval = waiting_on(row, needs_login=True, context={"author": row.author})
+    import_module("reviews.approvals.migrations.0011_barred_contributors").bar_authors(apps, None)
+    approval.refresh_from_db()
+    assert approval.host == HOST
+    assert [why_not_independent(each, approval) is None for each in (lead, senior)] == [authors_may_decide] * 2
+
+
+@pytest.mark.parametrize("account", [{"host_login": "author"}, {}], ids=["a contributor", "not linked"])
+def test_someone_who_is_not_independent_can_only_add_a_verdict_that_approves_nothing(team, lead, viewer, account):
+    change(lead, **account)
+    row = row_in(team)
+    approval = waiting_on(row, **contributors.approval_fields(row))
+    asked = str(approval.proposals.get().pk)
+
+    def sign(actor, verdict, *choices):
+        own = [verdict_draft(verdict)]
+        return decide(actor=actor, approval_id=approval.pk, digest=approval.digest, choices=choices, own=own)
+
+    for refused in (
+        (lead, Verdict.APPROVE),
+        (lead, Verdict.COMMENT, Choice(asked, "approve")),
+        (lead, Verdict.REQUEST_CHANGES, Choice(asked, "reject")),
+        (viewer, Verdict.COMMENT),
+    ):
+        with pytest.raises(Forbidden):
+            sign(*refused)
+    assert sign(lead, Verdict.REQUEST_CHANGES).is_pending
+    assert [each.proposal.details["verdict"] for each in lead.decisions.all()] == ["request_changes"]
