@@ -19,9 +19,11 @@ from reviews.api.shapes import TextField, valid_body
 from reviews.errors import Invalid
 from reviews.pulls import actions
 from reviews.pulls.access import get_repository, get_review, visible_reviews
+from reviews.pulls.contributors import names_of
 from reviews.pulls.drafting import additions
 from reviews.pulls.drafting.findings import held_findings, still_held
-from reviews.pulls.gate.state import gate_of
+from reviews.pulls.gate.notes import notes_on
+from reviews.pulls.gate.state import GateState, gate_of
 from reviews.pulls.models import PostedFinding, Review
 from reviews.pulls.rounds import rounds_of
 from reviews.pulls.signing.verdicts import verdict_to_post
@@ -70,10 +72,29 @@ class FindingSerializer(serializers.Serializer):
         return finding.path or None
 
 
+class RequirementSerializer(serializers.Serializer):
+    name = serializers.CharField(help_text="ready, not_blocked, drafts_decided, approved or owners.")
+    met = serializers.BooleanField()
+    detail = serializers.CharField(allow_blank=True, help_text="What is missing, or how it is met.")
+
+
 class GateSerializer(serializers.Serializer):
-    state = serializers.CharField(help_text="pending, success or failure.")
-    reason = serializers.CharField(source="code")
+    state = serializers.CharField(source="reason.state", help_text="pending, success or failure.")
+    reason = serializers.CharField(source="reason.code")
     description = serializers.CharField()
+    turn = serializers.CharField(source="reason.turn", allow_blank=True, help_text="lead, author or portal, if shut.")
+    requirements = RequirementSerializer(many=True)
+    approved_by = serializers.ListField(child=serializers.CharField(), help_text="Those who did not contribute.")
+    carried_from = serializers.UUIDField(
+        source="carried_from.pk", allow_null=True, help_text="The review of an earlier revision whose approval holds."
+    )
+    exemption = serializers.CharField(
+        source="exemption.name", allow_null=True, help_text="The rule that lets it merge."
+    )
+    notes = serializers.SerializerMethodField(help_text="What the pages say under the requirements.")
+
+    def get_notes(self, state: GateState) -> list[str]:
+        return notes_on(state)
 
 
 class ReviewSummarySerializer(serializers.Serializer):
@@ -109,12 +130,15 @@ class ReviewSerializer(ReviewSummarySerializer):
     held_back_count = serializers.SerializerMethodField()
     verdict = serializers.SerializerMethodField()
     gate = serializers.SerializerMethodField(help_text="Null unless the gate is on and this is of the current head.")
-
+    contributors = serializers.SerializerMethodField(help_text="To its pull request so far: logins, or else addresses.")
     open_findings = serializers.SerializerMethodField(help_text="Posted on the pull request, and not fixed or dropped.")
 
     @extend_schema_field(FindingSerializer(many=True))
     def get_open_findings(self, review: Review) -> Any:
         return FindingSerializer(unsettled_findings(review.pull_id), many=True).data
+
+    def get_contributors(self, review: Review) -> list[str]:
+        return names_of(review.pull)
 
     def get_verdict(self, review: Review) -> str:
         return verdict_to_post(rounds_of(review))
@@ -122,7 +146,7 @@ class ReviewSerializer(ReviewSummarySerializer):
     @extend_schema_field(GateSerializer(allow_null=True))
     def get_gate(self, review: Review) -> Any:
         is_gated = review.repository.is_gated and review.is_at_head
-        return GateSerializer(gate_of(review.pull).reason).data if is_gated else None
+        return GateSerializer(gate_of(review.pull)).data if is_gated else None
 
     @extend_schema_field(CoverageSerializer(many=True))
     def get_coverage(self, review: Review) -> list[Any]:

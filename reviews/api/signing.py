@@ -39,7 +39,10 @@ class Sign(APIView):
     @extend_schema(request=SignatureSerializer, responses={201: ReviewSerializer, **errors(409, 413)})
     @for_deciding
     def post(self, request: Request, id: UUID) -> Response:
-        """Sign the current head when no draft waits. Answers with the review that carries the signature."""
+        """Sign the current head when no draft waits. Answers with the review that carries the signature.
+
+        A contributor can comment or request changes at any time, and cannot approve.
+        """
         actor = person(request)
         require_owner(actor, get_review(actor, id).repository.team, "sign a review")
         sent = valid_body(SignatureSerializer, request)

@@ -165,6 +165,6 @@ export function isComplete() {
     goTo(left[0]);
   }
   const lacksVerdict = !left.length && document.getElementById("verdict") && !verdict() && (!written() || document.querySelector("[data-verdict]"));
-  if (lacksVerdict) complain("Choose a verdict: comment, approve or request changes.");
+  if (lacksVerdict) complain("Choose a verdict.");
   return !left.length && !lacksVerdict;
 }

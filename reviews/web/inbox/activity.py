@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from django.db import connection
 from django.utils import timezone
 
-from reviews.pulls.gate.reasons import AWAITING_SIGN_OFF, SHUT_UNTIL_SIGNED
+from reviews.pulls.gate.reasons import AUTHORS_TURN, LEADS_TURN, Reason
 from reviews.pulls.models import Review
 from reviews.teams.models import User
 
 WITH_WORKERS = (Review.Status.QUEUED, Review.Status.DRAFTING, Review.Status.POSTING)
+NO_LEADS_TURN = [*AUTHORS_TURN, Reason.EXAMINING.code]  # In the portal's other turns a review has a row.
 SETTLING = timedelta(seconds=10)  # What follows an entry, such as a gate's state, has no entry of its own.
 STALE_SECONDS = 30  # Nor has a host's outage, or time running out.
 
@@ -53,7 +54,7 @@ def present_in(repository_ids: Collection[int]) -> Present:
     values: dict[str, Any] = {
         "repositories": list(repository_ids),
         "with_workers": [status.value for status in WITH_WORKERS],
-        "held": [*AWAITING_SIGN_OFF, *SHUT_UNTIL_SIGNED],
+        "held": [*LEADS_TURN, *NO_LEADS_TURN],
     }
     with connection.cursor() as cursor:
         cursor.execute(_PRESENT, values)

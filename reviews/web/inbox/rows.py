@@ -110,15 +110,11 @@ def lapsed_row(review: Review, may_act: bool) -> Row:
 
 
 def gate_row(gate: Gate, may_act: bool) -> Row:
-    """A pull request that only a lead can let through, and that has no approval waiting."""
+    """A pull request whose gate is shut, and that has no approval waiting."""
     pull, reason = gate.pull, Reason.of(gate.reason)
     ask = f"{reverse('web:ask', args=[pull.repository_id])}?pull={pull.number}"
     return Row(
-        url=(
-            reverse("web:review", args=[gate.review_id])
-            if gate.review_id
-            else reverse("web:repository", args=[pull.repository_id])
-        ),
+        url=reverse("web:review", args=[gate.review_id]) if gate.review_id else pull.get_absolute_url(),
         title=pull.title,
         place=pull.repository.name,
         status="waiting" if reason.state == "pending" else "blocked",
@@ -128,7 +124,7 @@ def gate_row(gate: Gate, may_act: bool) -> Row:
         at=gate.changed_at,
         review_id=str(gate.review_id or ""),
         gate=reason,
-        action=("Review it", ask) if may_act and not gate.review_id else None,
+        action=("Review it", ask) if may_act and not gate.review_id and pull.repository.is_active else None,
     )
 
 

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 
 from django.db.models import BooleanField, Count, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
-from django.db.models.functions import Lower
-from django.db.models.lookups import In
 
 from reviews.approvals.models import Approval
-from reviews.approvals.rights import decidable_by, names_on_host
-from reviews.pulls.gate.reasons import AWAITING_SIGN_OFF, SHUT_UNTIL_SIGNED
+from reviews.approvals.rights import decidable_by
+from reviews.pulls.contributors import not_barred
+from reviews.pulls.gate.reasons import LEADS_TURN, Reason
 from reviews.pulls.models import Gate, Repository, Review
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.web.inbox import paging
-from reviews.web.inbox.activity import WITH_WORKERS, present_in
+from reviews.web.inbox.activity import NO_LEADS_TURN, WITH_WORKERS, present_in
 from reviews.web.inbox.filters import Filters
 from reviews.web.inbox.paging import Page, Source
 from reviews.web.inbox.rows import (
@@ -39,6 +38,7 @@ LABELS = {
     "done": "Done",
 }
 OPEN = ("mine", "waiting", "under-way", "attention")
+BLOCKED = [code for code in LEADS_TURN if Reason.of(code).state == "failure"]
 
 
 def review_source(reviews: QuerySet[Review]) -> Source:
@@ -102,7 +102,7 @@ class Tabs:
         under_way: list[Source] = []
         attention: list[Source] = []
         if present.lapsed:
-            lapsed = self.reviews.filter(has_lapsed=True).select_related("pull__repository", "approval__assignee")
+            lapsed = self._lapsed().select_related("pull__repository", "approval__assignee")
             attention.append(Source(lapsed.order_by("ended_at", "pk"), self._lapsed_row))
         if present.poll_errors:
             repositories = Repository.objects.filter(self._filters.on_repositories(self.repositories), is_active=True)
@@ -116,8 +116,8 @@ class Tabs:
         if present.failed_answers:
             attention.append(Source(failed_answers(self.approvals), self._failed_answer_row))
         if present.fixes:
-            fixes = review_source(with_fixes_to_confirm(self.reviews.filter(self._on_my_pulls())))
-            waiting.append(Source(fixes.objects, fixes_row))
+            mine = self.reviews.filter(self._on_my_pulls()).exclude(pull__gate__reason__in=LEADS_TURN)
+            waiting.append(Source(review_source(with_fixes_to_confirm(mine)).objects, fixes_row))
         if present.held_gates and self.has_gates:
             for sources, gates in zip((waiting, under_way, attention), self._held_gates(), strict=True):
                 sources.append(gates)
@@ -130,21 +130,30 @@ class Tabs:
 
     def _on_my_pulls(self) -> Q:
         """Matches the rows whose `pull` this person may decide on."""
-        names = sorted(names_on_host(self._user))
-        by_me = Q(In(Lower("pull__author"), names), pull__repository__authors_may_decide=False)
-        return Q(pull__repository__team__in=self._owned) & ~by_me
+        return Q(pull__repository__team__in=self._owned) & not_barred(self._user, "pull__")
+
+    def _lapsed(self) -> QuerySet[Review]:
+        """Where the gate has gone on to a later review and needs a lead, the gate's row stands for these too."""
+        moved_on = Gate.objects.filter(pull=OuterRef("pull"), reason__in=LEADS_TURN).exclude(review=OuterRef("pk"))
+        return self.reviews.filter(~Exists(moved_on), has_lapsed=True)
 
     def _held_gates(self) -> tuple[Source, Source, Source]:
-        """The pull requests that a gate holds although no approval waits: for this person, for others, and blocked."""
+        """The shut gates that no other row stands for: this person's turn, someone else's, and blocked."""
         gates = Gate.objects.filter(self._filters.on_gates(self.repositories), pull__state="open")
         gates = gates.select_related("pull__repository").order_by("changed_at", "pk")
-        mine = self._on_my_pulls() if self._user.host_logins else Q(pk=None)  # A sign-off needs a host login.
-        awaiting = gates.filter(reason__in=AWAITING_SIGN_OFF)
-        shut = gates.filter(reason__in=SHUT_UNTIL_SIGNED).exclude(review__has_lapsed=True)
+        reviews = Review.objects.filter(pull=OuterRef("pull"))
+        gates = gates.filter(
+            ~Exists(reviews.filter(status=Status.WAITING, approval__status=Approval.Status.PENDING)),
+            ~Exists(reviews.filter(pk=OuterRef("review"), has_lapsed=True)),
+            ~Exists(self._failed_at_the_head().filter(pull=OuterRef("pull"))),
+        )
+        held = Q(reason__in=LEADS_TURN) & ~Q(reason__in=BLOCKED)
+        mine = self._on_my_pulls()
+        others = gates.filter(held & ~mine | Q(reason__in=NO_LEADS_TURN))
         return (
-            Source(awaiting.filter(mine), partial(gate_row, may_act=True)),
-            Source(awaiting.exclude(mine), partial(gate_row, may_act=False)),
-            Source(shut.exclude(review__status=Status.FAILED), partial(gate_row, may_act=False)),
+            Source(gates.filter(held & mine), partial(gate_row, may_act=True)),
+            Source(others.filter(~Exists(reviews.filter(status__in=WITH_WORKERS))), partial(gate_row, may_act=False)),
+            Source(gates.filter(reason__in=BLOCKED), partial(gate_row, may_act=False)),
         )
 
     def _lapsed_row(self, review: Review) -> Row:

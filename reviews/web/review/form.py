@@ -15,7 +15,7 @@ from reviews.errors import Invalid
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import Round
-from reviews.pulls.signing.actions import review_standing
+from reviews.pulls.signing.actions import may_only_add, review_standing, why_cannot_approve
 from reviews.pulls.signing.comments import MAX_OWN_COMMENTS, OwnComment, Placer
 from reviews.pulls.signing.verdicts import LABELS, verdict_after, verdict_given, verdict_of
 from reviews.teams.models import Team, User
@@ -64,20 +64,35 @@ class ReviewForm(DecidingForm):
         return OwnCard(next(key for number in range(len(taken) + 1) if (key := f"own{number}") not in taken))
 
     @cached_property
+    def cannot_approve(self) -> str:
+        """Why this lead may comment and request changes, and no more."""
+        return why_cannot_approve(self.user, self.review.pull) if self.is_owner else ""
+
+    @cached_property
+    def only_adds(self) -> bool:
+        """Whether they may decide no draft, so that what they sign goes out by itself."""
+        return self.is_owner and may_only_add(self.user, self.review)
+
+    @cached_property
     def signs_afresh(self) -> bool:
-        """Whether the review has ended, and this person may still sign its commit."""
+        """Whether this person has nothing to decide in the review, and may still sign its commit."""
         review = self.review
-        if not self.is_owner or review.is_under_way or not review.is_at_head or review.bars(self.user):
+        if not self.is_owner or not review.is_at_head or review.status == Review.Status.STALE or review.diff_purged:
             return False
-        return review.status != Review.Status.STALE and not review.diff_purged and not self.lacks_login
+        if self.mine or self.proposed_verdicts:
+            return False
+        if review.is_under_way and review.status != Review.Status.POSTING:
+            return self.only_adds and review.checks is not None
+        return True
+
+    @property
+    def joins_round(self) -> bool:
+        """Whether what they sign is posted together with what others sign here."""
+        return self.is_pending and not self.signs_afresh
 
     @property
     def team(self) -> Team:
         return self.review.repository.team
-
-    @property
-    def lacks_login(self) -> bool:
-        return self.is_owner and self.review.repository.needs_sign_off and not self.user.host_logins
 
     @property
     def has_bar(self) -> bool:
@@ -101,12 +116,13 @@ class ReviewForm(DecidingForm):
     def _posted_after(self, verdict: Verdict) -> Verdict:
         if self.review.pull.state != "open":
             return Verdict.COMMENT
-        return verdict_after(self.rounds, self.user.pk, verdict) if self.is_pending else verdict
+        return verdict_after(self.rounds, self.user.pk, verdict) if self.joins_round else verdict
 
     @cached_property
     def offered_verdicts(self) -> list[Verdict]:
         """Only those that would be posted as chosen, given what is signed already."""
-        return [each for each in VERDICT_KEYS if self._posted_after(each) == each]
+        allowed = (each for each in VERDICT_KEYS if each != Verdict.APPROVE or not self.cannot_approve)
+        return [each for each in allowed if self._posted_after(each) == each]
 
     @property
     def resting_verdict(self) -> str:
@@ -127,9 +143,9 @@ class ReviewForm(DecidingForm):
         """Says why a verdict is not on offer, or that an approval has to be given again."""
         if self.review.pull.state != "open":
             return f"The pull request is {self.review.pull.state}, so only comments are posted."
-        given = self.is_pending and (verdict_given(self.rounds[-1]) or verdict_of(self.rounds))
+        given = self.joins_round and (verdict_given(self.rounds[-1]) or verdict_of(self.rounds))
         if not given or given.verdict == Verdict.COMMENT:
-            return ""
+            return "You can comment or request changes, but not approve." if self.cannot_approve else ""
         signed = f"{given.state.closed_by[0].decided_by} signed “{LABELS[given.verdict]}”"
         if Verdict.COMMENT in self.offered_verdicts:
             return f"{signed} in an earlier round. It is posted only if it is chosen again."
@@ -149,7 +165,7 @@ class ReviewForm(DecidingForm):
         if not asked and self.own and not self.proposed_verdicts:
             return Verdict.COMMENT
         if asked not in VERDICT_KEYS:
-            raise Invalid("Choose a verdict: comment, approve or request changes.")
+            raise Invalid("Choose a verdict.")
         return Verdict.COMMENT if asked == self.resting_verdict else Verdict(asked)
 
     def comments(self) -> list[OwnComment]:

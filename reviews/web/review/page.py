@@ -11,17 +11,17 @@ from django.shortcuts import render
 
 from agent.contract import MUTED
 from reviews.approvals.models import Decision, DecisionType
-from reviews.approvals.rights import NEEDS_LOGIN
 from reviews.prepared import prepared
 from reviews.pulls.gate.overrides import why_cannot_override
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import Gate, HeldFinding, Review
+from reviews.pulls.models import HeldFinding, Review
 from reviews.pulls.muting import muted_in
 from reviews.pulls.rounds import rounds_of
 from reviews.pulls.signing.lapsed import can_reopen
 from reviews.teams.models import User
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import Unsent, version_of
+from reviews.web.gate import shown_gate
+from reviews.web.inbox.activity import WITH_WORKERS
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.requests import PageRequest
 from reviews.web.review import files
@@ -31,6 +31,7 @@ from reviews.web.threads.consultations import consultation_context
 from reviews.web.threads.findings import earlier_findings
 
 Status = Review.Status
+UNDECIDED = (Status.QUEUED, Status.DRAFTING, Status.WAITING)
 NEIGHBOURS = 20
 
 
@@ -70,9 +71,11 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
     coverage = files.coverage_of(review)
     siblings = _newest_reviews(review.pull_id)
     pull, other_count = review.pull, coverage.total - len(commented)
-    newer = siblings[0] if siblings[0] != review else None
-    if newer:
-        form.signs_afresh = False  # That is done on the newest review's page.
+    # A contributor's comments make a follow-up, which does not outdate a review that is still to be decided.
+    undecided = [each for each in siblings if each.status in UNDECIDED and each.revision == pull.revision]
+    newer = siblings[0] if review not in (siblings[0], *undecided) else None
+    if newer or (undecided and not form.only_adds):
+        form.signs_afresh = False  # That is done on the other review's page.
     held_counts = _held_counts(review.pk)
     context = {
         "review": review,
@@ -94,6 +97,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "muted_rules": muted_in(pull.repository_id) if any(card.rule for card in form.cards) else {},
         "siblings": siblings,
         "newer": newer,
+        "undecided": next((each for each in undecided if each not in (review, newer)), None),
         "unsent": form.unsent + (_never_posted(request.user, review, siblings) if form.has_bar else []),
         "version": review_version(review, form.decision_count),
         "progress": progress_of(review),
@@ -101,7 +105,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "post": form.may_add and request.POST.get("then") == "preview" and preview_of(form),
         "may_act_on_lapse": form.is_owner and not review.bars(request.user),
         "reasons": {name: request.POST.get(f"message-{name}", "") for name in ("override", "dismiss")},
-        "can_reopen": can_reopen(review),
+        "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
         "findings": earlier_findings(review) if len(siblings) > 1 and not newer else [],
         "may_settle": form.is_owner and not review.bars(request.user),
@@ -112,14 +116,16 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
 
 
 def _gate_context(user: User, review: Review, form: ReviewForm) -> dict[str, object]:
-    if not (review.repository.is_gated and review.is_at_head):
+    gate = shown_gate(review.pull) if review.is_at_head else None
+    if gate is None:
         return {}
-    gate = gate_of(review.pull)
+    state, rounds = gate.state, {each.approval.pk for each in form.rounds}
+    # A review that is being drafted proposes them again by itself.
+    answers_for_owed = review.has_lapsed or (review == state.review and review.status not in WITH_WORKERS)
     return {
         "gate": gate,
-        "gate_error": Gate.objects.filter(pull=review.pull).values_list("error", flat=True).first(),
-        "may_override": gate.reason.state != "success" and not why_cannot_override(user, form.role, review),
-        "needs_login": NEEDS_LOGIN if form.lacks_login and not form.is_pending else "",
+        "owed": [each for each in state.owed if answers_for_owed and each.proposal.approval_id not in rounds],
+        "may_override": state.reason.state != "success" and not why_cannot_override(user, form.role, review),
     }
 
 

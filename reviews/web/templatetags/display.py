@@ -33,7 +33,7 @@ TONES = {
         "findings still open",
     ),
     "info": ("minor", "waiting", "pending", "edit", "respond"),
-    "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve"),
+    "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve", "approval carried"),
     "violet": ("queued", "drafting", "posting"),
 }
 

@@ -13,14 +13,16 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from reviews.approvals.access import get_approval
 from reviews.approvals.choices import tidy
-from reviews.approvals.rights import is_barred
 from reviews.errors import Conflict, NotFound, Refusal
 from reviews.pulls.access import get_review
+from reviews.pulls.contributors import names_of, why_barred
 from reviews.pulls.models import Discussion, PullRequest
+from reviews.pulls.signing.actions import why_cannot_approve
 from reviews.pulls.threads import consulting, findings
 from reviews.teams.access import require_owner, visible_to
 from reviews.web.deciding.form import DecidingForm
 from reviews.web.deciding.places import read_place
+from reviews.web.gate import shown_gate
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.requests import PageRequest
 from reviews.web.review.page import review_form
@@ -50,7 +52,12 @@ def pull(request: PageRequest, repository_id: int, number: int) -> HttpResponse:
         "findings": cards_of(page),
         "reviews": Paginator(reviews, REVIEWS_PER_PAGE).get_page(request.GET.get("reviews")),
         "host_error": Discussion.objects.filter(pull=found).values_list("error", flat=True).first(),
-        "may_settle": form.is_owner and not is_barred(request.user, found.repository.barred_login(found.author)),
+        "may_settle": form.is_owner and not why_barred(found, request.user),
+        "is_reviewed": any(each.is_at_head for each in reviews.filter(head_sha=found.head_sha)),
+        "contributors": names_of(found),
+        "may_ask": found.state == "open" and (form.is_owner or request.user.is_admin),
+        "cannot_approve": why_cannot_approve(request.user, found) if form.is_owner else "",
+        "gate": shown_gate(found),
         "back": request.path,
         "page_query": f"?{request.GET.urlencode()}" if request.GET else "",
         "inbox_query": inbox_query(request),

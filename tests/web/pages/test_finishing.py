@@ -156,7 +156,7 @@ def test_a_pull_request_that_needs_a_sign_off_is_in_the_inbox_until_it_has_one(c
     assert rows(client, "waiting") == []
 
     skipped = PullRequest.objects.create(repository=repository, number=9, state="open", seen_at=timezone.now())
-    Gate.objects.create(pull=skipped, reason="skipped_needs_sign_off")
+    Gate.objects.create(pull=skipped, reason="not_reviewed")
     assert [row.action[0] for row in rows(client, "waiting")] == ["Review it"]
     client.force_login(viewer)
     assert [(row.number, row.action) for row in rows(client, "under-way")] == [(9, None)]

@@ -81,6 +81,25 @@ def test_on_a_phone_a_sign_off_gets_a_suggestion_on_a_range(browser, draft, lead
     assert (body.split("\n")[0], lines, signed_review(fresh(review)).verdict) == ("```diff", [2, 3], "request_changes")
 
 
+def test_a_contributor_cannot_approve_and_requests_changes_by_keyboard(browser, draft, lead):
+    Repository.objects.update(gate="sign-off")
+    give_login(lead)
+    review = draft({"cart.js": CART}, *THREE, by=lead.host_login)
+    page = browser.signed_in(lead, review.pull.get_absolute_url())
+    assert_accessible(page)
+    page.click("#current-review")
+    expect(page.locator("#requirements .missing strong")).to_have_text(["Drafts decided", "Approved"])
+    press(page, "y")
+    expect(page.locator("#bar-problem")).to_contain_text("but not approve")
+    assert_accessible(page)
+    press(page, "C")
+    page.keyboard.type("I pushed too soon.")
+    press(page, "Escape x S")
+    expect(page.locator("#decided-by")).to_contain_text("Verdict: Request changes")
+    expect(page.locator("[data-requirement=not_blocked]")).to_contain_text("lead requested changes.")
+    assert fresh(review).approval.is_pending
+
+
 def test_my_comment_and_my_reason_are_rescued_like_an_edit(browser, draft, senior, git_repo):
     Repository.objects.update(gate="findings")
     review = draft({"cart.js": CART}, *THREE)

@@ -200,6 +200,7 @@ def test_every_page_is_accessible_and_keeps_markup_as_text(browser, draft, team,
     assert page.locator("main img").count() == 0
 
     others = ["/", "/?tab=under-way", "/repositories/", f"/repositories/{repository.pk}/", f"/teams/{team.pk}/rules/"]
+    others.append(f"/teams/{team.pk}/rules/add/?kind=docs")
     for url in (*others, "/nowhere/", queued.get_absolute_url(), outside.get_absolute_url()):
         page.goto(url)
         press(page, "e")

@@ -58,7 +58,7 @@ def test_escalated_approvals_come_first_and_then_those_with_least_time(listed, t
 def test_what_i_cannot_decide_is_under_way_instead(listed, team, lead, colead):
     lead.host_login = "@Author"
     lead.save()
-    approval_of(team, title="mine", barred_login="AUTHOR")
+    approval_of(team, title="mine", contributors=["login:author"])
     approval_of(team, title="theirs", assignee=colead)
     approval_of(team, title="assigned", assignee=lead)
     assert listed(lead) == ["assigned"]
@@ -168,13 +168,13 @@ def test_the_list_of_what_is_left_follows_each_step_and_can_be_hidden(client, ad
         return [step.title.split()[-1] for step in client.get("/").context["steps"] if not step.is_done]
 
     client.force_login(admin)
-    assert left() == ["team", "people", "host", "gate", "model"]
+    assert left() == ["team", "people", "host", "gate", "accounts", "model"]
     team = TeamFactory()
     invitations.invite(Invitation(email="new@example.invalid", team=team, role="viewer"), actor=admin)
-    assert left() == ["people", "host", "gate", "model"]
+    assert left() == ["people", "host", "gate", "accounts", "model"]
     invitations.invite(Invitation(email="next@example.invalid", team=team, role="approver"), actor=admin)
     Repository.objects.create(name="app", team=team, kind="git", url="/srv/app")
-    assert left() == ["gate", "model"]
+    assert left() == ["gate", "accounts", "model"]
     Repository.objects.update(gate="findings")
     assert left() == ["model"]
     settings.REVIEW_MODEL = "openai:any"

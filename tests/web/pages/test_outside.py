@@ -194,7 +194,7 @@ def test_the_author_is_not_offered_as_an_assignee(client, team, lead, senior):
     lead.host_login = "octo"
     lead.save()
     client.force_login(senior)
-    assert client.get(approval_of(team, barred_login="octo").get_absolute_url()).context["form"].assignable == [
+    assert client.get(approval_of(team, contributors=["login:octo"]).get_absolute_url()).context["form"].assignable == [
         "senior"
     ]
 

@@ -45,10 +45,10 @@ def test_a_senior_changes_review_settings_and_nothing_else(client, team, senior)
     address = f"/repositories/{repository.pk}/settings/"
     form, stale = Form.at(client, address), Form.at(client, address)
     assert "Line 2 (./b) would match nothing" in form.send(ignore="a\r\n./b").text
-    form.send(max_findings=15, expires_after=" 2 Days", skip_bots="False", gate="off", authors_may_decide="on")
+    form.send(max_findings=15, expires_after=" 2 Days", skip_bots="True", gate="off", authors_may_decide="on")
     change_defaults(actor=senior, team=team, values={"max_findings": 4})
     repository.refresh_from_db()
-    assert (repository.max_findings, repository.expires_after.days, repository.skip_bots) == (15, 2, False)
+    assert (repository.max_findings, repository.expires_after.days, repository.skip_bots) == (15, 2, True)
     assert (repository.gate, repository.authors_may_decide) == ("sign-off", False)
     assert logged("repository.changed")[0].actor == "senior"
 

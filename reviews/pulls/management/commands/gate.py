@@ -6,7 +6,9 @@ from django.core.management import BaseCommand
 
 from reviews.pulls.access import get_repository
 from reviews.pulls.gate.asking import current_gate
+from reviews.pulls.gate.notes import notes_on
 from reviews.pulls.intake.numbers import pull_number
+from reviews.text import reveal
 
 EXIT_STATUS = {"success": 0, "failure": 1, "pending": 75}  # 75 is EX_TEMPFAIL: try again later.
 
@@ -22,7 +24,16 @@ class Command(BaseCommand):
 
     def handle(self, *, repository: str, number: str | None, base: str, head: str, **options: Any) -> None:
         found = get_repository(None, repository)
-        status = current_gate(found, None if number is None else pull_number(found, number), base, head).status
+        state = current_gate(found, None if number is None else pull_number(found, number), base, head)
+        status = state.status
         self.stdout.write(f"{status.state}: {status.description} {status.url}")
+        for each in state.requirements:
+            self._write_line(f"  {'met' if each.met else 'missing':<9}{each.label:<16}{each.detail}")
+        for note in notes_on(state):
+            self._write_line(f"  {note}")
         if EXIT_STATUS[status.state]:
             sys.exit(EXIT_STATUS[status.state])
+
+    def _write_line(self, text: str) -> None:
+        """A path can hold a line break or a terminal's escape."""
+        self.stdout.write(reveal(text).replace("\n", " ").rstrip())
