@@ -9,7 +9,7 @@ from reviews.approvals import clauses, conditions
 from reviews.approvals.models import LEAD_SOURCE, Rule
 from reviews.approvals.policy import AUTOMATIC, SIGN_OFF, holds_back, is_switched_on
 from reviews.pulls.contributors import names_of
-from reviews.pulls.models import PullRequest, Review, Revision
+from reviews.pulls.models import PullRequest, Revision
 from reviews.pulls.signing.verdicts import PORTAL_SOURCE
 from reviews.teams.identities import fold_login
 
@@ -84,7 +84,7 @@ class TeamRules:
         pull, revision = self.pull, self.revision
         facts: dict[str, Any] = {"repository": pull.repository.name, "author": pull.author}
         if revision:
-            facts["ci"] = Review(checks=revision.checks).ci
+            facts["ci"] = revision.ci
             if not revision.unlisted_files:
                 facts |= {"paths": revision.paths, "lines": revision.lines}
             if not revision.contributors_gap and (names := contributors_of(pull)):
