@@ -35,6 +35,7 @@ class Ruling:
     errors: Sequence[str] = field(default_factory=list)
     failed: Sequence[Rule] = field(default_factory=list)  # Those whose conditions could not be evaluated.
     others: Sequence[Rule] = field(default_factory=list)  # Those that match too, and ask more of an approval.
+    approved_as: Sequence[str] = ()  # The roles of those whose approval of the same change stands, and so counts.
 
     @property
     def action(self) -> str:
@@ -54,8 +55,12 @@ class Ruling:
         """Writes the ruling into the proposal. It can tighten what the proposal needs, and never loosen it."""
         asking = [rule for rule in self._in_play if rule.action not in AUTOMATIC]
         actions = {rule.action for rule in asking}
-        proposal.needs_senior |= Rule.Action.SENIOR in actions
-        if Rule.Action.TWO_PEOPLE in actions and set(SIGNING) & set(proposal.allowed_decisions):
+        proposal.needs_senior |= Rule.Action.SENIOR in actions and Role.SENIOR not in self.approved_as
+        if (
+            Rule.Action.TWO_PEOPLE in actions
+            and not self.approved_as
+            and set(SIGNING) & set(proposal.allowed_decisions)
+        ):
             proposal.signers_needed = 2
         for rule in asking:
             if rule.allowed_decisions and not proposal.is_question:
@@ -134,8 +139,9 @@ class Policy:
             if not approves or DecisionType.APPROVE in proposal.allowed_decisions:
                 return Ruling(rule, errors, failed)
             errors.append(f"Rule “{rule.name}” would approve this, which the proposal does not allow.")
-        first, *others = sorted(matched, key=lambda rule: not asks_for_more(rule)) or [None]
-        return Ruling(first, errors, failed, others)
+        matched.sort(key=lambda rule: not asks_for_more(rule))
+        approved_as = self.approval.context.get("approved_as", ()) if is_sign_off else ()
+        return Ruling(next(iter(matched), None), errors, failed, matched[1:], approved_as)
 
 
 def asks_for_more(rule: Rule) -> bool:

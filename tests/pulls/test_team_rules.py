@@ -50,6 +50,9 @@ def test_the_first_rule_to_match_hides_none_that_asks_more_of_an_approval(pull, 
     asked = approval_of(team, verdict_draft(Verdict.APPROVE), verdict_draft(Verdict.REQUEST_CHANGES))
     terms = [(p.signers_needed, p.needs_senior, "passkey" in p.policy) for p in asked.proposals.order_by("position")]
     assert terms == [(2, True, True), (1, False, False)]
+    for roles, left in ((["approver"], (1, True)), (["senior"], (1, False))):
+        later = approval_of(team, verdict_draft(Verdict.APPROVE), context={"approved_as": roles}).proposals.get()
+        assert (later.signers_needed, later.needs_senior) == left
 
 
 def test_a_rule_asks_for_its_more_unless_it_certainly_does_not_match(pull, team):

@@ -8,7 +8,7 @@ from reviews.teams.identities import fold_login
 from reviews.teams.models import OWNER_ROLES, Membership, User
 
 
-def approvers_named(names: Sequence[str], team_id: int, host: str = "") -> dict[str, list[User]]:
+def approvers_named(names: Sequence[str], team_id: int, host: str) -> dict[str, list[User]]:
     """For each owner, the team's approvers and seniors whom it means.
 
     The host is not asked who is in a group. `@org/payments` means those who are also in a team here called Payments.
