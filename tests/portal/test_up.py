@@ -15,7 +15,7 @@ def running(stack):
 
 
 def test_up_supervises_recovers_from_a_kill_and_stops_cleanly(tmp_path):
-    with Stack(tmp_path, data="data with spaces") as stack:
+    with Stack(tmp_path, data="data with spaces", fresh=True) as stack:
         assert stack.readiness() == 200
         wait_for(lambda: "countersign user add NAME --admin" in stack.output)
         stack.run("user", "add", "admin", "--admin")

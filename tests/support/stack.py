@@ -27,6 +27,7 @@ import redis
 from portal.embedded import layout, processes
 from portal.embedded.daemon import Daemon, stop_all
 from portal.embedded.servers import Postgres, Redis
+from tests.support.migrated import copy_cluster
 from tests.support.ports import free_port
 from tests.support.servers import Servers
 
@@ -84,14 +85,18 @@ class Api(httpx.Client):
 
 
 class Stack:
-    """`countersign up FLAGS`. Commands can be run before it is started and after it has stopped."""
+    """`countersign up FLAGS`. Commands can be run before it is started and after it has stopped.
 
-    def __init__(self, directory, *flags, env=None, program=COUNTERSIGN, data="data"):
+    Unless it is `fresh`, or another program, it starts on a copy of a database that is set up already.
+    """
+
+    def __init__(self, directory, *flags, env=None, program=COUNTERSIGN, data="data", fresh=False):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory.resolve()
         self.data_dir = self.directory / data
         self.flags = flags
         self.program = program
+        self.fresh = fresh or program != COUNTERSIGN
         self.port = free_port()
         self.url = f"http://localhost:{self.port}"
         self.env = {name: value for name, value in os.environ.items() if name not in OF_THE_TEST_PROCESS}
@@ -115,11 +120,17 @@ class Stack:
             print(self.output[-20_000:])
 
     def start(self):
+        if "DATABASE_URL" not in self.env:
+            self._copy_database(Postgres(self.data_dir))
         log = self.directory / "up.log"
         with log.open("w") as output:
             self.up = self.popen("up", "--port", self.port, *self.flags, stdout=output, stderr=output)
         wait_for(lambda: "is ready at" in log.read_text() or self.up.poll() is not None, "`up` to be ready")
         assert self.up.poll() is None, self.output
+
+    def _copy_database(self, postgres):
+        if not (self.fresh or postgres.directory.exists()):
+            copy_cluster(postgres.directory)
 
     def stop(self, number=signal.SIGTERM):
         """Returns the exit status of `up`."""
@@ -232,6 +243,7 @@ class SplitStack(Stack):
 
     def start(self, *names):
         """The servers, the tables, and then the named processes, or all that are not running."""
+        self._copy_database(self.servers.postgres)
         self.start_servers()
         self.run("setup")
         for name in names or self.parts:

@@ -1,3 +1,4 @@
+import gc
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,5 +12,10 @@ class Command(migrate.Command):
     needs_schema = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
-            super().handle(*args, **options)
+        usual = gc.get_threshold()
+        gc.set_threshold(100_000)  # Each migration builds every model again, which keeps the collector busy.
+        try:
+            with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
+                super().handle(*args, **options)
+        finally:
+            gc.set_threshold(*usual)
