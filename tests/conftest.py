@@ -14,7 +14,6 @@ import hypothesis
 import pytest
 from django.conf import settings
 
-from tests.support.migrated import copy_cluster
 from tests.support.servers import Servers
 
 DEVELOPERS_OWN = re.compile(
@@ -89,18 +88,13 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def _cluster():
-    copy_cluster(SERVERS.postgres.directory)
-
-
-@pytest.fixture(scope="session")
-def django_db_setup(_cluster, django_db_blocker):
+def django_db_setup(django_db_blocker):
     from django.core.management.commands import flush
     from django.db import connection, connections, transaction
 
     from portal.database import schema
 
-    SERVERS.postgres.start()
+    SERVERS.start_migrated()
     SERVERS.redis.start()
     with django_db_blocker.unblock():
         schema.set_up()
@@ -119,7 +113,7 @@ def django_db_setup(_cluster, django_db_blocker):
 
 
 @pytest.fixture
-def postgres_url(_cluster):
+def postgres_url():
     """A fresh, empty database, as its superuser."""
     name = SERVERS.create_database()
     yield SERVERS.database_url(name)

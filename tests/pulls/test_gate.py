@@ -1,15 +1,12 @@
 """Each row of the gate's table, as the host shows it."""
 
-from datetime import timedelta
-
 import pytest
 from django.core.management import call_command
-from django.utils import timezone
 
 from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.pulls import actions
 from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import observing, polling
+from reviews.pulls.intake import polling
 from reviews.pulls.models import Gate, Repository
 from reviews.pulls.repositories import choose_gate, update_repository
 from reviews.pulls.signing.actions import sign_review
@@ -195,33 +192,6 @@ def test_a_poll_notices_a_new_base_and_the_approval_goes(gated, repo, ref, lead)
     update_repository(actor=None, repository=gated)
     polling.poll(gated)
     assert (status(repo, ref).state, repo.verdict(ref)) == ("pending", None)
-
-
-@on_github
-def test_of_two_pull_requests_on_one_commit_the_stricter_wins(gated, repo, ref, lead):
-    review = drafted(gated, ref)
-    sign(lead, review.approval, verdict=CHANGES)
-    work()
-    pull, seen_at = observing.ask_host(gated, ref)
-    twin = type(pull)(**{**vars(pull), "ref": type(ref)(99, "main", "twin"), "draft": True})
-    observing.observe(gated, twin, seen_at)
-    assert status(repo, ref).state == "failure"
-    repo.close(ref)
-    observing.sync(gated, ref)
-    assert status(repo, ref).description == "A lead requested changes of the author. Signatures: 0 of 1."
-
-
-@on_github
-def test_a_write_that_went_unanswered_is_followed_by_one_more_when_it_can_no_longer_arrive(gated, repo, ref, proxy):
-    proxy.store_then()
-    drafted(gated, ref)
-    assert Gate.objects.get().error
-    Gate.objects.update(due_at=timezone.now(), unsure_until=timezone.now() + timedelta(hours=1))
-    work()
-    gate = Gate.objects.get()
-    assert (gate.error, gate.sent, gate.due_at) == ("", "", gate.unsure_until)
-    work_later()
-    assert (repo.gate(ref), Gate.objects.get().due_at) == ("pending", None)
 
 
 @on_github

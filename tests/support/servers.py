@@ -5,6 +5,7 @@ import uuid
 
 from portal.embedded import layout
 from portal.embedded.servers import Postgres, Redis
+from tests.support.migrated import copy_cluster
 
 
 class Servers:
@@ -19,9 +20,14 @@ class Servers:
     def database_url(self, name=layout.DATABASE, role=layout.SUPERUSER):
         return layout.database_url(self.directory, role, name)
 
+    def start_migrated(self):
+        if not self.postgres.directory.exists():
+            copy_cluster(self.postgres.directory)
+        self.postgres.start()
+
     def create_database(self, name=None):
         name = name or f"test_{uuid.uuid4().hex}"
-        self.postgres.start()
+        self.start_migrated()
         with self.postgres.connect() as admin:
             admin.execute(f"CREATE DATABASE {name}")
         return name

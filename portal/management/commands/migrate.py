@@ -1,4 +1,3 @@
-import gc
 from contextlib import nullcontext
 from typing import Any
 
@@ -12,10 +11,5 @@ class Command(migrate.Command):
     needs_schema = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        usual = gc.get_threshold()
-        gc.set_threshold(100_000)  # Each migration builds every model again, which keeps the collector busy.
-        try:
-            with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
-                super().handle(*args, **options)
-        finally:
-            gc.set_threshold(*usual)
+        with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
+            super().handle(*args, **options)

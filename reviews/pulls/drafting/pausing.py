@@ -17,7 +17,9 @@ from reviews.pulls import contributors, lapses, lifecycle
 from reviews.pulls.drafting.additions import credit_model, join_ci, join_uploads, read_new_uploads
 from reviews.pulls.drafting.findings import comment_draft, hold_back, question_draft
 from reviews.pulls.drafting.owners import approvers_named
+from reviews.pulls.gate.signatures import Signatures
 from reviews.pulls.gate.state import needs_a_verdict
+from reviews.pulls.history import History
 from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import SIGNING_KEY, Round, rounds_of
@@ -111,6 +113,8 @@ def _open_round(review: Review, key: str, drafts: Sequence[Draft]) -> None:
 
 def unsaved_approval(review: Review, key: str) -> Approval:
     repository, pull = review.repository, review.pull
+    # A rule that asks for more people counts those who have approved already.
+    roles = [each.role for each in Signatures(History(pull)).approvals] if pull.has_had_verdict else []
     return Approval(
         team=repository.team,
         thread=str(review.pk),
@@ -127,6 +131,7 @@ def unsaved_approval(review: Review, key: str) -> Approval:
             "model": review.model,
             "prompt_version": review.prompt_version,
             **({"without_model": True} if review.model_gap else {}),
+            **({"approved_as": roles} if roles else {}),
         },
         **contributors.approval_fields(pull),
         created_at=lifecycle.time_after(review.approval.created_at if review.approval else None),

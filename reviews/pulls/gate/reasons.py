@@ -64,5 +64,3 @@ class Reason(Enum):
 # In these no approval is pending, so the inbox lists the gate itself.
 LEADS_TURN = [each.code for each in Reason if each.turn == "lead" and each not in (Reason.WAITING, Reason.ASKED_AGAIN)]
 AUTHORS_TURN = [each.code for each in Reason if each.turn == "author"]
-AWAITING_SIGN_OFF = [Reason.NEEDS_SIGN_OFF.code, Reason.NOT_REVIEWED.code]
-SHUT_UNTIL_SIGNED = [each.code for each in (Reason.EXPIRED, Reason.FAILED, Reason.UNREAD, Reason.WITHDRAWN)]
