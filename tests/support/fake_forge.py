@@ -249,10 +249,9 @@ class FakeRepo(HostedRepo):
         self.pulls[ref.number].updated_at = now()
 
     def rename_user(self, who, login):
-        self.forge.rename_user(who, login)
+        self.forge.logins[USER_IDS[who]] = login
 
     def overwrite_status(self, ref, context, state):
-        """Someone else writes "success", "failure" or "pending" under one of the product's names."""
         self.set_status(ref, context, {"success": "passed", "failure": "failed"}.get(state, state))
 
     def mark_draft(self, ref):
@@ -309,10 +308,6 @@ class FakeForge(WireServer):
 
     def account_named(self, login):
         return next((id for id, name in self.logins.items() if name.lower() == login.lower()), None)
-
-    def rename_user(self, who, login):
-        """Tests still call the account `who`."""
-        self.logins[USER_IDS[who]] = login
 
     def create_organisation(self):
         return f"org-{secrets.token_hex(4)}"

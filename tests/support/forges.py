@@ -65,7 +65,8 @@ class Repo(ABC):
     def open_pull(self, files=None, *, title, draft, labels, fork, base="main", at=None, branch=None, by="author"):
         """Returns its PullRef. Its head is a commit of `files`, or the commit `at`, or the tip of `branch`.
 
-        The people are "author", "lead", "senior", "admin" and "stranger". "bot" is the product's own account.
+        The people are "author", "lead", "senior", "admin" and "stranger". "bot" is the product's own account, and
+        "updater" is a bot that opens pull requests.
         """
 
     @abstractmethod
@@ -136,7 +137,27 @@ class HostedRepo(Repo):
         """Moves the pull request to a new base branch, which is `main` and then a commit of `files`."""
 
     @abstractmethod
+    def retarget(self, ref, branch): ...
+
+    @abstractmethod
+    def reopen(self, ref): ...
+
+    @abstractmethod
+    def mark_draft(self, ref): ...
+
+    @abstractmethod
     def mark_ready(self, ref): ...
+
+    @abstractmethod
+    def assign(self, ref, who): ...
+
+    @abstractmethod
+    def rename_user(self, who, login):
+        """Tests still call the account `who`."""
+
+    @abstractmethod
+    def overwrite_status(self, ref, context, state):
+        """Someone else writes "success", "failure" or "pending" under one of the product's names."""
 
     @abstractmethod
     def review_as(self, who, ref, body):
