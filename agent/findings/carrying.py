@@ -10,6 +10,7 @@ from agent.files.rereading import Rereading
 from agent.findings.following import Followed, Follower
 from agent.findings.markdown import code_span
 from agent.findings.repeats import fingerprint, is_same_code
+from agent.redaction import redact
 
 _CARRIED = "Carried over from the review of"
 _RANGE_IN_WORDS = re.compile(r"\ALines (\d+) to (\d+):(?=\n\n)")  # On a host whose comments cannot span lines.
@@ -64,7 +65,7 @@ class Finder:
         )
         if not (is_hidden or self._follower.has_code_of(draft)):
             return None
-        body = f"In {code_span(place.path)}:\n\n{_RANGE_IN_WORDS.sub('', draft.body).lstrip()}"
+        body = f"In {code_span(redact(place.path))}:\n\n{_RANGE_IN_WORDS.sub('', draft.body).lstrip()}"
         return replace(draft, body=body, path=None, line=None, start_line=None, side="new")
 
 

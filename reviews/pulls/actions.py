@@ -144,6 +144,9 @@ def _require_still_current(review: Review) -> None:
         return
     if not (review.is_at_head or review.is_after_merge):
         raise Conflict("The pull request has moved on since this review.", code="stale")
+    proposed = {state.original.pk for each in rounds_of(review) for state in each.states}
+    if not proposed.isdisjoint(review.pull.drafts_taken_up):
+        raise Conflict("Its findings have since been proposed again, or dismissed.", code="superseded")
     if rivals.filter(post_attempted=True, ended_at__gt=review.created_at).exists():
         raise Conflict("Another review of this commit has been posted since.", code="superseded")
 

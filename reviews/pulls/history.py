@@ -25,7 +25,7 @@ class History:
     def __init__(self, pull: PullRequest, until: datetime | None = None) -> None:
         self.pull, self.until = pull, until
         self.revisions = {each.number: each for each in pull.revisions.all()}
-        self.commits = {pull.head_sha, *(sha for each in self.revisions.values() for sha in each.commits)}
+        self.commits = {pull.head_sha, *(sha for each in self.revisions.values() for sha in each.commits)} - {""}
         self.relatives = self._find_relatives()
         pulls = {each.pk: each for each in (pull, *self.relatives)}
         found = Review.objects.filter(pull__in=pulls).order_by("created_at")

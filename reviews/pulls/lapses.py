@@ -44,7 +44,9 @@ def again(review: Review, state: ProposalState, finding: Finding) -> Draft:
 def take_up(review: Review, proposed: Sequence[Finding] = ()) -> list[Draft]:
     """The drafts that a locked review must add to those that it has `proposed`, whatever its limit on findings."""
     history = History(review.pull)
-    undecided = [state for holder, state in history.undecided if holder != review]
+    # A failed review of this revision can still be retried, so a mere follow-up leaves its drafts with it.
+    kept = [each for each in history.current if each.status == Review.Status.FAILED and review.is_follow_up]
+    undecided = [state for holder, state in history.undecided if holder != review and holder not in kept]
     if not undecided:
         return []
     finder, repeats = _looking_in(review)

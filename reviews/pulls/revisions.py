@@ -22,7 +22,7 @@ from reviews.hosts.protocol import Contributions, HeadMoved, HostError, HostRefu
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs import Lane, enqueue_on_commit
-from reviews.pulls import contributors, lifecycle
+from reviews.pulls import contributors, credentials, lifecycle
 from reviews.pulls.gate.due import mark_due_if_gated
 from reviews.pulls.gate.owners import owned_files
 from reviews.pulls.gate.signatures import Signatures
@@ -286,6 +286,7 @@ def examine_due(revision_id: int) -> None:
                     examine_unreviewed(pull, revision.delays)
         except HostError as error:
             logger.warning("Could not examine %s: %s", revision, error)
+            credentials.report_if_at_fault(pull.repository, error)
             wait = 1 if isinstance(error, HeadMoved) else seconds_to_wait(error, revision.delays)
             this.update(due_at=timezone.now() + timedelta(seconds=wait), delays=revision.delays + 1, error=str(error))
         else:

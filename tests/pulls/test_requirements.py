@@ -212,6 +212,15 @@ def test_a_contributor_can_comment_and_block_while_drafts_wait_and_opens_nothing
 
 
 @sign_off
+def test_an_approval_goes_when_its_signer_is_assigned_to_a_bots_change(gated, repo, lead):
+    ref = repo.open_pull(CODE, by="updater")
+    sign_review(actor=lead, review_id=drafted(gated, ref).pk, verdict=APPROVE)
+    shown(gated, repo, ref, "success")
+    repo.assign(ref, "lead")
+    assert shown(gated, repo, ref, "pending", ["approved"]).reason.turn == "lead"
+
+
+@sign_off
 def test_where_authors_may_decide_their_merge_is_not_signed(gated, repo, lead):
     Repository.objects.update(authors_may_decide=True)
     ref = repo.open_pull(CODE, by="lead")

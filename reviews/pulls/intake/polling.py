@@ -20,7 +20,7 @@ from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs import Lane, enqueue_on_commit, note_progress
 from reviews.prepared import prepared
-from reviews.pulls import credentials, lifecycle
+from reviews.pulls import contributors, credentials, lifecycle
 from reviews.pulls.connections.following import follow_alone
 from reviews.pulls.gate.due import mark_all_due
 from reviews.pulls.gate.merges import CLOCK_STEP
@@ -175,7 +175,9 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
     listed = {pull.ref.number: pull for pull in repository.host().open_pulls()}
     if not repository.backlog_known:
         note_backlog(repository, list(listed.values()), listed_at)
-    rows = repository.pulls.filter(state="open").values("pk", "number", "host_updated_at", "merge_base", *COMPARED)
+    rows = repository.pulls.filter(state="open").values(
+        "pk", "number", "host_updated_at", "merge_base", "author", "contributors", *COMPARED
+    )
     known = {row["number"]: row for row in rows}
     for number in known.keys() & listed.keys():
         if (updated_at := listed[number].updated_at) and updated_at != known[number]["host_updated_at"]:
@@ -186,6 +188,11 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
     def has_changed(pull: Pull) -> bool:
         if (row := known.get(pull.ref.number)) is None:
             return True
+        if pull.author_is_bot and pull.assignees:
+            as_listed = PullRequest(repository=repository, author=row["author"], contributors=row["contributors"])
+            contributors.add_opener(as_listed, pull)
+            if as_listed.contributors != row["contributors"]:
+                return True
         now = observing.columns(repository, pull, erased)
         return any(row[name] != now[name] for name in COMPARED) or pull.merge_base not in ("", row["merge_base"])
 
