@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from reviews.hosts.registry import host_type
-from reviews.hosts.remote.deliveries import Source, first_header
+from reviews.hosts.remote.deliveries import Source, WrittenStatus, first_header
 
 MAX_BODY_BYTES = 25 * 1024 * 1024  # GitHub sends nothing larger.
 
@@ -24,6 +24,8 @@ class Delivery:
     number: int | None  # The pull request that may have changed.
     queue_sha: str = ""  # The commit that a merge queue made for it, which needs our status too.
     discussed: int | None = None  # The pull request whose comments or threads may have changed.
+    pushed_branch: str = ""  # It may be the base of pull requests, whose diffs then start elsewhere.
+    status: WrittenStatus | None = None
     source: Source = field(default=Source(), compare=False)
 
 

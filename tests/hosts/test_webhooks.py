@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from reviews.hosts.remote.deliveries import WrittenStatus
 from reviews.hosts.webhooks import BadSignature, Delivery, read_delivery
 
 SECRET = "a sécret"
@@ -16,8 +17,8 @@ PULL = json.dumps({"action": "synchronize", "number": 7, "pull_request": {"numbe
 MERGE_REQUEST = json.dumps({"object_attributes": {"iid": 7, "action": "update"}}).encode()
 
 
-def signature(body):
-    return hmac.new(SECRET.encode(), body, "sha256").hexdigest()
+def signature(body, secret=SECRET):
+    return hmac.new(secret.encode(), body, "sha256").hexdigest()
 
 
 def from_github(body, event="pull_request", **more):
@@ -148,3 +149,18 @@ def test_a_comment_names_its_pull_request_without_saying_that_it_changed(kind, e
     delivery = read_delivery(kind, headers, body, SECRET)
 
     assert (delivery.number, delivery.discussed) == (None, discussed)
+
+
+@pytest.mark.parametrize(("kind", "push"), [("github", "push"), ("gitea", "push"), ("gitlab", "Push Hook")])
+def test_a_push_names_its_branch_and_a_status_is_news_only_under_our_names(kind, push):
+    def read(event, **payload):
+        body = json.dumps(payload).encode()
+        headers = {f"X-{kind}-Event": event, "X-Hub-Signature-256": signature(body), "X-Gitlab-Token": SECRET}
+        return read_delivery(kind, headers, body, SECRET)
+
+    refs = ["refs/heads/release/1.x", "refs/tags/v1", "refs/heads/a\0b", "refs/heads/\udc80", None]
+    assert [read(push, ref=ref).pushed_branch for ref in refs] == ["release/1.x", "", "", "", ""]
+    ours = WrittenStatus("a" * 40, "countersign/main", "success")
+    assert read("status", **ours._asdict()).status == (None if kind == "gitlab" else ours)
+    for other in (ours._replace(context="unit"), ours._replace(sha="main")):
+        assert read("status", **other._asdict()).status is None

@@ -9,7 +9,7 @@ from reviews.hosts.protocol import Verdict
 from reviews.pulls.intake.polling import poll
 from reviews.pulls.models import Gate
 from reviews.pulls.signing.actions import sign_review
-from tests.support.pipeline import drafted, give_login, sign, work
+from tests.support.pipeline import drafted, give_login, sign, work, work_later
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["gitlab"], indirect=True)]
 
@@ -95,6 +95,41 @@ def test_a_verdict_is_lifted_even_where_the_status_is_refused(gated, repo, lead)
     assert repo.verdict(ref) == "approve"
 
     repo.push(ref, {"b.txt": "two\n"})
-    requests_of_a_poll(gated, repo)
+    poll(gated)
+    work_later()
 
     assert repo.verdict(ref) is None
+
+
+def test_no_job_of_ours_keeps_a_pipeline_waiting_after_a_retarget_or_a_push(gated, repo, lead):
+    ref = repo.open_pull({"a.txt": "one\n"})
+    drafted(gated, ref)
+    left = repo.head(ref)
+    repo.push(ref, {"b.txt": "two\n"})
+    drafted(gated, ref)
+    assert {job["name"]: job["status"] for job in repo.jobs(sha=left)} == {
+        "countersign": "canceled",
+        "countersign/main": "canceled",
+    }
+
+    repo.change_base(ref)
+    review = drafted(gated, ref)
+    assert repo.gate(ref, "countersign/main") == "pending"
+    sign(lead, review.approval, verdict=Verdict.APPROVE)
+    work()
+    assert repo.head_pipeline(ref.number)["status"] == "success"
+
+
+def test_a_job_that_a_closed_merge_request_left_does_not_hold_the_next_on_its_branch(gated, repo, lead):
+    ref = repo.open_pull({"a.txt": "one\n"})
+    repo.change_base(ref)
+    drafted(gated, ref)
+    repo.close(ref)
+    requests_of_a_poll(gated, repo)
+
+    again = repo.open_pull(branch=ref.head_ref)
+    repo.pipelines[again.number] = repo.pipelines[ref.number]  # The branch's pipeline is the new one's too.
+    sign(lead, drafted(gated, again).approval, verdict=Verdict.APPROVE)
+    work()
+
+    assert repo.head_pipeline(again.number)["status"] == "success"

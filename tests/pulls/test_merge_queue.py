@@ -42,11 +42,19 @@ def test_with_no_webhook_a_queues_commit_answers_for_all_that_it_holds(gated, re
     sign_review(actor=lead, review_id=review.pk, verdict=Verdict.REQUEST_CHANGES)
     work()
     assert (repo.queue_would_merge(), repo.gate(second)) == ([], "success")
-    assert repo.statuses(commits[1])["countersign"].description == "#1 is ahead in the queue. A lead requested changes."
+    behind = repo.statuses(commits[1])
+    assert behind["countersign"].description.startswith("#1 is ahead in the queue. A lead requested changes")
+    assert behind["countersign/main"] == behind["countersign"]
 
     override_gate(actor=senior, review_id=review.pk, reason="It is needed now.")
     work()
     assert repo.queue_would_merge() == [first.number, second.number]
+
+    repo.queue.clear()  # Its last commit is now the tip of main.
+    repo.merge(first)
+    poll(gated)
+    work()
+    assert {status.state for sha in commits for status in repo.statuses(sha).values()} == {"success"}
 
 
 def test_one_webhook_stands_for_a_lost_one_and_a_rebuilt_queue_is_followed(gated, repo, signed, lead):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reviews.hosts.limits import is_commit_id
+from reviews.hosts.protocol import is_our_context
 
 MAX_SIGNATURE_AGE = 3600  # Seconds. A replay is only a second hint, so this can forgive a wrong clock.
 
@@ -16,15 +17,26 @@ _ABOUT_PEOPLE = {
     *("assigned", "unassigned", "review_requested", "review_request_removed", "reviewed"),
     *("approved", "unapproved", "approval", "unapproval"),
 }
+_BRANCH = re.compile(r"refs/heads/([^\x00-\x20\ud800-\udfff]+)")
 _QUEUE_BRANCH = re.compile(r"(?:refs/heads/)?gh-readonly-queue/.+/pr-([1-9][0-9]{0,8})-[0-9a-f]+")
 
 
+class WrittenStatus(NamedTuple):
+    """A commit status under one of our contexts, which anyone may have written."""
+
+    sha: str
+    context: str
+    state: str
+
+
 class Subject(NamedTuple):
-    """What a delivery is about. With neither number, it is about nothing that the portal follows."""
+    """What a delivery is about. If it is empty, that is nothing that the portal follows."""
 
     number: int | None = None
     queue_sha: str = ""
     discussed: int | None = None
+    pushed_branch: str = ""
+    status: WrittenStatus | None = None
 
 
 class Source(NamedTuple):
@@ -79,7 +91,7 @@ def github_subject(event: str, payload: dict[str, Any]) -> Subject:
         return Subject(discussed=_number(payload, "pull_request"))
     if event == "issue_comment":
         return _issue_comment(payload)
-    return _pull_request(payload, "pull_request") if event == "pull_request" else Subject()
+    return _pull_request(payload, "pull_request") if event == "pull_request" else _push_or_status(event, payload)
 
 
 def gitea_subject(event: str, payload: dict[str, Any]) -> Subject:
@@ -87,10 +99,12 @@ def gitea_subject(event: str, payload: dict[str, Any]) -> Subject:
         return _pull_request(payload, "pull_request")
     if event in ("pull_request_comment", "pull_request_approved", "pull_request_rejected"):  # Reviews, all three.
         return Subject(discussed=_number(payload, "pull_request"))
-    return _issue_comment(payload) if event == "issue_comment" else Subject()
+    return _issue_comment(payload) if event == "issue_comment" else _push_or_status(event, payload)
 
 
 def gitlab_subject(event: str, payload: dict[str, Any]) -> Subject:
+    if event == "Push Hook":
+        return _push(payload)
     if event == "Note Hook" and payload.get("merge_request"):
         return Subject(discussed=_number(payload, "merge_request"))
     return _pull_request(payload, "object_attributes") if event == "Merge Request Hook" else Subject()
@@ -110,6 +124,19 @@ def _source(repository: object, name_key: str, changes_listing: bool) -> Source:
     if type(host_id := fields.get("id")) is not int or not 0 < host_id < 2**63:
         return Source(changes_listing=changes_listing)
     return Source(host_id, str(fields.get(name_key, ""))[:500], changes_listing)
+
+
+def _push_or_status(event: str, payload: dict[str, Any]) -> Subject:
+    if event == "push":
+        return _push(payload)
+    status = WrittenStatus(*(str(payload.get(name)) for name in WrittenStatus._fields))
+    is_ours = event == "status" and is_our_context(status.context) and is_commit_id(status.sha)
+    return Subject(status=status) if is_ours else Subject()
+
+
+def _push(payload: dict[str, Any]) -> Subject:
+    branch = _BRANCH.fullmatch(str(payload.get("ref")))
+    return Subject(pushed_branch=branch[1]) if branch else Subject()
 
 
 def _issue_comment(payload: dict[str, Any]) -> Subject:

@@ -15,7 +15,7 @@ from reviews.hosts.webhooks import Delivery as HostDelivery
 from reviews.jobs import Lane, enqueue_on_commit, note_progress
 from reviews.pulls.connections.discovery import request_discovery
 from reviews.pulls.intake import observing, poll_schedule
-from reviews.pulls.intake.status_watch import follow_merge_queue
+from reviews.pulls.intake.status_watch import follow_bases, follow_merge_queue, note_status, resting_on_bases
 from reviews.pulls.lifecycle import MESSAGE_LIFETIME
 from reviews.pulls.models import Connection, Delivery, Repository
 from reviews.pulls.threads.due import mark_discussion_due
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 DELIVERY_TASK = "pulls.delivery"
 ENQUEUE_AGAIN = timedelta(seconds=20)
+BASE_PUSHED = 0  # Stands for the pull request's number in a delivery that tells of a push to a base branch.
 
 
 def receive(repository_id: int, headers: Mapping[str, str], body: bytes) -> None:
@@ -69,10 +70,14 @@ def _read(receiver: Repository | Connection, headers: Mapping[str, str], body: b
 
 
 def _store(repository: Repository, delivery: HostDelivery) -> None:
+    if delivery.status:
+        note_status(repository, delivery.status)
     number = delivery.number or delivery.discussed
+    if delivery.pushed_branch and resting_on_bases(repository).filter(pull__base_ref=delivery.pushed_branch).exists():
+        number = BASE_PUSHED
     if number is None:
         return
-    about = {"number": number, "queue_sha": delivery.queue_sha, "is_discussion": delivery.number is None}
+    about = {"number": number, "queue_sha": delivery.queue_sha, "is_discussion": delivery.discussed is not None}
     stored, is_new = Delivery.objects.get_or_create(
         repository=repository,
         delivery_id=hashlib.sha256(delivery.id.encode(errors="replace")).hexdigest(),
@@ -106,6 +111,8 @@ def _act_on(delivery: Delivery) -> None:
     if delivery.is_discussion:
         pull = repository.pulls.filter(number=ref.number).first() or observing.sync(repository, ref)
         mark_discussion_due(pull.pk, soon=True)
+    elif delivery.number == BASE_PUSHED:
+        follow_bases(repository)
     elif delivery.queue_sha:
         follow_merge_queue(repository)
     else:

@@ -15,6 +15,6 @@ def after_restore() -> None:
         site = SiteSettings.load()
         site.posting_paused, site.restored_at = True, timezone.now()
         site.save()
-        Gate.objects.filter(pull__state="open").update(sent="", due_at=site.restored_at)
+        Gate.objects.filter(pull__state="open").update(confirmed_at=None, due_at=site.restored_at)
         log.record(Event.RESTORED)
     start_new_origin()
