@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 
-from benchmarks import auditing, connections, cost, neighbours, pages, pipeline, polling, searching, sizes
+from benchmarks import auditing, connections, cost, gates, neighbours, pages, pipeline, polling, searching, sizes
 from benchmarks.figures import Figure
 from benchmarks.history import Company, company
 from benchmarks.scale import Scale
@@ -21,6 +21,7 @@ TITLES = {
     "search": "Mirroring and searching a real tree, and showing callers unasked",
     "hung": "One team's work, beside repositories whose hosts hang",
     "busy": "One team's work, beside another team's long queue",
+    "gates": "A request for changes, beside thousands of gates that are due",
     "polling": "Quiet repositories on the fake GitHub, with one token",
     "connection": "An organisation on the fake GitHub, through one connection",
     "pages": "Pages, with a long history",
@@ -54,6 +55,7 @@ def measure(names: Sequence[str], scale: Scale) -> Generator[tuple[str, Figure],
             "search": lambda: searching.searching(scale),
             "hung": lambda: neighbours.hung(scale),
             "busy": lambda: neighbours.busy(scale),
+            "gates": lambda: gates.all_due(scale),
             "polling": lambda: polling.quiet(scale),
             "connection": lambda: connections.organisation(scale),
             "pages": beside_a_tenth,

@@ -2,12 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmarks.figures import Figure
 from benchmarks.pipeline import MODEL_SECONDS
-from benchmarks.rig import BASE, LIMITS, SMALL_CHANGE, Rig, read_then_comment, rig, together
+from benchmarks.rig import BASE, LIMITS, SMALL_CHANGE, Rig, read_then_comment, rig, seconds_until, together
 from benchmarks.scale import Scale
 from tests.support.connected import connect, copy_to, send_webhook
 from tests.support.fake_github import FakeGitHub
@@ -22,13 +22,6 @@ ADDRESS = "lead@example.com"
 NAMES = ("A small review", "A webhook", "A notification")
 UNHANDLED = "SELECT count(*) FROM pulls_delivery WHERE repository_id = %s AND number = %s AND due_at IS NOT NULL"
 QUEUED = "SELECT count(*) FROM pulls_review WHERE status = 'queued'"
-
-
-def _seconds_until(condition: Callable[[], object], began: float) -> float:
-    while not condition():
-        assert time.perf_counter() - began < 60, "It never happened."
-        time.sleep(0.002 + (time.perf_counter() - began) / 100)
-    return time.perf_counter() - began
 
 
 class Team:
@@ -55,7 +48,7 @@ class Team:
             self.portal.wait_for([review], "waiting")
             drafted = time.perf_counter()
             approval = str(self.portal.value("SELECT approval_id FROM pulls_review WHERE id = %s", review))
-            notice = _seconds_until(lambda: self._was_told_of(approval), drafted)
+            notice = seconds_until(lambda: self._was_told_of(approval), drafted)
             return drafted - began + self.portal.approve(review), webhook, notice
 
         samples = together(sample, range(self.samples), clients=self.samples)
@@ -64,7 +57,7 @@ class Team:
     def _webhook(self, number: int) -> float:
         began = time.perf_counter()
         send_webhook(self.portal.lead, self.portal.stack, self.hosted_id, number)
-        return _seconds_until(lambda: not self.portal.value(UNHANDLED, self.hosted_id, number), began)
+        return seconds_until(lambda: not self.portal.value(UNHANDLED, self.hosted_id, number), began)
 
     def _was_told_of(self, approval: str) -> bool:
         return any(approval in message.get_content() for message in self.smtp.to(ADDRESS))
@@ -100,7 +93,7 @@ def hung(scale: Scale) -> Iterator[Figure]:
             poll_leased_until=None,
         ):
             send_webhook(portal.lead, portal.stack, repository_id, 1)
-        _seconds_until(lambda: hanging.open and dripping.open, time.perf_counter())
+        seconds_until(lambda: hanging.open and dripping.open, time.perf_counter())
         beside = team.mean_seconds()
         failing = portal.value("SELECT count(*) FROM pulls_repository WHERE poll_error <> ''")
     yield from _compared(alone, beside, f"{count} hung repositories")

@@ -61,6 +61,13 @@ def together(function: Callable[[Item], Result], items: Sequence[Item], clients:
         return list(pool.map(function, items))
 
 
+def seconds_until(condition: Callable[[], object], began: float, patience: float = 60) -> float:
+    while not condition():
+        assert time.perf_counter() - began < patience, "It never happened."
+        time.sleep(0.002 + (time.perf_counter() - began) / 100)
+    return time.perf_counter() - began
+
+
 class Rig:
     """Everything is asked for over HTTP. Progress is watched in SQL, where watching costs the portal least."""
 
