@@ -60,7 +60,7 @@ def test_a_review_says_everywhere_what_an_analyser_gave_up_on(repository, git_re
     assert ["ruff" in file["checked_by"] for file in answer["coverage"]] == [False, True]
     (entry,) = logged("review.ended")
     assert (entry.facts["unchecked_files"], entry.facts["cause"]) == (1, note)
-    assert "could not check some files" in gate_of(review.pull).reason.description
+    assert gate_of(review.pull).reason.code == "code_unread"  # No model read it either.
 
     upload_sarif(actor=None, repository=repository, commit=review.head_sha, document=report())
     work()

@@ -151,11 +151,11 @@ def test_signing_is_refused_while_drafts_wait_and_after_a_push(review, hosted, r
 def test_an_author_with_no_host_login_is_known_by_user_name(review, team, lead):
     author = member(team, "approver", "Author")
     assert not waits_for(author)
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="contributed"):
         sign(author, review.approval, "reject")
     sign(lead, review.approval)
     work()
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="contributed"):
         sign_review(actor=author, review_id=review.pk, verdict=Verdict.APPROVE)
     assert review.pull.reviews.count() == 1
 
@@ -164,7 +164,7 @@ def test_under_sign_off_nobody_signs_without_a_host_login(review, hosted, lead):
     hosted.gate = "sign-off"
     update_repository(actor=None, repository=hosted)
     assert not waits_for(lead)
-    with pytest.raises(Forbidden, match="no host login"):
+    with pytest.raises(Forbidden, match="not linked"):
         sign(lead, review.approval)
     give_login(lead)
     assert sign(lead, review.approval).status == "decided"

@@ -28,7 +28,12 @@ class Reason(Enum):
     CODE_UNREAD = "pending", "lead", Outcome.NOT_REVIEWED, "Some code went unread, so this needs a lead's approval."
     NOT_REVIEWED = "pending", "lead", Outcome.NOT_REVIEWED, "This was not reviewed, and needs a lead's approval."
 
-    CHANGES_REQUESTED = "failure", "author", Outcome.CHANGES_REQUESTED, "A lead requested changes of the author."
+    CHANGES_REQUESTED = (
+        "failure",
+        "author",
+        Outcome.CHANGES_REQUESTED,
+        "A lead requested changes. It is the author's turn.",
+    )
     REDRAFTING = "failure", "portal", Outcome.CHANGES_REQUESTED, "Changes were requested. A review is being drafted."
     LOOK_AGAIN = "failure", "lead", Outcome.CHANGES_REQUESTED, "Changes were requested. A lead must look again."
     EXPIRED = "failure", "lead", Outcome.EXPIRED, "The review expired undecided. A lead must sign."

@@ -233,7 +233,8 @@ class Review(models.Model):
     def as_reviewed(self) -> Pull:
         pull = self.pull
         ref = replace(pull.ref, base_ref=self.base_ref or pull.base_ref)
-        return Pull(ref, "open", self.head_sha, self.base_sha, pull.title, url=pull.url, extra=self.host_extra)
+        known = Pull(ref, "open", self.head_sha, self.base_sha, pull.title, url=pull.url, extra=self.host_extra)
+        return replace(known, merge_base=pull.merge_base) if self.is_of_current_revision else known
 
     @property
     def about(self) -> About:
