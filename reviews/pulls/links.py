@@ -135,9 +135,11 @@ def _as_on_host(user: User, directory: Directory) -> Iterator[HostAccount]:
         now = by_id.get(account.id) if account.host == directory.host else None
         if account.id or account.host != directory.host:
             yield replace(account, login=now.login, email=now.email or account.email) if now else account
+    unknown = user.unknown_logins(directory.host)
     for login in sorted(user.unresolved_logins(directory.host)):
+        find = directory.members.get if login in unknown else directory.find  # Any stranger may take a free login.
         with suppress(HostRefused):  # Then the login counts as it was typed.
-            yield directory.account_of(directory.find(login) or Person(login), login, is_picked=False)
+            yield directory.account_of(find(login) or Person(login), login, is_picked=False)
 
 
 def _store(seen: User, accounts: Sequence[HostAccount]) -> None:

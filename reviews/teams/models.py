@@ -97,13 +97,16 @@ class Linkable(Watched):
         """The typed logins whose id on this host is not known."""
         return self.typed_logins - {name for each in self.accounts_on(host) for name in each.logins}
 
+    def unknown_logins(self, host: str) -> set[str]:
+        """The typed logins that this host had no account for: mistyped, outdated, or meant for another host."""
+        return {each.linked_as for each in self.links if each.host == host and not each.id}
+
     def logins_on(self, host: str) -> set[str]:
         return self.unresolved_logins(host) | {fold_login(each.login) for each in self.accounts_on(host)}
 
     def is_linked_on(self, host: str) -> bool:
-        """A login that the host does not know is mistyped or outdated. In local git, an address is enough."""
-        unknown = {each.linked_as for each in self.links if each.host == host and not each.id}
-        return bool(self.logins_on(host) - unknown or (not host and self.addresses))
+        """In local git, an address is enough."""
+        return bool(self.logins_on(host) - self.unknown_logins(host) or (not host and self.addresses))
 
 
 class User(Linkable, AbstractBaseUser):

@@ -98,8 +98,10 @@ def test_a_typed_login_is_tied_to_its_account_and_follows_a_rename(client, save,
 
     host.repo.rename_user("lead", "renamed")
     host.repo.rename_user("stranger", "lead")
+    host.repo.rename_user("updater", "mistyped")  # Who is no member.
     links.look_up_accounts()
     assert (accounts(lead), lead.logins_on(host.url)) == ([("16", "renamed")], {"renamed"})
+    assert not accounts(senior)
     entries = len(logged("user.changed"))
     links.look_up_accounts()
     assert len(logged("user.changed")) == entries
