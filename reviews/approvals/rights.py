@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval
 from reviews.approvals.state import ProposalState
-from reviews.teams.identities import fold_login, linked_on, marks_of_user, on_each_host
+from reviews.teams.identities import linked_on, marks_of_user, on_each_host
 from reviews.teams.models import OWNER_ROLES, Role, User
 
 # A proposal is open while it has no decision, or only the first of two approvals. The edit that made a proposal is its
@@ -43,16 +43,6 @@ CONTRIBUTED = (
     "You contributed to this pull request, so someone else must decide, unless an admin switches on "
     "“Authors may decide” for the repository."
 )
-
-
-def is_barred(user: User, barred_login: str) -> bool:
-    """Whether this person is the author who is kept from deciding. The login is empty where authors may."""
-    return fold_login(barred_login) in names_on_host(user)
-
-
-def names_on_host(user: User) -> set[str]:
-    """A person's host logins. For someone who has none, their user name is the best guess."""
-    return user.host_logins or {fold_login(user.username)}
 
 
 def is_contributor(user: User, approval: Approval) -> bool:

@@ -27,8 +27,8 @@ class PullsConfig(AppConfig):
         post_delete.connect(team_changes.after_rule_is_deleted, sender=Rule)
         pre_save.connect(team_changes.before_membership_is_saved, sender=Membership)
         post_delete.connect(team_changes.after_membership_is_deleted, sender=Membership)
+        pre_save.connect(links.before_user_is_saved, sender=User)  # First: pull requests are locked before gates.
         pre_save.connect(team_changes.before_user_is_saved, sender=User)
-        pre_save.connect(links.before_user_is_saved, sender=User)
         pre_save.connect(team_changes.before_team_is_saved, sender=Team)
         watch(
             Repository,

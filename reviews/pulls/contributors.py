@@ -109,6 +109,8 @@ def names_of(row: "PullRequest") -> list[str]:
     for each in everyone:
         if login := next((by_id[mark] for mark in each["marks"] if mark in by_id), ""):
             logins |= {mark.replace("alias:", "login:", 1): login for mark in each["marks"]}
+        elif not row.repository.capabilities.accounts and any(mark.startswith("email:") for mark in each["marks"]):
+            logins |= dict.fromkeys(each["marks"], each["name"])  # There an opener has only a name.
 
     def name(contributor: Contributor) -> str:
         marks = sorted(contributor["marks"], key=lambda mark: mark not in by_id)

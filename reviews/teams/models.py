@@ -80,10 +80,6 @@ class Linkable(Watched):
         return [each for each in self.links if each.id]
 
     @property
-    def host_logins(self) -> set[str]:
-        return self.typed_logins | {fold_login(each.login) for each in self.accounts}
-
-    @property
     def shown_logins(self) -> str:
         """Their logins on all hosts, for a page. A typed one gives way to the present login of its account."""
         accounts = self.accounts

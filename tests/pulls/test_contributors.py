@@ -125,11 +125,12 @@ def test_a_row_from_an_earlier_release_bars_its_author_even_after_a_rename(team,
 def test_in_local_git_an_address_links_a_person_and_a_name_stands_for_a_login(team, lead, senior, colead):
     change(lead, email="lead@example.invalid", host_login="")
     change(senior, host_login="Sam Senior")
-    row = row_in(team, api_url="")
+    row = row_in(team, api_url="", author="L")
     by = [Person(email="lead@example.invalid", name="L"), Person(email="s@example.invalid", name="Sam Senior")]
     contributors.add_contributions(row, [PullCommit("a", by, by[0])], [])
     assert [is_barred(row, each) for each in (lead, senior, colead)] == [True, True, False]
     assert contributors.is_linked(lead, row.repository)
+    assert contributors.names_of(row) == ["lead@example.invalid", "s@example.invalid"]
 
 
 def test_where_authors_may_decide_nobody_is_barred_or_needs_a_link(team, lead):
