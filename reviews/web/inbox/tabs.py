@@ -148,7 +148,8 @@ class Tabs:
             ~Exists(self._failed_at_the_head().filter(pull=OuterRef("pull"))),
         )
         held = Q(reason__in=LEADS_TURN) & ~Q(reason__in=BLOCKED)
-        mine = self._on_my_pulls()
+        has_approved = Q(approved_by__contains=[self._user.username]) & ~Q(reason=Reason.FINDINGS_OWED.code)
+        mine = self._on_my_pulls() & ~has_approved
         others = gates.filter(held & ~mine | Q(reason__in=NO_LEADS_TURN))
         return (
             Source(gates.filter(held & mine), partial(gate_row, may_act=True)),

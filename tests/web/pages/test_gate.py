@@ -135,12 +135,13 @@ def test_each_shut_gate_is_listed_once_for_whoever_can_move_it(team, lead, colea
     lapsed = {"status": "expired", "has_lapsed": True}
     leads = [shut(number, reason) for number, reason in enumerate(LEADS_TURN)]
     leads += [shut(50, "failed", {"status": "failed"}), shut(51, "expired", lapsed)]
-    leads += [shut(52, "findings_owed", lapsed | {"head_sha": "b"}, {"status": "clean"})]
-    approved = shut(53, "needs_owners")
+    leads += [shut(52, "findings_owed", lapsed | {"head_sha": "b"}, {"status": "clean"}, approved_by=["senior"])]
+    approved = shut(53, "needs_owners", approved_by=["senior"])
     authors = [shut(number, reason) for number, reason in enumerate([*AUTHORS_TURN, "examining"], 60)]
     shut(70, "approved")
 
     assert pulls_in_inbox(lead) == dict.fromkeys([*leads, approved], 1)
+    assert pulls_in_inbox(senior) == dict.fromkeys(leads, 1)
     assert pulls_in_inbox(lead, ["under-way"]) == dict.fromkeys(authors, 1)
     for onlooker in (colead, viewer):
         assert pulls_in_inbox(onlooker, ["waiting"]) == {}
