@@ -37,7 +37,7 @@ def findings():
 
 def test_an_analysers_finding_stays_open_until_the_analyser_no_longer_reports_it(posted, lead, api):
     push = posted({"a.py": FAULTY})
-    review = push({"other.txt": "unrelated\n"})
+    review = push({"other.py": "unrelated = 1\n"})
     (shown,) = api(lead).get(f"/api/v1/reviews/{review.pk}/").json()["open_findings"]
     assert (review.status, shown["path"], shown["line"], shown["state"]) == ("clean", "a.py", 4, "open")
     assert "still open" in gate_of(review.pull).reason.description

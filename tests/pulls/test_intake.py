@@ -197,7 +197,7 @@ def test_a_failed_review_is_not_started_again_by_polling(hosted, repo, model):
 def test_the_author_decides_only_where_the_repository_allows_it(hosted, repo, lead):
     lead.host_login = "Author"
     review = drafted(hosted, repo.open_pull(FILES))
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="contributed"):
         sign(lead, review.approval)
     hosted.authors_may_decide = True
     update_repository(actor=None, repository=hosted)
@@ -212,7 +212,7 @@ def test_the_author_withdraws_only_where_the_repository_lets_them_decide(hosted,
         client.force_login(who)
         assert ("Withdraw this review" in client.get(review.get_absolute_url()).text) == is_offered
     sign(colead, review.approval)
-    with pytest.raises(Forbidden, match="author"):
+    with pytest.raises(Forbidden, match="contributed"):
         actions.withdraw_review(actor=lead, review_id=review.pk)
     hosted.authors_may_decide = True
     update_repository(actor=None, repository=hosted)

@@ -182,7 +182,7 @@ class Requirements:
         if self.awaits_examination and may_be_met:
             error = self.history.revision.error if self.history.revision else ""
             return _missing(name, Reason.EXAMINING, f"{Reason.EXAMINING.description} {error}".strip())
-        is_known = self.revision is not None or self._is_at_merge
+        is_known = self.revision is not None or self.pull.state != "open"  # Only an open one is ever examined.
         if is_known and self.is_approved:
             return _met(name, f"Approved by {_listed([each.name for each in self.signatures.approvals])}.")
         if self.exemption:

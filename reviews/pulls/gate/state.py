@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 
@@ -13,6 +13,8 @@ from reviews.pulls.gate.reasons import STRICTNESS, Outcome, Reason
 from reviews.pulls.gate.requirements import Requirement, Requirements
 from reviews.pulls.history import History
 from reviews.pulls.models import Override, PullRequest, Review, Revision
+
+CLOCK_STEP = timedelta(seconds=1)  # Hosts give the time of a merge in whole seconds.
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def strictest(states: Iterable[GateState]) -> GateState:
 
 
 def gate_of(pull: PullRequest, until: datetime | None = None) -> GateState:
-    """The gate now or, with `until`, at a merge. A repository whose gate is off is judged as under `findings`."""
+    """The gate now, or as it stood at the merge. A repository whose gate is off is judged as under `findings`."""
+    if until is None and pull.state == "merged" and (merge := pull.merges.filter(head_sha=pull.head_sha).first()):
+        until = merge.merged_at + CLOCK_STEP
     history = History(pull, until)
     needs = Requirements(history)
     signatures, reason = needs.signatures, _reason(needs)
