@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import re
 
 import httpx
 import pytest
@@ -15,6 +16,11 @@ from tests.upgrade.releases import RELEASES
 from tests.upgrade.versions import run_in_turn
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("released", RELEASES[1:], indirect=True)]
+MEANT_TO_CHANGE = re.compile(
+    r"skip_bots: was True, is False$| gate (reason|description): "
+    # These are shut until a worker has found out who contributed. A test below sees them open again.
+    r"|^(left_approved|signed_with_a_passkey) gate state: was 'success', is 'pending'$"
+)
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +42,7 @@ def upgraded(old, today):
 
 
 def changes_in(old, now):
-    """What differs from the release's answers, but for the one setting that an upgrade changes."""
-    return [each for each in differences(old.stored, now) if not each.endswith("skip_bots: was True, is False")]
+    return [each for each in differences(old.stored, now) if not MEANT_TO_CHANGE.search(each)]
 
 
 def test_verdicts_gates_overrides_findings_and_merges_are_as_they_were(old, upgraded):
@@ -59,7 +64,7 @@ def test_an_old_signed_merge_says_whether_it_was_approved(old, upgraded):
 
 
 def test_an_approval_and_an_override_still_open_their_gates(old, upgraded):
-    for name in ("left_approved", "left_overridden"):
+    for name in ("left_approved", "left_overridden", "signed_with_a_passkey"):
         old.wait_for_status(name, "success", "countersign/main")
         old.wait_for_status(name, "success")
     old.wait_for_status("blocked", "failure", "countersign/main")
