@@ -126,9 +126,6 @@ class Repository(ReviewSettings):
     def __str__(self) -> str:
         return self.name
 
-    def barred_login(self, author: str) -> str:
-        return "" if self.authors_may_decide else author
-
     @property
     def is_gated(self) -> bool:
         return self.gate != self.GateMode.OFF
