@@ -21,7 +21,8 @@ from reviews.hosts.protocol import Verdict
 from reviews.oversight import exports, history
 from reviews.oversight.filters import AnyCaseChoiceField, DatedFilters
 from reviews.oversight.reading import Reading, read
-from reviews.pulls.gate.merges import CLOCK_STEP, merge_facts
+from reviews.pulls.gate.merges import merge_facts
+from reviews.pulls.gate.state import CLOCK_STEP
 from reviews.pulls.models import Merge, Override, Review
 
 EXCEPTIONS = "exceptions"

@@ -1,7 +1,6 @@
 """Puts each merge on record, with how its review stood at that moment."""
 
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -9,10 +8,8 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.hosts.protocol import Pull
-from reviews.pulls.gate.state import GateState, gate_of
+from reviews.pulls.gate.state import CLOCK_STEP, GateState, gate_of
 from reviews.pulls.models import Merge, PullRequest
-
-CLOCK_STEP = timedelta(seconds=1)  # Hosts give the time of a merge in whole seconds.
 
 
 def record_merge(row: PullRequest, pull: Pull) -> None:
