@@ -1,5 +1,6 @@
 """A loopback HTTP server with keep-alive, for the fake code hosts and the fault proxy."""
 
+import gzip
 import json
 import socket
 import threading
@@ -52,8 +53,11 @@ class _Handler(BaseHTTPRequestHandler):
     def serve(self):
         length = int(self.headers.get("content-length", 0))
         body = self.rfile.read(length)
+        is_whole = len(body) == length
+        if is_whole and self.headers.get("content-encoding") == "gzip":  # Git compresses a long request.
+            body = gzip.decompress(body)
         request = Request(self.command, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
-        response = self.server.owner.answer(request) if len(body) == length else None
+        response = self.server.owner.answer(request) if is_whole else None
         if response is None:
             self.close_connection = True
             return
