@@ -108,6 +108,8 @@ class Judge:
             elif standings[review.head].is_carried:
                 if review.approval or review.status != "clean":
                     yield "carry", f"An approval holds for it, and yet: {review}"
+            elif self._has_nothing_new(pull, review):
+                pass
             elif review.approval not in self._rounds[review.id]:
                 yield "lost", f"It ended undecided: {review}"
             elif review.status != (
@@ -182,7 +184,8 @@ class Judge:
                 now.approval = self._approval(review)
                 is_blocked = not now.approval and (is_blocked or "request_changes" in self._verdicts(review))
                 is_enough = now.approval or self._world.gates.get(pull.repo) != "sign-off"
-                if review.status in ("posted", "rejected") and is_enough and not is_blocked:
+                is_decided = review.status in ("posted", "rejected") or self._has_nothing_new(pull, review)
+                if is_decided and is_enough and not is_blocked:
                     now.state, now.opened_at = "success", review.ended_at
                     now.outcome = "signed" if now.approval else "decided"
             if head in pull.overridden and head in self._overrides:
@@ -191,6 +194,11 @@ class Judge:
             elif is_blocked:
                 now.state, now.outcome = "failure", "changes_requested"
         return found
+
+    def _has_nothing_new(self, pull, review):
+        """A rebase brings the same findings, and those that were decided are not proposed again."""
+        earlier = (each for each in self.reviews[pull.key] if each.head == pull.replays.get(review.head))
+        return review.status == "clean" and any(self._rounds[each.id] for each in earlier)
 
     def _approval(self, review):
         """The approval that its last round gave. One that also sent a draft back was not the lead's last word."""

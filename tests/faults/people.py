@@ -267,7 +267,8 @@ class Story:
         if dice.random() < 0.4:
             where = dice.choice(["the summary", "a line"])
             choices.append(Verdict(OWN_COMMENT, "approve", f"{lead} adds to {approval['id']}, on {where}", False))
-        verdict = self.pull.verdict or dice.choice(["comment", "approve", "request_changes"])
+        verdicts = ["approve", "request_changes", *(["comment"] if _drafts(approval) else [])]
+        verdict = self.pull.verdict or dice.choice(verdicts)
         if verdict != "comment":
             choices.append(Verdict(OWN_VERDICT, "approve", verdict, False))
         return choices
