@@ -68,10 +68,11 @@ class Project(GitHubRepo):
     def pushes_to(self, branch):
         return [push for push in self.pushes if push.branch == branch]
 
+    def revision(self, head, base, tip):
+        return Revision(self.commit(head), base, self.commit(self.merge_base(tip, head)), self.commit(tip))
+
     def view(self, pull):
-        revision = Revision(
-            self.commit(pull.head), pull.ref.base_ref, self.commit(self.merge_base(pull.base, pull.head))
-        )
+        revision = self.revision(pull.head, pull.ref.base_ref, pull.base)
         facts = pull.state, pull.draft, bool(pull.labels), frozenset(pull.assignees)
         return View(pull.ref.number, pull.ref.head_ref, pull.author, revision, *facts)
 

@@ -1,7 +1,6 @@
 """All that authors, leads, admins, models and hosts can do, in any order and at any pace."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -390,9 +389,7 @@ class GateMachine(RuleBasedStateMachine):
             self.commit_to_main(history.MORE_CODE)
         if not (commit := self._replayed(pull, how, by)):
             return
-        after = replace(
-            before.revision, head=commit, merge_base=history.merge_base(commit, self.project.commit(pull.base))
-        )
+        after = self.project.revision(commit.sha, pull.ref.base_ref, pull.base)
         if before.revision.replays_to(after) and before.revision.change == after.change:
             calls = self.world.model.calls[before.number]
             self._push(how, pull, commit, by, "settle", is_replay=True)

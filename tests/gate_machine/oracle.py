@@ -18,6 +18,7 @@ class Revision:
     head: Commit
     base: str
     merge_base: Commit
+    tip: Commit = field(compare=False)  # Of the base branch.
 
     @property
     def change(self):
@@ -31,8 +32,18 @@ class Revision:
     def commits(self):
         return set(history.commits_between(self.merge_base, self.head))
 
+    def replayed(self, onto):
+        return history.merged(self.merge_base.tree, self.head.tree, onto.tree)
+
     def replays_to(self, other):
-        return history.merged(self.merge_base.tree, self.head.tree, other.merge_base.tree) == other.head.tree
+        return self.replayed(other.merge_base) == other.head.tree
+
+    def lands_as(self, other):
+        """Also true where the base has since taken its first commits, or the squashed pull request below it."""
+        if self.replays_to(other) or (self.head == other.head and other.merge_base in self.commits):
+            return True
+        landed = self.replayed(other.tip)
+        return self.base != other.base and landed is not None and landed == other.replayed(other.tip)
 
     def __str__(self):
         return f"{self.merge_base}..{self.head} into {self.base}"
@@ -292,7 +303,7 @@ class Oracle:
         """Whether replays lead from the approved revision to this one, directly or through others that were seen."""
         reached, seen = {approved}, self.stories[view.number].revisions
         for revision in [*seen[seen.index(approved) :], view.revision] if approved in seen else [view.revision]:
-            if any(self._may_follow(each.base, revision.base) and each.replays_to(revision) for each in reached):
+            if any(self._may_follow(each.base, revision.base) and each.lands_as(revision) for each in reached):
                 reached.add(revision)
         return view.revision in reached
 

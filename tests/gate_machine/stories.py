@@ -1,4 +1,4 @@
-"""Short sequences of the machine's rules, each a way in which a gate once opened without cause or was left to nobody."""
+"""Short sequences of the machine's rules. In each, a gate could open without cause, or be left to nobody."""
 
 from tests.gate_machine.history import DOCS, OTHER_CODE, SETTINGS, VENDORED
 from tests.gate_machine.oracle import BOT
@@ -157,3 +157,16 @@ def an_approved_branch_is_updated(m):
 def a_rule_lets_docs_merge(m):
     m.toggle_rule("docs")
     m.open_pull(DOCS)
+
+
+@story("findings")
+def a_draft_is_asked_about(m):
+    m.open_pull(draft=True)
+    m.ask_for_review()
+
+
+@story("sign-off")
+def one_space_changes_after_an_approval(m):
+    m.open_pull()
+    m.approve()
+    m.tweak(how="one space")

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from reviews.errors import Refusal
-from tests.gate_machine import history
 from tests.gate_machine.history import Place
 from tests.gate_machine.model import Model
-from tests.gate_machine.oracle import Oracle, Revision
+from tests.gate_machine.oracle import Oracle
 
 ROLES = {"lead": "approver", "colead": "approver", "senior": "senior", "elder": "senior"}
 ROLES |= {"unlinked": "approver", "viewer": "viewer"}
@@ -82,8 +81,7 @@ class World:
     def view_of(self, number, page):
         """The pull request as the page shows it."""
         head, base, tip = page.revision
-        head = self.project.commit(head)
-        revision = Revision(head, base, history.merge_base(self.project.commit(tip), head))
+        revision = self.project.revision(head, base, tip)
         return replace(self.oracle.stories[number].views[0], revision=revision)
 
     def why_shut(self, view):
