@@ -134,6 +134,15 @@ class GateMachine(RuleBasedStateMachine):
             self.oracle.pushers[pull.ref.head_ref, line].add(pusher)
             self._push("push", pull, commit, pusher, then, f"{place.path}: {line} ({part}: {by})")
 
+    @rule(then=paces)
+    def pass_on(self, then="settle"):
+        """Asks for what was merged into `release` to be merged into `main`."""
+        opened = self.project.in_state("open")
+        is_ahead = self.project.tip("release") not in self.project.tip("main").ancestry
+        if is_ahead and len(opened) < MAX_OPEN:
+            self.project.move(branch := f"onward-{len(self.project.pulls)}", self.project.tip("release"), "author")
+            self._open(branch, "main", "author", False, False, then, "with all of release")
+
     def _push(self, kind, pull, commit, by, then, detail="", *, is_replay=False):
         with self.step(f"author: {kind}", f"#{pull.ref.number} to {commit} by {by} {detail}"):
             announced = self._move(pull.ref.head_ref, commit, by, is_replay=is_replay)

@@ -131,7 +131,7 @@ class Oracle:
         self.findings = {}  # By the pull request's number and the finding's words.
         self.pushers = defaultdict(set)  # By branch and line.
         self.merged_into = set()  # Pairs of branches.
-        self.merged = set()
+        self.merged = {}  # By number, the branch that it was merged into.
         self.passing = set()  # The commits whose CI the portal may take to have passed.
 
     # What the portal has been able to learn.
@@ -283,8 +283,10 @@ class Oracle:
         origin = held.origin
         if view.number == origin.number:
             return True
-        if view.number < origin.number or origin.number in self.merged:
+        if view.number < origin.number or self.merged.get(origin.number) == view.revision.base:
             return False
+        if origin.number in self.merged:  # Elsewhere, so its commits have yet to get past this gate.
+            return bool(view.revision.commits & origin.revision.commits)
         is_shared = view.branch == origin.branch or view.revision.commits & origin.revision.commits
         return bool(is_shared) or view.number in held.followed_to
 

@@ -1,6 +1,6 @@
 """Short sequences of the machine's rules. In each, a gate could open without cause, or be left to nobody."""
 
-from tests.gate_machine.history import DOCS, OTHER_CODE, SETTINGS, VENDORED
+from tests.gate_machine.history import DOCS, LOCK_FILE, OTHER_CODE, SETTINGS, VENDORED
 from tests.gate_machine.oracle import BOT
 
 STORIES = {}
@@ -170,3 +170,79 @@ def one_space_changes_after_an_approval(m):
     m.open_pull()
     m.approve()
     m.tweak(how="one space")
+
+
+@story("sign-off")
+def a_lead_merges_their_own_commit_into_the_branch_and_approves(m):
+    m.open_pull()
+    m.open_pull(OTHER_CODE, by="lead", stacked=True)
+    m.merge()
+    m.approve(who="lead")
+
+
+@story("findings")
+def a_blocked_commit_goes_by_way_of_another_branch(m):
+    m.open_pull()
+    m.request_changes()
+    m.retarget()
+    m.merge()
+    m.pass_on()
+
+
+@story("findings")
+def an_undecided_finding_goes_by_way_of_another_branch(m):
+    m.open_pull(kind="danger")
+    m.change_model("silent")
+    m.retarget()
+    m.merge()
+    m.pass_on()
+
+
+@story("sign-off")
+def a_senior_pushes_and_overrides_at_once(m):
+    m.open_pull()
+    m.push(by="senior", then="jobs")
+    m.override(who="senior")
+
+
+@story("findings")
+def a_lead_pushes_and_dismisses_a_finding_at_once(m):
+    m.open_pull(kind="danger")
+    m.pass_time(73 * 3600)
+    m.change_model("silent")
+    m.push(place=OTHER_CODE, by="lead", then="jobs")
+    m.pick_up(who="lead", what="dismiss_lapsed", back=1)
+
+
+@story("sign-off")
+def an_exempt_change_gets_its_undecided_finding_back(m):
+    m.toggle_rule("docs")
+    m.configure({"mode": "on-request"})
+    m.open_pull(DOCS, "danger")
+    m.ask_for_review()
+    m.push(place=DOCS)
+    m.force_push_back()
+
+
+@story("sign-off")
+def a_lead_is_assigned_a_bots_change_that_they_approved(m):
+    m.open_pull(by=BOT)
+    m.approve(who="lead")
+    m.assign(who="lead", then="unannounced")
+
+
+@story("sign-off")
+def an_exempt_change_fails_ci_after_all(m):
+    m.toggle_rule("lock files")
+    m.open_pull(LOCK_FILE, by=BOT)
+    m.report_ci(state="passed")
+    m.report_ci(state="failed")
+
+
+@story("sign-off")
+def a_squashed_base_is_rewound_under_a_carried_approval(m):
+    m.open_pull()
+    m.open_pull(OTHER_CODE, stacked=True)
+    m.approve()
+    m.merge(pull=1, squash=True)
+    m.rewind_main()

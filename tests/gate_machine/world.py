@@ -98,7 +98,7 @@ class World:
         ]
         self.merged_views[view.number] = views
         self.merge_excuses[view.number] = []
-        self.oracle.merged.add(view.number)
+        self.oracle.merged[view.number] = view.revision.base
         self.oracle.merged_into.add((view.branch, view.revision.base))
         self._note_excuses()
 
