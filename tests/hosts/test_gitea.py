@@ -114,6 +114,9 @@ def test_pushers_are_found_in_the_activity_and_the_timeline_and_what_neither_has
 
     for number in range(51):
         repo.comment_as("author", ref, f"Number {number}")
+    with monkeypatch.context() as busy:  # The newest activity no longer reaches the opening, so its day is read.
+        busy.setattr(contributions, "MAX_NEWEST", 2)
+        assert pushes_to(wide, ref) == ({(early, "lead")}, "")
     gitea.call("PATCH", "/user/settings", {"hide_activity": True}, who="senior")
     try:
         late = repo.push(ref, {"later.py": "x\n"}, by="senior")
@@ -125,6 +128,27 @@ def test_pushers_are_found_in_the_activity_and_the_timeline_and_what_neither_has
         assert "`read:issue`" in pushes_to(narrow, ref)[1]
     finally:
         gitea.call("PATCH", "/user/settings", {"hide_activity": False}, who="senior")
+
+
+def test_people_are_named_by_account_and_a_private_forks_pushes_are_a_gap(gitea, repo, host):
+    ref = repo.open_pull(CHANGE, fork=True)
+    repo.clone.push(ref, {"later.py": "x\n"}, by="lead", coauthor="senior")
+    repo.clone.commit(ref.head_ref, {}, message="More\n\nCo-authored-by: S <stranger@noreply.localhost>", by="nobody")
+    repo.force_push(ref, repo.head(ref))
+    lead = host.person("LEAD")
+
+    found = patiently(lambda: host.fetch_contributions(host.fetch_pull(ref)))
+
+    people = [[each.login or each.email for each in commit.authors] for commit in found.commits]
+    assert people == [["author"], ["lead", "senior@example.invalid"], ["nobody@example.invalid", "stranger"]]
+    assert (found.commits[1].committer.id, found.pushes, "`read:issue`" in found.gap) == (lead.id, [], True)
+    assert {"admin", "author", "lead", "stranger"} <= {each.login for each in host.members()}
+    narrow = connect(repo.location, Credential(gitea.issue_token(scopes=["write:repository"])))
+    gitea.rename_user("lead", "renamed")
+    try:
+        assert [(each.person("lead"), each.person("renamed").id) for each in (host, narrow)] == [(None, lead.id)] * 2
+    finally:
+        gitea.rename_user("lead", "lead")
 
 
 def test_whoever_moves_a_pull_request_to_another_base_has_not_pushed_to_it(gitea):

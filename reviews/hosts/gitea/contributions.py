@@ -20,7 +20,8 @@ from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 from reviews.hosts.remote.shapes import read_person
 
-MAX_ACTIVITY = 200  # Entries of the newest activity, and of each earlier day that is read.
+MAX_NEWEST = 200  # Entries of activity.
+MAX_OF_A_DAY = 500
 DAYS_BEFORE_OPENING = 7
 PUSH_LAG = timedelta(seconds=20)
 
@@ -45,9 +46,14 @@ def contributions_to(api: GiteaApi, pull: Pull) -> Contributions:
     activity = _activity(api, now.record(), own)
     pushes = list(dict.fromkeys([*activity.pushes, *(timeline or ())]))
     knows_head = any(push.head_sha == pull.head_sha for push in pushes)
-    # A push is noted a moment after it shows. Only the commit's own date can say whether to wait for that.
-    made_at = listed[0].time("commit.committer.date") if listed else None
-    if not knows_head and (pushes or timeline is not None) and made_at and abs(now.sent_at - made_at) < PUSH_LAG:
+
+    def is_recent(moment: datetime | None) -> bool:
+        return moment is not None and abs(now.sent_at - moment) < PUSH_LAG
+
+    # A push is noted a moment after it shows. Nothing says when it was made, so these dates stand in for that.
+    awaits_head = bool(listed) and not knows_head and is_recent(listed[0].time("commit.committer.date"))
+    awaits_start = bool(listed) and not activity.reaches_start and is_recent(now.record().time("created_at"))
+    if (awaits_head and timeline is not None) or ((awaits_head or awaits_start) and not pull.fork):
         raise still_preparing(api)
 
     gap = ""
@@ -135,14 +141,14 @@ def _entries(api: GiteaApi, pull: Record, opened_at: datetime) -> Iterator[Recor
     path = f"/repos/{name}/activities/feeds" if is_fork else "~/activities/feeds"
     seen = set()
     try:
-        for entry in islice(api.listing(path, {}), MAX_ACTIVITY):
+        for entry in islice(api.listing(path, {}), MAX_NEWEST):
             seen.add(entry.number("id"))
             yield entry
-        if len(seen) < MAX_ACTIVITY:
+        if len(seen) < MAX_NEWEST:
             return
         for days in range(DAYS_BEFORE_OPENING + 1):
             day = (opened_at - timedelta(days)).date().isoformat()  # In the server's time zone, as it gave the time.
-            yield from (e for e in islice(api.listing(path, {"date": day}), MAX_ACTIVITY) if e.number("id") not in seen)
+            yield from (e for e in islice(api.listing(path, {"date": day}), MAX_OF_A_DAY) if e.number("id") not in seen)
     except Refusal as refusal:
         if refusal.status not in (403, 404):
             raise
