@@ -161,7 +161,7 @@ def test_whoever_moves_a_pull_request_to_another_base_has_not_pushed_to_it(gitea
 
     assert repo.try_merge(lower, who="lead", lands="merge") == ""
 
-    assert host.fetch_pull(upper).ref.base_ref == "main"
+    assert (host.fetch_pull(lower).ref, host.fetch_pull(upper).ref.base_ref) == (lower, "main")
     assert pushes_to(host, upper) == ({(head, "senior")}, "")
 
 

@@ -166,4 +166,8 @@ def _has_both_branches(pull: Record) -> bool:
 
 
 def _pull(pull: Record) -> Pull:
-    return shapes.read_pull(pull, author_is_bot=has_bot_author(pull))
+    read = shapes.read_pull(pull, author_is_bot=has_bot_author(pull))
+    # Once the branch is deleted, only the label has its name. That name ties it to the next one of a stack.
+    if read.ref.head_ref.startswith("refs/pull/") and (branch := pull.text("head.label", "")):
+        return replace(read, ref=replace(read.ref, head_ref=branch))
+    return read
