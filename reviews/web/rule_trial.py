@@ -55,7 +55,7 @@ def try_condition(request: PageRequest, team_id: int) -> HttpResponse:
     context: dict[str, Any] = {"team": team, "form": form}
     if form.is_valid():
         given = {name: value for name, value in form.cleaned_data.items() if value not in (None, "")}
-        rule = Rule(pk=stored and stored.pk, team=team, **given)
+        rule = Rule(pk=stored.pk if stored else None, team=team, **given)
         asks_more_of_changes = rule.action in MORE_PEOPLE and clauses.outcome(rule.condition, SIGN_OFF) is not False
         if rule.action == Rule.Action.LET_MERGE or asks_more_of_changes:
             context |= tried_on_pulls(rule)

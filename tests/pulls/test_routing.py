@@ -142,8 +142,8 @@ def test_a_deputy_gains_no_right(team, lead, colead, senior, viewer, outsider):
         with pytest.raises(Invalid, match="cannot be your deputy"):
             go_away(actor=senior, deputy=nobody)
     other_team = MembershipFactory(user=senior).team
-    own_pull = routed(team, senior, barred_login="lead")
-    kept = [approval_of(other_team, assignee=senior), approval_of(team, assignee=senior, barred_login="lead")]
+    own_pull = routed(team, senior, contributors=["login:lead"])
+    kept = [approval_of(other_team, assignee=senior), approval_of(team, assignee=senior, contributors=["login:lead"])]
     RuleFactory(team=team, action="senior")
     kept.append(approval_of(team, assignee=senior))
     go_away(actor=senior, deputy=lead)

@@ -11,7 +11,7 @@ from reviews.pulls.drafting.owners import approvers_named
 from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.pulls.settings.base_files import default_files, owners_file
 from reviews.teams.models import User
-from reviews.text import shorten
+from reviews.text import reveal, shorten
 
 MAX_NAMED = 3
 
@@ -45,7 +45,7 @@ def missing_owners(pull: PullRequest, revision: Revision, approver_ids: Collecti
     sentences = [_what_is_missing(pull, claim, people, approver_ids) for claim, people in unmet[:MAX_NAMED]]
     if more := unmet[MAX_NAMED:]:
         files = sorted({path for claim, _ in more for path in claim.paths})
-        sentences.append(f"Owners must also approve {_listed(files, 'and')}.")
+        sentences.append(f"Owners must also approve {listed(files)}.")
     return " ".join(sentences)
 
 
@@ -55,16 +55,16 @@ def _has_owners_file(pull: PullRequest) -> bool:
 
 
 def _what_is_missing(pull: PullRequest, claim: Claim, people: Sequence[User], approver_ids: Collection[int]) -> str:
-    files, owners = _listed(claim.paths, "and"), _listed(claim.owners, "or")
+    files, owners = listed(claim.paths), listed(claim.owners, "or")
     lacking = claim.needed - sum(user.pk in approver_ids for user in people)
     others = [user for user in people if user.pk not in approver_ids]
     able = [user.username for user in others if not why_barred(pull, user)]
     if len(able) >= lacking:
-        who = _listed(able, "or") if lacking == 1 else f"{lacking} of {_listed(able, 'and')}"
+        who = listed(able, "or") if lacking == 1 else f"{lacking} of {listed(able)}"
         return f"An owner's approval of {files} is needed from {who}."
     if barred := [user.username for user in others if user.username not in able]:
         return (
-            f"No {'further ' if able else ''}owner can approve {files}, because {_listed(barred, 'and')} contributed. "
+            f"No {'further ' if able else ''}owner can approve {files}, because {listed(barred)} contributed. "
             "Add another owner to CODEOWNERS on the base branch, or ask a senior to override the gate."
         )
     return (
@@ -73,8 +73,8 @@ def _what_is_missing(pull: PullRequest, claim: Claim, people: Sequence[User], ap
     )
 
 
-def _listed(names: Sequence[str], word: str) -> str:
-    shown = [shorten(name, 100) for name in names[:MAX_NAMED]]
+def listed(names: Sequence[str], word: str = "and") -> str:
+    shown = [shorten(reveal(name), 100) for name in names[:MAX_NAMED]]
     if len(names) > MAX_NAMED:
         shown.append(f"{len(names) - MAX_NAMED:,} more")
     return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else shown[0]

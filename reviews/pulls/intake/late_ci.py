@@ -90,7 +90,7 @@ def refresh_revision(revision: Revision) -> None:
 def _read_again(row: Review | Revision, change: Pull) -> list[dict[str, Any]] | None:
     """The checks, if they have changed."""
     # Noted first, so that a look that fails also waits its turn and overlapping polls ask once.
-    this = type(row).objects.filter(pk=row.pk, checks_read_at=row.checks_read_at)
+    this = type(row).objects.filter(Q(pk=row.pk, checks_read_at=row.checks_read_at))
     row.checks_read_at = timezone.now()
     if not this.update(checks_read_at=row.checks_read_at):
         return None
