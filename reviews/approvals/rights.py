@@ -39,10 +39,11 @@ NEEDS_LOGIN = (
     "This needs someone who did not contribute to the pull request, and your account is not linked to one on its "
     "code host to tell that by. Ask an admin to link it."
 )
-CONTRIBUTED = (
-    "You contributed to this pull request, so someone else must decide, unless an admin switches on "
-    "“Authors may decide” for the repository."
+LEFT_TO_OTHERS = (
+    "so someone else must decide, unless an admin switches on “Authors may decide” (--authors-may-decide) "
+    "for the repository."
 )
+CONTRIBUTED = f"You contributed to this pull request, {LEFT_TO_OTHERS}"
 
 
 def is_contributor(user: User, approval: Approval) -> bool:

@@ -9,6 +9,7 @@ from django.db.models.functions import Cast, Lower
 from django.db.models.lookups import In
 
 from reviews.approvals.models import Approval
+from reviews.approvals.rights import LEFT_TO_OTHERS
 from reviews.hosts.protocol import Person, Pull, PullCommit, Push
 from reviews.teams import identities
 from reviews.teams.models import User
@@ -133,10 +134,7 @@ def how_contributed(row: "PullRequest", user: User) -> str:
 def why_barred(row: "PullRequest", user: User) -> str:
     if row.repository.authors_may_decide or not (how := how_contributed(row, user)):
         return ""
-    return (
-        f"You contributed to this pull request (you {how}), so someone else must decide, "
-        "unless an admin switches on “Authors may decide” for the repository."
-    )
+    return f"You contributed to this pull request (you {how}), {LEFT_TO_OTHERS}"
 
 
 def is_linked(user: User, repository: "Repository") -> bool:
