@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 
+from django.db.models import Exists, OuterRef, Q
+
 from reviews.approvals.models import Kind
 from reviews.approvals.state import ProposalState
-from reviews.pulls.models import PullRequest, Review, Revision
+from reviews.pulls.models import Merge, PullRequest, Review, Revision
 from reviews.pulls.rounds import Round, rounds_of
 
 Status = Review.Status
 SERIOUS = ("critical", "major")
 COMPLETE = (Status.POSTED, Status.CLEAN, Status.REJECTED)
+CLEARED = (Merge.Outcome.SIGNED, Merge.Outcome.CLEAN, Merge.Outcome.BY_POLICY, Merge.Outcome.OVERRIDDEN)
 
 
 def is_serious(state: ProposalState) -> bool:
@@ -41,13 +44,20 @@ class History:
         self.current = [each for each in self.reviews if each.is_of_current_revision]
 
     def _find_relatives(self) -> list[PullRequest]:
-        """The unmerged pull requests that have its branch, or have had any of its commits."""
-        pull = self.pull
-        others = PullRequest.objects.filter(repository=pull.repository_id).exclude(state="merged").exclude(pk=pull.pk)
-        commits = sorted(self.commits)
+        """The pull requests that have its branch, or have had any of its commits.
+
+        A merged one counts only if it went past its gate, as it can into a branch that nothing protects.
+        """
+        pull, commits = self.pull, sorted(self.commits)
+        went_past = Merge.objects.filter(pull=OuterRef("pk"), head_sha=OuterRef("head_sha")).exclude(
+            outcome__in=CLEARED
+        )
+        others = PullRequest.objects.filter(~Q(state="merged") | Exists(went_past), repository=pull.repository_id)
+        others = others.exclude(pk=pull.pk)
         ways = [others.filter(head_sha__in=commits), others.filter(revisions__commits__overlap=commits)]
         if pull.ref.head_ref:
-            ways.append(others.filter(head_ref=pull.head_ref, fork=pull.fork))
+            by_branch = others.filter(head_ref=pull.head_ref, fork=pull.fork)
+            ways.append(by_branch.exclude(state="merged", base_ref=pull.base_ref))
         found = sorted(ways[0].union(*ways[1:]), key=lambda each: each.number)
         for each in found:
             each.repository = pull.repository

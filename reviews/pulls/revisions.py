@@ -197,12 +197,10 @@ def _locked(pull: PullRequest) -> PullRequest:
 
 
 def _add_contributors(history: History, earlier: Sequence[Revision], contributions: Contributions) -> None:
-    """Leaves out what an earlier revision brought, which may have been a replay, and what is merged already."""
+    """Leaves out what an earlier revision brought, which may have been a replay, and a stack's merged lower part."""
     pull = history.pull
-    commits = [each.sha for each in contributions.commits]
-    landed = Revision.objects.filter(
-        pull__repository=pull.repository_id, pull__state="merged", commits__overlap=commits
-    )
+    below = pull.repository.pulls.filter(state="merged", head_ref__in={each.base_ref for each in earlier}, fork="")
+    landed = Revision.objects.filter(pull__in=below.filter(base_ref=pull.base_ref))
     known = {sha for each in (*earlier, *landed) for sha in each.commits}
     heads = {each.head_sha for each in earlier}
     if earlier and max(earlier, key=lambda each: each.number).head_sha != pull.head_sha:
@@ -211,9 +209,12 @@ def _add_contributors(history: History, earlier: Sequence[Revision], contributio
     contributors.add_contributions(
         pull, new_commits, [each for each in contributions.pushes if each.head_sha not in heads]
     )
-    for each in history.forerunners:
-        if each.state == "closed" and not earlier:
-            contributors.inherit(pull, each)
+    closed = [each for each in history.forerunners if each.state == "closed" and not earlier]
+    merged_into_it = pull.repository.pulls.filter(
+        base_ref=pull.head_ref, merges__merge_sha__in=[each.sha for each in new_commits]
+    )
+    for each in (*closed, *merged_into_it):
+        contributors.inherit(pull, each)
     pull.save(update_fields=["contributors"])
     contributors.update_approvals(pull)
 
@@ -221,7 +222,8 @@ def _add_contributors(history: History, earlier: Sequence[Revision], contributio
 def _spare_the_model(history: History) -> None:
     """The review that nobody asked for reads nothing. It still takes uploads, and looks for secrets in the commits."""
     for review in history.current:
-        if review.is_automatic and review.status == Review.Status.DRAFTING and not review.approval_id:
+        is_unread = review.status in (Review.Status.QUEUED, Review.Status.DRAFTING) and not review.approval_id
+        if review.is_automatic and is_unread:
             review.change(is_follow_up=True, is_carried=True, model="", model_profile="")
 
 
@@ -287,7 +289,11 @@ def examine_due(revision_id: int) -> None:
         except HostError as error:
             logger.warning("Could not examine %s: %s", revision, error)
             credentials.report_if_at_fault(pull.repository, error)
-            wait = 1 if isinstance(error, HeadMoved) else seconds_to_wait(error, revision.delays)
-            this.update(due_at=timezone.now() + timedelta(seconds=wait), delays=revision.delays + 1, error=str(error))
+            wait = seconds_to_wait(error, revision.delays) if revision.is_given_up else 2**revision.delays
+            with log.atomic():
+                lock_pull(pull.repository_id, pull.pk)
+                due_at = timezone.now() + timedelta(seconds=wait)
+                this.update(due_at=due_at, delays=revision.delays + 1, error=str(error))
+                mark_due_if_gated(pull)
         else:
             this.update(due_at=None)

@@ -13,7 +13,7 @@ from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.gate.rules import TeamRules
 from reviews.pulls.gate.signatures import Act, Signatures
 from reviews.pulls.history import COMPLETE, History, is_serious
-from reviews.pulls.models import PostedFinding, PullRequest, Repository, Review
+from reviews.pulls.models import Override, PostedFinding, PullRequest, Repository, Review
 from reviews.pulls.signing.verdicts import verdict_in
 from reviews.teams.models import Role
 from reviews.text import reveal, shorten
@@ -77,6 +77,13 @@ class Requirements:
     @property
     def all(self) -> list[Requirement]:
         return [self.ready, self.not_blocked, self.drafts_decided, self.approved, self.owners]
+
+    @cached_property
+    def override(self) -> Override | None:
+        """It waits until the senior is known to be no contributor, unless the host will not say."""
+        stored = self.history.revision
+        is_settled = self.revision or self.pull.state != "open" or (stored and stored.is_given_up)
+        return self.signatures.override if is_settled else None
 
     @cached_property
     def ready(self) -> Requirement:
@@ -154,6 +161,8 @@ class Requirements:
         history = self.history
         if self.revision or self._is_at_merge or self.pull.state != "open":
             return False
+        if self.signatures.override:  # It must not wait for a drafts worker.
+            return True
         if history.current:
             return not any(each.status in (Status.QUEUED, Status.DRAFTING) for each in history.current)
         may_pass = self.signatures.approved_revisions or self.skipped

@@ -67,10 +67,10 @@ def gate_of(pull: PullRequest, until: datetime | None = None) -> GateState:
         pull,
         needs.all,
         outcome=Outcome.DECIDED if reason.outcome == Outcome.SIGNED and not is_signed else reason.outcome,
-        signature_count="" if signatures.override else needs.signature_count,
+        signature_count="" if needs.override else needs.signature_count,
         review=needs.waiting or newest,
         revision=history.revision,
-        override=signatures.override,
+        override=needs.override,
         exemption=needs.exemption if reason == Reason.EXEMPT else None,
         approved_by=[each.name for each in independent],
         carried_from=_carried_from(needs),
@@ -86,13 +86,13 @@ def gate_of(pull: PullRequest, until: datetime | None = None) -> GateState:
 def needs_a_verdict(review: Review) -> bool:
     """Whether a lead must be asked although this review, which is ending, has no draft."""
     needs = Requirements(History(review.pull), finishing=review)
-    if needs.signatures.override or not review.repository.is_gated:
+    if needs.override or not review.repository.is_gated:
         return not needs.not_blocked.met
     return not (needs.not_blocked.met and needs.approved.met and needs.owners.met)
 
 
 def _reason(needs: Requirements) -> Reason:
-    if needs.signatures.override:
+    if needs.override:
         return Reason.OVERRIDDEN
     # What is being worked on comes first, since nobody else can move until that is done.
     is_busy = needs.drafts_decided.reason in (Reason.WAITING, Reason.DRAFTING, Reason.POSTING)

@@ -204,10 +204,11 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
 def _note_activity(pull_id: int, updated_at: datetime, *, is_first: bool) -> None:
     """Has the pull request's comments read, since a comment changes nothing else that a listing shows."""
     age = timezone.now() - updated_at
-    if not is_first or age < FIRST_LOOK_BACK:
-        mark_discussion_due(pull_id, soon=True)
+    # The pull request's row is locked before its discussion's, as everywhere.
     if abs(age) > 2 * CLOCK_STEP:  # Otherwise another comment could still come in the same second.
         PullRequest.objects.filter(pk=pull_id).update(host_updated_at=updated_at)
+    if not is_first or age < FIRST_LOOK_BACK:
+        mark_discussion_due(pull_id, soon=True)
 
 
 @log.atomic()

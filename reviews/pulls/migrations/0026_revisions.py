@@ -169,7 +169,6 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="pullrequest",
             index=models.Index(
-                condition=models.Q(("state", "merged"), _negated=True),
                 fields=["repository", "head_ref"],
                 name="pulls_by_branch",
             ),
@@ -177,7 +176,6 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="pullrequest",
             index=models.Index(
-                condition=models.Q(("state", "merged"), _negated=True),
                 fields=["repository", "head_sha"],
                 name="pulls_by_head",
             ),

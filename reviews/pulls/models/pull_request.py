@@ -66,8 +66,8 @@ class PullRequest(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_pull_per_number")]
         indexes = [
-            models.Index(fields=["repository", "head_ref"], condition=~Q(state="merged"), name="pulls_by_branch"),
-            models.Index(fields=["repository", "head_sha"], condition=~Q(state="merged"), name="pulls_by_head"),
+            models.Index(fields=["repository", "head_ref"], name="pulls_by_branch"),
+            models.Index(fields=["repository", "head_sha"], name="pulls_by_head"),
         ]
 
     def __str__(self) -> str:

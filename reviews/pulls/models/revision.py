@@ -59,5 +59,10 @@ class Revision(models.Model):
         return self.change is not None
 
     @property
+    def is_given_up(self) -> bool:
+        """Whether the host has kept it from being examined for half a minute. It is still tried, but seldom."""
+        return self.delays >= 5
+
+    @property
     def ci(self) -> str:
         return ci_of(self.checks)
