@@ -197,11 +197,9 @@ def _locked(pull: PullRequest) -> PullRequest:
 
 
 def _add_contributors(history: History, earlier: Sequence[Revision], contributions: Contributions) -> None:
-    """Leaves out what an earlier revision brought, which may have been a replay, and a stack's merged lower part."""
+    """Leaves out what an earlier revision brought, since that may have been a replay."""
     pull = history.pull
-    below = pull.repository.pulls.filter(state="merged", head_ref__in={each.base_ref for each in earlier}, fork="")
-    landed = Revision.objects.filter(pull__in=below.filter(base_ref=pull.base_ref))
-    known = {sha for each in (*earlier, *landed) for sha in each.commits}
+    known = {sha for each in earlier for sha in each.commits}
     heads = {each.head_sha for each in earlier}
     if earlier and max(earlier, key=lambda each: each.number).head_sha != pull.head_sha:
         heads.discard(pull.head_sha)  # Going back to an earlier head changes the code too.
