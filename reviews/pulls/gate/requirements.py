@@ -8,7 +8,7 @@ from reviews.approvals.models import Kind, Rule
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import contributors
 from reviews.pulls.gate.coverage import protected_paths, unread_paths
-from reviews.pulls.gate.owners import missing_owners
+from reviews.pulls.gate.owners import listed, missing_owners
 from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.gate.rules import TeamRules
 from reviews.pulls.gate.signatures import Act, Signatures
@@ -16,7 +16,6 @@ from reviews.pulls.history import COMPLETE, History, is_serious
 from reviews.pulls.models import Override, PostedFinding, PullRequest, Repository, Review
 from reviews.pulls.signing.verdicts import verdict_in
 from reviews.teams.models import Role
-from reviews.text import reveal, shorten
 
 Status = Review.Status
 LABELS = {
@@ -31,7 +30,6 @@ ENDINGS: dict[str, tuple[Reason, str]] = {
     Status.FAILED: (Reason.FAILED, "its review failed"),
     Status.CANCELLED: (Reason.WITHDRAWN, "its review was withdrawn"),
 }
-NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -52,11 +50,6 @@ def _met(name: str, detail: str) -> Requirement:
 
 def _missing(name: str, reason: Reason, detail: str = "") -> Requirement:
     return Requirement(name, False, detail or reason.description, reason)
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(shorten(reveal(each), 100) for each in names[:NAMES_SHOWN])
-    return f"{shown} and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else shown
 
 
 def _counted(number: int, noun: str) -> str:
@@ -193,7 +186,7 @@ class Requirements:
             return _missing(name, Reason.EXAMINING, f"{Reason.EXAMINING.description} {error}".strip())
         is_known = self.revision is not None or self.pull.state != "open"  # Only an open one is ever examined.
         if is_known and self.is_approved:
-            return _met(name, f"Approved by {_listed([each.name for each in self.signatures.approvals])}.")
+            return _met(name, f"Approved by {listed([each.name for each in self.signatures.approvals])}.")
         if self.exemption:
             return _met(name, f"The rule “{self.exemption.name}” lets it merge without an approval.")
         if why is None:
@@ -212,7 +205,7 @@ class Requirements:
         if demand.rule:
             words.append(f"The rule “{demand.rule}” applies.")
         if signed := given + self._half_signed:
-            words.append(f"Signed so far by {_listed(signed)}.")
+            words.append(f"Signed so far by {listed(signed)}.")
         for each in {each.user_id: each for each in self.signatures.uncounted}.values():
             how = contributors.how_contributed(self.pull, self.signatures.user(each.user_id))
             words.append(f"The approval of {each.name} does not count: they {how or 'are linked to no host account'}.")
@@ -250,7 +243,7 @@ class Requirements:
         if self._readings and (unlisted := min(each.unlisted_files for each in self._readings)):
             return Reason.CODE_UNREAD, f"the host did not list {_counted(unlisted, 'changed file')}"
         if self._readings and (unread := unread_paths(self._readings)):
-            return Reason.CODE_UNREAD, f"neither the model nor an analyser read {_listed(unread)}"
+            return Reason.CODE_UNREAD, f"neither the model nor an analyser read {listed(unread)}"
         return None
 
     def _why_a_person_is_wanted(self) -> tuple[Reason, str] | None:
@@ -261,7 +254,7 @@ class Requirements:
         if self.repository.needs_sign_off:
             return Reason.NEEDS_SIGN_OFF, ""
         if self.revision and (protected := protected_paths(self.revision.paths)):
-            return Reason.STEERS_REVIEWS, f"it changes {_listed(protected)}"
+            return Reason.STEERS_REVIEWS, f"it changes {listed(protected)}"
         if self.revision and self.revision.unlisted_files:
             return Reason.CODE_UNREAD, "the host did not list all of its files"
         return (Reason.NEEDS_SIGN_OFF, "") if self.rules.demand.reads_paths else None
