@@ -15,6 +15,7 @@ from reviews.hosts.gitea import contributions, posting
 from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
 from reviews.hosts.webhooks import read_delivery
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, patiently, publish
+from tests.support.flaky_proxy import FlakyProxy
 from tests.support.gitea import SCOPES, wait_until
 from tests.support.wire import Response, WireServer
 
@@ -163,6 +164,18 @@ def test_whoever_moves_a_pull_request_to_another_base_has_not_pushed_to_it(gitea
 
     assert (host.fetch_pull(lower).ref, host.fetch_pull(upper).ref.base_ref) == (lower, "main")
     assert pushes_to(host, upper) == ({(head, "senior")}, "")
+
+
+def test_a_merge_that_gitea_has_yet_to_note_does_not_move_the_merge_base(gitea):
+    repo = gitea.create_repo(FILES)
+    before = repo.host().fetch_pull(repo.open_pull(CHANGE))
+    tip = repo.merge(before.ref)
+    still_open = repo.call("GET", "/pulls/1") | {"state": "open", "merged": False, "merged_at": None}
+    with FlakyProxy(repo.api_url) as proxy:
+        proxy.refuse(200, still_open, path="/pulls/1$")
+        during = repo.host(proxy).fetch_pull(before.ref)
+
+    assert (during.state, during.base_sha, during.merge_base) == ("open", tip, before.merge_base)
 
 
 def test_a_diff_that_never_agrees_with_the_list_of_files_is_still_read(repo, host, proxy):

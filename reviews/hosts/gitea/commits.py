@@ -38,8 +38,8 @@ def merge_base_of(api: GiteaApi, pull: Record) -> str:
         commit.commit("sha"): [parent.commit("sha") for parent in commit.records("parents")]
         for commit in islice(commits_between(api, base, head), MAX_COMMITS + 1)
     }
-    if not own:
-        return head
+    if not own:  # A merge reaches the base a moment before Gitea says that it is merged, and makes no new revision.
+        return stored or head
     shared = list(dict.fromkeys(parent for parents in own.values() for parent in parents if parent not in own))
     if len(own) > MAX_COMMITS or not shared:
         return stored or base
