@@ -90,7 +90,8 @@ def test_a_contributor_is_told_why_and_requests_changes_while_drafts_wait(
     page = client.get(review.get_absolute_url())
     assert "You cannot approve this." in page.text and "Authors may decide" in page.text
     assert page.context["form"].offered_verdicts == ["comment", "request_changes"]
-    assert {"author", lead.host_login} <= set(api(lead).get(f"/api/v1/reviews/{review.pk}/").json()["contributors"])
+    contributors = api(lead).get(f"/api/v1/reviews/{review.pk}/").json()["contributors"]
+    assert contributors == ["author@example.invalid", "lead-on-host@example.invalid"]
     assert (pulls_in_inbox(lead), pulls_in_inbox(colead)) == ({}, {review.pull_id: 1})
 
     form = Form(client, page, "standing")
@@ -151,7 +152,7 @@ def test_each_shut_gate_is_listed_once_for_whoever_can_move_it(team, lead, colea
 def test_a_pull_request_with_no_review_has_a_way_forward(gated, draft, git_repo, client, lead, viewer):
     pull = draft({"cart.js": CART}).pull
     head = git_repo.push(pull.ref, {"b.js": "export const b = 1;\n"})
-    observing.sync(gated, pull.ref)
+    observing.observe(gated, *observing.ask_host(gated, pull.ref), automatic=False)
     client.force_login(viewer)
     assert "Review it" not in client.get(pull.get_absolute_url()).text
     client.force_login(lead)
