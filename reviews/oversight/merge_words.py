@@ -47,7 +47,7 @@ def is_from_0_2(facts: Mapping[str, Any]) -> bool:
 def gate_wording(facts: Mapping[str, Any]) -> str:
     reason = str(facts.get("reason"))
     if facts.get("stood") == Merge.Outcome.DECIDED and reason in (Reason.APPROVED.code, Reason.CARRIED.code):
-        return "It was approved, but not by enough people who are known not to have contributed."
+        return "It was not approved by enough people who are known not to have contributed."
     return (WORDS_OF_0_2 if is_from_0_2(facts) else WORDS).get(reason, "")
 
 

@@ -87,7 +87,7 @@ def test_an_authors_own_approval_is_recorded_as_decided(connect_repo, repo, lead
     polling.poll(repository)
     [row] = rows_for(Merge.objects.all())
     assert (row.merge.outcome, row.approved_by, row.decided_by) == ("decided", [], ["lead"])
-    assert "not by enough people who are known not to have contributed" in row.reason
+    assert "not approved by enough people who are known not to have contributed" in row.reason
 
 
 @on_github
