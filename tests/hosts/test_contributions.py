@@ -28,14 +28,14 @@ def pushers(contributions):
 @pytest.mark.parametrize(
     ("line", "people"),
     [
-        ("Co-authored-by: Ana B <ana@example.invalid>", [Person(email="ana@example.invalid", name="Ana B")]),
-        ("  CO-AUTHORED-BY :Ana< ana@example.invalid >\r", [Person(email="ana@example.invalid", name="Ana")]),
-        ("Co-authored-by: Ana ana@example.invalid", [Person(email="ana@example.invalid", name="Ana")]),
-        ("Co-authored-by: @ana", [Person("ana")]),
-        ("Co-authored-by: <7+Ana@users.noreply.site>", [Person("ana", "7", "7+Ana@users.noreply.site")]),
+        ("Co-authored-by: Dev Two <dev@example.invalid>", [Person(email="dev@example.invalid", name="Dev Two")]),
+        ("  CO-AUTHORED-BY :Dev< dev@example.invalid >\r", [Person(email="dev@example.invalid", name="Dev")]),
+        ("Co-authored-by: Dev dev@example.invalid", [Person(email="dev@example.invalid", name="Dev")]),
+        ("Co-authored-by: @dev", [Person("dev")]),
+        ("Co-authored-by: <7+Dev@users.noreply.site>", [Person("dev", "7", "7+Dev@users.noreply.site")]),
         ("Co-authored-by: <7-a-b@users.noreply.site>", [Person("a-b", "7", "7-a-b@users.noreply.site")]),
-        ("Co-authored-by: <7+ana@users.noreply.other>", [Person(email="7+ana@users.noreply.other")]),
-        ("Co-authored-by:\nNot Co-authored-by: Ana <ana@example.invalid>", []),
+        ("Co-authored-by: <7+dev@users.noreply.other>", [Person(email="7+dev@users.noreply.other")]),
+        ("Co-authored-by:\nNot Co-authored-by: Dev <dev@example.invalid>", []),
     ],
 )
 def test_co_authors_are_read_as_people_write_them(line, people):

@@ -124,9 +124,9 @@ def test_a_row_from_an_earlier_release_bars_its_author_even_after_a_rename(team,
 
 def test_in_local_git_an_address_links_a_person_and_a_name_stands_for_a_login(team, lead, senior, colead):
     change(lead, email="lead@example.invalid", host_login="")
-    change(senior, host_login="Sam Senior")
+    change(senior, host_login="The Senior")
     row = row_in(team, api_url="", author="L")
-    by = [Person(email="lead@example.invalid", name="L"), Person(email="s@example.invalid", name="Sam Senior")]
+    by = [Person(email="lead@example.invalid", name="L"), Person(email="s@example.invalid", name="The Senior")]
     contributors.add_contributions(row, [PullCommit("a", by, by[0])], [])
     assert [is_barred(row, each) for each in (lead, senior, colead)] == [True, True, False]
     assert contributors.is_linked(lead, row.repository)

@@ -1,9 +1,12 @@
 """An approval follows its change through a replay, and nothing else."""
 
+from dataclasses import replace
+
 import pytest
 
 from reviews.errors import Forbidden
 from reviews.pulls.gate.asking import current_gate
+from reviews.pulls.intake import observing
 from reviews.pulls.models import Repository
 from reviews.pulls.signing.actions import sign_review
 from tests.pulls.gates import APPROVE, CHANGES, on_github, shown
@@ -118,6 +121,14 @@ def test_an_approval_survives_the_merge_of_the_pull_request_below(gated, repo, l
     repo.merge(lower, lands=lands)
     assert shown(gated, repo, upper, "success").reason.code == "carried"
     assert repo.gate(upper, "countersign/main") == "success"
+
+
+@on_github
+def test_a_merge_that_reaches_the_base_before_the_host_says_so_is_still_signed(gated, repo, approved):
+    pull, seen_at = observing.ask_host(gated, approved)
+    observing.observe(gated, replace(pull, merge_base=pull.head_sha), seen_at)
+    repo.merge(approved)
+    assert [each.outcome for each in observing.sync(gated, approved).merges.all()] == ["signed"]
 
 
 @on_github

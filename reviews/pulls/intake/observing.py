@@ -133,7 +133,7 @@ def _update(row: PullRequest, pull: Pull, seen_at: datetime, *, active: bool) ->
     if row.pk and not row.is_at(pull):
         row.revision, row.merge_base, row.drafts_without_code = row.revision + 1, "", []
     if pull.state == "open":
-        row.merge_base = pull.merge_base or row.merge_base
+        row.merge_base = row.merge_base or pull.merge_base
         if row.state == "merged":  # In local git one pair of branches is merged many times.
             row.contributors, row.author = [], ""
     known = list(row.contributors)

@@ -87,7 +87,9 @@ class PullRequest(models.Model):
 
     def is_at(self, pull: Pull) -> bool:
         """Whether the host describes the stored revision. A merge base that either side lacks is taken as the same."""
-        merge_bases = {self.merge_base, pull.merge_base if pull.state == "open" else ""} - {""}
+        # A merge reaches the base a moment before the host calls it merged, and the head is then its own merge base.
+        is_told = pull.state == "open" and pull.merge_base != pull.head_sha
+        merge_bases = {self.merge_base, pull.merge_base if is_told else ""} - {""}
         return (self.head_sha, self.base_ref) == (pull.head_sha, pull.ref.base_ref) and len(merge_bases) < 2
 
     def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
