@@ -1,7 +1,5 @@
 """All that authors, leads, admins, models and hosts can do, in any order and at any pace."""
 
-from contextlib import suppress
-
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
@@ -57,6 +55,9 @@ class GateMachine(RuleBasedStateMachine):
             self.open_pull(place, kind)
 
     def _pull(self, index, state="open"):
+        """Opens one if none is open, or the rest of a run could have nothing to act on."""
+        if state == "open" and not self.project.in_state(state):
+            self.open_pull(PLACES[self.serial % len(PLACES)], ("note", "danger")[index % 2])
         pulls = self.project.in_state(state)[::-1]
         return pulls[index % len(pulls)] if pulls else None
 
@@ -94,7 +95,7 @@ class GateMachine(RuleBasedStateMachine):
     ):
         if len(self.project.in_state("open")) >= MAX_OPEN:
             return
-        base = self._pull(0).ref.head_ref if stacked and self._pull(0) else "main"
+        base = self._pull(0).ref.head_ref if stacked and self.project.in_state("open") else "main"
         branch, line, tip = f"change-{self.serial}", self._line(kind), self.project.tip(base)
         commit = self.project.history.commit(tip.tree | {place: line}, [tip], by)
         self.project.move(branch, commit, by)
@@ -112,8 +113,7 @@ class GateMachine(RuleBasedStateMachine):
     @rule(pull=which, same_branch=st.booleans(), closing=st.booleans(), by=mostly("author", "helper"), then=paces)
     def open_again(self, pull=0, same_branch=False, closing=True, by="author", then="settle"):
         """Opens the same commit as a new pull request."""
-        if not (old := self._pull(pull)):
-            return
+        old = self._pull(pull)
         if closing or same_branch or len(self.project.in_state("open")) >= MAX_OPEN:
             self.close(pull, then="unannounced" if then == "unannounced" else "nothing")
         branch = old.ref.head_ref
@@ -126,13 +126,13 @@ class GateMachine(RuleBasedStateMachine):
     )
     def push(self, pull=0, place=CODE, kind="note", by="author", part="all", then="settle"):
         """`part` is what `by` does for the commit. The author does the rest."""
-        if pull := self._pull(pull):
-            author, pusher = (by if part in ("all", role) else "author" for role in ("author", "pusher"))
-            head, line = self.project.commit(pull.head), self._line(kind)
-            committer, coauthor = by if part == "all" else "author", by if part == "coauthor" else None
-            commit = self.project.history.commit(head.tree | {place: line}, [head], author, committer, coauthor)
-            self.oracle.pushers[pull.ref.head_ref, line].add(pusher)
-            self._push("push", pull, commit, pusher, then, f"{place.path}: {line} ({part}: {by})")
+        pull = self._pull(pull)
+        author, pusher = (by if part in ("all", role) else "author" for role in ("author", "pusher"))
+        head, line = self.project.commit(pull.head), self._line(kind)
+        committer, coauthor = by if part == "all" else "author", by if part == "coauthor" else None
+        commit = self.project.history.commit(head.tree | {place: line}, [head], author, committer, coauthor)
+        self.oracle.pushers[pull.ref.head_ref, line].add(pusher)
+        self._push("push", pull, commit, pusher, then, f"{place.path}: {line} ({part}: {by})")
 
     @rule(then=paces)
     def pass_on(self, then="settle"):
@@ -150,25 +150,27 @@ class GateMachine(RuleBasedStateMachine):
 
     @rule(pull=which, how=st.sampled_from(["empty commit", "one space", "revert"]), then=paces)
     def tweak(self, pull=0, how="empty commit", then="settle"):
-        if (pull := self._pull(pull)) and (change := (revision := self.project.view(pull).revision).change):
+        pull = self._pull(pull)
+        revision = self.project.view(pull).revision
+        if change := revision.change:
             place, line = min(change.items())
-            tweaked = {"one space": line.replace(" ", "  ", 1), "revert": revision.merge_base.tree[place]}.get(
-                how, line
-            )
+            lines = {"one space": line.replace(" ", "  ", 1), "revert": revision.merge_base.tree[place]}
+            tweaked = lines.get(how, line)
             commit = self.project.history.commit(revision.head.tree | {place: tweaked}, [revision.head], "author")
             self._push(how, pull, commit, "author", then)
 
     @rule(pull=which, back=st.integers(1, 3), then=paces)
     def force_push_back(self, pull=0, back=1, then="settle"):
-        if pull := self._pull(pull):
-            heads = [push.after for push in self.project.pushes_to(pull.ref.head_ref)]
-            if len(heads) > 1:
-                commit = self.project.commit(heads[max(len(heads) - 1 - back, 0)])
-                self._push("force-push back", pull, commit, "author", then)
+        pull = self._pull(pull)
+        heads = [push.after for push in self.project.pushes_to(pull.ref.head_ref)]
+        if len(heads) > 1:
+            commit = self.project.commit(heads[max(len(heads) - 1 - back, 0)])
+            self._push("force-push back", pull, commit, "author", then)
 
     @rule(pull=which, how=st.sampled_from(["rebase", "update branch", "squash"]), by=writers, then=paces)
     def replay(self, pull=0, how="rebase", by="author", then="settle"):
-        if (pull := self._pull(pull)) and (commit := self._replayed(pull, how, by)):
+        pull = self._pull(pull)
+        if commit := self._replayed(pull, how, by):
             self._push(how, pull, commit, by, then)
 
     def _replayed(self, pull, how, by):
@@ -188,30 +190,31 @@ class GateMachine(RuleBasedStateMachine):
 
     @rule(pull=which, to=which, then=paces)
     def retarget(self, pull=0, to=0, then="settle"):
-        if pull := self._pull(pull):
-            below = [each.ref.head_ref for each in self.project.in_state("open") if each.ref.number < pull.ref.number]
-            bases = [each for each in ("main", "release", *below) if each not in (pull.ref.base_ref, pull.ref.head_ref)]
-            was_at_rest = self.world.is_settled
-            with self.step("author: retarget", f"#{pull.ref.number} to {bases[to % len(bases)]}"):
-                self.project.give_base(pull, bases[to % len(bases)])
-            if was_at_rest and pull.state == "open":
-                self.world.check_before_the_portal_hears(pull)
-            self._go_on(then, pull)
+        pull = self._pull(pull)
+        below = [each.ref.head_ref for each in self.project.in_state("open") if each.ref.number < pull.ref.number]
+        bases = [each for each in ("main", "release", *below) if each not in (pull.ref.base_ref, pull.ref.head_ref)]
+        was_at_rest = self.world.is_settled
+        with self.step("author: retarget", f"#{pull.ref.number} to {bases[to % len(bases)]}"):
+            self.project.give_base(pull, bases[to % len(bases)])
+        if was_at_rest and pull.state == "open":
+            self.world.check_before_the_portal_hears(pull)
+        self._go_on(then, pull)
 
     @rule(pull=which, what=st.sampled_from(["draft", "label"]), then=paces)
     def toggle(self, pull=0, what="draft", then="settle"):
-        if pull := self._pull(pull):
-            if what == "draft":
-                pull.draft = not pull.draft
-            else:
-                pull.labels = [] if pull.labels else [LABEL]
-            with self.step(f"author: toggle {what}", f"#{pull.ref.number}: draft {pull.draft}, labels {pull.labels}"):
-                self.oracle.stories[pull.ref.number].is_plain &= self.oracle.settings.mode == "every"
-            self._go_on(then, pull)
+        pull = self._pull(pull)
+        if what == "draft":
+            pull.draft = not pull.draft
+        else:
+            pull.labels = [] if pull.labels else [LABEL]
+        with self.step(f"author: toggle {what}", f"#{pull.ref.number}: draft {pull.draft}, labels {pull.labels}"):
+            self.oracle.stories[pull.ref.number].is_plain &= self.oracle.settings.mode == "every"
+        self._go_on(then, pull)
 
     @rule(pull=which, who=leads, then=paces)
     def assign(self, pull=0, who="lead", then="settle"):
-        if (pull := self._pull(pull)) and not pull.assignees:
+        pull = self._pull(pull)
+        if not pull.assignees:
             with self.step("author: assign", f"#{pull.ref.number} to {who}"):
                 self.project.assign(pull.ref, who)
                 self.oracle.stories[pull.ref.number].suspects |= {who} if pull.author == BOT else set()
@@ -230,29 +233,28 @@ class GateMachine(RuleBasedStateMachine):
         self._go_on(then, closed)
 
     def close(self, pull=0, then="settle"):
-        if pull := self._pull(pull):
-            with self.step("author: close", f"#{pull.ref.number}"):
-                pull.state = "closed"
-            self._go_on(then, pull)
+        pull = self._pull(pull)
+        with self.step("author: close", f"#{pull.ref.number}"):
+            pull.state = "closed"
+        self._go_on(then, pull)
 
     @rule(pull=which, what=mostly("ask for a review", "resolve the threads"), then=paces)
     def comment(self, pull=0, what="ask for a review", then="settle"):
-        if pull := self._pull(pull):
-            with self.step(f"author: {what}", f"#{pull.ref.number}"):
-                self.oracle.stories[pull.ref.number].is_plain = False
-                if what == "ask for a review":
-                    self.project.comment_as("author", pull.ref, "/countersign review")
-                else:
-                    self.project.resolved |= {each["id"] for each in self.project.first_comments(pull)}
-                issue = {"number": pull.ref.number, "pull_request": {"url": ""}}
-                self.portal.deliver("issue_comment", {"action": "created", "issue": issue})
-            self._go_on(then)
+        pull = self._pull(pull)
+        with self.step(f"author: {what}", f"#{pull.ref.number}"):
+            self.oracle.stories[pull.ref.number].is_plain = False
+            if what == "ask for a review":
+                self.project.comment_as("author", pull.ref, "/countersign review")
+            else:
+                self.project.resolved |= {each["id"] for each in self.project.first_comments(pull)}
+            issue = {"number": pull.ref.number, "pull_request": {"url": ""}}
+            self.portal.deliver("issue_comment", {"action": "created", "issue": issue})
+        self._go_on(then)
 
     @rule(pull=which, squash=st.booleans(), then=paces)
     def merge(self, pull=0, squash=False, then="settle"):
         """Whatever the status says, as an admin of the host can."""
-        if not (pull := self._pull(pull)):
-            return
+        pull = self._pull(pull)
         view, tip = self.project.view(pull), self.project.tip(pull.ref.base_ref)
         if (tree := merged(view.revision.merge_base.tree, view.revision.head.tree, tip.tree)) is None:
             return
@@ -271,8 +273,9 @@ class GateMachine(RuleBasedStateMachine):
 
     def _page(self, pull, back=0):
         """A review's page, with the pull request as it shows it."""
-        page = (pull := self._pull(pull)) and self.portal.page(pull.ref.number, back=back)
-        return (page, self.world.view_of(pull.ref.number, page)) if page else (None, None)
+        number = self._pull(pull).ref.number
+        page = self.portal.page(number, back=back)
+        return (page, self.world.view_of(number, page)) if page else (None, None)
 
     def _lead_does(self, kind, who, page, view, detail=""):
         self.oracle.stories[view.number].is_plain = False
@@ -350,25 +353,25 @@ class GateMachine(RuleBasedStateMachine):
             with self._lead_does(what, who, page, view):
                 getattr(self.portal, what)(who, page)
                 if what == "dismiss_lapsed":
-                    self.oracle.dismissed(who, view)
+                    self.oracle.dismissed(who, self.oracle.stories[view.number].views[0])
             self._go_on(then)
 
     @rule(pull=which, who=leads, then=paces)
     def ask_for_review(self, pull=0, who="lead", then="settle"):
-        if pull := self._pull(pull):
-            with self.step("lead: ask for a review", f"#{pull.ref.number} by {who}", may_draft=True):
-                story = self.oracle.stories[pull.ref.number]
-                story.is_plain = False
-                self.portal.request_review(who, pull.ref.number)
-                story.was_asked_for = True
-                self.oracle.taken_in(self.project.view(pull))
-            self._go_on(then)
+        pull = self._pull(pull)
+        with self.step("lead: ask for a review", f"#{pull.ref.number} by {who}", may_draft=True):
+            story = self.oracle.stories[pull.ref.number]
+            story.is_plain = False
+            self.portal.request_review(who, pull.ref.number)
+            story.was_asked_for = True
+            self.oracle.taken_in(self.project.view(pull))
+        self._go_on(then)
 
     @rule(pull=which, how=st.sampled_from([None, "rebase", "update branch", "squash"]), by=writers)
     def see_it_through(self, pull=0, how=None, by="author"):
         """Leads can always open a gate, whatever went before. It then stays open through a replay, by anyone."""
         index, pull, world = pull, self._pull(pull), self.world
-        if not pull or pull.draft or world.is_paused:
+        if pull.draft or world.is_paused:
             return
         self.change_model("sharp")
         world.settle()
@@ -453,7 +456,8 @@ class GateMachine(RuleBasedStateMachine):
         if not surely or self.world.is_paused:
             return
         self.world.settle()
-        if (chosen := self._pull(pull)) and self.world.colours(chosen) == {"success"}:
+        chosen = self._pull(pull)
+        if self.world.colours(chosen) == {"success"}:
             with self.step("admin: back up"):
                 self.portal.back_up()
             self.request_changes(pull, who, answer=None)
@@ -472,7 +476,8 @@ class GateMachine(RuleBasedStateMachine):
 
     @rule(pull=which, then=paces)
     def upload_finding(self, pull=0, then="settle"):
-        if (pull := self._pull(pull)) and (change := self.project.view(pull).revision.change):
+        pull = self._pull(pull)
+        if change := self.project.view(pull).revision.change:
             place, line = min(change.items())
             with self.step("ci: upload a finding", f"#{pull.ref.number} on {line}", may_draft=True):
                 self.portal.upload(pull.head, place, words_about(line, "lint"))
@@ -480,11 +485,11 @@ class GateMachine(RuleBasedStateMachine):
 
     @rule(pull=which, state=mostly("passed", "failed", "pending"), then=paces)
     def report_ci(self, pull=0, state="passed", then="settle"):
-        if pull := self._pull(pull):
-            with self.step("ci: report", f"#{pull.ref.number} {state}"):
-                self.project.set_status(pull.ref, "build", state)
-                self.world.note_ci(self.project.commit(pull.head), state)
-            self._go_on(then)
+        pull = self._pull(pull)
+        with self.step("ci: report", f"#{pull.ref.number} {state}"):
+            self.project.set_status(pull.ref, "build", state)
+            self.world.note_ci(self.project.commit(pull.head), state)
+        self._go_on(then)
 
     @rule(place=st.sampled_from(PLACES[:6]), then=paces)
     def commit_to_main(self, place=history.MORE_CODE, then="settle"):
@@ -503,12 +508,12 @@ class GateMachine(RuleBasedStateMachine):
 
     @rule(pull=which, with_base=st.booleans(), then=paces)
     def overwrite_status(self, pull=0, with_base=True, then="settle"):
-        if pull := self._pull(pull):
-            context = self.world.contexts_of(pull)[with_base]
-            with self.step("host: overwrite a status", f"{context} of #{pull.ref.number}"):
-                self.project.status_log.append((pull.head, {"context": context, "state": "success"}))
-                self.world.overwritten.add((pull.head, context))
-            self._go_on(then)
+        pull = self._pull(pull)
+        context = self.world.contexts_of(pull)[with_base]
+        with self.step("host: overwrite a status", f"{context} of #{pull.ref.number}"):
+            self.project.status_log.append((pull.head, {"context": context, "state": "success"}))
+            self.world.overwritten.add((pull.head, context))
+        self._go_on(then)
 
     @rule(who=st.sampled_from(["lead", "senior", "author"]))
     def rename_account(self, who):
@@ -531,7 +536,7 @@ class GateMachine(RuleBasedStateMachine):
     @rule(order=st.lists(which, min_size=1, max_size=4))
     def work_out_of_order(self, order):
         for index in order:
-            with suppress(ZeroDivisionError):
+            if self.portal.jobs:
                 self.world.run([*self.portal.jobs][index % len(self.portal.jobs)])
 
     @rule(seconds=st.sampled_from([6, 6, 40, 73 * 3600, -600]), then=paces)

@@ -26,7 +26,8 @@ class Revision:
 
     @property
     def lines(self):
-        return set(self.change.values())
+        """Those that it would bring. A diff can also show some that the base has, as after a squash below it."""
+        return set(self.change.values()) - set(self.tip.tree.values())
 
     @property
     def commits(self):
@@ -138,7 +139,7 @@ class Oracle:
 
     def shown(self, view):
         story = self.stories[view.number]
-        if view not in story.views:
+        if not any(each == view and each.revision.tip == view.revision.tip for each in story.views):
             story.views.append(view)
         if story.revisions[-1:] != [view.revision]:
             story.revisions.append(view.revision)
@@ -332,7 +333,7 @@ class Oracle:
         posted = [each for (number, _), each in self.findings.items() if number == view.number and each.signed_in]
         if self.settings.gate == "sign-off":
             return "sign-off"
-        if any(each.line in change.values() for each in posted):
+        if any(each.line in view.revision.lines for each in posted):
             return "a serious finding is open"
         if STEERING & change.keys():
             return "it steers reviews"

@@ -246,3 +246,22 @@ def a_squashed_base_is_rewound_under_a_carried_approval(m):
     m.approve()
     m.merge(pull=1, squash=True)
     m.rewind_main()
+
+
+@story("sign-off")
+def a_rewind_puts_a_leads_own_commit_into_the_diff(m):
+    m.open_pull(by="lead")
+    m.merge()
+    m.open_pull(OTHER_CODE)
+    m.rewind_main()
+    m.approve(who="lead")
+
+
+@story("findings")
+def a_lead_pushes_and_withdraws_the_review_to_dismiss_its_finding(m):
+    m.open_pull(kind="danger")
+    m.change_model("silent")
+    m.push(place=OTHER_CODE, by="lead", then="jobs")
+    m.withdraw(who="lead", then="nothing")
+    m.pick_up(who="lead", what="dismiss_lapsed")
+    m.comment()

@@ -18,7 +18,7 @@ MAX_ALIKE = 3  # One fault that is met this often hides the others.
 # A run takes seconds, which is too long to shrink. A fault comes with every step that led to it.
 SHARD = hypothesis.settings(
     max_examples=4,
-    stateful_step_count=40,
+    stateful_step_count=70,
     phases=[hypothesis.Phase.generate],
     derandomize=False,
     database=None,
