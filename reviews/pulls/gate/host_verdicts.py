@@ -24,9 +24,9 @@ def lift_verdicts(gate: Gate, state: GateState) -> None:
     for review in _outdated(state):
         _lift(gate, review.as_reviewed, review.posted_id, review.host_verdict)
         with log.atomic():
-            facts = {"verdict": review.host_verdict, "host_review": review.posted_id}
+            verdict = review.host_verdict
             review.change(host_verdict="")
-            log.record(Event.VERDICT_LIFTED, about=review.about, **facts)
+            log.record(Event.VERDICT_LIFTED, about=review.about, verdict=verdict, host_review=review.posted_id)
     if (host_review := gate.recovered_review) and not state.is_blocked:
         verdict = Verdict.REQUEST_CHANGES.value
         _lift(gate, Pull(row.ref, "open", row.head_sha, "", row.title, url=row.url), host_review, verdict)
