@@ -38,8 +38,9 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
         Stack(tmp_path, env=model.environment() | quick) as stack,
         launched() as chromium,
     ):
-        lead = stack.add_user("lead", "--team", "shop", "--role", "approver")
-        stack.run("repo", "add", repo.url, "--team", "shop", "--host", "gitea", env={"HOST_TOKEN": repo.token})
+        lead = stack.add_user("lead", "--team", "shop", "--role", "approver", "--host-login", "lead")
+        options = ("--team", "shop", "--host", "gitea", "--gate", "findings")
+        stack.run("repo", "add", repo.url, *options, env={"HOST_TOKEN": repo.token})
         ref = repo.open_pull({"cart.js": CART}, title="Price the cart")
         browser = Browser(chromium, stack.url)
         page = browser.new_page()
@@ -72,7 +73,7 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
         page.goto(f"/reviews/{unrelated['id']}/")
         expect(page.locator("#status")).to_have_text("Findings still open")
         expect(page.get_by_label("Finding on cart.js:2").locator("[data-state]")).to_have_text("Disputed")
-        status_says("still open")
+        status_says("Serious findings wait for the author")
 
         model.script = mark_it_fixed
         repo.push(ref, {"cart.js": "// Prices.\n" + CART.replace("1 * rate", "Math.min(rate, 100)")})
