@@ -265,3 +265,12 @@ def a_lead_pushes_and_withdraws_the_review_to_dismiss_its_finding(m):
     m.withdraw(who="lead", then="nothing")
     m.pick_up(who="lead", what="dismiss_lapsed")
     m.comment()
+
+
+@story("sign-off")
+def an_approver_signs_where_a_senior_is_needed(m):
+    m.open_pull(OTHER_CODE)
+    m.approve(who="colead")
+    m.replay(how="squash")
+    m.toggle_rule("senior")
+    m.approve(who="colead")
