@@ -68,6 +68,8 @@ class Storm:
         for gate, plot in PLOTS:  # Early, so that their later acts meet faults too.
             repos = [repo for repo in self.world.hosted if self.world.gates[repo] == gate]
             plan.append((self._random.uniform(0, 0.3) * length, self._story(repos, signs_all=True, **plot)))
+        for _ in range(3 if self.local_share else 0):  # Whatever the seed, some notes meet in one repository.
+            plan.append((length / 2, self._ordinary_story(is_local=True)))
         while len(self.pulls) < pulls:
             # A few at a time, so that posts meet in one repository.
             at, is_local = self._random.uniform(0, length), self._random.random() < self.local_share
