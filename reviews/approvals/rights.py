@@ -21,7 +21,8 @@ HAS_A_PROPOSAL_FOR_ME = """
           AND (NOT proposal.needs_senior OR approvals_approval.team_id = ANY(%s))
           AND (
             SELECT count(*) = 0 OR (
-                count(*) < proposal.signers_needed AND proposal.supersedes_id IS NULL
+                (count(*) < proposal.signers_needed OR (proposal.needs_senior AND NOT bool_or(role = 'senior')))
+                AND proposal.supersedes_id IS NULL
                 AND bool_and(type = 'approve' AND user_id <> %s)
             )
             FROM approvals_decision WHERE proposal_id = proposal.id
