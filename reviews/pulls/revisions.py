@@ -2,23 +2,20 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from agent.contract import NoMirror
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_encoded_diff
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
-from reviews.audit.models import Entry
 from reviews.database import release_connection
-from reviews.hosts.mirror.replaying import Replay
-from reviews.hosts.protocol import Contributions, HeadMoved, HostError, HostRefused, HostUnavailable
+from reviews.hosts.protocol import Contributions, HostError, HostRefused, HostUnavailable
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs import Lane, enqueue_on_commit
@@ -29,8 +26,9 @@ from reviews.pulls.gate.signatures import Signatures
 from reviews.pulls.history import History
 from reviews.pulls.intake import observing
 from reviews.pulls.locking import lock_pull
-from reviews.pulls.mirrors import HostWorkspace, replay
+from reviews.pulls.mirrors import HostWorkspace
 from reviews.pulls.models import DiffFile, PullRequest, Review, Revision
+from reviews.pulls.replays import MAX_UNCOMPARED, Comparison, compare_with_earlier
 from reviews.pulls.settings.base_files import read_files_for
 from reviews.pulls.workers.backoff import seconds_to_wait
 from reviews.text import clean
@@ -40,17 +38,7 @@ logger = logging.getLogger(__name__)
 EXAMINE_TASK = "pulls.examine"
 ENQUEUE_AGAIN = timedelta(seconds=60)
 BATCH = 100
-MAX_UNCOMPARED = 100
-MAX_STACK = 20
 MAX_WAITS_FOR_GIT = 4  # Then it goes to a lead, since a proxy that blocks only git would look the same for ever.
-
-
-@dataclass
-class Comparison:
-    same_as: Revision | None = None
-    tree: str = ""
-    gap: str = ""
-    uncompared: Sequence[str] = field(default_factory=list)
 
 
 def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff | DiffFile] | None = None) -> bool:
@@ -66,23 +54,20 @@ def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff |
     approved = Signatures(history).approved_revisions
     release_connection()
     contributions = review.repository.host().fetch_contributions(review.as_reviewed)
-    commits = [each.sha for each in contributions.commits]
-    if review.head_sha not in commits[-1:] and commits and not contributions.gap:
-        raise HeadMoved(f"The host lists other commits for {pull} than those of {review.head_sha[:12]}.")
     paths = sorted({path for file in files for path in (file.path, file.old_path) if path})
     revision = _unsaved(pull)
-    revision.commits = list(dict.fromkeys([*commits, review.head_sha]))
+    revision.commits = list(dict.fromkeys([*(each.sha for each in contributions.commits), review.head_sha]))
     revision.contributors_gap = contributions.gap
     revision.paths, revision.lines = paths, sum(file.added + file.removed for file in files)
     revision.unlisted_files, revision.checks = review.unlisted_files, review.checks or []
     revision.owned = owned_files(review, workspace, paths)
     try:
-        comparison = _compare_with_earlier(revision, history, approved, review.base_sha)
+        comparison = compare_with_earlier(revision, history, approved, review.base_sha)
     except HostUnavailable as error:
         if approved and review.delays < MAX_WAITS_FOR_GIT:
             raise
         comparison = Comparison(gap=str(error), uncompared=paths[:MAX_UNCOMPARED]) if approved else Comparison()
-    _store(revision, contributions, comparison)
+    _store(revision, review, contributions, comparison)
     return True
 
 
@@ -92,75 +77,16 @@ def _unsaved(pull: PullRequest) -> Revision:
     )
 
 
-def _compare_with_earlier(revision: Revision, history: History, approved: Sequence[int], base_tip: str) -> Comparison:
-    """Tries the last approved revision, for its approval, and then the last of all, so that a rebase adds nobody."""
-    examined = {number: each for number, each in history.revisions.items() if each.is_examined}
-    last_approved = next((examined[number] for number in approved if number in examined), None)
-    with_approved = _compare(last_approved, revision, base_tip) if last_approved else Comparison()
-    last = examined[max(examined)] if examined else None
-    if last and not with_approved.same_as and not (last_approved and last_approved.change == last.change):
-        with_last = _compare(last, revision, base_tip)
-        with_approved.same_as, with_approved.tree = with_last.same_as, with_last.tree
-    return with_approved
-
-
-def _compare(old: Revision, new: Revision, base_tip: str) -> Comparison:
-    is_restacked = old.base_ref != new.base_ref
-    if is_restacked and not _was_merged_into(old, new.base_ref):
-        return Comparison(gap=f"Its base changed from {old.base_ref}, which was not merged into {new.base_ref}.")
-    if not (old.merge_base and new.merge_base):
-        return Comparison(gap="The host did not say where the earlier revision's diff began.")
-    # The base has none of the change, or has taken its first commits. Either way the same tree lands.
-    if old.head_sha == new.head_sha and new.merge_base in (old.merge_base, *old.commits):
-        return Comparison(old)
-
-    def replayed(revision: Revision, onto: str) -> Replay:
-        return replay(new.pull.repository, merge_base=revision.merge_base, head=revision.head_sha, onto=onto)
-
-    conflicts: list[str] = []
-    try:
-        # A lower pull request that was squashed is still in this one's diff, and drops out only at the base's tip.
-        for onto in dict.fromkeys([new.merge_base, base_tip] if is_restacked else [new.merge_base]):
-            before = replayed(old, onto)
-            if before.tree and before.tree == replayed(new, onto).tree:
-                return Comparison(old, before.tree)
-            conflicts = conflicts or list(before.conflicts)
-    except NoMirror as error:
-        return Comparison(gap=str(error), uncompared=new.paths[:MAX_UNCOMPARED])
-    gap = "The approved change conflicts with the base as it now is." if conflicts else ""
-    return Comparison(gap=gap, uncompared=conflicts[:MAX_UNCOMPARED])
-
-
-def _was_merged_into(old: Revision, base_ref: str) -> bool:
-    """Whether the revision's base branch has since been merged into this one, perhaps by way of others."""
-    repository, branches = old.pull.repository, {old.base_ref}
-    entries = Entry.objects.filter(repository_id=repository.pk)
-    revised = entries.filter(type=Event.PULL_REVISED, pull=old.pull.number)
-    since = next((each.seq for each in revised if each.facts["revision"] == old.number), None)
-    for _ in range(MAX_STACK if since is not None else 0):
-        below = repository.pulls.filter(head_ref__in=branches, fork="")
-        for row in below.filter(state="open"):  # The host may have told of the new base before it told of the merge.
-            observing.sync(repository, row.ref)
-        merged = entries.filter(type=Event.PULL_MERGED, seq__gt=since).values("pull")
-        branches = set(below.filter(state="merged", number__in=merged).values_list("base_ref", flat=True))
-        if base_ref in branches or not branches:
-            return bool(branches)
-    return False
-
-
 @log.atomic()
-def _store(revision: Revision, contributions: Contributions, comparison: Comparison) -> None:
+def _store(revision: Revision, review: Review, contributions: Contributions, comparison: Comparison) -> None:
     pull = _locked(revision.pull)
     stored = {each.number: each for each in pull.revisions.all()}
     waiting = stored.pop(revision.number, None)
     if pull.revision != revision.number or (waiting and waiting.is_examined):
         return
     same = comparison.same_as
-    revision.pk, revision.pull, revision.change = (
-        waiting.pk if waiting else None,
-        pull,
-        same.change if same else revision.number,
-    )
+    revision.pk, revision.pull = waiting.pk if waiting else None, pull
+    revision.change = same.change if same else revision.number
     revision.replay_gap, revision.uncompared = comparison.gap, list(comparison.uncompared)
     revision.save()
     history = History(pull)
@@ -187,7 +113,7 @@ def _store(revision: Revision, contributions: Contributions, comparison: Compari
             tree=comparison.tree,
             approved_by=[each.name for each in carried],
         )
-        _spare_the_model(history)
+        _review_without_a_model(history, review)
     mark_due_if_gated(pull)
 
 
@@ -217,8 +143,11 @@ def _add_contributors(history: History, earlier: Sequence[Revision], contributio
     contributors.update_approvals(pull)
 
 
-def _spare_the_model(history: History) -> None:
-    """The review that nobody asked for reads nothing. It still takes uploads, and looks for secrets in the commits."""
+def _review_without_a_model(history: History, examined: Review) -> None:
+    """Unless someone asked for it, its review reads nothing. It takes uploads, and looks for secrets in the commits."""
+    if not history.current:
+        cause = "an approval was carried"
+        lifecycle.start(history.pull, examined.as_reviewed, cause=cause, is_follow_up=True, is_carried=True)
     for review in history.current:
         is_unread = review.status in (Review.Status.QUEUED, Review.Status.DRAFTING) and not review.approval_id
         if review.is_automatic and is_unread:
@@ -245,10 +174,6 @@ def examine_unreviewed(pull: PullRequest, delays: int = 0) -> None:
     review.checks = erased_secrets().removed_from_all([asdict(each) for each in host.fetch_checks(current)])
     read_files_for(review, workspace)
     examine(review, workspace, files)
-    with log.atomic():
-        history = History(pull := _locked(pull))
-        if pull.revision == number and not history.current and Signatures(history).approvals:
-            lifecycle.start(pull, current, cause="an approval was carried", is_follow_up=True, is_carried=True)
 
 
 @transaction.atomic
@@ -280,10 +205,12 @@ def examine_due(revision_id: int) -> None:
     this = Revision.objects.filter(pk=revision_id, due_at__isnull=False)
     for revision in this.select_related("pull__repository__team"):
         pull = revision.pull
+        if pull.revision != revision.number or pull.state != "open":
+            this.update(due_at=None)
+            return
         try:
-            if pull.revision == revision.number and pull.state == "open":
-                with calling_as(Caller(is_background=pull.is_backlog)):
-                    examine_unreviewed(pull, revision.delays)
+            with calling_as(Caller(is_background=pull.is_backlog)):
+                examine_unreviewed(pull, revision.delays)
         except HostError as error:
             logger.warning("Could not examine %s: %s", revision, error)
             credentials.report_if_at_fault(pull.repository, error)
@@ -293,5 +220,3 @@ def examine_due(revision_id: int) -> None:
                 due_at = timezone.now() + timedelta(seconds=wait)
                 this.update(due_at=due_at, delays=revision.delays + 1, error=str(error))
                 mark_due_if_gated(pull)
-        else:
-            this.update(due_at=None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reviews.pulls import revisions
+from reviews.pulls import replays
 from reviews.pulls.gate.requirements import Requirement, Requirements
 from reviews.web.inbox.tabs import Tabs
 from tests.gate_machine.machine import GateMachine
@@ -22,12 +22,12 @@ MUTATIONS = {
     "nothing blocks": (always_met("not_blocked"), "a_blocked_commit_is_opened_again", "green, but blocked"),
     "all is approved": (always_met("approved"), "vendored_code_changes", "green, but not approved"),
     "any change is the same": (
-        (revisions, "_compare", lambda old, new, tip: revisions.Comparison(old)),
+        (replays, "_compare", lambda old, new, tip: replays.Comparison(old)),
         "one_space_changes_after_an_approval",
         "green, but not approved",
     ),
     "no change is the same": (
-        (revisions, "_compare", lambda old, new, tip: revisions.Comparison()),
+        (replays, "_compare", lambda old, new, tip: replays.Comparison()),
         "an_approved_branch_is_updated",
         "shut, but the approved change was only replayed",
     ),
