@@ -5,6 +5,7 @@ from cryptography.fernet import Fernet
 from django.core.management import call_command
 from django.db.models import F
 
+from reviews.hosts.protocol import Verdict
 from reviews.hosts.remote.api import Api
 from reviews.notices import credentials as announcing
 from reviews.notices.sending import send_due
@@ -15,7 +16,7 @@ from reviews.pulls.models import Answer, Connection, CredentialFault, Repository
 from reviews.pulls.threads.due import mark_discussion_due
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy
-from tests.support.pipeline import BUGGY, ask, connect, drafted, edit, fresh, logged, sign, work, work_later
+from tests.support.pipeline import BUGGY, ask, connect, drafted, edit, fresh, give_login, logged, sign, work, work_later
 from tests.web.forms import Form
 
 pytestmark = pytest.mark.slow
@@ -53,7 +54,8 @@ def test_what_was_signed_under_a_revoked_token_goes_out_once_when_it_is_replaced
     repository, ref = org.row("app"), repo.open_pull({"run.py": BUGGY})
     review = drafted(repository, ref)
     repo.revoke_token()
-    sign(lead, review.approval)
+    give_login(lead)
+    sign(lead, review.approval, verdict=Verdict.APPROVE)
     work()
     poll(org.row("app"))
     told(), work_later()

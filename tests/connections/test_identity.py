@@ -8,7 +8,7 @@ import pytest
 from django.db.models import F
 
 from reviews.errors import Invalid
-from reviews.hosts.protocol import HostRefused, HostUnavailable
+from reviews.hosts.protocol import HostRefused, HostUnavailable, Verdict
 from reviews.pulls.changing import change_repository
 from reviews.pulls.connections.discovery import discover
 from reviews.pulls.intake import webhooks
@@ -24,6 +24,7 @@ from tests.support.pipeline import (
     connect,
     drafted,
     fresh,
+    give_login,
     sign,
     work,
     work_later,
@@ -77,7 +78,8 @@ def test_before_a_rename_is_noticed_nothing_is_read_from_or_written_to_the_names
     other = new.open_pull({"other.py": BUGGY}, title="Of the new one")
     assert other.number == ref.number
 
-    sign(lead, review.approval)
+    give_login(lead)
+    sign(lead, review.approval, verdict=Verdict.APPROVE)
     work_later()
     mirror_of(repository).delete()
 

@@ -18,7 +18,8 @@ def servers(tmp_path_factory):
     private = tmp_path_factory.mktemp("private")
     private.chmod(0o700)
     servers = Servers(private / "it's a long name with spaces" / ("x" * 150))
-    servers.create_database("countersign")
+    servers.postgres.start()
+    servers.postgres.create_database()
     yield servers
     servers.close()
     assert private.stat().st_mode & 0o777 == 0o700

@@ -87,7 +87,8 @@ def test_a_contributor_cannot_approve_and_requests_changes_by_keyboard(browser, 
     review = draft({"cart.js": CART}, *THREE, by=lead.host_login)
     page = browser.signed_in(lead, review.pull.get_absolute_url())
     assert_accessible(page)
-    page.click("#current-review")
+    with page.expect_navigation():
+        page.click("#current-review")
     expect(page.locator("#requirements .missing strong")).to_have_text(["Drafts decided", "Approved"])
     press(page, "y")
     expect(page.locator("#bar-problem")).to_contain_text("but not approve")
