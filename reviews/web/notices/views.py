@@ -105,10 +105,11 @@ def _choices_form(user: User, data: QueryDict | None = None) -> ChoicesForm:
 
 
 def _page(user: User) -> dict[str, Any]:
+    under_test = actions.channels_under_test(user)  # First, or a test that ends meanwhile would show no outcome.
     return {
         **Subscription.all_of(user),
         "form": _choices_form(user),
         "occasions": Occasion.choices,
-        "under_test": actions.channels_under_test(user),
+        "under_test": under_test,
         "mail_configured": settings.MAIL_CONFIGURED,
     }
