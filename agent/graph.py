@@ -51,7 +51,8 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     context = runtime.context
     if context.brief.follow_up:
         leaks, gap = secrets_in_history(context) if context.brief.has_new_commits else ([], "")
-        coverage = [(file.path, False, "read in the first review") for file in context.brief.files]
+        why = "the same change was approved" if context.brief.has_new_commits else "read in the first review"
+        coverage = [(file.path, False, why) for file in context.brief.files]
         return _go(state, coverage=coverage, analysed=[asdict(each) for each in leaks], history_gap=gap)
     context.run.progress(f"Reading {len(context.readable)} of {len(context.brief.files)} changed files")
     analysis = run_analysers(context)

@@ -22,8 +22,8 @@ def act_on(state: GateState) -> None:
     if state.review and _asks_needlessly(state, state.review):
         with locked_for_step(state.review) as review:
             is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
-            if is_untouched and _asks_needlessly(now := gate_of(review.pull), review):
-                lifecycle.end(review, Review.Status.CLEAN, f"No sign-off is needed. {now.reason.description}")
+            if is_untouched and _asks_needlessly(gate_of(review.pull), review):
+                lifecycle.end(review, Review.Status.CLEAN, "No sign-off is needed any more.")
 
 
 def _asks_needlessly(state: GateState, review: Review) -> bool:
