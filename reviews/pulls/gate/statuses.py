@@ -44,7 +44,7 @@ def write_due_gates(repository_id: int) -> None:
         for _ in range(GATES_IN_TURN):
             due = _due(repository_id).select_related("pull__repository__team")
             # Within a rank, those that the host shows as open have the most to lose by waiting.
-            if (gate := due.order_by("rank", SUCCESS_FIRST, "due_at").first()) is None:
+            if (gate := due.order_by("rank", SUCCESS_FIRST, "due_at", "pk").first()) is None:
                 break
             _take_turn(gate)
     if _due(repository_id).exists():  # Asked after the lock is free, since a message that met it was dropped.
