@@ -7,10 +7,10 @@ from playwright.sync_api import expect
 
 from tests.support.browser import Browser, launched, sign_in
 from tests.support.gitea import shared_gitea
-from tests.support.model_server import Call, ModelServer, Reply, calls, turns
+from tests.support.model_server import Call, ModelServer, Reply, calls, comment, turns
 from tests.support.stack import PASSWORD, PATIENCE, Stack, wait_for
 from tests.web.pages.in_browser import press
-from tests.web.scenes import CART, THREE
+from tests.web.scenes import CART
 
 FINDING, ANSWER = "This can overflow.", "The importer sets a rate with no bound."
 PATIENCE_MS = PATIENCE * 1000
@@ -34,7 +34,7 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
     repo.allow_statuses()
     quick = {"COUNTERSIGN_POLL_SECONDS": "1", "COUNTERSIGN_SETTLE_SECONDS": "1"}
     with (
-        ModelServer(turns(calls(THREE[0]))) as model,
+        ModelServer(turns(calls(comment(FINDING, path="cart.js", line=1, severity="minor")))) as model,
         Stack(tmp_path, env=model.environment() | quick) as stack,
         launched() as chromium,
     ):
@@ -50,7 +50,7 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
         def status_says(words):
             wait_for(lambda: any(words in each.description for each in repo.statuses(repo.head(ref)).values()), words)
 
-        open_from_the_inbox(page, "1 critical")
+        open_from_the_inbox(page, "1 minor")
         press(page, "a s")
         expect(page.get_by_role("link", name="See it on Gitea")).to_be_visible(timeout=PATIENCE_MS)
 
@@ -73,7 +73,7 @@ def test_a_finding_is_disputed_answered_outlives_an_unrelated_push_and_closes_wh
         page.goto(f"/reviews/{unrelated['id']}/")
         expect(page.locator("#status")).to_have_text("Findings still open")
         expect(page.get_by_label("Finding on cart.js:2").locator("[data-state]")).to_have_text("Disputed")
-        status_says("Serious findings wait for the author")
+        status_says("still open")
 
         model.script = mark_it_fixed
         repo.push(ref, {"cart.js": "// Prices.\n" + CART.replace("1 * rate", "Math.min(rate, 100)")})

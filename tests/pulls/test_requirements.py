@@ -16,6 +16,7 @@ from reviews.pulls.repositories import update_repository
 from reviews.pulls.signing.actions import sign_review
 from reviews.pulls.signing.comments import OwnComment
 from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from reviews.pulls.threads.findings import settle_finding
 from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github, shown, sign_off
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, fresh, logged, sign, work, work_later
@@ -46,6 +47,18 @@ def test_a_leads_critical_remark_holds_the_merge_until_someone_approves(gated, r
     again = repo.open_pull(branch=ref.head_ref)
     sign_review(actor=lead, review_id=shown(gated, repo, again, "pending", ["approved"]).review.pk, verdict=APPROVE)
     shown(gated, repo, again, "success")
+
+
+def test_confirming_the_fix_of_a_serious_finding_opens_the_gate_and_ends_the_request(gated, repo, model, lead):
+    model.script = INJECTION
+    ref = repo.open_pull(CODE)
+    sign(lead, drafted(gated, ref).approval)
+    assert shown(gated, repo, ref, "pending", ["approved"]).reason.turn == "author"
+    model.script = turns()
+    repo.push(ref, {"a.txt": "start()\nquery(quoted(name))\n"})
+    asked = shown(gated, repo, ref, "pending", ["approved"]).review
+    settle_finding(actor=lead, finding_id=asked.pull.findings.get().pk, state="fixed")
+    assert (asked.status, shown(gated, repo, ref, "success").review.status_label) == ("waiting", "clean")
 
 
 def test_a_bots_change_is_reviewed_and_one_that_is_skipped_needs_an_approval(gated, repo, model):

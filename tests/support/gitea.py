@@ -169,10 +169,10 @@ class GiteaServer:
     def create_organisation(self):
         return self.call("POST", "/orgs", {"username": f"org-{secrets.token_hex(4)}"})["username"]
 
-    def create_repo(self, files=None, *, name=None):
+    def create_repo(self, files=None, *, name=None, bot_may="read"):
         for who, login in LOGINS.items():
             self.rename_user(who, login)
-        return GiteaRepo(self, name or fresh_name(), files or {"README.md": "# App\n"})
+        return GiteaRepo(self, name or fresh_name(), files or {"README.md": "# App\n"}, bot_may)
 
     def close(self):
         self._http.close()
@@ -196,7 +196,7 @@ class GiteaRepo(HostedRepo):
 
     kind = "gitea"
 
-    def __init__(self, server, name, files):
+    def __init__(self, server, name, files, bot_may):
         self.server = server
         owner, _, name = (name if "/" in name else f"acme/{name}").partition("/")
         self.name = self._current_name = f"{owner}/{name}"
@@ -206,12 +206,14 @@ class GiteaRepo(HostedRepo):
         self._branches = {}  # Number -> the repository that it comes from, and its branch there.
         server.call("POST", f"/orgs/{owner}/repos", {"name": name, "private": True, "default_branch": "main"})
         for who, login in LOGINS.items():
-            self.call(
-                "PUT", f"/collaborators/{login}", {"permission": "read" if who in ("bot", "stranger") else "write"}
-            )
+            if who != "bot":
+                self.call("PUT", f"/collaborators/{login}", {"permission": "read" if who == "stranger" else "write"})
         self.clone = GitRepo(server.folder / "clones" / self._token_name, files, bare=True)
         self.send("main")
         wait_until(lambda: not self.call("GET", "")["empty"])
+        self.call(
+            "PUT", f"/collaborators/{LOGINS['bot']}", {"permission": bot_may}
+        )  # Last, since a portal may be looking.
 
     def call(self, method, path, body=None, *, who="admin"):
         return self.server.call(method, f"/repos/{self._current_name}{path}", body, who=who)

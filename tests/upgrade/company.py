@@ -102,8 +102,7 @@ class Company:
         self.senior.post("repositories/", json=alone).raise_for_status()
 
     def create_repo(self, name):
-        repo = self.gitea.create_repo(name=f"{self.organisation}/{name}")
-        repo.allow_statuses()
+        repo = self.gitea.create_repo(name=f"{self.organisation}/{name}", bot_may="write")
         repo.protect(status="countersign")
         return repo
 

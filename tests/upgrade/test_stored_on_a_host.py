@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.parametrize("released", RELEASES[1:]
 MEANT_TO_CHANGE = re.compile(
     r"skip_bots: was True, is False$| gate (reason|description): "
     # These are shut until a worker has found out who contributed. A test below sees them open again.
-    r"|^(left_approved|signed_with_a_passkey) gate state: was 'success', is 'pending'$"
+    r"|^(left_approved|left_overridden|signed_with_a_passkey) gate state: was 'success', is 'pending'$"
 )
 
 

@@ -23,6 +23,7 @@ def act_on(state: GateState) -> None:
         with locked_for_step(state.review) as review:
             is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
             if is_untouched and _asks_needlessly(gate_of(review.pull), review):
+                review.change(left_findings_open=bool(review.pull.open_findings))
                 lifecycle.end(review, Review.Status.CLEAN, "No sign-off is needed any more.")
 
 
