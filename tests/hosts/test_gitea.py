@@ -131,7 +131,9 @@ def test_pushers_are_found_in_the_activity_and_the_timeline_and_what_neither_has
         gitea.call("PATCH", "/user/settings", {"hide_activity": False}, who="senior")
 
 
-def test_people_are_named_by_account_and_a_private_forks_pushes_are_a_gap(gitea, repo, host):
+def test_people_are_named_by_account_and_a_private_forks_pushes_are_a_gap(gitea):
+    repo = gitea.create_repo()  # A person can fork the shared one only once.
+    host = repo.host()
     ref = repo.open_pull(CHANGE, fork=True)
     repo.clone.push(ref, {"later.py": "x\n"}, by="lead", coauthor="senior")
     repo.clone.commit(ref.head_ref, {}, message="More\n\nCo-authored-by: S <stranger@noreply.localhost>", by="nobody")
