@@ -85,7 +85,7 @@ def examine(revision_id: int) -> None:
 @shared_task(name=threads_due.DISCUSSION_TASK)
 def discussion(pull_id: int) -> None:
     for owner in PullRequest.objects.filter(pk=pull_id).values_list("repository__team", "repository__api_url"):
-        turns.posts.run(owner, take_turn, pull_id)
+        turns.posts.run((owner, "threads"), take_turn, pull_id)  # Apart, so that no post or status waits behind them.
 
 
 @shared_task(name=threads_due.ANSWER_SETTLED_TASK)

@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from django.db.models import Exists, F, OuterRef, QuerySet, Value
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models import Exists, F, OuterRef, QuerySet, Value, Window
+from django.db.models.functions import Coalesce, Greatest, RowNumber
 from django.utils import timezone
 
 from reviews.jobs import Lane, enqueue_on_commit
@@ -14,6 +14,7 @@ ANSWER_SETTLED_TASK = "pulls.answer_settled"
 DRAFT_ANSWER_TASK = "pulls.draft_answer"
 CONSULTATION_TASK = "pulls.consultation"
 MESSAGE_LIFETIME = 30  # Seconds. The scheduler sends another for as long as the work is due.
+BATCH_FOR_A_TEAM = 25  # Sending thousands again at every sweep would leave the worker no time for them.
 DRAFT_AGAIN = timedelta(seconds=20)
 SHORTEST_GAP = timedelta(seconds=5)
 FIRST_LOOK_BACK = timedelta(hours=1)  # Older comments on a pull request that is new to us ask for nothing.
@@ -78,7 +79,9 @@ def enqueue_consultation(consultation_id: object) -> None:
 def enqueue_due() -> None:
     now = timezone.now()
     Discussion.objects.filter(look_at__lte=now, due_at=None).update(due_at=now)
-    for pull_id in Discussion.objects.filter(due_at__lte=now).values_list("pk", flat=True):
+    turn = Window(RowNumber(), partition_by="pull__repository__team", order_by=["due_at", "pk"])
+    in_turn = Discussion.objects.filter(due_at__lte=now).annotate(turn=turn).filter(turn__lte=BATCH_FOR_A_TEAM)
+    for pull_id in in_turn.values_list("pk", flat=True):
         enqueue_on_commit(DISCUSSION_TASK, pull_id, lane=Lane.POSTS, expires=MESSAGE_LIFETIME)
     mark_due_for_answers(settled_answers())
     for answer_id in Answer.objects.filter(status=Answer.Status.DRAFTING, due_at__lte=now).values_list("pk", flat=True):
