@@ -14,6 +14,16 @@ SAMPLES = 10
 PAUSE_SECONDS = 0.5  # Lets the last sample's post end.
 CONTEXTS = ("countersign", "countersign/main")
 DUE = "SELECT count(*) FROM pulls_gate WHERE due_at IS NOT NULL"
+# Examining each of the others would take a quarter of an hour, and is no part of what is timed.
+STORE_AS_EXAMINED = """
+INSERT INTO pulls_revision (
+    pull_id, number, head_sha, base_ref, merge_base, change, replay_gap, uncompared, commits, contributors_gap,
+    paths, unlisted_files, lines, owned, checks, checks_read_at, created_at, delays, error
+)
+SELECT id, revision, head_sha, base_ref, merge_base, revision, '', '[]', ARRAY[head_sha], '',
+       jsonb_build_array(number || '.txt'), 0, 1, '[]', '[]', now(), now(), 0, ''
+FROM pulls_pullrequest WHERE number > %s
+"""
 
 
 def all_due(scale: Scale) -> Iterator[Figure]:
@@ -26,7 +36,9 @@ def all_due(scale: Scale) -> Iterator[Figure]:
             repo.open_pull({f"{number}.txt": "one\n"})
         flags = ("--team", "web", "--role", "approver", "--host-login", "lead")
         lead = portal.lead = portal.stack.api(portal.stack.add_user("lead", *flags).token, limits=LIMITS)
-        connect(portal.stack, repo, "web", "--mode", "on-request", "--gate", "findings")
+        connect(portal.stack, repo, "web", "--mode", "on-request", "--gate", "off")
+        portal.database.execute(STORE_AS_EXAMINED, [len(refs)])
+        portal.stack.run("repo", "set", repo.name, "--gate", "findings")
 
         def wait_for_gates() -> None:
             seconds_until(lambda: not portal.value(DUE), time.perf_counter(), patience=3 * PATIENCE)
