@@ -87,7 +87,7 @@ def note_status(repository: Repository, written: WrittenStatus) -> None:
 
 def _put_back_overwritten(repository: Repository) -> None:
     """Compares the gates that have gone longest unchecked with what the host shows."""
-    gates = _open_gates(repository).filter(due_at=None, confirmed_at__isnull=False)
+    gates = _open_gates(repository).filter(confirmed_at__isnull=False)  # Due ones too, or a pause would hide them.
     if repository.capabilities.loses_statuses:
         gates = gates.exclude(SHUT)  # One query has covered all of those.
     for gate in gates.order_by("confirmed_at")[:GATES_CHECKED_IN_POLL]:
