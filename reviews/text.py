@@ -1,6 +1,7 @@
 """Text from diffs, people and models, made fit to store and to show. It imports nothing of ours."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 # Stands in code for a secret that an admin erased. Unlike "[erased]", real code does not say it, so it is reported.
@@ -40,3 +41,15 @@ def reveal(text: str) -> str:
     """Spell out the characters that a reader would not see, or that reorder what they see."""
     lines = clean(text).replace("\r\n", "\n").replace("\r", "\n")
     return _INVISIBLE.sub(lambda match: f"{{U+{ord(match[0]):04X}}}", lines)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], word: str = "and", *, most: int = 3) -> str:
+    """Names the first few of at least one, as in "a, b, c and 2 more"."""
+    shown = [shorten(reveal(name), 100) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else shown[0]

@@ -22,6 +22,7 @@ from reviews.oversight.history import Names
 from reviews.oversight.spot_checks import altered_entries, altered_texts
 from reviews.oversight.word_diff import Marked, word_diff
 from reviews.pulls.models import PullRequest
+from reviews.text import counted
 
 LABELS = {event.value: str(event.label) for event in Event}
 VERBS = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
@@ -124,7 +125,7 @@ def _caption(proposal: Mapping[str, Any]) -> str:
 
 def _decisions_in_words(decisions: list[Signed]) -> str:
     counts = Counter(one.verb for one in decisions if not one.verdict)
-    words = [_counted(count, verb) if verb == "own comment" else f"{count} {verb}" for verb, count in counts.items()]
+    words = [counted(count, verb) if verb == "own comment" else f"{count} {verb}" for verb, count in counts.items()]
     return ", ".join([*words, *(f"{one.verb}: {one.verdict}" for one in decisions if one.verdict)])
 
 
@@ -289,9 +290,9 @@ class Reading:
             cause = f" ({facts['cause']})" if "cause" in facts else ""
             return "; ".join([f"{facts['name']}{role}", *changes]) + cause
         if isinstance(facts.get("proposals"), list):
-            return _counted(len(facts["proposals"]), "proposal")
+            return counted(len(facts["proposals"]), "proposal")
         if self.entry.type == Event.REVIEW_POSTED and "comments" in facts:
-            words = _counted(facts["comments"], "inline comment")
+            words = counted(facts["comments"], "inline comment")
             if unplaced := facts.get("unplaced"):
                 words += f", of which the host would not put {unplaced} on the line"
             if verdict := VERDICTS.get(facts.get("verdict", "")):
@@ -315,16 +316,12 @@ class Reading:
             whose = f", as given by {_worded(facts['approved_by'])}" if facts["approved_by"] else ""
             return f"from revision {facts['from_revision']} to {facts['revision']}, which is the same change{whose}"
         if self.entry.type == Event.ERASED:
-            return _counted(len(facts["erased"]), "text")
+            return counted(len(facts["erased"]), "text")
         if self.entry.type == Event.RECONCILED:
-            return f"{_counted(facts['posts'], 'post')}, {_counted(facts['found'], 'difference')}"
+            return f"{counted(facts['posts'], 'post')}, {counted(facts['found'], 'difference')}"
         if self.entry.type == Event.VERIFIED and self.entry.outcome == "ok":
             return f"intact from entry {facts['from_entry']} on" if "from_entry" in facts else "intact"
         return next((_worded(facts[name]) for name in SUMMARY_FACTS if facts.get(name)), "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _flattened(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -1,35 +1,16 @@
-"""What a gate sets going by itself, and the gate of a change as the host has it now, for a git hook or a CI job."""
+"""The gate of a change as the host has it now, for a git hook or a CI job."""
 
 from dataclasses import replace
 
-from reviews.approvals.models import Decision
 from reviews.errors import Invalid
 from reviews.hosts.protocol import Pull
-from reviews.pulls import lifecycle, revisions
+from reviews.pulls import revisions
 from reviews.pulls.actions import host_errors_as_refusals, ref_for
 from reviews.pulls.gate.reasons import Outcome, Reason
-from reviews.pulls.gate.requirements import unreviewed
+from reviews.pulls.gate.requirements import UNREVIEWED
 from reviews.pulls.gate.state import GateState, gate_of, strictest
 from reviews.pulls.intake import observing
-from reviews.pulls.locking import locked_for_step
 from reviews.pulls.models import PullRequest, Repository, Review
-
-
-def act_on(state: GateState) -> None:
-    """Has the revision examined if the gate waits for that, and takes back a request for a sign-off once it is open."""
-    if state.awaits_examination:
-        revisions.examine_soon(state.pull)
-    if state.review and _asks_needlessly(state, state.review):
-        with locked_for_step(state.review) as review:
-            is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
-            if is_untouched and _asks_needlessly(gate_of(review.pull), review):
-                review.change(left_findings_open=bool(review.pull.open_findings))
-                lifecycle.end(review, Review.Status.CLEAN, "No sign-off is needed any more.")
-
-
-def _asks_needlessly(state: GateState, review: Review) -> bool:
-    is_open = state.reason.state == "success" and not state.override and state.pull.state == "open"
-    return is_open and review.status == Review.Status.WAITING
 
 
 def current_gate(repository: Repository, number: int | None, base: str, head: str) -> GateState:
@@ -47,7 +28,7 @@ def current_gate(repository: Repository, number: int | None, base: str, head: st
     states = [_as_reviewed(each, pull) for each in reviews.order_by("pull", "-revision").distinct("pull")]
     if found := [each for each in states if each]:
         return strictest(found)
-    return GateState(Reason.NOT_REVIEWED, PullRequest(repository=repository), unreviewed(), Outcome.NOT_REVIEWED)
+    return GateState(Reason.NOT_REVIEWED, PullRequest(repository=repository), UNREVIEWED, Outcome.NOT_REVIEWED)
 
 
 def _examined(row: PullRequest) -> GateState:

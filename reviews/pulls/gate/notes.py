@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reviews.pulls.gate.state import GateState
+from reviews.text import listed
 
 MAX_PATHS_NAMED = 10
 
@@ -18,12 +19,8 @@ def _notes(state: GateState) -> Iterator[str]:
     if (revision := state.revision) is None:
         return
     if revision.replay_gap and not state.is_approved:
-        files = f" These files could not be compared: {_named(revision.uncompared)}." if revision.uncompared else ""
+        paths = revision.uncompared
+        files = f" These files could not be compared: {listed(paths, most=MAX_PATHS_NAMED)}." if paths else ""
         yield f"An earlier approval was not carried. {revision.replay_gap}{files}"
     if revision.contributors_gap:
         yield f"Some contributors may not be known. {revision.contributors_gap}"
-
-
-def _named(paths: list[str]) -> str:
-    more = len(paths) - MAX_PATHS_NAMED
-    return ", ".join(paths[:MAX_PATHS_NAMED]) + (f" and {more:,} more" if more > 0 else "")

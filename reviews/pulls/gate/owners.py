@@ -11,9 +11,9 @@ from reviews.pulls.drafting.owners import approvers_named
 from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.pulls.settings.base_files import default_files, owners_file
 from reviews.teams.models import User
-from reviews.text import reveal, shorten
+from reviews.text import listed
 
-MAX_NAMED = 3
+MAX_CLAIMS_NAMED = 3
 
 
 def owned_files(review: Review, workspace: MirrorWorkspace, paths: Iterable[str]) -> list[dict[str, Any]]:
@@ -42,8 +42,8 @@ def missing_owners(pull: PullRequest, revision: Revision, approver_ids: Collecti
         people = list(dict.fromkeys(user for name in claim.owners for user in named[name]))
         if sum(user.pk in approver_ids for user in people) < claim.needed:
             unmet.append((claim, people))
-    sentences = [_what_is_missing(pull, claim, people, approver_ids) for claim, people in unmet[:MAX_NAMED]]
-    if more := unmet[MAX_NAMED:]:
+    sentences = [_what_is_missing(pull, claim, people, approver_ids) for claim, people in unmet[:MAX_CLAIMS_NAMED]]
+    if more := unmet[MAX_CLAIMS_NAMED:]:
         files = sorted({path for claim, _ in more for path in claim.paths})
         sentences.append(f"Owners must also approve {listed(files)}.")
     return " ".join(sentences)
@@ -71,10 +71,3 @@ def _what_is_missing(pull: PullRequest, claim: Claim, people: Sequence[User], ap
         f"{'Too few approvers' if people else 'No approver'} of {pull.repository.team} can sign for {owners} as "
         f"owner of {files}. Ask an admin to add and link one, or a senior to override the gate."
     )
-
-
-def listed(names: Sequence[str], word: str = "and") -> str:
-    shown = [shorten(reveal(name), 100) for name in names[:MAX_NAMED]]
-    if len(names) > MAX_NAMED:
-        shown.append(f"{len(names) - MAX_NAMED:,} more")
-    return f"{', '.join(shown[:-1])} {word} {shown[-1]}" if len(shown) > 1 else shown[0]

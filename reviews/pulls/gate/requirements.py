@@ -8,7 +8,7 @@ from reviews.approvals.models import Kind, Rule
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import contributors
 from reviews.pulls.gate.coverage import protected_paths, unread_paths
-from reviews.pulls.gate.owners import listed, missing_owners
+from reviews.pulls.gate.owners import missing_owners
 from reviews.pulls.gate.reasons import Reason
 from reviews.pulls.gate.rules import TeamRules
 from reviews.pulls.gate.signatures import Act, Signatures
@@ -16,6 +16,7 @@ from reviews.pulls.history import COMPLETE, History, is_serious
 from reviews.pulls.models import Override, PostedFinding, PullRequest, Repository, Review
 from reviews.pulls.signing.verdicts import verdict_in
 from reviews.teams.models import Role
+from reviews.text import counted, listed
 
 Status = Review.Status
 LABELS = {
@@ -52,8 +53,16 @@ def _missing(name: str, reason: Reason, detail: str = "") -> Requirement:
     return Requirement(name, False, detail or reason.description, reason)
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+READY = _met("ready", "It is no draft.")
+NOT_BLOCKED = _met("not_blocked", "No request for changes stands.")
+DRAFTS_DECIDED = _met("drafts_decided", "No draft waits.")
+UNREVIEWED = (  # Of a local commit that nobody has asked to review.
+    READY,
+    NOT_BLOCKED,
+    DRAFTS_DECIDED,
+    _missing("approved", Reason.NOT_REVIEWED, "Nobody has asked for a review of this commit."),
+    _met("owners", "They are looked up once it is reviewed."),
+)
 
 
 class Requirements:
@@ -82,13 +91,13 @@ class Requirements:
     def ready(self) -> Requirement:
         if self.pull.is_draft:
             return _missing("ready", Reason.DRAFT, "It is a draft. Its author must mark it as ready.")
-        return _met("ready", "It is no draft.")
+        return READY
 
     @cached_property
     def not_blocked(self) -> Requirement:
         blocks = self.signatures.blocks
         if not blocks:
-            return _met("not_blocked", "No request for changes stands.")
+            return NOT_BLOCKED
         detail = " ".join([*dict.fromkeys(map(self._block_in_words, blocks)), "Only an approval lifts that."])
         is_seen = any(each.review in self.history.current for each in blocks) or any(
             map(self.signatures.was_decided_by_a_lead, self.history.current)
@@ -137,16 +146,16 @@ class Requirements:
         # At a merge, a round that was decided only afterwards was still waiting.
         rounds = [(each, self.history.rounds(each)[-1]) for each in undecided if self._waits_for_people(each)]
         if count := sum(len(last.states) if last.is_decided else self._open_drafts(each) for each, last in rounds):
-            return _missing(name, Reason.WAITING, f"A lead has {_counted(count, 'draft')} to decide.")
+            return _missing(name, Reason.WAITING, f"A lead has {counted(count, 'draft')} to decide.")
         if self._drafting:
             return _missing(name, Reason.DRAFTING)
         if len(undecided) < len(self._under_way) and not self._is_at_merge:
             return _missing(name, Reason.POSTING)
         if owed := self.history.owed:
-            detail = f"Nobody has decided {_counted(len(owed), 'serious finding')} of an earlier review."
+            detail = f"Nobody has decided {counted(len(owed), 'serious finding')} of an earlier review."
             reason = self._bad_ending[0] if self._bad_ending else Reason.FINDINGS_OWED
             return _missing(name, reason, f"{detail} A lead must sign or dismiss what is left.")
-        return _met(name, "No draft waits.")
+        return DRAFTS_DECIDED
 
     @cached_property
     def awaits_examination(self) -> bool:
@@ -217,8 +226,8 @@ class Requirements:
         states = self.history.rounds(self.waiting)[-1].states if self.waiting else []
         verdicts = (each for each in states if each.proposal.kind == Kind.VERDICT)
         signed = (one for each in verdicts if verdict_in(each) == Verdict.APPROVE for one in each.signatures)
-        counted = {each.user_id for each in self.signatures.approvals}
-        return list(dict.fromkeys(each.decided_by for each in signed if each.user_id not in counted))
+        approvers = {each.user_id for each in self.signatures.approvals}
+        return list(dict.fromkeys(each.decided_by for each in signed if each.user_id not in approvers))
 
     @property
     def signature_count(self) -> str:
@@ -241,7 +250,7 @@ class Requirements:
         if (self.repository.is_gated or not self._is_at_merge) and (wanted := self._why_a_person_is_wanted()):
             return wanted
         if self._readings and (unlisted := min(each.unlisted_files for each in self._readings)):
-            return Reason.CODE_UNREAD, f"the host did not list {_counted(unlisted, 'changed file')}"
+            return Reason.CODE_UNREAD, f"the host did not list {counted(unlisted, 'changed file')}"
         if self._readings and (unread := unread_paths(self._readings)):
             return Reason.CODE_UNREAD, f"neither the model nor an analyser read {listed(unread)}"
         return None
@@ -249,7 +258,7 @@ class Requirements:
     def _why_a_person_is_wanted(self) -> tuple[Reason, str] | None:
         if serious := self._serious_findings:
             is_new = any(review in self.history.current and state == "open" for review, state in serious)
-            are_open = f"{_counted(len(serious), 'serious finding')} {'is' if len(serious) == 1 else 'are'} open"
+            are_open = f"{counted(len(serious), 'serious finding')} {'is' if len(serious) == 1 else 'are'} open"
             return Reason.FINDINGS_OPEN if is_new else Reason.NEEDS_SIGN_OFF, are_open
         if self.repository.needs_sign_off:
             return Reason.NEEDS_SIGN_OFF, ""
@@ -330,14 +339,3 @@ class Requirements:
         if missing := missing_owners(self.pull, self.revision, approvers):
             return _missing("owners", reason, missing)
         return _met("owners", "An owner of each owned file has approved.")
-
-
-def unreviewed() -> list[Requirement]:
-    """The list for a local commit that nobody has asked to review."""
-    return [
-        _met("ready", "It is no draft."),
-        _met("not_blocked", "No request for changes stands."),
-        _met("drafts_decided", "No draft waits."),
-        _missing("approved", Reason.NOT_REVIEWED, "Nobody has asked for a review of this commit."),
-        _met("owners", "They are looked up once it is reviewed."),
-    ]

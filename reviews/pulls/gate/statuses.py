@@ -12,18 +12,19 @@ from functools import cache
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from reviews.approvals.models import Decision
 from reviews.hosts.protocol import HostError, StatusForbidden
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.jobs import note_progress
-from reviews.pulls import credentials
-from reviews.pulls.gate.asking import act_on
+from reviews.pulls import credentials, lifecycle, revisions
 from reviews.pulls.gate.due import enqueue_writer, mark_due
 from reviews.pulls.gate.host_verdicts import has_verdict_to_lift, lift_verdicts
 from reviews.pulls.gate.places import SUCCESS_FIRST, UNKNOWN, last_written
 from reviews.pulls.gate.recovery import recover_block
 from reviews.pulls.gate.state import GateState, gate_of
 from reviews.pulls.gate.telling import tell_host
-from reviews.pulls.models import Gate, PullRequest
+from reviews.pulls.locking import locked_for_step
+from reviews.pulls.models import Gate, PullRequest, Review
 from reviews.pulls.workers import locks
 from reviews.pulls.workers.backoff import LONGEST_BACKOFF_SECONDS, seconds_to_wait
 from reviews.teams.models import SiteSettings
@@ -91,7 +92,24 @@ def _write(gate: Gate) -> None:
         if pull.repository.is_gated and gate.rank < Rank.BULK:  # In bulk, they are all due anyway.
             mark_due(pull.repository, [each.pk for each in state.relatives if _is_outdated(each)])
         if pull.state == "open":
-            act_on(state)
+            _act_on(state)
+
+
+def _act_on(state: GateState) -> None:
+    """Has the revision examined if the gate waits for that, and takes back a request for a sign-off once it is open."""
+    if state.awaits_examination:
+        revisions.examine_soon(state.pull)
+    if state.review and _asks_needlessly(state, state.review):
+        with locked_for_step(state.review) as review:
+            is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
+            if is_untouched and _asks_needlessly(gate_of(review.pull), review):
+                review.change(left_findings_open=bool(review.pull.open_findings))
+                lifecycle.end(review, Review.Status.CLEAN, "No sign-off is needed any more.")
+
+
+def _asks_needlessly(state: GateState, review: Review) -> bool:
+    is_open = state.reason.state == "success" and not state.override and state.pull.state == "open"
+    return is_open and review.status == Review.Status.WAITING
 
 
 def _shows_statuses(pull: PullRequest) -> bool:

@@ -17,6 +17,7 @@ from reviews.pulls import links
 from reviews.pulls.models import Connection, Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team, User
+from reviews.text import listed
 from reviews.web.accounts.models import GroupMapping, Invitation
 from reviews.web.requests import PageRequest
 
@@ -101,8 +102,7 @@ def _unlinked() -> list[str]:
 
 
 def _not_linked(names: list[str]) -> str:
-    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
-    return f"Not linked: {', '.join(names[:NAMED])}{more}." if names else ""
+    return f"Not linked: {listed(names, most=NAMED)}." if names else ""
 
 
 def _has_deciders() -> bool:

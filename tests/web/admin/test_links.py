@@ -46,7 +46,7 @@ def test_everyone_is_linked_on_one_page_and_until_then_is_shown_as_not_linked(
     invitation = Invitation(email="Senior@example.invalid", team=team, role="senior")
     invitations.invite(invitation, actor=admin)
     assert warnings() == [1, 2, 2]
-    assert "Not linked: colead, lead, senior@example.invalid." in client.get("/").text
+    assert "Not linked: colead, lead and senior@example.invalid." in client.get("/").text
     form = Form.at(client, PAGE)
     shown = {name: value for name, [value] in form.values.items() if "-" in name}
     assert shown == {f"user-{colead.pk}": "", f"user-{lead.pk}": "lead", f"invitation-{invitation.pk}": "senior"}
