@@ -8,7 +8,7 @@ import httpx
 from benchmarks import usage
 from benchmarks.figures import Figure
 from benchmarks.polling import QUOTA, TimedGitHub
-from benchmarks.rig import BASE, SMALL_CHANGE, WORKERS, Rig, rig
+from benchmarks.rig import BASE, WORKERS, Rig, rig, small_change
 from benchmarks.scale import Scale
 from tests.support.connected import WEBHOOK_SECRET, deliver
 from tests.support.stack import wait_for
@@ -33,7 +33,7 @@ def organisation(scale: Scale) -> Iterator[Figure]:
         stack, repos = portal.stack, [github.create_repo(BASE) for _ in range(count)]
         for repo in repos:
             repo.allow_statuses()
-            repo.pull(repo.open_pull(SMALL_CHANGE).number).updated_at = "2020-01-01T00:00:00Z"
+            repo.pull(repo.open_pull(small_change()).number).updated_at = "2020-01-01T00:00:00Z"
         time.sleep(SETTLE_SECONDS)
         empty = _percent_of_a_core(portal, min(window, 60))
 

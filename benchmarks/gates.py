@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.figures import Figure
-from benchmarks.rig import BASE, LIMITS, PATIENCE, SMALL_CHANGE, rig, seconds_until
+from benchmarks.rig import BASE, LIMITS, PATIENCE, rig, seconds_until, small_change
 from benchmarks.scale import Scale
 from tests.support.connected import connect
 from tests.support.fake_github import FakeGitHub
@@ -31,7 +31,7 @@ def all_due(scale: Scale) -> Iterator[Figure]:
     with FakeGitHub() as github, rig() as portal:
         repo = github.create_repo(BASE)
         repo.allow_statuses()
-        refs = [repo.open_pull(SMALL_CHANGE) for _ in range(2 * samples)]
+        refs = [repo.open_pull(small_change()) for _ in range(2 * samples)]
         for number in range(count - len(refs)):
             repo.open_pull({f"{number}.txt": "one\n"})
         flags = ("--team", "web", "--role", "approver", "--host-login", "lead")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from benchmarks.figures import Figure
 from benchmarks.pipeline import MODEL_SECONDS
-from benchmarks.rig import BASE, LIMITS, SMALL_CHANGE, Rig, read_then_comment, rig, seconds_until, together
+from benchmarks.rig import BASE, LIMITS, Rig, read_then_comment, rig, seconds_until, small_change, together
 from benchmarks.scale import Scale
 from tests.support.connected import connect, copy_to, send_webhook
 from tests.support.fake_github import FakeGitHub
@@ -33,12 +33,12 @@ class Team:
         portal.database.execute("UPDATE teams_user SET email = %s", [ADDRESS])
         self.hosted = github.create_repo(BASE)
         self.hosted_id = connect(portal.stack, self.hosted, "web", "--mode", "on-request")
-        self._webhook(self.hosted.open_pull(SMALL_CHANGE).number)
+        self._webhook(self.hosted.open_pull(small_change()).number)
 
     def mean_seconds(self) -> list[float]:
         """Times each of NAMES. The samples start evenly over the period of the scheduler's sweep for notices."""
         branches = self.portal.branches(self.samples)
-        numbers = [self.hosted.open_pull(SMALL_CHANGE).number for _ in branches]
+        numbers = [self.hosted.open_pull(small_change()).number for _ in branches]
 
         def sample(index: int) -> tuple[float, float, float]:
             time.sleep(index * NOTICE_SWEEP_SECONDS * (1 + 1 / self.samples))
@@ -108,7 +108,7 @@ def busy(scale: Scale) -> Iterator[Figure]:
         other = stack.api(stack.add_user("other", *flags).token, limits=LIMITS)
         theirs = GitRepo(stack.directory / "theirs", BASE, bare=True)
         stack.run("repo", "add", theirs.url, "--team", "other")
-        branches = [theirs.open_pull(SMALL_CHANGE).head_ref for _ in range(count)]
+        branches = [theirs.open_pull(small_change()).head_ref for _ in range(count)]
         portal.model.script = slowly(read_then_comment, MODEL_SECONDS)
         alone = team.mean_seconds()
         with stack.frozen("drafts"):  # So that the whole queue is there when the timing starts.

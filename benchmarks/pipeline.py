@@ -12,13 +12,13 @@ from benchmarks.figures import Figure, p95_ms
 from benchmarks.rig import (
     BASE,
     PATIENCE,
-    SMALL_CHANGE,
     WORKERS,
     Rig,
     comment_and_finish,
     python_source,
     read_then_comment,
     rig,
+    small_change,
     together,
 )
 from benchmarks.scale import Scale
@@ -92,7 +92,7 @@ def _in_turn(portal: Rig, branches: list[str]) -> tuple[float, float, dict[str, 
 def gitea() -> Iterator[Figure]:
     with GiteaServer() as server, FlakyProxy(server.url) as proxy, rig() as portal:
         hosted = server.create_repo(BASE)
-        number = hosted.open_pull(SMALL_CHANGE).number
+        number = hosted.open_pull(small_change()).number
         wait_for(lambda: hosted.call("GET", f"/pulls/{number}")["mergeable"], "Gitea to take in the pull request")
         address = (proxy.route(hosted.url), "--host", "gitea", "--mode", "on-request", "--team", "web")
         portal.stack.run("repo", "add", *address, env={"HOST_TOKEN": hosted.token})

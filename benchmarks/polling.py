@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from benchmarks import usage
 from benchmarks.figures import Figure
-from benchmarks.rig import BASE, SMALL_CHANGE, rig
+from benchmarks.rig import BASE, rig, small_change
 from benchmarks.scale import Scale
 from tests.support.connected import connect, copy_to
 from tests.support.fake_github import FakeGitHub
@@ -43,7 +43,7 @@ def quiet(scale: Scale) -> Iterator[Figure]:
         long_ago = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y-%m-%dT%H:%M:%SZ")
         for repo in repos:
             repo.created_at = long_ago
-            repo.pull(repo.open_pull(SMALL_CHANGE).number).updated_at = long_ago
+            repo.pull(repo.open_pull(small_change()).number).updated_at = long_ago
         stack.run("user", "add", "lead", "--team", "web", "--password-stdin", input="a long password")
         original = connect(stack, first, "web", "--gate", "off")
         portal.database.execute("UPDATE pulls_repository SET is_active = false")  # It is only there to be copied.
@@ -71,7 +71,7 @@ def quiet(scale: Scale) -> Iterator[Figure]:
         first_round = github.spent[first.token]
         # The worst moment to open a pull request is just after a poll, so the wait is counted from that poll.
         changed = max(repos, key=lambda repo: github.listed_at[repo.id])
-        changed.open_pull(SMALL_CHANGE)
+        changed.open_pull(small_change())
         wait_for(lambda: portal.value("SELECT count(*) FROM pulls_review"), "the new pull request to be noticed")
         noticed = time.monotonic() - github.listed_at[changed.id][0]
         wait_for(lambda: all_listed(2), "the second round of polls")

@@ -1,5 +1,6 @@
 """A whole portal with default settings, a loopback model behind the real Gemini client, and changes to review."""
 
+import itertools
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -34,7 +35,12 @@ def python_source(functions: range, name: str = "order") -> str:
 
 
 BASE = {SMALL_PATH: python_source(range(30)), "README.md": "# Billing\n"}
-SMALL_CHANGE = {SMALL_PATH: python_source(range(54))}  # A diff of 2 KB.
+_change_numbers = itertools.count()
+
+
+def small_change() -> dict[str, str]:
+    """A diff of 2 KB. Each differs by a line, or the portal would follow them all as copies of one change."""
+    return {SMALL_PATH: f"{python_source(range(54))}CHANGE = {next(_change_numbers)}\n"}
 
 
 def read_then_comment(talk: Conversation) -> Reply:
@@ -86,7 +92,7 @@ class Rig:
         return repository
 
     def branches(self, count: int) -> list[str]:
-        return [self.repository.open_pull(SMALL_CHANGE).head_ref for _ in range(count)]
+        return [self.repository.open_pull(small_change()).head_ref for _ in range(count)]
 
     def request(self, branch: str) -> str:
         return self.lead.request_review(self.repository.name, base="main", head=branch)

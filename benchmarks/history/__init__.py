@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from subprocess import PIPE, run
 
-from benchmarks.rig import BASE, LIMITS, SMALL_CHANGE, Rig, rig, together
+from benchmarks.rig import BASE, LIMITS, Rig, rig, small_change, together
 from portal.embedded.layout import IMPORT_ROOT
 from tests.support.git_repo import GitRepo
 
@@ -29,7 +29,7 @@ class Company:
 
         def request(lead: int) -> str:
             clone = self.clones[lead % TEAMS]
-            branch = clone.open_pull(SMALL_CHANGE).head_ref
+            branch = clone.open_pull(small_change()).head_ref
             return clients[lead].request_review(f"acme/{clone.name}", base="main", head=branch)
 
         clients = {lead: self.portal.stack.api(self.tokens[f"lead-{lead}"], limits=LIMITS) for lead in set(leads)}

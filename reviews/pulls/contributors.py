@@ -23,7 +23,7 @@ WAYS = {  # A person who did several of these is told the first.
     "committed": "committed one of its commits",
     "pushed": "pushed to it",
     "assigned": "were assigned to it, and a bot opened it",
-    "inherited": "contributed to another pull request with its commits",
+    "inherited": "contributed to another pull request with the same work",
 }
 MAX_CHARS = 300  # Of a name or an address. A commit can hold any.
 

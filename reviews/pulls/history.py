@@ -1,4 +1,4 @@
-"""All that was reviewed, signed and overridden on a pull request, and on those with its branch or commits."""
+"""All that was reviewed, signed and overridden on a pull request, and on those with its branch or its work."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ class History:
         self.pull, self.until = pull, until
         self.revisions = {each.number: each for each in pull.revisions.all()}
         self.commits = {pull.head_sha, *(sha for each in self.revisions.values() for sha in each.commits)} - {""}
-        self.relatives = self._find_relatives()
+        copies, self.copied_heads = self._find_copies()
+        self.relatives = self._find_relatives(copies)
         pulls = {each.pk: each for each in (pull, *self.relatives)}
         found = Review.objects.filter(pull__in=pulls).order_by("created_at")
         self._reviews: dict[int, list[Review]] = defaultdict(list)
@@ -43,8 +44,24 @@ class History:
         self.reviews = self.reviews_of(pull)
         self.current = [each for each in self.reviews if each.is_of_current_revision]
 
-    def _find_relatives(self) -> list[PullRequest]:
-        """The pull requests that have its branch, or have had any of its commits.
+    def _find_copies(self) -> tuple[set[int], set[str]]:
+        """The ids of the pull requests whose change has held its own or been held by it, and the heads that it held.
+
+        A rebase or a cherry-pick onto a new branch leaves no commit in common. One file changed alike, in changes that
+        otherwise differ, is often chance, as with a version number.
+        """
+        own = {frozenset(each.edits) for each in self.revisions.values() if each.edits}
+        pulls, heads = set(), set()
+        alike = Revision.objects.filter(pull__repository=self.pull.repository_id, edits__overlap=[*set().union(*own)])
+        for pull, head, edits in alike.exclude(pull=self.pull).values_list("pull", "head_sha", "edits") if own else ():
+            if is_held := any(each.issuperset(edits) for each in own):
+                heads.add(head)
+            if is_held or any(each.issubset(edits) for each in own):
+                pulls.add(pull)
+        return pulls, heads
+
+    def _find_relatives(self, copies: set[int]) -> list[PullRequest]:
+        """The pull requests that have its branch, have had any of its commits, or are among the `copies`.
 
         A merged one counts only if it went past its gate, as it can into a branch that nothing protects.
         """
@@ -55,6 +72,8 @@ class History:
         others = PullRequest.objects.filter(~Q(state="merged") | Exists(went_past), repository=pull.repository_id)
         others = others.exclude(pk=pull.pk)
         ways = [others.filter(head_sha__in=commits), others.filter(revisions__commits__overlap=commits)]
+        if copies:
+            ways.append(others.filter(pk__in=copies))
         if pull.ref.head_ref:
             by_branch = others.filter(head_ref=pull.head_ref, fork=pull.fork)
             ways.append(by_branch.exclude(state="merged", base_ref=pull.base_ref))

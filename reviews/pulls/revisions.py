@@ -1,6 +1,8 @@
 """Examines each revision once: what it changes, who contributed, and whether it is an earlier change replayed."""
 
+import hashlib
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import timedelta
@@ -27,7 +29,7 @@ from reviews.pulls.history import History
 from reviews.pulls.intake import observing
 from reviews.pulls.locking import lock_pull
 from reviews.pulls.mirrors import HostWorkspace
-from reviews.pulls.models import DiffFile, PullRequest, Review, Revision
+from reviews.pulls.models import DiffFile, PullRequest, Review, Revision, files_of
 from reviews.pulls.replays import MAX_UNCOMPARED, Comparison, compare_with_earlier
 from reviews.pulls.settings.base_files import read_files_for
 from reviews.pulls.workers.backoff import seconds_to_wait
@@ -39,6 +41,7 @@ EXAMINE_TASK = "pulls.examine"
 ENQUEUE_AGAIN = timedelta(seconds=60)
 BATCH = 100
 MAX_WAITS_FOR_GIT = 4  # Then it goes to a lead, since a proxy that blocks only git would look the same for ever.
+CHANGED_LINE = re.compile(r"^[+-].*", re.MULTILINE)
 
 
 def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff | DiffFile] | None = None) -> bool:
@@ -49,7 +52,7 @@ def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff |
     pull = review.pull
     if not review.is_at_head or pull.revisions.filter(number=review.revision, change__isnull=False).exists():
         return False
-    files = list(review.files.all()) if files is None else files
+    files = files_of(review.pk) if files is None else files
     history = History(pull)
     approved = Signatures(history).approved_revisions
     release_connection()
@@ -57,6 +60,7 @@ def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff |
     paths = sorted({path for file in files for path in (file.path, file.old_path) if path})
     revision = _unsaved(pull)
     revision.commits = list(dict.fromkeys([*(each.sha for each in contributions.commits), review.head_sha]))
+    revision.edits = list(filter(None, map(_edit_in, files)))
     revision.contributors_gap = contributions.gap
     revision.paths, revision.lines = paths, sum(file.added + file.removed for file in files)
     revision.unlisted_files, revision.checks = review.unlisted_files, review.checks or []
@@ -69,6 +73,17 @@ def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff |
         comparison = Comparison(gap=str(error), uncompared=paths[:MAX_UNCOMPARED]) if approved else Comparison()
     _store(revision, review, contributions, comparison)
     return True
+
+
+def _edit_in(file: FileDiff | DiffFile) -> str:
+    """Stays the same when the file's change is committed again elsewhere. Empty if it shows no line."""
+    first_hunk = file.patch.find("\n@@ ")
+    if first_hunk < 0:
+        return ""
+    digest = hashlib.sha256(f"{file.path}\0".encode())
+    for line in CHANGED_LINE.finditer(file.patch, first_hunk):
+        digest.update(f"{line[0]}\n".encode())
+    return digest.hexdigest()[:32]
 
 
 def _unsaved(pull: PullRequest) -> Revision:

@@ -121,6 +121,20 @@ class GateMachine(RuleBasedStateMachine):
             self.project.move(branch := f"again-{len(self.project.pulls)}", self.project.commit(old.head), by)
         self._open(branch, old.ref.base_ref, by, False, bool(old.labels), then, f"as #{old.ref.number} was")
 
+    @rule(pull=which, closing=st.booleans(), more=st.none() | places, then=paces)
+    def copy(self, pull=0, closing=True, more=None, then="settle"):
+        """Commits the same change afresh on a new branch, perhaps with a line of its own at `more`, and opens that."""
+        old = self._pull(pull)
+        tip = self.project.tip(old.ref.base_ref)
+        tree = self.project.view(old).revision.replayed(tip)
+        if tree is None or tree == tip.tree:
+            return
+        if closing or len(self.project.in_state("open")) >= MAX_OPEN:
+            self.close(pull, then="unannounced" if then == "unannounced" else "nothing")
+        commit = self.project.history.commit(tree | ({more: self._line("note")} if more else {}), [tip], "author")
+        self.project.move(branch := f"copy-{len(self.project.pulls)}", commit, "author")
+        self._open(branch, old.ref.base_ref, "author", False, bool(old.labels), then, f"copying #{old.ref.number}")
+
     @rule(
         pull=which, place=places, kind=kinds, by=writers, part=mostly("all", "author", "coauthor", "pusher"), then=paces
     )

@@ -33,6 +33,14 @@ class Revision:
     def commits(self):
         return set(history.commits_between(self.merge_base, self.head))
 
+    def edits_to(self, paths):
+        edits = ((place, self.merge_base.tree[place], line) for place, line in self.change.items())
+        return {edit for edit in edits if edit[0].path in paths}
+
+    def holds_a_copy_of(self, other):
+        paths = {place.path for place in other.change}
+        return bool(paths) and self.edits_to(paths) == other.edits_to(paths)
+
     def replayed(self, onto):
         return history.merged(self.merge_base.tree, self.head.tree, onto.tree)
 
@@ -109,6 +117,11 @@ class Story:
     answered: Revision | None = None  # The last on which a lead did anything but approve.
     was_asked_for: bool = False
     is_plain: bool = True  # Nothing has happened to it that could leave a doubt.
+
+    @property
+    def work(self):
+        """Each commit and each changed line that it has had."""
+        return {part for each in self.revisions for part in (each.head, *each.commits, *each.change.items())}
 
 
 @dataclass
@@ -224,9 +237,9 @@ class Oracle:
         """All whom the portal may take for contributors, if it counts those of related pull requests too."""
         people, found = set(), {number}
         commits = {n: set().union(*(each.commits for each in story.revisions)) for n, story in self.stories.items()}
-        branches = {n: {view.branch for view in story.views} for n, story in self.stories.items()}
-        for _ in commits:
-            found |= {n for n in commits for m in found if commits[n] & commits[m] or branches[n] & branches[m]}
+        traits = {n: {*story.work, *(view.branch for view in story.views)} for n, story in self.stories.items()}
+        for _ in traits:
+            found |= {n for n in traits for m in found if traits[n] & traits[m]}
         for each in found:
             people |= self.stories[each].suspects
             people |= {who for commit in commits[each] for who in (commit.author, commit.coauthor)}
@@ -286,10 +299,10 @@ class Oracle:
             return True
         if view.number < origin.number or self.merged.get(origin.number) == view.revision.base:
             return False
-        if origin.number in self.merged:  # Elsewhere, so its commits have yet to get past this gate.
-            return bool(view.revision.commits & origin.revision.commits)
-        is_shared = view.branch == origin.branch or view.revision.commits & origin.revision.commits
-        return bool(is_shared) or view.number in held.followed_to
+        is_shared = view.revision.commits & origin.revision.commits or view.revision.holds_a_copy_of(origin.revision)
+        if origin.number in self.merged:  # Elsewhere, so its work has yet to get past this gate.
+            return bool(is_shared)
+        return bool(is_shared) or view.branch == origin.branch or view.number in held.followed_to
 
     def has_independent_approval(self, view):
         return bool(self.approvers(view).keys() - self.contributors(view))

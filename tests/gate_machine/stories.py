@@ -69,6 +69,28 @@ def a_blocked_commit_is_opened_again(m):
 
 
 @story("findings")
+def a_blocked_change_is_copied_to_a_new_branch(m):
+    m.open_pull()
+    m.request_changes()
+    m.commit_to_main()
+    m.copy(more=DOCS)
+
+
+@story("findings")
+def a_change_is_copied_and_the_original_is_then_blocked(m):
+    m.open_pull()
+    m.copy(closing=False, more=DOCS)
+    m.request_changes(pull=1)
+
+
+@story("findings")
+def a_waiting_finding_is_copied_and_missed_the_second_time(m):
+    m.open_pull(kind="danger")
+    m.change_model("silent")
+    m.copy(closing=False)
+
+
+@story("findings")
 def an_uploaded_finding_is_pushed_away_and_back(m):
     m.open_pull()
     m.upload_finding()

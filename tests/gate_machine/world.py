@@ -196,14 +196,10 @@ class World:
         return CONTEXT, f"{CONTEXT}/{pull.ref.base_ref}"
 
     def is_alone(self, pull):
-        """Whether no other pull request has had its branch or any of its commits."""
+        """Whether no other pull request has had its branch, or any of its commits or changed lines."""
         number, stories = pull.ref.number, self.oracle.stories
-
-        def commits(story):
-            return set().union(*(revision.commits | {revision.head} for revision in story.revisions))
-
         return not any(
-            other.ref.head_ref == pull.ref.head_ref or commits(stories[its_number]) & commits(stories[number])
+            other.ref.head_ref == pull.ref.head_ref or stories[its_number].work & stories[number].work
             for its_number, other in self.project.pulls.items()
             if its_number != number
         )

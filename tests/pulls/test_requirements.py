@@ -123,6 +123,45 @@ def test_a_request_for_changes_follows_its_commit_and_its_branch(gated, repo, le
     shown(gated, repo, ref, "failure", ["not_blocked"])
 
 
+@pytest.mark.parametrize(
+    ("again", "follows"),
+    [
+        ({**CODE, "b.txt": "two\n"}, True),
+        ({**CODE, "b.txt": "two\n", "c.txt": "three\n"}, True),
+        (CODE, True),
+        ({"b.txt": "two\n", "c.txt": "three\n"}, False),
+        ({"a.txt": "start()\nquery(quoted(name))\n", "b.txt": "two\n"}, False),
+    ],
+    ids=["whole", "with more", "a part", "one file by chance", "rewritten"],
+)
+def test_a_request_for_changes_follows_its_change_into_new_commits(gated, repo, lead, again, follows):
+    ref = repo.open_pull({**CODE, "b.txt": "two\n"})
+    sign_review(actor=lead, review_id=drafted(gated, ref).pk, verdict=CHANGES)
+    work()
+    repo.close(ref)
+    copy = repo.open_pull(again, title="Try again")
+    if follows:
+        review = shown(gated, repo, copy, "pending", ["not_blocked"]).review
+        sign_review(actor=lead, review_id=review.pk, verdict=APPROVE)
+    shown(gated, repo, copy, "success")
+
+
+def test_blocking_a_copy_shuts_the_original(gated, repo, lead):
+    original, copy = repo.open_pull(CODE), repo.open_pull(CODE, title="Try again")
+    shown(gated, repo, original, "success")
+    sign_review(actor=lead, review_id=drafted(gated, copy).pk, verdict=CHANGES)
+    shown(gated, repo, original, "failure", ["not_blocked"])
+
+
+def test_a_lead_cannot_approve_their_closed_change_when_another_commits_it_again(gated, repo, lead):
+    own = repo.open_pull(CODE, by="lead")
+    drafted(gated, own)
+    repo.close(own)
+    review = shown(gated, repo, repo.open_pull(CODE, title="Try again"), "success").review
+    with pytest.raises(Forbidden, match="another pull request with the same work"):
+        sign_review(actor=lead, review_id=review.pk, verdict=APPROVE)
+
+
 def test_dropping_the_last_commit_as_asked_brings_the_lead_back(gated, repo, lead):
     ref = repo.open_pull(CODE)
     first = shown(gated, repo, ref, "success").pull.head_sha

@@ -105,7 +105,8 @@ class Signatures:
         commits, blocks = self._history.commits, list(self._blocks_on(relative))
         lifts = [each for each in self._lifts_on(relative) if each.head_sha in commits] if blocks else []
         for block in blocks:
-            follows = relative.number < self._pull.number or block.head_sha in commits
+            is_here = block.head_sha in commits or block.head_sha in self._history.copied_heads
+            follows = is_here or relative.number < self._pull.number
             if follows and not any(self._lifts(each, block) for each in lifts):
                 yield block
 

@@ -31,6 +31,9 @@ class Revision(models.Model):
     replay_gap = models.TextField(blank=True, help_text="Why it could not be compared with an approved revision.")
     uncompared = models.JSONField(default=list, help_text="The files in which that replay conflicted.")
     commits = ArrayField(models.CharField(max_length=64), default=list)
+    edits = ArrayField(
+        models.CharField(max_length=32), default=list, db_default=[], help_text="A hash of each file's changed lines."
+    )
     contributors_gap = models.TextField(blank=True, help_text="What the host would not tell of who contributed.")
     paths = models.JSONField(default=list, help_text="Of its changed files. A moved file has both.")
     unlisted_files = models.PositiveIntegerField(default=0)
@@ -48,6 +51,7 @@ class Revision(models.Model):
         constraints = [models.UniqueConstraint(fields=["pull", "number"], name="one_row_per_revision")]
         indexes = [
             GinIndex(fields=["commits"], name="revisions_by_commit"),
+            GinIndex(fields=["edits"], name="revisions_by_edit"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="revisions_due"),
         ]
 
