@@ -94,7 +94,7 @@ def withdraw_review(*, actor: User, review_id: UUID | str) -> Review:
     with owned_review(actor, review_id, "withdraw a review") as review:
         refuse_contributor(actor, review)
         if not review.is_under_way and review.status != Status.FAILED:
-            raise Conflict(f"This review is already {review.status_label}.", code="ended")
+            raise Conflict(f"This review has already ended ({review.status_label}).", code="ended")
         lifecycle.cancel(review, f"Withdrawn by {actor}.")
     return review
 

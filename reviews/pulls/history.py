@@ -22,6 +22,12 @@ def is_serious(state: ProposalState) -> bool:
     return state.proposal.details.get("severity") in SERIOUS
 
 
+def _gist(state: ProposalState) -> tuple[object, ...]:
+    """Equal for drafts that say the same of the same code."""
+    draft = state.original
+    return draft.draft.body, draft.fingerprint, draft.details.get("path"), draft.details.get("severity")
+
+
 class History:
     """With `until`, it holds only what had happened by then. That is the host's time of a merge."""
 
@@ -139,9 +145,14 @@ class History:
     @cached_property
     def undecided(self) -> list[tuple[Review, ProposalState]]:
         """The serious drafts that this pull request answers for, though none of its reviews has them waiting."""
-        ended = [each for each in self.reviews if not each.is_under_way]
+        ended = [(review, each) for review in self.reviews if not review.is_under_way for each in self.unposted(review)]
+        return [(review, each) for review, each in (*self._inherited_drafts(), *ended) if is_serious(each)]
+
+    def _inherited_drafts(self) -> list[tuple[Review, ProposalState]]:
+        """A forerunner proposes its drafts anew at each push, so those that were proposed here too are left out."""
         earlier = [review for pull in self.forerunners for review in self.reviews_of(pull)]
-        return [(review, each) for review in (*earlier, *ended) for each in self.unposted(review) if is_serious(each)]
+        own = {_gist(each) for review in self.reviews for each in self.comments(review)} if earlier else set()
+        return [(review, each) for review in earlier for each in self.unposted(review) if _gist(each) not in own]
 
     @property
     def owed(self) -> list[ProposalState]:

@@ -18,6 +18,7 @@ from reviews.pulls.signing.comments import OwnComment
 from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
 from reviews.pulls.threads.findings import settle_finding
 from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github, shown, sign_off
+from tests.support.factories import RuleFactory
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, fresh, logged, sign, work, work_later
 
@@ -231,6 +232,30 @@ def test_closing_a_draft_does_not_lose_its_finding(gated, repo, model, lead, as_
     assert waiting_drafts(gate) == ["SQL injection."]
     sign(lead, gate.review.approval, "reject")
     shown(gated, repo, ref, "success")
+
+
+def test_a_finding_that_was_rejected_here_is_not_owed_again_to_a_forerunner_that_moves_on(gated, repo, model, lead):
+    model.script = INJECTION
+    first = repo.open_pull(CODE)
+    drafted(gated, first)
+    second = repo.open_pull({"b.txt": "two\n"}, at=repo.head(first))
+    sign(lead, drafted(gated, second).approval, "reject")
+    shown(gated, repo, second, "success")
+    repo.push(first, {"c.txt": "three\n"})
+    assert waiting_drafts(shown(gated, repo, first, "pending")) == ["SQL injection."]
+    shown(gated, repo, second, "success")
+
+
+@sign_off
+def test_signatures_are_counted_once_the_demand_is_known_and_never_past_it(gated, repo, team, lead, senior):
+    RuleFactory(team=team, action="two_people", name="billing", condition='paths.exists(p, p.startsWith("billing/"))')
+    ref = repo.open_pull(CODE, draft=True)
+    gate = shown(gated, repo, ref, "pending")
+    assert "Signatures" not in gate.description and "until its files are known" in gate.requirements[3].detail
+    repo.mark_ready(ref)
+    for person in (lead, senior):
+        sign_review(actor=person, review_id=drafted(gated, ref).pk, verdict=APPROVE)
+        assert shown(gated, repo, ref, "success").description.endswith("Signatures: 1 of 1.")
 
 
 @sign_off

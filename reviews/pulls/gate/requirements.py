@@ -212,13 +212,17 @@ class Requirements:
             who = "a senior" if demand.signers == 1 else f"{who}, one of them a senior"
         words = [f"It needs the approval of {who}{f', since {because}' if because else ''}."]
         if demand.rule:
-            words.append(f"The rule “{demand.rule}” applies.")
+            words.append(f"The rule “{demand.rule}” applies{' until its files are known' * self._is_demand_a_guess}.")
         if signed := given + self._half_signed:
             words.append(f"Signed so far by {listed(signed)}.")
         for each in {each.user_id: each for each in self.signatures.uncounted}.values():
             how = contributors.how_contributed(self.pull, self.signatures.user(each.user_id))
             words.append(f"The approval of {each.name} does not count: they {how or 'are linked to no host account'}.")
         return " ".join(words)
+
+    @property
+    def _is_demand_a_guess(self) -> bool:
+        return self.revision is None and self.rules.demand.reads_paths
 
     @property
     def _half_signed(self) -> list[str]:
@@ -231,12 +235,13 @@ class Requirements:
 
     @property
     def signature_count(self) -> str:
-        """For the status. Empty where no approval is asked for."""
-        if self.exemption or not (self.is_approved or self.why_approval_is_needed or self.signatures.blocks):
+        """For the status. Empty where no approval is asked for, or it is not yet known how many."""
+        is_asked_for = self.is_approved or self.why_approval_is_needed or self.signatures.blocks
+        if self.exemption or self._is_demand_a_guess or not is_asked_for:
             return ""
         demand, signed = self.rules.demand, len(self.signatures.approvals) + len(self._half_signed)
         senior = ", and a senior's is needed" if demand.senior and not self.is_approved else ""
-        return f"Signatures: {signed} of {demand.signers}{senior}."
+        return f"Signatures: {min(signed, demand.signers)} of {demand.signers}{senior}."
 
     @cached_property
     def why_approval_is_needed(self) -> tuple[Reason, str] | None:
