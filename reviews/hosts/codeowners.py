@@ -185,7 +185,9 @@ class _Reader:
         if not (words := _words(rest)):
             self.fault("It names no owner.")
         elif owners := self._owners([word if "@" in word else f"@{word}" for word in words]):
-            expression = self._expression(f"^{pattern.removeprefix('!').removeprefix('/')}$")
+            # A folder, as other hosts write it. As a regular expression it would match no file, and so own none.
+            within = ".*" if pattern.endswith("/") else ""
+            expression = self._expression(f"^{pattern.removeprefix('!').removeprefix('/')}{within}$")
             rule = Rule(expression, owners, is_negated=pattern.startswith("!"))
             self.found.sections[str(self.number)].append(rule)
 

@@ -138,6 +138,12 @@ def test_counted_repeats_that_multiply_are_a_quick_fault(pattern, cause):
     assert file.of(["a"]) == ["@first"]
 
 
+@pytest.mark.parametrize("folder", ["billing/", "/billing/"])
+def test_a_folder_in_another_hosts_syntax_owns_its_files_on_gitea(folder):
+    file = parse(f"{folder} @owner", "gitea")
+    assert [file.of([path]) for path in ("billing/eu/tax.py", "billing.py")] == [["@owner"], []]
+
+
 def test_an_expression_means_what_it_does_to_gitea():
     file = parse("v\\\\d{1,3}/\\\\w{1,200} @ascii\n{a}[[&]\\\\Q.*\\\\E @plain\n(?i)doc @any", "gitea")
     owners = {"v12/a_b": ["@ascii"], "v12/é": [], "{a}[.*": ["@plain"], "{a}&ab": [], "DOC": ["@any"]}

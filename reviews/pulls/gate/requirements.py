@@ -200,7 +200,7 @@ class Requirements:
             return _met(name, f"The rule “{self.exemption.name}” lets it merge without an approval.")
         if why is None:
             if is_known and (self._readings or self.skipped):
-                return _met(name, "This change needs no approval here.")
+                return _met(name, f"Nothing {'else ' * bool(self.signatures.blocks)}calls for an approval.")
             return _missing(name, Reason.EXAMINING, "Whether it needs an approval is known once it has been read.")
         reason, because = why
         return _missing(name, Reason.WAITING if self.waiting else reason, self._what_is_missing(because))
@@ -343,4 +343,6 @@ class Requirements:
         approvers = [each.user_id for each in self.signatures.approvals if each.user_id]
         if missing := missing_owners(self.pull, self.revision, approvers):
             return _missing("owners", reason, missing)
+        if not self.revision.owned:
+            return _met("owners", "None of its files has an owner.")
         return _met("owners", "An owner of each owned file has approved.")
