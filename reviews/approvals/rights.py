@@ -6,7 +6,7 @@ from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-from reviews.approvals.models import Approval
+from reviews.approvals.models import VERDICT_TOOL, Approval, Kind
 from reviews.approvals.state import ProposalState
 from reviews.teams.identities import linked_on, marks_of_user, on_each_host
 from reviews.teams.models import OWNER_ROLES, Role, User
@@ -14,11 +14,14 @@ from reviews.teams.models import OWNER_ROLES, Role, User
 # A proposal is open while it has no decision, or only the first of two approvals. The edit that made a proposal is its
 # first signature, so any decision on that one closes it. Written out because the ORM takes longer to build this than
 # PostgreSQL to run it, and with LIMIT because EXISTS may be answered by hashing every decision ever taken.
-HAS_A_PROPOSAL_FOR_ME = """
+HAS_A_PROPOSAL_FOR_ME = f"""
     (
         SELECT true FROM approvals_proposal proposal
         WHERE proposal.approval_id = approvals_approval.id
-          AND (NOT proposal.needs_senior OR approvals_approval.team_id = ANY(%s))
+          AND (NOT proposal.needs_senior OR approvals_approval.team_id = ANY(%s) OR (
+            proposal.tool = '{VERDICT_TOOL}' AND proposal.signers_needed > 1
+            AND (SELECT count(*) = 0 FROM approvals_decision WHERE proposal_id = proposal.id AND role <> 'senior')
+          ))
           AND (
             SELECT count(*) = 0 OR (
                 (count(*) < proposal.signers_needed OR (proposal.needs_senior AND NOT bool_or(role = 'senior')))
@@ -80,9 +83,15 @@ def why_not(user: User, role: str | None, state: ProposalState) -> str | None:
     """Why someone who is not barred cannot decide this open proposal."""
     if any(signature.user_id == user.pk for signature in state.signatures):
         return "You have signed this; it needs another person's signature."
-    if state.proposal.needs_senior and role != Role.SENIOR:
+    if state.proposal.needs_senior and role != Role.SENIOR and not _has_room_for_an_approver(state):
         return "This needs a senior."
     return None
+
+
+def _has_room_for_an_approver(state: ProposalState) -> bool:
+    """Of the two who sign a verdict, only one has to be a senior."""
+    is_for_two = state.proposal.kind == Kind.VERDICT and state.proposal.signers_needed > 1
+    return is_for_two and all(each.role == Role.SENIOR for each in state.signatures)
 
 
 def decidable(user: User, role: str | None, approval: Approval, states: Sequence[ProposalState]) -> list[ProposalState]:

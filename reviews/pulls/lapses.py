@@ -55,8 +55,7 @@ def take_up(review: Review, proposed: Sequence[Finding] = ()) -> list[Draft]:
     taken: list[ProposalState] = []
     gone: list[ProposalState] = []
     for state in undecided:
-        is_about_past_ci = state.proposal.source == CI_SOURCE and review.ci != "failed"
-        finding = None if is_about_past_ci else finder.find(as_signed(state))
+        finding = _as_it_now_is(state, review, finder)
         (taken if finding else gone).append(state)
         if finding and not any(repeats.repeats(each, Point(finding)) for each in points):
             points.append(Point(finding))
@@ -66,9 +65,33 @@ def take_up(review: Review, proposed: Sequence[Finding] = ()) -> list[Draft]:
     return drafts
 
 
+def excuse_without_code(review: Review) -> bool:
+    """Notes the owed drafts of other revisions whose code this locked review's diff lacks. Returns whether any does.
+
+    A pull request can come to owe them after its own review has been drafted, as when a forerunner gets a finding.
+    """
+    history, known = History(review.pull), review.pull.drafts_without_code
+    others = [each for holder, each in history.undecided if holder not in history.current]
+    if not (owed := [each for each in others if each.original.pk not in known]):
+        return False
+    finder, _ = _looking_in(review)
+    if gone := [each.original.pk for each in owed if not _as_it_now_is(each, review, finder)]:
+        review.pull.drafts_without_code = [*known, *gone]
+        set_aside(history, [])
+    return bool(gone)
+
+
+def _as_it_now_is(state: ProposalState, review: Review, finder: Finder) -> Finding | None:
+    is_about_past_ci = state.proposal.source == CI_SOURCE and review.ci != "failed"
+    return None if is_about_past_ci else finder.find(as_signed(state))
+
+
 def _looking_in(review: Review) -> tuple[Finder, Repeats]:
     files = [file.parsed() for file in files_of(review.pk)]
-    return Finder(files, is_whole=not review.unlisted_files), Repeats({file.path: file for file in files}, ())
+    # A follow-up has no files either if the review before it never fetched them.
+    is_empty = review.pull.revisions.filter(number=review.revision, change__isnull=False, paths=[], unlisted_files=0)
+    is_whole = not review.unlisted_files and (bool(files) or is_empty.exists())
+    return Finder(files, is_whole=is_whole), Repeats({file.path: file for file in files}, ())
 
 
 def with_twins(review: Review, history: History) -> list[ProposalState]:

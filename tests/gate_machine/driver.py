@@ -103,6 +103,7 @@ class Page:
     status: str
     approval: Approval | None  # If one is pending.
     drafts: list[Draft]  # Those that are open.
+    is_current: bool  # Of the pull request's present revision, and not of an earlier one that equals it.
 
 
 class Portal:
@@ -182,7 +183,8 @@ class Portal:
     def _page_of(self, review):
         approval = review.approval if review.approval and review.approval.is_pending else None
         drafts = [_draft(each.proposal) for each in proposal_states(approval) if each.is_open] if approval else []
-        return Page(review.pk, (review.head_sha, review.base_ref, review.base_sha), review.status, approval, drafts)
+        revision = review.head_sha, review.base_ref, review.base_sha
+        return Page(review.pk, revision, review.status, approval, drafts, review.is_at_head)
 
     def waiting_pages(self, number):
         return [*map(self._page_of, all_reviews().filter(pull__number=number, approval__status="pending"))]

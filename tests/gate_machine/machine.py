@@ -396,10 +396,11 @@ class GateMachine(RuleBasedStateMachine):
         for who in [*signers, *signers]:
             if world.colours(pull) == {"success"} and self.oracle.approvers(self.project.view(pull)):
                 break
-            page, view = self._page(index)
-            if not page or view.revision != self.project.view(pull).revision:
+            page, _ = self._page(index)
+            if not (page and page.is_current):
                 self.ask_for_review(index, who)
-            if self.oracle.owed(self.project.view(pull)) and pull.ref.number not in world.waiting:
+            is_owed = self.oracle.owed(self.project.view(pull)) or world.is_told_of_earlier_findings(pull)
+            if is_owed and pull.ref.number not in world.waiting:
                 self.pick_up(index, who, "reopen_lapsed")
             is_question = any(each.kind == "question" for each in self._page(index)[0].drafts)
             self.sign(index, who, "reject", None if is_question else "approve")

@@ -192,6 +192,11 @@ class World:
     def colours(self, pull):
         return {self.project.colour(pull.head, each) for each in self.contexts_of(pull)}
 
+    def is_told_of_earlier_findings(self, pull):
+        """They may be some that the oracle does not follow, such as one about failing CI."""
+        said = [each for sha, each in self.project.status_log if (sha, each["context"]) == (pull.head, CONTEXT)]
+        return bool(said) and said[-1].get("description", "").startswith("Serious findings of an earlier review")
+
     def contexts_of(self, pull):
         return CONTEXT, f"{CONTEXT}/{pull.ref.base_ref}"
 

@@ -19,6 +19,7 @@ from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
 from reviews.pulls.threads.findings import settle_finding
 from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github, shown, sign_off
 from tests.support.factories import RuleFactory
+from tests.support.inbox import pulls_in_inbox
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, fresh, logged, sign, work, work_later
 
@@ -210,7 +211,7 @@ def test_an_expired_finding_outlasts_a_second_run_an_empty_commit_and_an_approva
     signed = sign_review(actor=lead, review_id=review.pk, verdict=APPROVE)
     assert len(shown(gated, repo, ref, "pending", ["drafts_decided"]).owed) == 1
     expire(reopen_lapsed(actor=lead, review_id=signed.pk))
-    dismiss_lapsed(actor=lead, review_id=shown(gated, repo, ref, "failure").review.pk, reason="It is a constant.")
+    dismiss_lapsed(actor=lead, review_id=shown(gated, repo, ref, "pending").review.pk, reason="It is a constant.")
     shown(gated, repo, ref, "success")
 
 
@@ -256,6 +257,46 @@ def test_signatures_are_counted_once_the_demand_is_known_and_never_past_it(gated
     for person in (lead, senior):
         sign_review(actor=person, review_id=drafted(gated, ref).pk, verdict=APPROVE)
         assert shown(gated, repo, ref, "success").description.endswith("Signatures: 1 of 1.")
+
+
+@sign_off
+@pytest.mark.parametrize("order", [("lead", "senior"), ("senior", "lead")], ids=" then ".join)
+def test_of_two_people_who_must_include_a_senior_one_can_be_an_approver(gated, repo, team, lead, senior, order):
+    RuleFactory(team=team, action="two_people")
+    RuleFactory(team=team, action="senior")
+    ref, people = repo.open_pull(CODE), {"lead": lead, "senior": senior}
+    for name in order:
+        gate = shown(gated, repo, ref, "pending", ["approved"])
+        assert gate.pull.pk in pulls_in_inbox(people[name])
+        sign_review(actor=people[name], review_id=gate.review.pk, verdict=APPROVE)
+        assert gate.pull.pk not in pulls_in_inbox(people[name])
+    assert shown(gated, repo, ref, "success").outcome == "signed"
+
+
+def test_a_forerunners_later_finding_holds_only_a_change_that_has_its_code(gated, repo, model):
+    first = repo.open_pull({"b.txt": "two\n"})
+    shown(gated, repo, first, "success")
+    without = repo.open_pull({"c.txt": "three\n"}, at=repo.head(first))
+    holding = repo.open_pull({**CODE, "d.txt": "four\n"}, at=repo.head(first))
+    shown(gated, repo, holding, "success")
+    model.script = INJECTION
+    repo.push(first, CODE)
+    assert waiting_drafts(shown(gated, repo, first, "pending")) == ["SQL injection."]
+    assert shown(gated, repo, holding, "pending", ["drafts_decided"]).reason.code == "findings_owed"
+    shown(gated, repo, without, "success")
+
+
+def test_approving_a_review_that_never_fetched_its_diff_does_not_take_the_code_for_gone(gated, repo, model, lead):
+    model.script = INJECTION
+    ref = repo.open_pull(CODE)
+    drafted(gated, ref)
+    repo.push(ref, {"b.txt": "two\n"})
+    queued = observing.sync(gated, ref).reviews.get(status="queued")
+    actions.withdraw_review(actor=lead, review_id=queued.pk)
+    sign_review(actor=lead, review_id=queued.pk, verdict=APPROVE)
+    gate = shown(gated, repo, ref, "pending", ["drafts_decided"])
+    reopen_lapsed(actor=lead, review_id=gate.review.pk)
+    assert "SQL injection." in waiting_drafts(shown(gated, repo, ref, "pending"))[0]
 
 
 @sign_off

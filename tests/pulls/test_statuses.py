@@ -1,5 +1,6 @@
 """What the host is told of each gate, and in what order."""
 
+import itertools
 import json
 import time
 
@@ -24,6 +25,7 @@ from tests.support.pipeline import WEBHOOK_SECRET, drafted, give_login, logged, 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["github"], indirect=True)]
 
 APPROVE, CHANGES = Verdict.APPROVE, Verdict.REQUEST_CHANGES
+FILE_NUMBERS = itertools.count()  # A block would follow a change that was made twice.
 OPEN = {"countersign": "success", "countersign/main": "success"}
 PENDING = {"countersign": "pending", "countersign/main": "pending"}
 FAILED = {"countersign": "failure", "countersign/main": "failure"}
@@ -38,7 +40,7 @@ def gated(connect_repo, repo, lead, senior):
 
 
 def opened(gated, repo, count=1, **options):
-    refs = [repo.open_pull({f"{number}.txt": "one\n"}, **options) for number in range(count)]
+    refs = [repo.open_pull({f"{next(FILE_NUMBERS)}.txt": "one\n"}, **options) for _ in range(count)]
     seen(gated, *refs)
     return refs
 

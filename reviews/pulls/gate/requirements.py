@@ -153,7 +153,7 @@ class Requirements:
             return _missing(name, Reason.POSTING)
         if owed := self.history.owed:
             detail = f"Nobody has decided {counted(len(owed), 'serious finding')} of an earlier review."
-            reason = self._bad_ending[0] if self._bad_ending else Reason.FINDINGS_OWED
+            reason = self._bad_ending[0] if self._bad_ending and not self.is_approved else Reason.FINDINGS_OWED
             return _missing(name, reason, f"{detail} A lead must sign or dismiss what is left.")
         return DRAFTS_DECIDED
 

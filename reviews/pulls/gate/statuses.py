@@ -16,7 +16,7 @@ from reviews.approvals.models import Decision
 from reviews.hosts.protocol import HostError, StatusForbidden
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.jobs import note_progress
-from reviews.pulls import credentials, lifecycle, revisions
+from reviews.pulls import credentials, lapses, lifecycle, revisions
 from reviews.pulls.gate.due import enqueue_writer, mark_due
 from reviews.pulls.gate.host_verdicts import has_verdict_to_lift, lift_verdicts
 from reviews.pulls.gate.places import SUCCESS_FIRST, UNKNOWN, last_written
@@ -96,9 +96,13 @@ def _write(gate: Gate) -> None:
 
 
 def _act_on(state: GateState) -> None:
-    """Has the revision examined if the gate waits for that, and takes back a request for a sign-off once it is open."""
+    """Does what the gate waits for that needs no lead, and takes back a request for a sign-off once it is open."""
     if state.awaits_examination:
         revisions.examine_soon(state.pull)
+    if state.owed and state.review and state.review.has_diff:
+        with locked_for_step(state.review) as review:
+            if review.is_at_head and review.has_diff and lapses.excuse_without_code(review):
+                mark_due(review.repository, [review.pull_id])
     if state.review and _asks_needlessly(state, state.review):
         with locked_for_step(state.review) as review:
             is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()

@@ -152,6 +152,10 @@ class Review(models.Model):
         return self.status in self.UNDER_WAY
 
     @property
+    def has_diff(self) -> bool:
+        return self.checks is not None and not self.diff_purged
+
+    @property
     def status_label(self) -> str:
         """The status as people are told it. It rests on what was true when the review ended, so it does not change."""
         if self.status != self.Status.CLEAN:

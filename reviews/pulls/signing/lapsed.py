@@ -18,15 +18,14 @@ from reviews.teams.models import User
 
 def can_reopen(review: Review) -> bool:
     """Whether its diff can take the findings that have lapsed, or that the gate is owed."""
-    has_diff = review.checks is not None and not review.diff_purged
-    return has_diff and (review.is_at_head or (review.has_lapsed and review.pull.state == "merged"))
+    return review.has_diff and (review.is_at_head or (review.has_lapsed and review.pull.state == "merged"))
 
 
 def reopen_lapsed(*, actor: User, review_id: UUID | str) -> Review:
     """Proposes the review's unposted comments again, in a follow-up that can be posted even after the merge."""
     with owned_review(actor, review_id, "reopen lapsed findings") as review:
         history = _require_lapsed(actor, review)
-        if review.diff_purged or review.checks is None:
+        if not review.has_diff:
             raise Conflict("Its diff is not stored, so its findings can only be dismissed.", code="purged")
         if not can_reopen(review):
             raise Conflict("The pull request has moved on since this review.", code="stale")

@@ -33,7 +33,7 @@ def why_cannot_consult(review: Review) -> str:
     repository = review.repository
     if not (repository.model_id or repository.team.model_id or settings.REVIEW_MODEL):
         return "This repository has no model to ask."
-    if review.diff_purged or review.checks is None:
+    if not review.has_diff:
         return "This review has no stored diff for the model to read."
     return ""
 
