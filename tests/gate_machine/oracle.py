@@ -114,6 +114,7 @@ class Story:
     writers: dict = field(default_factory=lambda: defaultdict(set))  # By line, as far as the portal could tell.
     suspects: set = field(default_factory=set)  # Whoever opened it, was assigned it or pushed to it.
     lines_read: set = field(default_factory=set)
+    words_decided: set = field(default_factory=set)  # Of findings, which a forerunner may be given again.
     answered: Revision | None = None  # The last on which a lead did anything but approve.
     was_asked_for: bool = False
     is_plain: bool = True  # Nothing has happened to it that could leave a doubt.
@@ -206,6 +207,7 @@ class Oracle:
 
     def decided(self, person, view, words, signed_in=None):
         if self.may_decide(person, view):
+            self.stories[view.number].words_decided.add(words)
             for (number, its_words), finding in self.findings.items():
                 if its_words == words:
                     finding.is_decided = True
@@ -290,7 +292,8 @@ class Oracle:
         ]
 
     def owed(self, view):
-        undecided = [each for each in self.findings.values() if not each.is_decided]
+        decided = self.stories[view.number].words_decided
+        undecided = [each for (_, words), each in self.findings.items() if not (each.is_decided or words in decided)]
         return [each for each in undecided if each.line in view.revision.lines and self._follows(each, view)]
 
     def _follows(self, held, view):
