@@ -382,4 +382,7 @@ class Oracle:
         if has_waiting_drafts:
             return True
         answered = [self.stories[view.number].answered, *(each.origin.revision for each in self.standing_blocks(view))]
-        return not any(each and each.change == view.revision.change for each in answered)
+        now = view.revision  # A rewound base changes the diff, but is no answer from the author.
+        return not any(
+            each.change == now.change or (each.head, each.base) == (now.head, now.base) for each in answered if each
+        )
