@@ -148,11 +148,14 @@ def test_a_request_for_changes_follows_its_change_into_new_commits(gated, repo, 
     shown(gated, repo, copy, "success")
 
 
-def test_blocking_a_copy_shuts_the_original(gated, repo, lead):
+def test_blocking_a_copy_shuts_the_original_until_a_lead_looks_at_it_again(gated, repo, lead, senior):
     original, copy = repo.open_pull(CODE), repo.open_pull(CODE, title="Try again")
-    shown(gated, repo, original, "success")
+    sign_review(actor=senior, review_id=shown(gated, repo, original, "success").review.pk, verdict=APPROVE)
     sign_review(actor=lead, review_id=drafted(gated, copy).pk, verdict=CHANGES)
-    shown(gated, repo, original, "failure", ["not_blocked"])
+    gate = shown(gated, repo, original, "failure", ["not_blocked"])
+    assert gate.reason.turn == "lead" and gate.pull.pk in pulls_in_inbox(senior)
+    sign_review(actor=senior, review_id=gate.review.pk, verdict=COMMENT, comments=[OwnComment("See the other.")])
+    assert shown(gated, repo, original, "failure", ["not_blocked"]).reason.turn == "author"
 
 
 def test_a_lead_cannot_approve_their_closed_change_when_another_commits_it_again(gated, repo, lead):

@@ -100,7 +100,7 @@ class Requirements:
             return NOT_BLOCKED
         detail = " ".join([*dict.fromkeys(map(self._block_in_words, blocks)), "Only an approval lifts that."])
         is_seen = any(each.review in self.history.current for each in blocks) or any(
-            map(self.signatures.was_decided_by_a_lead, self.history.current)
+            map(self.signatures.was_decided_since_the_blocks, self.history.current)
         )
         if self.waiting:
             reason = Reason.ASKED_AGAIN

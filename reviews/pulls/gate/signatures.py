@@ -96,6 +96,12 @@ class Signatures:
         is_decided = self._history.is_decided(review) and review.status != Review.Status.CANCELLED
         return is_decided and any(not contributors.why_barred(self._pull, self.user(each)) for each in deciders)
 
+    def was_decided_since_the_blocks(self, review: Review) -> bool:
+        """A block can arrive from another pull request after a lead has dealt with this one."""
+        states = (state for each in self._history.rounds(review) for state in each.states)
+        acts = (Act.signed(one, review) for state in states for one in state.decisions if one.user_id)
+        return self.was_decided_by_a_lead(review) and any(map(self._follows_every_block, acts))
+
     @cached_property
     def _all_blocks(self) -> list[Act]:
         return [*self._blocks_on(self._pull), *(each for pull in self._history.relatives for each in self._from(pull))]
