@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
@@ -15,7 +16,7 @@ from reviews.pulls.gate.overrides import override_gate
 from reviews.pulls.gate.state import gate_of
 from reviews.pulls.intake import observing, status_watch, webhooks
 from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Delivery, Gate
+from reviews.pulls.models import Delivery, Gate, Repository
 from reviews.pulls.posting.restoring import after_restore
 from reviews.pulls.repositories import update_repository
 from reviews.pulls.signing.actions import sign_review
@@ -226,6 +227,30 @@ def test_a_rewound_base_is_noticed_and_one_that_stands_costs_no_pull_request(gat
     deliver(gated, "push", ref="refs/heads/main") if by_webhook else poll(gated)
     work_later()
     assert shown(repo, ref) == PENDING
+
+
+def test_a_rewind_is_noticed_between_what_opens_a_gate_and_its_status(gated, repo, senior):
+    earlier = repo.base
+    repo.commit_to_main({"taken_back.txt": "one\n"})
+    (ref,) = opened(gated, repo)
+    review = drafted(gated, ref)
+    sign(senior, review.approval, verdict=CHANGES)
+    work()
+    override_gate(actor=senior, review_id=review.pk, reason="It is urgent.")
+    repo.rewind_main(earlier)
+    deliver(gated, "push", ref="refs/heads/main")
+    work_later()
+    assert gate_of(gated.pulls.get()).override is None and shown(repo, ref) != OPEN
+
+
+def test_a_gate_that_opens_has_its_base_looked_at_soon(gated, repo):
+    in_an_hour = timezone.now() + timedelta(hours=1)
+    Repository.objects.update(poll_due_at=in_an_hour)
+    (ref,) = opened(gated, repo, draft=True)
+    assert Repository.objects.get().poll_due_at == in_an_hour
+    repo.mark_ready(ref)
+    seen(gated, ref)
+    assert shown(repo, ref) == OPEN and Repository.objects.get().poll_due_at < in_an_hour
 
 
 def test_a_block_shuts_a_pull_request_that_holds_the_same_commits(gated, repo, lead):

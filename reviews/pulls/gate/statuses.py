@@ -23,8 +23,9 @@ from reviews.pulls.gate.places import SUCCESS_FIRST, UNKNOWN, last_written
 from reviews.pulls.gate.recovery import recover_block
 from reviews.pulls.gate.state import GateState, gate_of
 from reviews.pulls.gate.telling import tell_host
+from reviews.pulls.intake.poll_schedule import poll_soon
 from reviews.pulls.locking import locked_for_step
-from reviews.pulls.models import Gate, PullRequest, Review
+from reviews.pulls.models import Gate, PullRequest, Repository, Review
 from reviews.pulls.workers import locks
 from reviews.pulls.workers.backoff import LONGEST_BACKOFF_SECONDS, seconds_to_wait
 from reviews.teams.models import SiteSettings
@@ -133,6 +134,9 @@ def _note(gate: Gate, state: GateState | None) -> None:
     if reason != gate.reason and pull.repository.capabilities.merge_queues:
         queued = Gate.objects.filter(pull__repository=pull.repository).exclude(queue_sha="")
         mark_due(pull.repository, queued.filter(queued_behind__contains=[pull.number]).values_list("pk", flat=True))
+    if state and reason != gate.reason and state.reason.state == "success":
+        # While it was shut its base was not watched, and may have been rewound.
+        poll_soon(Repository.objects.filter(pk=pull.repository_id))
     if state:
         gate.store(reason=reason, review=state.review, approved_by=list(state.approved_by))
     else:

@@ -41,7 +41,8 @@ def _open_gates(repository: Repository) -> QuerySet[Gate]:
 def resting_on_bases(repository: Repository) -> QuerySet[Gate]:
     """The gates that are open or may be about to open, on a diff that changes if their base is rewound."""
     under_way = Review.objects.filter(pull=OuterRef("pull"), status__in=Review.UNDER_WAY)
-    return _open_gates(repository).exclude(reason="").filter(~SHUT | SHOWS_SUCCESS | Exists(under_way))
+    has_changed = Q(due_at__isnull=False, rank__lt=Gate.Rank.BULK)  # Its stored reason is out of date.
+    return _open_gates(repository).filter(~Q(reason="") & (~SHUT | SHOWS_SUCCESS | Exists(under_way)) | has_changed)
 
 
 def follow_bases(repository: Repository) -> None:
