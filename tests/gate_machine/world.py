@@ -30,11 +30,12 @@ class World:
         self.project = host.start_afresh(self.oracle.shown)
         self.model = model_server.script = Model(self._model_was_asked)
         self.trace = [f"The gate is {gate}."]
-        self.is_paused = self.is_settled = self.has_failed = False
+        self.is_paused = self.is_settled = self.has_failed = self.has_stepped_back = False
         self.polls = 0
         self.overwritten = set()  # Commits and contexts whose status is someone else's.
         self.merge_excuses = {}  # By number: what a merge may be recorded as.
         self.merged_views, self.ci = {}, {}
+        self.backdated = set()  # Merges that were never seen open, and whose time may be before the record begins.
         self.waiting = set()  # The numbers of those whose pages show open drafts.
         portal.start_afresh(self.project, ROLES, gate)
 
@@ -89,6 +90,8 @@ class World:
 
     def note_merge(self, view):
         """The record may rest on any view that the portal had of this commit: a merged one shows no merge base."""
+        if self.has_stepped_back and not self.oracle.stories[view.number].views:
+            self.backdated.add(view.number)
         self.oracle.shown(view)
         merged = view.revision.head, view.revision.base
         views = [
@@ -126,6 +129,7 @@ class World:
 
     def sweep(self, seconds):
         with self.step("sweep", f"after {seconds:.0f} s", may_draft=seconds > 3600):
+            self.has_stepped_back |= seconds < 0
             self.portal.clock.advance(seconds)
             self.portal.sweep()
 
@@ -253,6 +257,8 @@ class World:
             reasons, approvals = zip(*self.merge_excuses.pop(number), strict=True)
             reason, has_approval = min(reasons), any(approvals)
             self.counts["checked: a merge's outcome"] += 1
+            if number not in outcomes and number in self.backdated:
+                continue
             if number not in outcomes:
                 self.fail("a merge is not on record", f"#{number}")
             if outcomes[number] in REGULAR_OUTCOMES and reason:
