@@ -276,6 +276,14 @@ def test_of_two_people_who_must_include_a_senior_one_can_be_an_approver(gated, r
     assert shown(gated, repo, ref, "success").outcome == "signed"
 
 
+def test_an_approval_that_a_new_rule_finds_too_little_is_a_leads_turn_despite_open_findings(gated, repo, team, lead):
+    ref, remark = repo.open_pull(CODE), OwnComment("Mend this next week.", severity="critical")
+    sign_review(actor=lead, review_id=drafted(gated, ref).pk, verdict=APPROVE, comments=[remark])
+    shown(gated, repo, ref, "success")
+    RuleFactory(team=team, action="two_people")
+    assert shown(gated, repo, ref, "pending", ["approved"]).reason.turn == "lead"
+
+
 def test_a_forerunners_later_finding_holds_only_a_change_that_has_its_code(gated, repo, model):
     first = repo.open_pull({"b.txt": "two\n"})
     shown(gated, repo, first, "success")

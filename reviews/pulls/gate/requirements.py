@@ -264,7 +264,8 @@ class Requirements:
         if serious := self._serious_findings:
             is_new = any(review in self.history.current and state == "open" for review, state in serious)
             are_open = f"{counted(len(serious), 'serious finding')} {'is' if len(serious) == 1 else 'are'} open"
-            return Reason.FINDINGS_OPEN if is_new else Reason.NEEDS_SIGN_OFF, are_open
+            is_authors_turn = is_new and not self.signatures.approvals
+            return Reason.FINDINGS_OPEN if is_authors_turn else Reason.NEEDS_SIGN_OFF, are_open
         if self.repository.needs_sign_off:
             return Reason.NEEDS_SIGN_OFF, ""
         if self.revision and (protected := protected_paths(self.revision.paths)):
