@@ -20,7 +20,7 @@ from reviews.pulls.rounds import rounds_of
 def decided_cases(repository: Repository, since: datetime | None, limit: int | None) -> tuple[list[Case], list[str]]:
     """One case for each head on which a person judged a model's draft or wrote a comment, newest first, and notes."""
     reviews = all_reviews().filter(pull__repository=repository, approval__isnull=False)
-    reviews = reviews.annotate(has_diff=Exists(DiffFile.objects.filter(review=OuterRef("pk"))))
+    reviews = reviews.annotate(has_files=Exists(DiffFile.objects.filter(review=OuterRef("pk"))))
     if since:
         reviews = reviews.filter(created_at__gte=since)
     cases: list[Case] = []
@@ -32,7 +32,7 @@ def decided_cases(repository: Repository, since: datetime | None, limit: int | N
         same_head = review.pull.reviews.filter(head_sha=review.head_sha, base_ref=review.base_ref)
         if not (labels := list(_labels(list(same_head)))):
             continue
-        if review.diff_purged or not review.has_diff:
+        if review.diff_purged or not review.has_files:
             without_diff += 1
             continue
         pull = review.pull
