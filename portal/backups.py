@@ -65,7 +65,7 @@ def write(output: IO[bytes]) -> None:
 
 def restore(source: IO[bytes], key_folder: Path | None = None) -> Restored:
     """Restores a backup. Meanwhile a mark in the database keeps other commands out."""
-    from reviews.pulls.posting.restoring import after_restore
+    from reviews.gate.recovery import after_restore
 
     with tempfile.TemporaryDirectory(dir=settings.DATA_DIR, prefix="restoring-") as scratch:
         unpacked = Path(scratch)

@@ -20,16 +20,15 @@ from portal import health, stored_secrets
 from portal.database import pooler, schema
 from portal.embedded.daemon import wait_until
 from reviews.audit.checks import weaknesses
+from reviews.connections.organisations import set_credential
 from reviews.errors import Refusal
 from reviews.hosts.mirror.replaying import why_git_cannot_replay
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
-from reviews.jobs import Lane
+from reviews.jobs.queue import Lane
+from reviews.llms.profiles import CalledNoTool, check_model, model_settings, profiles_in_use
+from reviews.llms.spending import unpriced_warnings
 from reviews.notices.mail import explain, mail_deadline
-from reviews.pulls.connections.actions import set_credential
-from reviews.pulls.models import Connection, Repository
-from reviews.pulls.profiles import model_settings, profiles_in_use
-from reviews.pulls.spending.budgets import unpriced_warnings
-from reviews.pulls.workers import model_checks
+from reviews.repositories.models import Connection, Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings
 
@@ -173,8 +172,8 @@ def profile(chosen: ModelProfile) -> Verdict:
 
 def _round_trip(chosen: ModelSettings, mend: str) -> Verdict:
     try:
-        return Verdict("ok", model_checks.check(replace(chosen, timeout=min(chosen.timeout, OUTSIDE_SECONDS * 0.75))))
-    except model_checks.CalledNoTool as failure:
+        return Verdict("ok", check_model(replace(chosen, timeout=min(chosen.timeout, OUTSIDE_SECONDS * 0.75))))
+    except CalledNoTool as failure:
         return Verdict("note", str(failure), "Choose a model that can call tools, and switch them on in its server.")
     except ModelFailed as failure:
         return Verdict("failed", str(failure), mend)

@@ -15,7 +15,7 @@ from portal import progress
 from portal.celery import app
 from portal.embedded.daemon import wait_until
 from reviews.audit import alarms, witnesses
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 
 HEARTBEAT_SECONDS = 15
 LONGEST_SILENCE = timedelta(minutes=2)

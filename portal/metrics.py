@@ -22,10 +22,12 @@ from reviews.approvals.models import Approval
 from reviews.audit import alarms, witnesses
 from reviews.audit.events import Event
 from reviews.errors import Forbidden
-from reviews.jobs import Lane
+from reviews.intake.models import Delivery
+from reviews.jobs.queue import Lane
 from reviews.notices.models import Channel, Notice, Subscription
 from reviews.oversight.schedule import latest
-from reviews.pulls.models import Delivery, Repository, Review
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from reviews.teams.models import Agent, SiteSettings, Team, User
 
 Status = Review.Status

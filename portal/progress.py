@@ -8,9 +8,10 @@ from django.core.cache import cache
 from django.db.models import Q
 from django.utils import timezone
 
-from reviews.jobs import Lane, last_progress
-from reviews.pulls.intake.poll_schedule import polled_repositories
-from reviews.pulls.models import Delivery, Review
+from reviews.intake.models import Delivery
+from reviews.intake.polling import polled_repositories
+from reviews.jobs.queue import Lane, last_progress
+from reviews.pulls.models import Review
 
 Status = Review.Status
 LONGEST_STALL = timedelta(minutes=4)  # Longer than any one request to a host may take.

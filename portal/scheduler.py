@@ -11,7 +11,7 @@ from django.db import connections
 from django.utils.module_loading import import_string
 
 from portal import health
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from reviews.audit.erased import lost_erasures
 from reviews.notices.models import Subscription
-from reviews.pulls.models import Connection, Repository
+from reviews.repositories.models import Connection, Repository
 from reviews.sealing import opens
 from reviews.teams.model_profiles import ModelProfile
 from reviews.web.admin.base import page_of

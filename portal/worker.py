@@ -13,8 +13,8 @@ from celery.worker import consumer, state
 from kombu import Connection
 
 from portal.celery import app
-from reviews.jobs import Lane
-from reviews.pulls.workers import turns
+from reviews.jobs import turns
+from reviews.jobs.queue import Lane
 
 logger = logging.getLogger(__name__)
 

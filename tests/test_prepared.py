@@ -7,7 +7,8 @@ from django.forms import model_to_dict
 
 from reviews.prepared import among, prepared
 from reviews.pulls.access import all_reviews
-from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from reviews.teams.models import Team
 
 TITLE = "100% é $1 %s '"

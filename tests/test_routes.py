@@ -11,11 +11,11 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from reviews.audit import checkpoints
 from reviews.audit.texts import store_text
-from reviews.pulls.lessons import add_lesson
-from reviews.pulls.models import Consultation, PostedFinding
-from reviews.pulls.repositories import update_repository
+from reviews.connections.repositories import update_repository
+from reviews.repositories.lessons import add_lesson
 from reviews.teams.models import TokenScope, User
 from reviews.teams.tokens import issue_token
+from reviews.threads.models import Consultation, PostedFinding
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, member
 from tests.support.pipeline import BUGGY, drafted, sign
 

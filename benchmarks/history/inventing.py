@@ -23,9 +23,10 @@ from reviews.audit.events import Event
 from reviews.audit.models import Mention, Text
 from reviews.audit.texts import SALT_SIZE, salted_hash
 from reviews.audit.words import vector
-from reviews.pulls.drafting.findings import NOT_TOO_LONG
+from reviews.pulls.drafts import NOT_TOO_LONG
 from reviews.pulls.lifecycle import ADVANCE_TASK
-from reviews.pulls.models import DiffFile, PullRequest, Repository, Review, StoredPatch
+from reviews.pulls.models import DiffFile, PullRequest, Review, StoredPatch
+from reviews.repositories.models import Repository
 from reviews.teams.models import User
 from tests.support.long_log import WORDS
 

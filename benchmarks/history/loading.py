@@ -20,7 +20,8 @@ from benchmarks.history.inventing import Batch, Row
 from reviews.audit import checkpoints, log, merkle
 from reviews.audit.events import Event
 from reviews.audit.models import Entry, Mention, Text
-from reviews.pulls.models import PullRequest, Repository
+from reviews.pulls.models import PullRequest
+from reviews.repositories.models import Repository
 from reviews.teams import people
 from reviews.teams.models import User
 from reviews.teams.tokens import issue_token

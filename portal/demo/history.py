@@ -16,10 +16,11 @@ from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.access import all_reviews
-from reviews.pulls.actions import request_review
 from reviews.pulls.lifecycle import due
-from reviews.pulls.models import Repository, Review
-from reviews.pulls.signing.actions import decide_review, sign_review
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
+from reviews.reviewing.actions import request_review
+from reviews.reviewing.signing import decide_review, sign_review
 from reviews.teams.models import User
 
 PATIENCE_SECONDS = 120

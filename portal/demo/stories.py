@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.signing.comments import OwnComment, Place
+from reviews.reviewing.comments import OwnComment, Place
 
 Answer = Mapping[str, Any]  # The fields of a Choice, other than its proposal.
 APPROVE: Answer = {"type": "approve"}

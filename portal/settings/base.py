@@ -20,7 +20,16 @@ INSTALLED_APPS = [
     "reviews.audit",
     "reviews.teams",
     "reviews.approvals",
+    # The tables of these rooms all have the label "pulls", and their migrations are in that app.
+    "reviews.repositories",
+    "reviews.llms",
     "reviews.pulls",
+    "reviews.threads",
+    "reviews.connections",
+    "reviews.gate",  # After connections: when a person is saved, pull requests are locked before gates.
+    "reviews.reviewing",
+    "reviews.intake",
+    "reviews.evaluation",
     "reviews.notices",
     "reviews.outside",
     "reviews.oversight",

@@ -19,7 +19,7 @@ from reviews.approvals.assigning import reassign
 from reviews.approvals.deciding import refuse_malformed
 from reviews.approvals.models import Approval
 from reviews.errors import Invalid
-from reviews.pulls.signing.actions import decide_review
+from reviews.reviewing.signing import decide_review
 
 
 class ApprovalList(SubmitApproval, GenericAPIView):

@@ -9,7 +9,7 @@ from reviews.api.errors import errors
 from reviews.api.reviews import FindingSerializer
 from reviews.api.scopes import for_deciding
 from reviews.api.shapes import TextField, valid_body
-from reviews.pulls.threads.findings import get_finding, settle_finding
+from reviews.threads.findings import get_finding, settle_finding
 
 
 class SettlingSerializer(serializers.Serializer):

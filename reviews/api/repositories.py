@@ -15,12 +15,12 @@ from reviews.api.errors import errors
 from reviews.api.lists import HighestIdFirst
 from reviews.api.scopes import for_reading
 from reviews.api.shapes import AnyCaseChoiceField, LengthOfTimeField, StrictSerializer, TextField, valid_body
+from reviews.connections import repositories
+from reviews.connections.organisations import join
 from reviews.errors import Invalid, NotFound
-from reviews.pulls import changing
-from reviews.pulls.access import visible_repositories
-from reviews.pulls.connections.actions import join
-from reviews.pulls.models import Repository
-from reviews.pulls.profiles import profile_named
+from reviews.llms.profiles import profile_named
+from reviews.repositories.access import visible_repositories
+from reviews.repositories.models import Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import Team
 from reviews.text import clean
@@ -122,7 +122,7 @@ class Repositories(GenericAPIView):
     def post(self, request: Request) -> Response:
         """Connect one repository, after testing the credential."""
         require_admin(person(request), "connect a repository")
-        added = changing.add_repository(actor=person(request), **valid_body(NewRepositorySerializer, request))
+        added = repositories.add_repository(actor=person(request), **valid_body(NewRepositorySerializer, request))
         return Response(RepositorySerializer(added).data, status=201)
 
 
@@ -139,13 +139,13 @@ class RepositoryDetail(APIView):
         require_admin(person(request), "change a repository")
         sent = RepositorySerializer(data=request.data, partial=True)
         sent.is_valid(raise_exception=True)
-        changed = changing.change_repository(actor=person(request), repository=repository, **sent.validated_data)
+        changed = repositories.change_repository(actor=person(request), repository=repository, **sent.validated_data)
         return Response(RepositorySerializer(changed).data)
 
     @extend_schema(responses={204: None, **errors(409)})
     def delete(self, request: Request, repository_id: int) -> Response:
         """Remove a repository that has no reviews or merges."""
-        changing.remove_repository(actor=person(request), repository=_get(request, repository_id))
+        repositories.remove_repository(actor=person(request), repository=_get(request, repository_id))
         return Response(status=204)
 
 

@@ -17,19 +17,18 @@ from reviews.api.lists import status_parameter, with_status
 from reviews.api.scopes import for_deciding, for_reading, for_uploading
 from reviews.api.shapes import TextField, valid_body
 from reviews.errors import Invalid
-from reviews.pulls import actions
-from reviews.pulls.access import get_repository, get_review, visible_reviews
+from reviews.gate.state import GateState, gate_of, notes_on
+from reviews.pulls.access import get_review, visible_reviews
 from reviews.pulls.contributors import names_of
-from reviews.pulls.drafting import additions
-from reviews.pulls.drafting.findings import held_findings, still_held
-from reviews.pulls.gate.notes import notes_on
-from reviews.pulls.gate.state import GateState, gate_of
-from reviews.pulls.models import PostedFinding, Review
-from reviews.pulls.rounds import rounds_of
-from reviews.pulls.signing.verdicts import verdict_to_post
-from reviews.pulls.threads.tracking import unsettled_findings
+from reviews.pulls.drafts import held_findings, still_held
+from reviews.pulls.models import Review
+from reviews.pulls.rounds import rounds_of, verdict_to_post
+from reviews.repositories.access import get_repository
+from reviews.reviewing import actions, additions
 from reviews.teams.access import require_owner
 from reviews.text import clean
+from reviews.threads.models import PostedFinding
+from reviews.threads.tracking import unsettled_findings
 
 REVIEW_STATUSES = Review.Status.values
 MAX_HELD_BACK = 500

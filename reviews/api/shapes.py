@@ -16,7 +16,7 @@ from reviews.durations import format_duration, parse_duration
 from reviews.hosts.protocol import Verdict
 from reviews.outside.payloads import plain_json
 from reviews.outside.resuming import resume_value
-from reviews.pulls.signing.comments import MAX_OWN_COMMENTS, OwnComment, Place
+from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Place
 from reviews.teams.access import roles_of
 from reviews.teams.models import Agent, User
 from reviews.text import clean

@@ -13,10 +13,9 @@ from reviews.api.errors import errors
 from reviews.api.reviews import ReviewSerializer
 from reviews.api.scopes import for_deciding
 from reviews.api.shapes import StrictSerializer, TextField, VerdictField, own_comments, valid_body
+from reviews.gate.overrides import override_gate
 from reviews.pulls.access import get_review
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.signing.actions import sign_review
-from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, sign_review
 from reviews.teams.access import require_owner
 
 

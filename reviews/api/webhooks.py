@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST
 from reviews.api.limits import read_at_most
 from reviews.errors import Refusal
 from reviews.hosts.webhooks import MAX_BODY_BYTES
-from reviews.pulls.intake.webhooks import receive, receive_for_connection
+from reviews.intake.webhooks import receive, receive_for_connection
 
 
 @csrf_exempt

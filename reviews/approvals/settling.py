@@ -15,7 +15,7 @@ from reviews.approvals.routing import may_decide_if_assigned, stand_in
 from reviews.approvals.state import ProposalState, proposal_states
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 from reviews.teams.models import OWNER_ROLES, Membership, Role, User
 
 Status = Approval.Status

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval, Decision, Proposal
 from reviews.approvals.state import ProposalState, proposal_states_by_approval
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 from reviews.notices.audience import is_wanted, should_notify
 from reviews.notices.models import TESTS, Announced, Notice, Occasion, Subscription
 from reviews.teams.access import active_seniors

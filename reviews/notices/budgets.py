@@ -5,9 +5,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils.http import urlencode
 
+from reviews.llms.spending import Budget, budget_of, month_began
 from reviews.notices.models import BudgetAlert, Notice, Occasion, Subscription
 from reviews.notices.wording import Message, one_line
-from reviews.pulls.spending.budgets import Budget, budget_of, month_began
 from reviews.teams.models import OWNER_ROLES, Team, User
 
 

@@ -5,8 +5,8 @@ from django.db import transaction
 
 from reviews.notices.models import Notice, Occasion, Subscription
 from reviews.notices.wording import Message, one_line
-from reviews.pulls.credentials import forget_old_faults
-from reviews.pulls.models import CredentialFault
+from reviews.repositories.credentials import forget_old_faults
+from reviews.repositories.models import CredentialFault
 from reviews.teams.models import User
 
 

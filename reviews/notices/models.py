@@ -7,7 +7,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.approvals.models import Approval, user_ids
-from reviews.pulls.models import CredentialFault, Override
+from reviews.gate.models import Override
+from reviews.repositories.models import CredentialFault
 from reviews.teams.models import Team, User
 
 SUBJECTS = ("approval", "budget_alert", "audit_alert", "passkey_change", "credential_fault", "override_alert")

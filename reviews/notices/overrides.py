@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from reviews.gate.models import Override
 from reviews.notices.models import Notice, Occasion, OverrideAlert, Subscription
 from reviews.notices.wording import LONGEST_TITLE, Message, one_line
-from reviews.pulls.models import Override
 from reviews.teams.access import active_seniors
 from reviews.teams.models import User
 from reviews.text import shorten

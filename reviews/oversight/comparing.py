@@ -12,11 +12,12 @@ from reviews.audit.models import ERASED, Entry, Text
 from reviews.errors import Refusal
 from reviews.hosts.protocol import OutgoingComment, OutgoingReview, SeenComment, SeenReview, Verdict
 from reviews.oversight import posted_secrets
-from reviews.pulls.models import Answer, Review
-from reviews.pulls.posting.outgoing import signed_review, without_repeats
+from reviews.pulls.models import Review
+from reviews.pulls.outgoing import signed_review, without_repeats
 from reviews.pulls.rounds import rounds_of, signed_comments
-from reviews.pulls.threads.transcripts import state_of
 from reviews.teams.models import SiteSettings
+from reviews.threads.models import Answer
+from reviews.threads.transcripts import state_of
 
 SUMMARY, VERDICT, REPLY = "the summary", "the verdict", "an answer in a thread"
 MOST_PLACES = 10

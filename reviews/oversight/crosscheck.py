@@ -14,8 +14,9 @@ from reviews.audit import log, tree
 from reviews.audit.events import Event
 from reviews.audit.formats import Unproven
 from reviews.audit.models import Entry
-from reviews.pulls.gate.merges import merge_facts
-from reviews.pulls.models import Merge, Override
+from reviews.gate.merges import merge_facts
+from reviews.gate.models import Override
+from reviews.pulls.models import Merge
 
 CLOCK_SLACK = timedelta(minutes=10)  # A decision is stamped before its transaction reaches the log's lock.
 

@@ -21,9 +21,10 @@ from reviews.oversight import keeping_out, posted_secrets
 from reviews.oversight.access import require_acting_admin
 from reviews.oversight.matches import MOST_LISTED, Match, find_matches
 from reviews.oversight.secret import Secret
-from reviews.pulls.mirrors import mirrored_repositories
-from reviews.pulls.models import DiffFile, HeldFinding, Lesson, PullRequest, Review, StoredPatch, Upload
-from reviews.pulls.retention import purge
+from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, StoredPatch, Upload
+from reviews.repositories.mirrors import mirrored_repositories
+from reviews.repositories.models import Lesson
+from reviews.reviewing.retention import purge
 
 CAUSE = "An admin erased text that it held."
 TEXTS, DIFFS, AGENT_STATE = "drafts, edits, reasons and findings", "stored diffs", "the agent's saved state"

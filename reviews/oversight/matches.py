@@ -11,7 +11,8 @@ from reviews.audit.models import Entry, Mention, Text
 from reviews.oversight.excerpts import excerpt
 from reviews.oversight.secret import Secret
 from reviews.oversight.word_diff import Marked
-from reviews.pulls.models import Lesson, Review, Upload
+from reviews.pulls.models import Review, Upload
+from reviews.repositories.models import Lesson
 
 MOST_LISTED = 50
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reviews.pulls.gate.reasons import Reason
-from reviews.pulls.models import Merge, Repository
+from reviews.gate.reasons import Reason
+from reviews.pulls.models import Merge
+from reviews.repositories.models import Repository
 
 WORDS = {reason.code: reason.description for reason in Reason}
 WORDS_OF_0_2 = {

@@ -17,13 +17,14 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.errors import Invalid
+from reviews.gate.merges import merge_facts
+from reviews.gate.models import Override
+from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.protocol import Verdict
 from reviews.oversight import exports, history
 from reviews.oversight.filters import AnyCaseChoiceField, DatedFilters
 from reviews.oversight.reading import Reading, read
-from reviews.pulls.gate.merges import merge_facts
-from reviews.pulls.gate.state import CLOCK_STEP
-from reviews.pulls.models import Merge, Override, Review
+from reviews.pulls.models import Merge, Review
 
 EXCEPTIONS = "exceptions"
 OUTCOME_CHOICES = [("", "Any outcome"), (EXCEPTIONS, "Any exception"), *Merge.Outcome.choices]

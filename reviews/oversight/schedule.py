@@ -8,7 +8,7 @@ from django.utils import timezone
 from reviews.audit import checkpoints, copies, origin, witnesses
 from reviews.audit.events import Event, Outcome
 from reviews.audit.models import Entry
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 from reviews.oversight.models import Run
 
 VERIFY_EVERY = timedelta(days=1)

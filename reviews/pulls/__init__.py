@@ -1,0 +1,1 @@
+"""Pull requests, revisions and reviews as they are stored, and the moves that a review can make."""

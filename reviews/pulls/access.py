@@ -1,36 +1,20 @@
-"""Fetching is authorising: another team's repository or review answers like a missing one."""
+"""Finds and locks reviews. Fetching is authorising: another team's review answers like a missing one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import QuerySet
 
-from reviews.errors import NotFound
+from reviews.audit import log
+from reviews.errors import Forbidden, NotFound
 from reviews.prepared import prepared
-from reviews.pulls.models import Repository, Review
-from reviews.teams.access import may_read, token_reaches, visible_to, within_token
+from reviews.pulls.contributors import why_barred
+from reviews.pulls.models import Review
+from reviews.repositories.access import REPOSITORY_SPACE, lock_repository, may_read_repository
+from reviews.teams.access import require_owner, visible_to, within_token
 from reviews.teams.models import User
-
-
-def visible_repositories(user: User | None) -> QuerySet[Repository]:
-    """No user means a command, which sees everything."""
-    repositories = Repository.objects.select_related("team")
-    return repositories.filter(visible_to(user), within_token(user, "pk")) if user else repositories
-
-
-def _may_read(user: User, repository: Repository) -> bool:
-    return token_reaches(user, repository.pk) and may_read(user, repository.team_id)
-
-
-@prepared
-def _repositories_called(name: str) -> QuerySet[Repository]:
-    return visible_repositories(None).filter(name__iexact=name)
-
-
-def get_repository(user: User | None, name: str) -> Repository:
-    for repository in _repositories_called(name.strip().strip("/")):
-        if user is None or _may_read(user, repository):
-            return repository
-    raise NotFound(f"There is no repository named {name!r}.")
 
 
 def all_reviews() -> QuerySet[Review]:
@@ -53,6 +37,46 @@ def visible_reviews(user: User) -> QuerySet[Review]:
 
 def get_review(user: User, review_id: UUID | str) -> Review:
     for review in _reviews_with(review_id):
-        if _may_read(user, review.repository):
+        if may_read_repository(user, review.repository):
             return review
     raise NotFound("There is no such review.")
+
+
+def lock_pull(repository_id: int, pull_id: int) -> None:
+    """Locks one pull request, and shares the repository's lock with those who work on its others."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock_shared(%s, %s);SELECT FROM pulls_pullrequest WHERE id = %s FOR NO KEY UPDATE",
+            [REPOSITORY_SPACE, repository_id, pull_id],
+        )
+
+
+@contextmanager
+def locked(review: Review) -> Iterator[Review]:
+    """Opens a transaction, locks the review's whole repository, and gives the review as it then stands."""
+    with log.atomic():
+        lock_repository(review.pull.repository_id)
+        yield reread(review)
+
+
+@contextmanager
+def locked_for_step(review: Review) -> Iterator[Review]:
+    """Opens a transaction, locks only the review's pull request, and gives the review as it then stands.
+
+    Workers on the repository's other pull requests go on, so the block must not touch those or call `locked`.
+    """
+    with log.atomic():
+        lock_pull(review.pull.repository_id, review.pull_id)
+        yield reread(review)
+
+
+@contextmanager
+def owned_review(actor: User, review_id: UUID | str, to: str) -> Iterator[Review]:
+    with locked(get_review(actor, review_id)) as review:
+        require_owner(actor, review.repository.team, to)
+        yield review
+
+
+def refuse_contributor(actor: User, review: Review) -> None:
+    if refusal := why_barred(review.pull, actor):
+        raise Forbidden(refusal)

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from django.db.models import CharField, Q
 from django.db.models.functions import Cast, Lower
 from django.db.models.lookups import In
 
+from reviews.approvals import rights
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import LEFT_TO_OTHERS
 from reviews.hosts.protocol import Person, Pull, PullCommit, Push
+from reviews.pulls.models import PullRequest
+from reviews.repositories.models import Repository
 from reviews.teams import identities
 from reviews.teams.models import User
-
-if TYPE_CHECKING:  # The models ask this module who is barred.
-    from reviews.pulls.models import PullRequest, Repository
 
 WAYS = {  # A person who did several of these is told the first.
     "opened": "opened it",
@@ -36,7 +36,7 @@ class Contributor(TypedDict):
     marks: list[str]
 
 
-def add_opener(row: "PullRequest", pull: Pull) -> None:
+def add_opener(row: PullRequest, pull: Pull) -> None:
     """Adds whoever opened it and, on a bot's, its assignees. As with the next three, the caller saves the row."""
     people = [("opened", Person(pull.author, pull.author_id))]
     people += [("assigned", each) for each in pull.assignees if pull.author_is_bot]
@@ -45,18 +45,18 @@ def add_opener(row: "PullRequest", pull: Pull) -> None:
     _add(row, (_contributor(row, how, person) for how, person in people))
 
 
-def add_contributions(row: "PullRequest", commits: Sequence[PullCommit], pushes: Sequence[Push]) -> None:
+def add_contributions(row: PullRequest, commits: Sequence[PullCommit], pushes: Sequence[Push]) -> None:
     people = [("wrote", author) for commit in commits for author in commit.authors]
     people += [("committed", commit.committer) for commit in commits]
     people += [("pushed", push.by) for push in pushes]
     _add(row, (_contributor(row, how, person) for how, person in dict.fromkeys(people)))
 
 
-def inherit(row: "PullRequest", other_row: "PullRequest") -> None:
+def inherit(row: PullRequest, other_row: PullRequest) -> None:
     _add(row, (Contributor(how="inherited", name=each["name"], marks=each["marks"]) for each in _all_of(other_row)))
 
 
-def bind(row: "PullRequest", user: User) -> None:
+def bind(row: PullRequest, user: User) -> None:
     """Names the user beside each of their contributions, so that it stays theirs whatever their links become."""
     own = identities.own_mark(user)
     _add(
@@ -68,7 +68,7 @@ def bind(row: "PullRequest", user: User) -> None:
     )
 
 
-def _contributor(row: "PullRequest", how: str, person: Person) -> Contributor:
+def _contributor(row: PullRequest, how: str, person: Person) -> Contributor:
     person = Person(*(_tidy(part) for part in (person.login, person.id, person.email, person.name)))
     name = person.login or person.email or person.name
     if not row.repository.capabilities.accounts:  # There a person's name in git stands for a login.
@@ -80,7 +80,7 @@ def _tidy(text: str) -> str:
     return text.replace("\0", "").encode(errors="replace").decode().strip()[:MAX_CHARS]
 
 
-def _add(row: "PullRequest", more: Iterable[Contributor]) -> None:
+def _add(row: PullRequest, more: Iterable[Contributor]) -> None:
     """Keeps one item for each set of marks, with the first of its ways."""
     found: dict[tuple[str, ...], Contributor] = {}
     for each in (*row.contributors, *more):
@@ -94,7 +94,7 @@ def _rank(contributor: Contributor) -> int:
     return list(WAYS).index(contributor["how"])
 
 
-def _all_of(row: "PullRequest") -> list[Contributor]:
+def _all_of(row: PullRequest) -> list[Contributor]:
     """A row that was last seen by an earlier release has only its author."""
     if not row.author or any(each["how"] == "opened" for each in row.contributors):
         return list(row.contributors)
@@ -102,7 +102,7 @@ def _all_of(row: "PullRequest") -> list[Contributor]:
     return [Contributor(how="opened", name=row.author, marks=marks), *row.contributors]
 
 
-def names_of(row: "PullRequest") -> list[str]:
+def names_of(row: PullRequest) -> list[str]:
     """Each contributor's newest login, or else their address or name. Whoever opened it comes first."""
     everyone = _all_of(row)
     by_id = {mark: each["name"] for each in everyone for mark in each["marks"] if mark.startswith("id:")}
@@ -120,24 +120,24 @@ def names_of(row: "PullRequest") -> list[str]:
     return list(dict.fromkeys(filter(None, map(name, sorted(everyone, key=_rank)))))
 
 
-def _theirs(row: "PullRequest", user: User) -> Iterator[Contributor]:
+def _theirs(row: PullRequest, user: User) -> Iterator[Contributor]:
     marks = identities.marks_of_user(user, row.repository.api_url)
     return (each for each in _all_of(row) if marks.intersection(each["marks"]))
 
 
-def how_contributed(row: "PullRequest", user: User) -> str:
+def how_contributed(row: PullRequest, user: User) -> str:
     """Words that follow "you", such as "pushed to it". Empty for someone who did not contribute."""
     first = min(_theirs(row, user), key=_rank, default=None)
     return WAYS[first["how"]] if first else ""
 
 
-def why_barred(row: "PullRequest", user: User) -> str:
+def why_barred(row: PullRequest, user: User) -> str:
     if row.repository.authors_may_decide or not (how := how_contributed(row, user)):
         return ""
     return f"You contributed to this pull request (you {how}), {LEFT_TO_OTHERS}"
 
 
-def is_linked(user: User, repository: "Repository") -> bool:
+def is_linked(user: User, repository: Repository) -> bool:
     """Whether the portal could tell that this person contributed to one of the repository's pull requests."""
     return user.is_linked_on(repository.api_url)
 
@@ -167,7 +167,7 @@ def contributed(user: User, prefix: str = "") -> Q:
     return identities.on_each_host(user, f"{prefix}repository__api_url", on)
 
 
-def approval_fields(row: "PullRequest") -> dict[str, Any]:
+def approval_fields(row: PullRequest) -> dict[str, Any]:
     """What an approval on this pull request needs in order to tell who may not decide it."""
     repository = row.repository
     return {
@@ -178,8 +178,16 @@ def approval_fields(row: "PullRequest") -> dict[str, Any]:
     }
 
 
-def update_approvals(row: "PullRequest") -> None:
+def update_approvals(row: PullRequest) -> None:
     """Brings the pull request's pending approvals into line with its contributors and its repository."""
     threads = row.reviews.values(thread=Cast("pk", CharField()))
     fields = approval_fields(row)
     Approval.objects.filter(thread__in=threads, status=Approval.Status.PENDING).exclude(**fields).update(**fields)
+
+
+def why_cannot_approve(user: User, pull: PullRequest) -> str:
+    """Why this lead's approval would not count. They can still comment and request changes."""
+    repository = pull.repository
+    if repository.is_gated and not repository.authors_may_decide and not is_linked(user, repository):
+        return why_barred(pull, user) or rights.NEEDS_LOGIN
+    return why_barred(pull, user)

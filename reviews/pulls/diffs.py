@@ -1,21 +1,16 @@
 """The diffs that reviews keep. Each patch is stored once for its pull request, without what was erased."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterable, Mapping
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
 
 from agent.diff.model import FileDiff
-from agent.diff.parse import parse_diff
-from reviews.audit.erased import Erased, erased_secrets
+from reviews.audit.erased import erased_secrets
 from reviews.database import copy_in
 from reviews.pulls.models import DiffFile, Review, StoredPatch
-from reviews.text import ERASED_CODE
-
-# What makes a row part of a hunk: its sign, the numbers of a hunk's header, or the note on a missing line break.
-_MARGIN = re.compile(r"@@ [^@]* @@|\\.*|.?")
+from reviews.repositories.patches import without_erased
 
 
 def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, str]) -> None:
@@ -49,23 +44,3 @@ def delete_diffs(pull_id: int, review_ids: Collection[UUID]) -> None:
     DiffFile.objects.filter(review__in=review_ids).update(stored=None)
     Review.objects.filter(pk__in=review_ids).update(diff_purged=True)
     StoredPatch.objects.filter(~Exists(DiffFile.objects.filter(stored=OuterRef("pk"))), pull=pull_id).delete()
-
-
-def without_erased(erased: Erased, file: FileDiff) -> FileDiff:
-    """Leaves the file's names and each row's margin, so that it still parses and takes comments on the same lines."""
-    cleaned = erased.removed_from_code(file.patch)
-    if cleaned == file.patch:
-        return file
-    rows, is_in_hunk = cleaned.split("\n"), False
-    for at, old in enumerate(file.patch.split("\n")):
-        is_in_hunk = is_in_hunk or old.startswith("@@ ")
-        if rows[at] != old:
-            rows[at] = _with_margin(old, rows[at]) if is_in_hunk else old
-    return parse_diff("\n".join(rows))[0]
-
-
-def _with_margin(old: str, new: str) -> str:
-    margin = match[0] if (match := _MARGIN.match(old)) else ""
-    if new.startswith(margin):
-        return new
-    return margin + (new if len(margin) == 1 else f" {ERASED_CODE}")

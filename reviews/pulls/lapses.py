@@ -10,7 +10,7 @@ from agent.findings.repeats import History as Repeats
 from agent.findings.repeats import Point
 from reviews.approvals.opening import Draft
 from reviews.approvals.state import ProposalState
-from reviews.pulls.drafting.findings import comment_draft, finding_of
+from reviews.pulls.drafts import comment_draft, finding_of
 from reviews.pulls.history import SERIOUS, History, is_serious
 from reviews.pulls.models import PullRequest, Review, files_of
 

@@ -1,7 +1,7 @@
 """A review's state machine: the moves that are allowed, and one function for each.
 
 Nothing else writes a review's status. Each function sets the columns that schedule the next step and writes the audit
-entry. Call them with the review locked (`reviews.pulls.locking`).
+entry. Call them with the review locked (`reviews.pulls.access`).
 """
 
 import uuid
@@ -17,19 +17,20 @@ from reviews.approvals.settling import close_pending
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
+from reviews.errors import Conflict
+from reviews.gate.due import mark_due_if_gated
 from reviews.hosts.protocol import PostedReview, Pull, Verdict
-from reviews.jobs import Lane, enqueue_on_commit
+from reviews.jobs.queue import Lane, enqueue_on_commit
 from reviews.pulls import lapses
-from reviews.pulls.gate.due import mark_due_if_gated
-from reviews.pulls.locking import locked_for_step
-from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.access import locked_for_step
+from reviews.pulls.models import PullRequest, Review, reviews_of_change
+from reviews.pulls.rounds import is_ready_to_post, rounds_of, verdict_of
 from reviews.text import clean
 
 Status = Review.Status
 ADVANCE_TASK = "pulls.advance"
 DRAFT_TASK = "pulls.draft"
 MESSAGE_LIFETIME = 600  # Seconds. Older messages are dropped unread, so that workers that were down meet no backlog.
-
 _INTERRUPTED = {Status.STALE, Status.CANCELLED, Status.FAILED}
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.DRAFTING, Status.WAITING, *_INTERRUPTED},
@@ -287,3 +288,39 @@ def cancel(review: Review, note: str) -> None:
         # As a follow-up it may stand beside a newer review of the same commit.
         beside = review.is_follow_up or rivals.exists()
         make_due(review, is_withdrawn=True, status=Status.POSTING, is_follow_up=beside, error="", ended_at=None)
+
+
+def retry_if_current(review: Review) -> None:
+    """Retries a failed review that the caller has locked, or raises Conflict."""
+    if review.diff_purged:
+        raise Conflict("Its diff is no longer stored. Ask for a fresh review.", code="purged")
+    _require_still_current(review)
+    retry(review, post=is_ready_to_post(review))
+
+
+def _require_still_current(review: Review) -> None:
+    """Refuses a failed review that a push has outdated, or whose findings another review has taken up."""
+    rivals = (
+        reviews_of_change(review.pull, review.head_sha, review.base_sha)
+        .filter(is_follow_up=False)
+        .exclude(pk=review.pk)
+    )
+    if review.is_follow_up:
+        rivals = rivals.filter(created_at__gt=review.created_at)
+    if rivals.filter(status__in=Review.UNDER_WAY).exists():
+        raise Conflict("Another review of this commit is under way.", code="under_way")
+    if verdict_of(rounds_of(review)) and _has_a_later_verdict(review):
+        raise Conflict("A lead has given another verdict since, and this one must not replace it.", code="superseded")
+    if review.post_attempted:  # The host may have it, and the publisher must be let through to ask.
+        return
+    if not (review.is_at_head or review.is_after_merge):
+        raise Conflict("The pull request has moved on since this review.", code="stale")
+    proposed = {state.original.pk for each in rounds_of(review) for state in each.states}
+    if not proposed.isdisjoint(review.pull.drafts_taken_up):
+        raise Conflict("Its findings have since been proposed again, or dismissed.", code="superseded")
+    if rivals.filter(post_attempted=True, ended_at__gt=review.created_at).exists():
+        raise Conflict("Another review of this commit has been posted since.", code="superseded")
+
+
+def _has_a_later_verdict(review: Review) -> bool:
+    return any(verdict_of(rounds_of(each)) for each in review.pull.reviews.filter(created_at__gt=review.created_at))

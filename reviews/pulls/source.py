@@ -15,8 +15,9 @@ from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.errors import Unavailable
 from reviews.hosts.protocol import CodeHost, HostError
-from reviews.pulls.mirrors import mirror_of, reader_of
-from reviews.pulls.models import Repository, Review
+from reviews.pulls.models import Review
+from reviews.repositories.mirrors import RepositoryWorkspace, mirror_of, reader_of
+from reviews.repositories.models import Repository
 
 T = TypeVar("T")
 
@@ -54,3 +55,10 @@ def _read(repository: Repository, commit: str, read: Callable[[CodeHost, str], T
         return read(repository.host(), commit)
     except HostError as error:
         raise Unavailable(str(error)) from error
+
+
+class HostWorkspace(RepositoryWorkspace):
+    """One review's commits, for the agent."""
+
+    def __init__(self, review: Review) -> None:
+        super().__init__(review.repository, head=review.head_sha, base=review.base_sha)

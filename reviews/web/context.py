@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from reviews.prepared import prepared
-from reviews.pulls.models import CredentialFault
+from reviews.repositories.models import CredentialFault
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings, User
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from reviews.pulls.gate.notes import notes_on
-from reviews.pulls.gate.state import GateState, gate_of
-from reviews.pulls.models import Gate, PullRequest
+from reviews.gate.models import Gate
+from reviews.gate.state import GateState, gate_of, notes_on
+from reviews.pulls.models import PullRequest
 
 
 @dataclass(frozen=True)

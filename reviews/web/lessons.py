@@ -8,8 +8,8 @@ from django.urls import reverse
 
 from reviews.audit import log
 from reviews.errors import Conflict, Invalid, NotFound
-from reviews.pulls import lessons
-from reviews.pulls.models import Lesson, Repository
+from reviews.repositories import lessons
+from reviews.repositories.models import Lesson, Repository
 from reviews.teams.access import require_owner
 from reviews.teams.models import Team, User
 from reviews.web.stale import SEEN, guarded

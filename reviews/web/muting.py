@@ -8,7 +8,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from reviews.errors import Invalid
-from reviews.pulls.muting import mute_rule, unmute_rule
+from reviews.repositories.muting import mute_rule, unmute_rule
 from reviews.web.repositories import repository_for, repository_page
 from reviews.web.requests import PageRequest
 

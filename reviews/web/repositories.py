@@ -8,12 +8,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from reviews.connections.repositories import may_change_settings
 from reviews.errors import NotFound, Refusal
-from reviews.pulls.access import visible_repositories
-from reviews.pulls.actions import request_review, require_may_request
-from reviews.pulls.intake.numbers import pull_number
-from reviews.pulls.models import Repository, Review
-from reviews.pulls.settings.changing import may_change_settings
+from reviews.pulls.models import Review
+from reviews.pulls.pull_requests import pull_number
+from reviews.repositories.access import visible_repositories
+from reviews.repositories.models import Repository
+from reviews.reviewing.actions import request_review, require_may_request
 from reviews.teams.access import role_in, visible_to
 from reviews.teams.models import OWNER_ROLES, Team
 from reviews.text import clean

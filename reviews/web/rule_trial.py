@@ -13,9 +13,8 @@ from django.views.decorators.http import require_http_methods
 from reviews.approvals import clauses, conditions
 from reviews.approvals.models import Proposal, Rule
 from reviews.approvals.policy import SIGN_OFF, Policy
-from reviews.pulls.gate.idle_rules import why_idle
-from reviews.pulls.gate.rules import MORE_PEOPLE
-from reviews.pulls.gate.trials import MOST_TRIED, try_on_pulls
+from reviews.gate.rule_trials import MOST_TRIED, try_on_pulls, why_idle
+from reviews.gate.rules import MORE_PEOPLE
 from reviews.pulls.models import DiffFile
 from reviews.teams.models import Team
 from reviews.web.requests import PageRequest, whole_number

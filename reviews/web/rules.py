@@ -10,7 +10,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from reviews.approvals.models import Rule
 from reviews.approvals.policy import is_switched_on, switch_rule
 from reviews.errors import Forbidden, NotFound, Refusal
-from reviews.pulls.gate.idle_rules import why_idle
+from reviews.gate.rule_trials import why_idle
 from reviews.teams.access import role_in, visible_to
 from reviews.teams.models import Role, Team, User
 from reviews.web.deciding.onwards import go_to

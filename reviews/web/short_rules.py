@@ -15,7 +15,7 @@ from reviews.approvals.models import VERDICT_TOOL, Rule
 from reviews.approvals.path_conditions import path_test, quoted
 from reviews.audit import log
 from reviews.errors import NotFound
-from reviews.pulls.gate.idle_rules import why_idle
+from reviews.gate.rule_trials import why_idle
 from reviews.teams.identities import fold_login
 from reviews.teams.models import Team
 from reviews.web.requests import PageRequest

@@ -13,8 +13,8 @@ from reviews.approvals.models import Approval, Decision, Proposal
 from reviews.approvals.opening import add_proposals
 from reviews.approvals.state import proposal_states
 from reviews.audit import log
+from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
-from reviews.pulls.repositories import update_repository
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, member, refund
 from tests.support.pipeline import edit, logged, sign
 from tests.support.racing import at_once

@@ -5,7 +5,7 @@ from reviews.approvals.models import Rule
 from reviews.approvals.policy import switch_rule
 from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.pulls.drafting.findings import question_draft
+from reviews.pulls.drafts import question_draft
 from tests.support.factories import RuleFactory, approval_of, refund
 from tests.support.pipeline import edit, logged, sign
 

@@ -5,9 +5,9 @@ from reviews.approvals.models import Decision
 from reviews.errors import Invalid
 from reviews.hosts.github.posting import MAX_BODY_CHARS
 from reviews.hosts.remote.markers import hide
-from reviews.pulls.drafting.findings import comment_draft
-from reviews.pulls.models import PullRequest, Repository, Review
-from reviews.pulls.posting.outgoing import SUMMARY_SEPARATOR
+from reviews.pulls.drafts import SUMMARY_SEPARATOR, comment_draft
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from tests.support.factories import RuleFactory, approval_of
 from tests.support.pipeline import edit, sign
 

@@ -6,8 +6,8 @@ import uuid
 import pytest
 from django.core.management import call_command
 
-from reviews.pulls.connections.discovery import discover
-from reviews.pulls.models import Connection, Repository
+from reviews.connections.discovery import discover
+from reviews.repositories.models import Connection, Repository
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_gitlab import FakeGitLab
 from tests.support.gitea import shared_gitea

@@ -1,6 +1,6 @@
 import pytest
 
-from reviews.pulls.models import Connection
+from reviews.repositories.models import Connection
 from reviews.web.admin.base import page_of
 from tests.connections.conftest import on
 from tests.support.factories import TeamFactory

@@ -3,9 +3,11 @@
 import pytest
 
 from reviews.errors import Invalid
-from reviews.pulls.intake import webhooks
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Connection, Delivery, Repository, Review
+from reviews.intake import webhooks
+from reviews.intake.models import Delivery
+from reviews.intake.polling import poll
+from reviews.pulls.models import Review
+from reviews.repositories.models import Connection, Repository
 from tests.connections.conftest import on
 from tests.support.pipeline import BUGGY, logged
 

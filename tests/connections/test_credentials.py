@@ -5,15 +5,16 @@ from cryptography.fernet import Fernet
 from django.core.management import call_command
 from django.db.models import F
 
+from reviews.connections.repositories import change_repository
 from reviews.hosts.protocol import Verdict
 from reviews.hosts.remote.api import Api
+from reviews.intake.polling import poll
 from reviews.notices import credentials as announcing
 from reviews.notices.sending import send_due
-from reviews.pulls import credentials
-from reviews.pulls.changing import change_repository
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Answer, Connection, CredentialFault, Repository
-from reviews.pulls.threads.due import mark_discussion_due
+from reviews.repositories import credentials
+from reviews.repositories.models import Connection, CredentialFault, Repository
+from reviews.threads.due import mark_discussion_due
+from reviews.threads.models import Answer
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.pipeline import BUGGY, ask, connect, drafted, edit, fresh, give_login, logged, sign, work, work_later

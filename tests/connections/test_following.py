@@ -5,12 +5,12 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from portal import doctor
+from reviews.connections.discovery import discover, postpone_discovery
 from reviews.errors import Invalid
 from reviews.hosts.locate import locate_organisation
-from reviews.pulls.connections.discovery import discover, postpone_discovery
-from reviews.pulls.connections.patterns import split_patterns
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Connection, Repository, Review
+from reviews.intake.polling import poll
+from reviews.pulls.models import Review
+from reviews.repositories.models import Connection, Repository, split_patterns
 from tests.connections.conftest import on
 from tests.support.pipeline import BUGGY, ask, connect
 

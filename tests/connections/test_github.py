@@ -10,7 +10,7 @@ import pytest
 from reviews.errors import Invalid
 from reviews.hosts.github import manifest, organisation
 from reviews.hosts.protocol import Location, OutgoingReview, Verdict
-from reviews.pulls.models import Connection
+from reviews.repositories.models import Connection
 from reviews.sealing import unseal
 from reviews.web.admin.base import page_of
 from tests.connections.conftest import on

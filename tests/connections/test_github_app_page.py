@@ -2,7 +2,7 @@
 
 import pytest
 
-from reviews.pulls.models import Connection
+from reviews.repositories.models import Connection
 from tests.connections.conftest import on
 from tests.support.browser import assert_accessible, browser, chromium
 

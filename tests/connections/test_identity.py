@@ -7,14 +7,17 @@ from datetime import timedelta
 import pytest
 from django.db.models import F
 
+from reviews.connections.discovery import discover
+from reviews.connections.repositories import change_repository
 from reviews.errors import Invalid
 from reviews.hosts.protocol import HostRefused, HostUnavailable, Verdict
-from reviews.pulls.changing import change_repository
-from reviews.pulls.connections.discovery import discover
-from reviews.pulls.intake import webhooks
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.mirrors import HostWorkspace, mirror_of
-from reviews.pulls.models import Connection, Delivery, Repository, Review
+from reviews.intake import webhooks
+from reviews.intake.models import Delivery
+from reviews.intake.polling import poll
+from reviews.pulls.models import Review
+from reviews.pulls.source import HostWorkspace
+from reviews.repositories.mirrors import mirror_of
+from reviews.repositories.models import Connection, Repository
 from reviews.teams.models import Team
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy

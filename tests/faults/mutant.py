@@ -4,8 +4,8 @@ import sys
 
 from portal.cli import main
 from reviews.hosts.gitea.posting import GiteaPosting
-from reviews.pulls.workers import locks
-from reviews.pulls.workers.locks import try_lock
+from reviews.jobs import locks
+from reviews.jobs.locks import try_lock
 
 MUTATIONS = {
     "no-marker-look-up": (GiteaPosting, "find_review", lambda host, pull, marker: None),

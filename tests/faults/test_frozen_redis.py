@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from reviews.jobs import QUIET_SECONDS
+from reviews.jobs.queue import QUIET_SECONDS
 from tests.faults.judge import Judge
 from tests.faults.people import Pull, Story
 from tests.faults.world import World

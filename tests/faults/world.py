@@ -10,7 +10,7 @@ from itertools import chain, cycle
 
 import psycopg
 
-from reviews.pulls.workers.locks import _key as lock_key
+from reviews.jobs.locks import _key as lock_key
 from tests.faults.notes_gate import path_with_gates
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.git_repo import LocalForge

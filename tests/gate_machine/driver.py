@@ -23,18 +23,18 @@ from reviews.approvals.policy import switch_rule
 from reviews.approvals.state import proposal_states
 from reviews.audit import log
 from reviews.audit.checkpoints import state_file
+from reviews.connections.repositories import change_repository
+from reviews.gate.overrides import override_gate
+from reviews.gate.recovery import after_restore
 from reviews.hosts.protocol import Verdict
-from reviews.pulls import actions
+from reviews.intake import webhooks
 from reviews.pulls.access import all_reviews
-from reviews.pulls.changing import change_repository
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import webhooks
-from reviews.pulls.models import Merge, PullRequest, Repository
-from reviews.pulls.posting.restoring import after_restore
-from reviews.pulls.signing import lapsed
-from reviews.pulls.signing.actions import decide_review, sign_review
-from reviews.pulls.signing.comments import OwnComment, Place
+from reviews.pulls.models import Merge, PullRequest
+from reviews.repositories.models import Repository
+from reviews.reviewing import actions, signing
+from reviews.reviewing.additions import upload_sarif
+from reviews.reviewing.comments import OwnComment, Place
+from reviews.reviewing.signing import decide_review, sign_review
 from reviews.teams.models import Team, User
 from reviews.teams.people import save_valid, set_role
 from tests.support import fake_forge
@@ -224,10 +224,10 @@ class Portal:
         actions.retry_review(actor=self.user(person), review_id=page.review)
 
     def reopen_lapsed(self, person, page):
-        lapsed.reopen_lapsed(actor=self.user(person), review_id=page.review)
+        signing.reopen_lapsed(actor=self.user(person), review_id=page.review)
 
     def dismiss_lapsed(self, person, page):
-        lapsed.dismiss_lapsed(actor=self.user(person), review_id=page.review, reason="It is harmless.")
+        signing.dismiss_lapsed(actor=self.user(person), review_id=page.review, reason="It is harmless.")
 
     def override(self, person, page):
         override_gate(actor=self.user(person), review_id=page.review, reason="Production is down.")

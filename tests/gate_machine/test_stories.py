@@ -2,8 +2,8 @@
 
 import pytest
 
-from reviews.pulls import replays
-from reviews.pulls.gate.requirements import Requirement, Requirements
+from reviews.gate.requirements import Requirement, Requirements
+from reviews.reviewing import revisions
 from reviews.web.inbox.tabs import Tabs
 from tests.gate_machine.machine import GateMachine
 from tests.gate_machine.stories import STORIES
@@ -22,12 +22,12 @@ MUTATIONS = {
     "nothing blocks": (always_met("not_blocked"), "a_blocked_commit_is_opened_again", "green, but blocked"),
     "all is approved": (always_met("approved"), "vendored_code_changes", "green, but not approved"),
     "any change is the same": (
-        (replays, "_compare", lambda old, new, tip: replays.Comparison(old)),
+        (revisions, "_compare", lambda old, new, tip: revisions.Comparison(old)),
         "one_space_changes_after_an_approval",
         "green, but not approved",
     ),
     "no change is the same": (
-        (replays, "_compare", lambda old, new, tip: replays.Comparison()),
+        (revisions, "_compare", lambda old, new, tip: revisions.Comparison()),
         "an_approved_branch_is_updated",
         "shut, but the approved change was only replayed",
     ),

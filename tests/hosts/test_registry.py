@@ -8,7 +8,7 @@ from reviews.hosts.locate import locate
 from reviews.hosts.protocol import Credential, HostKind, HostRefused, Location
 from reviews.hosts.registry import HOST_TYPES, kinds_with
 from reviews.hosts.webhooks import read_delivery
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from agent.contract import NoMirror
 from reviews.hosts.mirror import replaying
 from reviews.hosts.mirror.replaying import Replay
 from reviews.hosts.protocol import HostUnavailable
-from reviews.pulls.mirrors import mirror_of, replay
-from reviews.pulls.models import Repository
+from reviews.repositories.mirrors import mirror_of, replay
+from reviews.repositories.models import Repository
 from tests.support.fake_github import FakeGitHub
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.forges import Symlink

@@ -11,9 +11,9 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.opening import add_proposals
 from reviews.approvals.settling import escalate_waiting
+from reviews.connections.repositories import update_repository
 from reviews.notices import announcing, preferences
 from reviews.notices.models import Announced, Notice
-from reviews.pulls.repositories import update_repository
 from tests.notices.helpers import deliver, heard
 from tests.support.factories import RuleFactory, approval_of, member, refund
 from tests.support.pipeline import edit, fresh, sign, work

@@ -1,6 +1,6 @@
+from reviews.gate.overrides import override_gate
 from reviews.notices import overrides, preferences
 from reviews.notices.models import Occasion
-from reviews.pulls.gate.overrides import override_gate
 from tests.notices.helpers import deliver
 from tests.support.factories import TeamFactory, member
 

@@ -10,7 +10,7 @@ from reviews.errors import Forbidden, Invalid
 from reviews.oversight.erasing import erase, survey
 from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live
-from reviews.pulls.models import Lesson
+from reviews.repositories.models import Lesson
 from reviews.text import shorten
 from tests.audit.helpers import audit, logged
 from tests.support.factories import AgentFactory, TeamFactory, approval_of, refund

@@ -10,7 +10,7 @@ from reviews.audit.texts import store_text
 from reviews.errors import Invalid
 from reviews.oversight import dates, history, search
 from reviews.oversight.filters import Filters
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 from reviews.teams.models import Membership, User
 from tests.audit.helpers import write
 from tests.support.factories import TeamFactory, approval_of, member

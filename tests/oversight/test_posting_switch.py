@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from reviews.errors import Refusal
 from reviews.oversight.reconciling import reconcile
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 from reviews.teams.models import SiteSettings
 from tests.support.pipeline import logged
 

@@ -10,7 +10,7 @@ from reviews.oversight.erasing import erase
 from reviews.oversight.models import PostedSecret
 from reviews.oversight.reconciling import reconcile
 from reviews.oversight.secret import Secret
-from reviews.pulls.posting.outgoing import signed_review
+from reviews.pulls.outgoing import signed_review
 from reviews.teams.models import SiteSettings
 from tests.audit.helpers import audit, logged
 from tests.support.fake_github import FakeGitHub

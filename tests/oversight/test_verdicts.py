@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
 from reviews.oversight.comparing import judge
 from reviews.oversight.erasing import erase
 from reviews.oversight.reconciling import reconcile
 from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.models import Repository
-from reviews.pulls.signing.comments import OwnComment, Place
+from reviews.repositories.models import Repository
+from reviews.reviewing.comments import OwnComment, Place
 from tests.oversight.test_reconciling import found, hosted, rewrite_note
 from tests.support.factories import AgentFactory, approval_of, refund
 from tests.support.pipeline import BUGGY, connect, drafted, fresh, give_login, sign, work

@@ -11,9 +11,11 @@ from reviews.approvals.models import Decision, Rule
 from reviews.audit import origin
 from reviews.audit.models import Entry, Text
 from reviews.errors import Forbidden
+from reviews.gate.models import Override
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls.models import Override, Repository, Review
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from tests.audit.helpers import as_superuser, audit
 from tests.support.factories import RuleFactory, approval_of, refund
 from tests.support.passkey import Passkey, Person, form_of, require_passkeys

@@ -9,8 +9,10 @@ from django.test import RequestFactory
 from django.utils import timezone
 
 from portal import health, progress, tasks, wsgi
-from reviews import jobs
-from reviews.pulls.models import Delivery, PullRequest, Repository, Review
+from reviews.intake.models import Delivery
+from reviews.jobs import queue
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from tests.support.factories import approval_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -35,7 +37,7 @@ def hosted(team, name, **fields):
 
 @pytest.fixture
 def pull(team, redis_url, monkeypatch):
-    monkeypatch.setattr(jobs, "_progress_at", None)
+    monkeypatch.setattr(queue, "_progress_at", None)
     for process in health.PROCESSES:
         health.beat(process)
     return PullRequest.objects.create(repository=hosted(team, "app"), number=1, seen_at=timezone.now())
@@ -66,7 +68,7 @@ def test_a_live_worker_that_moves_nothing_is_unwell_until_it_does(pull, lane, ad
     with pytest.raises(CommandError, match=f"Work is due for {lane}, and none has moved"):
         call_command("alive", lane)
 
-    jobs.note_progress()
+    queue.note_progress()
     tasks.heartbeat(lane)
     assert failing() == []
 

@@ -8,7 +8,8 @@ from portal import health, metrics
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.notices.models import Notice, Subscription
-from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from reviews.teams.models import SiteSettings
 from reviews.teams.tokens import issue_token
 from tests.support.factories import AgentFactory, TeamFactory, approval_of

@@ -9,7 +9,7 @@ from django.db import connections
 from portal import addresses
 from portal.database.base import DatabaseWrapper
 from reviews import watched_connection
-from reviews.pulls.workers.connections import Connections
+from reviews.jobs.locks import Connections
 from reviews.watched_connection import WatchedConnection
 from tests.support.ports import free_port
 from tests.support.relay import Relay

@@ -7,7 +7,7 @@ from portal import doctor, stored_secrets
 from reviews.audit.erased import sealed_fingerprints
 from reviews.audit.models import Erasure
 from reviews.notices.models import Subscription
-from reviews.pulls.models import Connection, Repository
+from reviews.repositories.models import Connection, Repository
 from reviews.sealing import seal
 from reviews.teams.model_profiles import ModelProfile
 

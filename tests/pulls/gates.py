@@ -5,9 +5,10 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval
 from reviews.approvals.settling import sweep
+from reviews.gate.state import gate_of
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.intake import observing, polling
+from reviews.intake import polling
+from reviews.reviewing import observing
 from tests.support.pipeline import work, work_later
 
 APPROVE, COMMENT, CHANGES = Verdict.APPROVE, Verdict.COMMENT, Verdict.REQUEST_CHANGES

@@ -1,9 +1,9 @@
 import pytest
 
+from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.pulls.drafting.additions import restore_finding, upload_sarif
 from reviews.pulls.models import Review
-from reviews.pulls.repositories import update_repository
+from reviews.reviewing.additions import restore_finding, upload_sarif
 from tests.support.factories import RuleFactory
 from tests.support.model_server import calls, finish
 from tests.support.pipeline import drafted, fresh, logged, sign, work

@@ -7,11 +7,12 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.management.commands.review import Command
-from reviews.pulls.models import PostedFinding, Review
-from reviews.pulls.threads.findings import settle_finding
+from reviews.gate.state import gate_of
+from reviews.pulls.models import Review
+from reviews.reviewing.additions import upload_sarif
+from reviews.reviewing.management.commands.review import Command
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import PostedFinding
 from tests.agent.test_sarif import report
 from tests.support.pipeline import drafted, fresh, logged, sign, work
 

@@ -6,8 +6,9 @@ import pytest
 from django.db.models import F
 
 from reviews.approvals.models import Rule
-from reviews.pulls.intake import polling
-from reviews.pulls.models import Repository, Review
+from reviews.intake import polling
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from tests.support.factories import RuleFactory
 from tests.support.model_server import calls, comment, question, turns
 from tests.support.pipeline import drafted, fresh, sign, work

@@ -6,7 +6,8 @@ from django.core.management import call_command
 
 from reviews.durations import format_duration, parse_duration
 from reviews.errors import Invalid, NotFound
-from reviews.pulls.models import Repository, Review
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from reviews.teams.models import ApiToken, User
 from reviews.teams.tokens import holder_of
 

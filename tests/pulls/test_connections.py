@@ -7,9 +7,9 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from reviews.pulls.workers import connections, locks
-from reviews.pulls.workers.connections import DraftConnections
-from reviews.pulls.workers.running import advance_review
+from reviews.jobs import locks
+from reviews.jobs.locks import DraftConnections
+from reviews.reviewing.running import advance_review
 from tests.support.pipeline import ask, fresh, sign, work
 from tests.support.stack import wait_for
 
@@ -24,7 +24,7 @@ def small_server(postgres_url, settings, monkeypatch):
         admin.execute(f"CREATE ROLE {role} LOGIN CONNECTION LIMIT {LIMIT}")
     settings.DATABASE_CONNINFO = make_conninfo(postgres_url, user=role)
     settings.RESERVED_CONNECTIONS, settings.DATABASE_POOL = 5, 2
-    monkeypatch.setattr(connections, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 0)
     with ExitStack() as opened:
         yield lambda worker: (connection := worker.take()) and opened.enter_context(connection)
 
@@ -58,8 +58,8 @@ def test_with_no_room_a_draft_stays_queued_and_a_signed_review_is_posted(
     queued = ask(repository, git_repo.open_pull({"b.txt": "two\n"}))
     with monkeypatch.context() as full:
         settings.RESERVED_CONNECTIONS = 100
-        full.setattr(connections, "MIN_DRAFTS", 0)
-        full.setattr(connections, "WAIT_SECONDS", 0)
+        full.setattr(locks, "MIN_DRAFTS", 0)
+        full.setattr(locks, "WAIT_SECONDS", 0)
         full.setattr(locks, "_for_drafts", DraftConnections())
         advance_review(str(queued.pk), may_draft=True)
         advance_review(str(signed.pk), may_draft=False)

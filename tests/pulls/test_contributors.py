@@ -12,12 +12,14 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable_by, why_not_independent
 from reviews.audit import origin
+from reviews.connections.repositories import update_repository
 from reviews.errors import Forbidden
+from reviews.gate.models import Gate
 from reviews.hosts.protocol import Person, Pull, PullCommit, PullRef, Push, Verdict
 from reviews.pulls import contributors
-from reviews.pulls.models import Gate, PullRequest, Repository, Review
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.signing.verdicts import verdict_draft
+from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.rounds import verdict_draft
+from reviews.repositories.models import Repository
 from reviews.teams.access import roles_of
 from reviews.teams.identities import HostAccount
 from tests.support.factories import approval_of

@@ -14,14 +14,16 @@ from reviews.audit.events import Event
 from reviews.audit.models import Erasure
 from reviews.audit.texts import store_text
 from reviews.errors import Invalid
+from reviews.intake import late_ci, polling
 from reviews.outside.submitting import submit
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
 from reviews.pulls import source
-from reviews.pulls.diffs import without_erased
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.intake import late_ci, observing, polling
-from reviews.pulls.models import PullRequest, Review, ThreadMessage
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.patches import without_erased
+from reviews.reviewing import observing
+from reviews.reviewing.additions import upload_sarif
+from reviews.threads.models import ThreadMessage
 from tests.oversight.test_erasing import LEAK, LONG_LEAK, tables_holding
 from tests.pulls.test_additions import sarif
 from tests.support.factories import AgentFactory

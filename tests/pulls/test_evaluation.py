@@ -8,11 +8,13 @@ from agent.contract import Finding
 from reviews.approvals.models import Approval
 from reviews.audit.models import Entry
 from reviews.errors import Refusal
-from reviews.pulls.evaluation.cases import Label
-from reviews.pulls.evaluation.matching import match
-from reviews.pulls.lessons import add_lesson
-from reviews.pulls.models import Evaluation, ModelUsage, Review
-from reviews.pulls.signing.comments import OwnComment, Place
+from reviews.evaluation.cases import Label
+from reviews.evaluation.models import Evaluation
+from reviews.evaluation.results import match
+from reviews.llms.models import ModelUsage
+from reviews.pulls.models import Review
+from reviews.repositories.lessons import add_lesson
+from reviews.reviewing.comments import OwnComment, Place
 from tests.support.model_server import ModelServer, Reply, calls, comment, question, turns
 from tests.support.pipeline import BUGGY, drafted, edit, logged, sign, work
 

@@ -9,10 +9,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from reviews.pulls import tasks
-from reviews.pulls.models import PullRequest, Repository, Review
-from reviews.pulls.workers import sweeps, turns
-from reviews.pulls.workers.turns import Turns
+from reviews.intake import tasks
+from reviews.jobs import turns
+from reviews.jobs.turns import Turns
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
+from reviews.reviewing import sweeps
 from tests.support.factories import TeamFactory
 from tests.support.stack import PATIENCE, wait_for
 

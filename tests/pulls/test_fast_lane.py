@@ -7,11 +7,12 @@ from django.db.models import F
 
 from reviews.approvals.models import Rule
 from reviews.approvals.policy import switch_rule
+from reviews.gate.state import gate_of
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.intake import polling
-from reviews.pulls.models import PullRequest, Repository, Revision
-from reviews.pulls.signing.actions import sign_review
+from reviews.intake import polling
+from reviews.pulls.models import PullRequest, Revision
+from reviews.repositories.models import Repository
+from reviews.reviewing.signing import sign_review
 from tests.support.pipeline import connect, drafted, give_login, work_later
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["github"], indirect=True)]

@@ -4,11 +4,12 @@ import pytest
 
 from reviews.approvals.models import Approval
 from reviews.errors import Conflict, Forbidden
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import PostedFinding, Review
-from reviews.pulls.threads.evidence import ci_is_fixed
-from reviews.pulls.threads.findings import settle_finding
+from reviews.gate.state import gate_of
+from reviews.pulls.models import Review
+from reviews.reviewing.additions import upload_sarif
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import PostedFinding
+from reviews.threads.tracking import ci_is_fixed
 from tests.support.factories import member
 from tests.support.model_server import Call, calls, comment, turns
 from tests.support.pipeline import drafted, fresh, logged, sign, work

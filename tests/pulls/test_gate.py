@@ -3,13 +3,14 @@
 import pytest
 from django.core.management import call_command
 
+from reviews.connections.repositories import choose_gate, update_repository
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.pulls import actions
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import polling
-from reviews.pulls.models import Gate, Repository
-from reviews.pulls.repositories import choose_gate, update_repository
-from reviews.pulls.signing.actions import sign_review
+from reviews.gate.models import Gate
+from reviews.gate.overrides import override_gate
+from reviews.intake import polling
+from reviews.repositories.models import Repository
+from reviews.reviewing import actions
+from reviews.reviewing.signing import sign_review
 from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github
 from tests.support.model_server import Reply, comment_on_each_file, turns
 from tests.support.pipeline import BUGGY, ask, drafted, fresh, logged, sign, work, work_later

@@ -3,12 +3,12 @@
 import pytest
 
 from reviews.errors import Forbidden
+from reviews.gate.state import gate_of
 from reviews.hosts.protocol import HostUnavailable
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.intake import polling
+from reviews.intake import polling
 from reviews.pulls.models import Merge
-from reviews.pulls.signing.actions import sign_review
-from reviews.pulls.signing.comments import OwnComment
+from reviews.reviewing.comments import OwnComment
+from reviews.reviewing.signing import sign_review
 from tests.pulls.gates import APPROVE, CHANGES, sign_off
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import logged, work_later

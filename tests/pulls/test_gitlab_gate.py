@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from reviews.gate.models import Gate
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Gate
-from reviews.pulls.signing.actions import sign_review
+from reviews.intake.polling import poll
+from reviews.reviewing.signing import sign_review
 from tests.support.pipeline import drafted, give_login, sign, work, work_later
 
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["gitlab"], indirect=True)]

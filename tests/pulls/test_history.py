@@ -7,8 +7,8 @@ from agent.context import RunContext
 from agent.contract import Brief, Run
 from agent.diff.parse import parse_diff
 from reviews.hosts.mirror import reading, workspace
-from reviews.pulls.mirrors import RepositoryWorkspace, reader_of
-from reviews.pulls.models import Repository
+from reviews.repositories.mirrors import RepositoryWorkspace, reader_of
+from reviews.repositories.models import Repository
 from tests.oversight.test_erasing import tables_holding
 from tests.support.git_http import serve_git
 from tests.support.model_server import turns

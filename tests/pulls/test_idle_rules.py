@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reviews.approvals.clauses import can_hold, outcome
 from reviews.approvals.conditions import holds
 from reviews.approvals.models import Rule
-from reviews.pulls.gate.idle_rules import why_idle
+from reviews.gate.rule_trials import why_idle
 
 DOCS = 'paths.all(p, p.startsWith("docs/"))'
 

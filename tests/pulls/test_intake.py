@@ -5,11 +5,15 @@ import pytest
 from django.db import connection
 
 from agent.llm.prompts import NOTES
+from reviews.connections import repositories
+from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden, Invalid
-from reviews.pulls import actions, repositories
-from reviews.pulls.intake import observing, polling, webhooks
-from reviews.pulls.models import Delivery, Repository, Review
-from reviews.pulls.repositories import update_repository
+from reviews.intake import polling, webhooks
+from reviews.intake.models import Delivery
+from reviews.pulls import pull_requests
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
+from reviews.reviewing import actions, observing
 from tests.support.model_server import Call, Reply, calls, comment, turns
 from tests.support.pipeline import WEBHOOK_SECRET, ask, drafted, drafted_after_waits, fresh, sign, work, work_later
 from tests.support.racing import at_once
@@ -178,7 +182,7 @@ def test_closing_or_merging_cancels_what_waits(hosted, repo, ending):
 
 def test_an_answer_that_arrives_late_does_not_undo_a_newer_one(hosted, repo):
     ref = repo.open_pull(FILES)
-    late = observing.ask_host(hosted, ref)
+    late = pull_requests.ask_host(hosted, ref)
     repo.push(ref, {"a.txt": "two\n"})
     review = drafted(hosted, ref)
     observing.observe(hosted, *late)

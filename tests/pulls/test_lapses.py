@@ -9,9 +9,9 @@ from reviews.approvals.models import Approval, Decision
 from reviews.approvals.settling import sweep
 from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict
-from reviews.pulls.intake import polling
+from reviews.intake import polling
 from reviews.pulls.models import PullRequest, Review
-from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, sign, work, work_later
 from tests.support.racing import at_once

@@ -5,10 +5,10 @@ from django.db import connection
 
 from agent.findings import shortlist
 from reviews.api import reviews as reviews_api
-from reviews.pulls.drafting import briefing
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.drafting.findings import held_findings
-from reviews.pulls.locking import SPACE
+from reviews.pulls.drafts import held_findings
+from reviews.repositories.access import REPOSITORY_SPACE
+from reviews.reviewing import briefing
+from reviews.reviewing.additions import upload_sarif
 from tests.support.pipeline import drafted, fresh
 from tests.support.racing import at_once
 
@@ -49,7 +49,9 @@ def locks_held(monkeypatch):
 
     def counting(*arguments):
         with connection.cursor() as cursor:
-            cursor.execute("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = %s", [SPACE])
+            cursor.execute(
+                "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = %s", [REPOSITORY_SPACE]
+            )
             held.append(cursor.fetchone()[0])
         return shortlist.shortlist(*arguments)
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from reviews.approvals.agents import update_agent
+from reviews.connections.repositories import update_repository
 from reviews.errors import Forbidden
 from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
-from reviews.pulls.repositories import update_repository
 from tests.support.factories import AgentFactory, TeamFactory, approval_of
 from tests.support.pipeline import fresh
 

@@ -6,11 +6,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.models import Answer, Discussion, PostedFinding, Review
-from reviews.pulls.threads.discussion import LONGEST_LOOK_GAP
-from reviews.pulls.threads.due import enqueue_due, mark_discussion_due
-from reviews.pulls.threads.transcripts import transcript_of
+from reviews.pulls.models import Review
+from reviews.replies.discussion import LONGEST_LOOK_GAP
+from reviews.reviewing.additions import upload_sarif
+from reviews.threads.due import enqueue_due, mark_discussion_due
+from reviews.threads.models import Answer, Discussion, PostedFinding
+from reviews.threads.transcripts import transcript_of
 from tests.support.model_server import Reply, turns
 from tests.support.pipeline import drafted, sign, work, work_later
 

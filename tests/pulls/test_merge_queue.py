@@ -3,12 +3,12 @@
 import pytest
 from django.utils import timezone
 
+from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import webhooks
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Delivery
-from reviews.pulls.signing.actions import sign_review
+from reviews.intake import webhooks
+from reviews.intake.models import Delivery
+from reviews.intake.polling import poll
+from reviews.reviewing.signing import sign_review
 from tests.support.pipeline import drafted, give_login, sign, work
 
 pytestmark = pytest.mark.parametrize("repo", ["github"], indirect=True)

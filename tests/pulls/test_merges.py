@@ -10,13 +10,15 @@ from reviews.approvals.models import Approval
 from reviews.approvals.policy import switch_rule
 from reviews.approvals.settling import sweep
 from reviews.errors import Conflict
+from reviews.gate.merges import record_merge
+from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
+from reviews.intake import polling
 from reviews.oversight.merges import rows_for
-from reviews.pulls.gate.merges import record_merge
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import observing, polling
-from reviews.pulls.models import Merge, Repository
-from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
+from reviews.pulls import pull_requests
+from reviews.pulls.models import Merge
+from reviews.repositories.models import Repository
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed
 from tests.support.factories import RuleFactory
 from tests.support.forges import Public
 from tests.support.model_server import Reply, calls, comment, turns
@@ -110,7 +112,7 @@ def test_a_signature_from_after_the_merge_does_not_count_for_it(hosted, repo, re
     Approval.objects.update(settled_at=timezone.now() + timedelta(hours=1))
     review.change(ended_at=timezone.now() + timedelta(hours=1))
     repo.merge(ref)
-    record_merge(review.pull, observing.ask_host(hosted, ref)[0])
+    record_merge(review.pull, pull_requests.ask_host(hosted, ref)[0])
     assert Merge.objects.get().outcome == "waiting"
 
 

@@ -12,8 +12,9 @@ from django.urls import reverse
 
 from agent.llm import prompts
 from reviews.hosts.mirror.cache import MAX_AGE_DAYS
-from reviews.pulls import mirrors, source
-from reviews.pulls.retention import apply_retention
+from reviews.pulls import source
+from reviews.repositories import mirrors
+from reviews.reviewing.retention import apply_retention
 from tests.support.git_http import GIT_PATH, serve_git
 from tests.support.model_server import Call, calls, comment, finish, turns
 from tests.support.pipeline import drafted

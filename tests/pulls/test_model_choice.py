@@ -4,8 +4,8 @@ import pytest
 from django.core.management import call_command
 
 from reviews.errors import Refusal
-from reviews.pulls.access import get_repository
-from reviews.pulls.profiles import model_for, profiles_in_use
+from reviews.llms.profiles import model_for, profiles_in_use
+from reviews.repositories.access import get_repository
 from reviews.teams.model_profiles import ModelProfile
 from tests.support.model_server import ModelServer
 from tests.support.pipeline import BUGGY, drafted

@@ -4,7 +4,7 @@ import pytest
 
 from agent.diff.model import Anchor
 from agent.diff.parse import parse_diff
-from reviews.pulls.signing.moved_lines import moved
+from reviews.reviewing.comments import moved
 from tests.support.pipeline import drafted
 
 

@@ -6,12 +6,13 @@ from django.utils import timezone
 from agent.contract import WITHOUT_MODEL
 from agent.llm import clients
 from reviews.errors import Forbidden
-from reviews.pulls import actions
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.gate.reasons import Reason
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import Repository, Review
-from reviews.pulls.workers.outages import WAITS
+from reviews.gate.reasons import Reason
+from reviews.gate.state import gate_of
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
+from reviews.reviewing import actions
+from reviews.reviewing.additions import upload_sarif
+from reviews.reviewing.running import WAITS
 from reviews.teams.model_profiles import ModelProfile
 from tests.pulls.test_additions import sarif
 from tests.support.factories import RuleFactory

@@ -1,5 +1,5 @@
 from reviews.hosts.protocol import OutgoingComment, OutgoingReview, Position, SeenComment, SeenReview
-from reviews.pulls.posting.outgoing import without_repeats
+from reviews.pulls.outgoing import without_repeats
 
 
 def test_words_that_the_host_has_on_one_line_are_still_posted_on_the_others():

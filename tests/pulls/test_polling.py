@@ -9,9 +9,10 @@ import pytest
 from django.db import connections
 from django.utils import timezone
 
-from reviews.pulls import tasks
-from reviews.pulls.intake import poll_schedule, polling
-from reviews.pulls.models import Delivery, Repository, Review
+from reviews.intake import polling, tasks
+from reviews.intake.models import Delivery
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from tests.support.pipeline import drafted, fresh, sign, work
 from tests.support.stack import PATIENCE, wait_for
 
@@ -107,8 +108,8 @@ def test_polling_slows_as_the_quota_runs_low_and_leaves_the_last_fifth_for_posts
 
 
 def test_a_repository_has_one_poll_at_a_time_however_long_it_takes(hosted, proxy, monkeypatch):
-    monkeypatch.setattr(poll_schedule, "LEASE", timedelta(minutes=9))
-    monkeypatch.setattr(poll_schedule, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(polling, "LEASE", timedelta(minutes=9))
+    monkeypatch.setattr(polling, "RENEW_SECONDS", 0.01)
     answering, before = threading.Event(), len(proxy.requests)
     proxy.before(lambda: answering.wait(PATIENCE))
     with ThreadPoolExecutor(1) as thread:

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from reviews.errors import Conflict, Invalid
 from reviews.oversight.reconciling import reconcile
-from reviews.pulls import actions, lifecycle
-from reviews.pulls.intake import observing
+from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
-from reviews.pulls.posting import publishing
+from reviews.pulls.outgoing import signed_review
+from reviews.reviewing import actions, observing, publishing
 from reviews.teams.models import SiteSettings
 from tests.support.flaky_proxy import ALWAYS
 from tests.support.forges import Public
@@ -69,7 +69,7 @@ def test_a_host_that_errs_after_writing_has_one_review(signed, repo, proxy, ref,
 
 @on_github
 def test_the_wait_after_a_gateway_timeout_holds_though_the_back_off_is_never_stored(signed, proxy, monkeypatch):
-    monkeypatch.setattr("reviews.pulls.workers.running._back_off", lambda review, outage: review.change(due_at=None))
+    monkeypatch.setattr("reviews.reviewing.running._back_off", lambda review, outage: review.change(due_at=None))
     proxy.refuse(504, method="POST")
     began = timezone.now()
     work()
@@ -167,7 +167,7 @@ def test_withdrawing_after_an_attempt_ends_as_the_host_has_it(signed, repo, prox
 def test_after_a_restore_what_the_host_has_is_not_posted_again(signed, repo, ref):
     repo.review_as("bot", ref, "Old summary.\n\n<!-- countersign:countersign-forgotten -->")
     host = signed.repository.host()
-    earlier = publishing.signed_review(fresh(signed))
+    earlier = signed_review(fresh(signed))
     host.post_review(fresh(signed).as_reviewed, type(earlier)("countersign-lost", "", earlier.comments[:1]))
     SiteSettings.objects.create(restored_at=timezone.now() - timedelta(minutes=1))
     work()

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reviews.pulls.threads.commands import asks_for_review
-from reviews.pulls.threads.prose import prose_lines
+from reviews.replies.commands import asks_for_review, prose_lines
 
 ASK = "/countersign review"
 ASKING = [

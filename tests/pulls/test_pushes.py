@@ -3,9 +3,9 @@
 import pytest
 
 from reviews.approvals.state import proposal_states
-from reviews.pulls.actions import withdraw_review
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import Repository
+from reviews.gate.state import gate_of
+from reviews.repositories.models import Repository
+from reviews.reviewing.actions import withdraw_review
 from tests.agent.harness import numbered
 from tests.support.model_server import Reply, calls, comment, finish, question
 from tests.support.pipeline import ask, drafted, fresh, sign, work

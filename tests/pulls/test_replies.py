@@ -11,27 +11,22 @@ from django.utils import timezone
 from reviews.approvals.models import Approval
 from reviews.audit.origin import acting
 from reviews.errors import Forbidden
+from reviews.intake import polling, webhooks
+from reviews.intake.models import Delivery
+from reviews.llms.models import ModelUsage
 from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.oversight.erasing import erase
 from reviews.oversight.reconciling import reconcile
 from reviews.oversight.secret import Secret
-from reviews.pulls.intake import polling, webhooks
-from reviews.pulls.models import (
-    Answer,
-    Delivery,
-    Discussion,
-    ModelUsage,
-    PostedFinding,
-    PullRequest,
-    Repository,
-    Review,
-    ThreadMessage,
-)
-from reviews.pulls.threads import commands, drafting, due, reading
-from reviews.pulls.threads.discussion import take_turn
-from reviews.pulls.threads.findings import settle_finding
-from reviews.pulls.threads.transcripts import transcript_of
+from reviews.pulls.models import PullRequest, Review
+from reviews.replies import answers, commands, messages
+from reviews.replies.discussion import take_turn
+from reviews.repositories.models import Repository
 from reviews.teams.models import SiteSettings
+from reviews.threads import due
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import Answer, Discussion, PostedFinding, ThreadMessage
+from reviews.threads.transcripts import transcript_of
 from tests.support.forges import visible
 from tests.support.model_server import Call, Reply, calls, comment, turns
 from tests.support.pipeline import WEBHOOK_SECRET, drafted, edit, logged, sign, work, work_later
@@ -175,13 +170,13 @@ def test_a_draft_that_was_begun_before_an_edit_is_never_shown(repo, ref, reply, 
 
     model.script = edit_meanwhile
     reply("Why?")
-    drafting.draft_answer(str(Answer.objects.get(status="drafting").pk))
+    answers.draft_answer(str(Answer.objects.get(status="drafting").pk))
     assert [each.proposals.get().draft.body for each in Approval.objects.filter(kind="reply")] == ["To the new words."]
 
 
 @on_github
 def test_an_edit_after_the_answer_asks_for_no_other_and_endless_edits_end(repo, ref, reply, lead, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_EDITS", 1)
+    monkeypatch.setattr(messages, "MAX_EDITS", 1)
     reply("Wy?")
     sign(lead, pending().get(), edit(body="Because."))
     work()
@@ -319,8 +314,8 @@ def test_conceding_drops_the_finding_and_resolves_its_thread_after_the_answer(re
 
 @on_github
 def test_a_flood_costs_few_model_calls_and_rows_and_does_not_hide_the_author(reply, model, lead, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_REPLIES_BY_OTHERS", 3)
-    monkeypatch.setattr(drafting, "MODEL_DRAFTS_A_DAY", 1)
+    monkeypatch.setattr(messages, "MAX_REPLIES_BY_OTHERS", 3)
+    monkeypatch.setattr(answers, "MODEL_DRAFTS_A_DAY", 1)
     reply("Our own.", by="bot")
     assert not pending()
     calls_before = len(model.requests)
@@ -337,7 +332,7 @@ def test_a_flood_costs_few_model_calls_and_rows_and_does_not_hide_the_author(rep
 def test_any_owner_may_answer_once_the_signer_has_left_it(reply, colead):
     reply("Why?")
     Answer.objects.update(due_at=timezone.now())
-    drafting.open_neglected_answers()
+    answers.open_neglected_answers()
     assert sign(colead, pending().get(), "reject").status == "decided"
 
 

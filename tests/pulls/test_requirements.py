@@ -5,18 +5,17 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from reviews.connections.repositories import update_repository
 from reviews.errors import Forbidden
-from reviews.pulls import actions
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.intake import observing, polling
-from reviews.pulls.models import Repository
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.signing.actions import sign_review
-from reviews.pulls.signing.comments import OwnComment
-from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
-from reviews.pulls.threads.findings import settle_finding
+from reviews.gate.overrides import override_gate
+from reviews.gate.state import gate_of
+from reviews.intake import polling
+from reviews.repositories.models import Repository
+from reviews.reviewing import actions, observing
+from reviews.reviewing.additions import upload_sarif
+from reviews.reviewing.comments import OwnComment
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, sign_review
+from reviews.threads.findings import settle_finding
 from tests.pulls.gates import APPROVE, CHANGES, COMMENT, expire, on_github, shown, sign_off
 from tests.support.factories import RuleFactory
 from tests.support.inbox import pulls_in_inbox

@@ -7,15 +7,15 @@ from django.utils import timezone
 from reviews.approvals import settling
 from reviews.approvals.models import Approval
 from reviews.approvals.state import proposal_states
+from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
-from reviews.pulls import actions
-from reviews.pulls.intake import observing
-from reviews.pulls.lessons import add_lesson
+from reviews.jobs import locks
+from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.retention import apply_retention, purge
-from reviews.pulls.workers import locks, running, sweeps
-from reviews.pulls.workers.running import advance_review
+from reviews.repositories.lessons import add_lesson
+from reviews.reviewing import actions, observing, pausing, running, sweeps
+from reviews.reviewing.retention import apply_retention, purge
+from reviews.reviewing.running import advance_review
 from reviews.teams.models import SiteSettings
 from tests.support.forges import Public
 from tests.support.model_server import Call, Reply, calls, comment, finish, question, turns
@@ -157,7 +157,7 @@ def test_a_task_delivered_again_changes_nothing_even_at_a_later_pause(review, mo
 
 def test_a_crash_between_the_pause_and_its_approval_repeats_no_model_call(model, repository, ref, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(running.pausing, "wait_for_people", lambda *args: exit())
+        patch.setattr(pausing, "wait_for_people", lambda *args: exit())
         drafted(repository, ref)
     calls_before = len(model.requests)
     work()
@@ -191,9 +191,7 @@ def test_asking_twice_at_once_makes_one_review(repository, ref):
 def test_the_sweep_rings_for_a_decision_whose_message_was_lost(review, lead, monkeypatch):
     sign(lead, review.approval)
     rung = []
-    monkeypatch.setattr(
-        sweeps.lifecycle, "enqueue_on_commit", lambda task, *args, **options: rung.append((task, *args))
-    )
+    monkeypatch.setattr(lifecycle, "enqueue_on_commit", lambda task, *args, **options: rung.append((task, *args)))
     sweeps.enqueue_due_reviews()
     sweeps.enqueue_due_reviews()
     assert rung == [("pulls.advance", str(review.pk))]

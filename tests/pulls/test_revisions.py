@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from reviews.errors import Forbidden
-from reviews.pulls.gate.asking import current_gate
-from reviews.pulls.intake import observing
-from reviews.pulls.models import Repository
-from reviews.pulls.signing.actions import sign_review
+from reviews.pulls import pull_requests
+from reviews.repositories.models import Repository
+from reviews.reviewing import observing
+from reviews.reviewing.current_gate import current_gate
+from reviews.reviewing.signing import sign_review
 from tests.pulls.gates import APPROVE, CHANGES, on_github, shown
 from tests.support.git_http import serve_git
 from tests.support.model_server import turns
@@ -125,7 +126,7 @@ def test_an_approval_survives_the_merge_of_the_pull_request_below(gated, repo, l
 
 @on_github
 def test_a_merge_that_reaches_the_base_before_the_host_says_so_is_still_signed(gated, repo, approved):
-    pull, seen_at = observing.ask_host(gated, approved)
+    pull, seen_at = pull_requests.ask_host(gated, approved)
     observing.observe(gated, replace(pull, merge_base=pull.head_sha), seen_at)
     repo.merge(approved)
     assert [each.outcome for each in observing.sync(gated, approved).merges.all()] == ["signed"]

@@ -9,10 +9,10 @@ from reviews.approvals.routing import route, routed_names
 from reviews.approvals.settling import sweep
 from reviews.approvals.state import proposal_states
 from reviews.errors import Invalid
+from reviews.gate.owners import approvers_named
 from reviews.notices import announcing
 from reviews.notices.audience import should_notify
 from reviews.notices.models import Notice
-from reviews.pulls.drafting.owners import approvers_named
 from reviews.teams.models import User
 from tests.support.factories import MembershipFactory, RuleFactory, approval_of, member
 from tests.support.pipeline import BUGGY, connect, drafted, give_login, logged, sign

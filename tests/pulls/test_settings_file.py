@@ -3,15 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.contract import MUTED, ReviewFailed
+from reviews.connections.repositories import change_defaults
 from reviews.errors import Conflict
-from reviews.pulls.evaluation.cases import Case
-from reviews.pulls.evaluation.changes import brief_of
-from reviews.pulls.lessons import add_lesson_to
-from reviews.pulls.models import BaseFiles
-from reviews.pulls.settings.changing import change_defaults
-from reviews.pulls.settings.file import MAX_FAULTS, NAME, SettingsFile, parse
-from reviews.pulls.spending.metering import Purpose
-from reviews.pulls.workers.running import reading_run
+from reviews.evaluation.cases import Case
+from reviews.evaluation.changes import brief_of
+from reviews.llms.spending import Purpose
+from reviews.repositories.lessons import add_lesson_to
+from reviews.repositories.models import BaseFiles
+from reviews.repositories.settings_file import MAX_FAULTS, SETTINGS_FILE, SettingsFile, parse
+from reviews.reviewing.running import reading_run
 from tests.support.caps import capped
 from tests.support.forges import Symlink
 from tests.support.model_server.scripts import Call, calls, turns
@@ -62,32 +62,34 @@ def test_a_fault_names_its_line_and_stops_the_model_if_it_could_hide_a_skip(text
 
 
 def test_the_bases_file_and_the_teams_defaults_shape_the_review(client, repository, git_repo, model, team, senior):
-    git_repo.commit("main", {NAME: FILE, "secrets/old.txt": "needle HIDDEN\n"})
+    git_repo.commit("main", {SETTINGS_FILE: FILE, "secrets/old.txt": "needle HIDDEN\n"})
     change_defaults(actor=senior, team=team, values={"ignore": "private/", "instructions": "Team's advice."})
     add_lesson_to(team, actor=senior, text="Team's lesson.")
     looks = [Call(tool, {"path": "secrets/new.txt"}) for tool in ("read_file", "get_diff")]
     model.script = turns(calls(*looks, Call("search_files", {"query": "needle"})))
     hidden = dict.fromkeys(["secrets/new.txt", "private/open.txt"], "needle HIDDEN\n")
-    review = drafted(repository, git_repo.open_pull({"run.py": BUGGY + "# needle\n", NAME: "skip = []\n", **hidden}))
+    review = drafted(
+        repository, git_repo.open_pull({"run.py": BUGGY + "# needle\n", SETTINGS_FILE: "skip = []\n", **hidden})
+    )
 
     said = model.requests[-1]
     assert "run.py" in said.said_by("tool")[2] and "HIDDEN" not in said.text
     assert "Mind the browser" not in said.said_by("system")[0]
     for words in ("Mind the shell.", "Team's advice.", "Team's lesson.", "asked for a thorough review"):
         assert words in said.said_by("system")[0]
-    assert set(review.files.filter(reviewed=True).values_list("path", flat=True)) == {"run.py", NAME}
+    assert set(review.files.filter(reviewed=True).values_list("path", flat=True)) == {"run.py", SETTINGS_FILE}
     assert [each.reason for each in review.held_back.all()] == [MUTED]
 
     client.force_login(senior)
     page = client.get(f"/repositories/{repository.pk}/")
     shown = {(each.label, each.value, each.source) for each in page.context["in_force"]}
-    assert {("Thorough review", "On", NAME), ("Files to skip", "private/", "Team's default")} <= shown
+    assert {("Thorough review", "On", SETTINGS_FILE), ("Files to skip", "private/", "Team's default")} <= shown
     assert "Line 3: “gate” can be set only in the portal" in page.text
 
 
 @pytest.mark.parametrize(("content", "cause"), [('\nskip = ["a/', "Line 2"), (Symlink("README.md"), "not a link")])
 def test_nothing_goes_to_a_model_while_the_skips_cannot_be_read(repository, git_repo, model, content, cause):
-    git_repo.commit("main", {NAME: content})
+    git_repo.commit("main", {SETTINGS_FILE: content})
     review = drafted(repository, git_repo.open_pull({"run.py": BUGGY}))
     assert (review.status, review.is_unread, cause in review.model_gap, model.requests) == ("waiting", True, True, [])
 

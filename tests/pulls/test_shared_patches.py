@@ -12,9 +12,9 @@ from agent.diff.parse import parse_diff
 from reviews.oversight import erasing
 from reviews.oversight.secret import Secret
 from reviews.pulls import diffs, lifecycle
-from reviews.pulls.locking import locked, locked_for_step
+from reviews.pulls.access import locked, locked_for_step
 from reviews.pulls.models import Review, StoredPatch, diff_file, files_of
-from reviews.pulls.retention import apply_retention, purge
+from reviews.reviewing.retention import apply_retention, purge
 from reviews.teams.models import SiteSettings
 from tests.support.pipeline import ask, drafted, fresh
 from tests.support.racing import at_once, is_waiting_for_a_lock

@@ -5,13 +5,13 @@ import pytest
 from reviews.approvals import rights
 from reviews.approvals.models import Approval
 from reviews.approvals.state import proposal_states
+from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden
 from reviews.hosts.protocol import Verdict
 from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.oversight.reconciling import reconcile
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.signing.actions import sign_review
-from reviews.pulls.signing.comments import OwnComment, Place
+from reviews.reviewing.comments import OwnComment, Place
+from reviews.reviewing.signing import sign_review
 from reviews.teams.access import roles_of
 from tests.support.factories import RuleFactory, member
 from tests.support.forges import Public

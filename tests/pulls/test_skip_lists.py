@@ -4,14 +4,15 @@ import pytest
 
 from reviews.audit.origin import acting
 from reviews.errors import Conflict
+from reviews.evaluation.cases import Case
+from reviews.evaluation.changes import brief_of
 from reviews.hosts.protocol import Branch, PullRef
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls.evaluation.cases import Case
-from reviews.pulls.evaluation.changes import brief_of
-from reviews.pulls.models import BaseFiles, Consultation
-from reviews.pulls.settings.file import NAME
-from reviews.pulls.threads.consulting import consult_model
+from reviews.replies.consultations import consult_model
+from reviews.repositories.models import BaseFiles
+from reviews.repositories.settings_file import SETTINGS_FILE
+from reviews.threads.models import Consultation
 from tests.support.git_repo import GitRepo
 from tests.support.model_server import Call, calls, turns
 from tests.support.pipeline import BUGGY, ask, drafted, drafted_after_waits, fresh, work
@@ -19,7 +20,7 @@ from tests.support.wire import Response
 
 pytestmark = pytest.mark.slow
 
-SKIP = {NAME: 'skip = ["private/"]\n'}
+SKIP = {SETTINGS_FILE: 'skip = ["private/"]\n'}
 ROWS = "".join(f"HIDDEN {number},{number * 7919}\n" for number in range(20))
 PAY = {"private/pay.csv": ROWS}
 LOOKS = calls(*(Call("read_file", {"path": path}) for path in ("pay.csv", *PAY)), Call("search_files", {"query": ","}))
@@ -52,15 +53,15 @@ def test_a_move_out_of_a_skipped_folder_and_a_branch_cut_before_the_setting(repo
 
 def test_on_local_git_both_lists_hold_and_neither_brings_back_what_the_other_skips(repository, git_repo, model, lead):
     git_repo.commit("main", {**PAY, "keys.txt": "HIDDEN, too\n"})
-    git_repo.commit("release", {NAME: 'skip = ["keys.txt", "!private/"]\n'}, parent="main")
-    git_repo.commit("main", {NAME: 'skip = ["private/", "!keys.txt"]\n'})
+    git_repo.commit("release", {SETTINGS_FILE: 'skip = ["keys.txt", "!private/"]\n'}, parent="main")
+    git_repo.commit("main", {SETTINGS_FILE: 'skip = ["private/", "!keys.txt"]\n'})
     move = {"private/pay.csv": None, "pay.csv": ROWS + "more\n", "a.txt": "Plain words\n"}
     git_repo.commit("fix", move, parent="release")
     git_repo.git("symbolic-ref", "HEAD", "refs/heads/fix")
     review = drafted(repository, PullRef(0, "release", "fix"))
     assert_kept_back(review, model, "pay.csv")
 
-    git_repo.commit("main", {NAME: 'skip = ["private/", "a.txt"]\n'})
+    git_repo.commit("main", {SETTINGS_FILE: 'skip = ["private/", "a.txt"]\n'})
     model.requests.clear()
     consult_model(actor=lead, review_id=review.pk, question="What changed?")
     work()
@@ -78,7 +79,7 @@ def test_a_file_that_a_later_push_moves_out_is_kept_back(repository, git_repo, m
 
 def test_a_faulty_file_on_the_default_branch_stops_the_model_for_every_base(repository, git_repo, model, lead):
     git_repo.commit("release", {}, parent="main")
-    git_repo.commit("main", {NAME: 'skip = ["private/'})
+    git_repo.commit("main", {SETTINGS_FILE: 'skip = ["private/'})
     git_repo.commit("fix", {**PAY, "run.py": BUGGY}, parent="release")
     review = drafted(repository, PullRef(0, "release", "fix"))
     consult_model(actor=lead, review_id=review.pk, question="What changed?")
@@ -103,13 +104,13 @@ def test_nothing_goes_out_while_the_host_will_not_say_where_the_default_branch_i
 @on_github
 def test_a_review_against_the_default_branch_takes_its_settings_and_owners_from_the_tip(repo, hosted, model):
     ref = repo.open_pull({"a.txt": "Plain words\n"})
-    repo.commit_to_main({NAME: 'instructions = "Mind the tip."\n', "CODEOWNERS": "* @owner\n"})
+    repo.commit_to_main({SETTINGS_FILE: 'instructions = "Mind the tip."\n', "CODEOWNERS": "* @owner\n"})
     assert drafted(hosted, ref).code_owners == ["@owner"] and "Mind the tip." in sent(model)
 
 
 def test_a_pattern_still_skips_once_a_secret_in_it_is_erased(repository, git_repo, model):
     name = "project-nightjar-9000"
-    git_repo.commit("main", {NAME: f'skip = ["clients/{name}/"]\n'})
+    git_repo.commit("main", {SETTINGS_FILE: f'skip = ["clients/{name}/"]\n'})
     drafted(repository, git_repo.open_pull({"a.txt": "a\n"}))
     with acting("command"):
         erase(Secret(name), "It is confidential.")

@@ -8,14 +8,12 @@ from django.core.management import call_command
 
 from agent.contract import ModelSettings
 from reviews.errors import Refusal
+from reviews.llms.models import ModelUsage
+from reviews.llms.spending import cost_of, money, month_began
 from reviews.notices import announcing, budgets
 from reviews.notices.sending import send_due
-from reviews.pulls.actions import retry_review
-from reviews.pulls.models import ModelUsage
-from reviews.pulls.spending.budgets import month_began
-from reviews.pulls.spending.prices import cost_of, money
-from reviews.pulls.threads.advising import answer_consultation
-from reviews.pulls.threads.consulting import consult_model
+from reviews.replies.consultations import answer_consultation, consult_model
+from reviews.reviewing.actions import retry_review
 from tests.support.model_server import Reply
 from tests.support.pipeline import BUGGY, drafted, drafted_after_waits, sign, work
 

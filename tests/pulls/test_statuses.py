@@ -9,17 +9,20 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from reviews.connections.repositories import update_repository
+from reviews.gate import statuses, updating
+from reviews.gate.due import mark_all_due, mark_due
+from reviews.gate.models import Gate
+from reviews.gate.overrides import override_gate
+from reviews.gate.recovery import after_restore
+from reviews.gate.state import gate_of
 from reviews.hosts.protocol import CommitStatus, OutgoingReview, Verdict
-from reviews.pulls.gate import places, statuses
-from reviews.pulls.gate.due import mark_all_due, mark_due
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.intake import observing, status_watch, webhooks
-from reviews.pulls.intake.polling import poll
-from reviews.pulls.models import Delivery, Gate, Repository
-from reviews.pulls.posting.restoring import after_restore
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.signing.actions import sign_review
+from reviews.intake import status_watch, webhooks
+from reviews.intake.models import Delivery
+from reviews.intake.polling import poll
+from reviews.repositories.models import Repository
+from reviews.reviewing import observing
+from reviews.reviewing.signing import sign_review
 from tests.hosts.test_webhooks import signature
 from tests.support.pipeline import WEBHOOK_SECRET, drafted, give_login, logged, sign, work, work_later
 
@@ -137,11 +140,11 @@ def test_a_persons_act_goes_before_a_bulk_change_and_what_shuts_before_what_open
     assert list(dict.fromkeys(writes_during(repo, work))) == in_order
 
     messages = []
-    monkeypatch.setattr(statuses, "GATES_IN_TURN", 2)
-    monkeypatch.setattr(statuses, "enqueue_writer", messages.append)
+    monkeypatch.setattr(updating, "GATES_IN_TURN", 2)
+    monkeypatch.setattr(updating, "enqueue_writer", messages.append)
     mark_all_due(gated)
     for _ in range(3):
-        statuses.write_due_gates(gated.pk)
+        updating.write_due_gates(gated.pk)
     assert (messages, Gate.objects.exclude(due_at=None).count()) == (2 * [gated.pk], 0)
 
 
@@ -179,12 +182,12 @@ def test_a_gate_that_cannot_be_worked_out_is_shut_and_costs_no_other(gated, repo
         return gate_of(pull) if pull.number != broken.number else 1 / 0
 
     with monkeypatch.context() as patch:
-        patch.setattr(statuses, "gate_of", raising)
+        patch.setattr(updating, "gate_of", raising)
         mark_due(gated, [observing.sync(gated, broken).pk])
         repo.mark_draft(other)
         seen(gated, other)
     assert (shown(repo, broken), shown(repo, other)) == (PENDING, PENDING)
-    assert repo.statuses(repo.head(broken))["countersign"] == places.UNKNOWN
+    assert repo.statuses(repo.head(broken))["countersign"] == statuses.UNKNOWN
     assert "#1 met an unexpected error" in Gate.objects.exclude(error="").get().error
 
     work_later()
@@ -271,7 +274,7 @@ def test_the_hosts_approval_stays_until_a_push_is_known_to_be_another_change(gat
     approved(gated, ref, lead)
     repo.push(ref, {"b.txt": "two\n"})
     observing.sync(gated, ref)
-    statuses.write_due_gates(gated.pk)
+    updating.write_due_gates(gated.pk)
     assert (shown(repo, ref), repo.verdict(ref)) == (PENDING, "approve")
     work_later()
     assert repo.verdict(ref) is None

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import OperationalError, connection
 
-from reviews.pulls.locking import locked, locked_for_step
-from reviews.pulls.models import PullRequest, Repository, Review
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.workers.pacing import Pace
+from reviews.connections.repositories import update_repository
+from reviews.jobs.turns import Pace
+from reviews.pulls.access import locked, locked_for_step
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from tests.support.racing import at_once
 from tests.support.stack import wait_for
 

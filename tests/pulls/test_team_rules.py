@@ -5,12 +5,14 @@ from django.utils import timezone
 
 from reviews.approvals.models import Rule
 from reviews.approvals.policy import switch_rule
+from reviews.gate import owners
+from reviews.gate.models import Gate
+from reviews.gate.rules import Demand, TeamRules
 from reviews.hosts.codeowners import parse
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.gate import owners
-from reviews.pulls.gate.rules import Demand, TeamRules
-from reviews.pulls.models import Gate, PullRequest, Repository, Revision
-from reviews.pulls.signing.verdicts import verdict_draft
+from reviews.pulls.models import PullRequest, Revision
+from reviews.pulls.rounds import verdict_draft
+from reviews.repositories.models import Repository
 from tests.support.factories import RuleFactory, approval_of, member
 from tests.support.pipeline import give_login
 

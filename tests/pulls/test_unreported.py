@@ -5,9 +5,9 @@ import pytest
 from agent.diff import parse
 from agent.diff.parse import parse_diff
 from reviews.hosts.remote.patches import DiffBuilder, file_patch
-from reviews.pulls.drafting import recoding
-from reviews.pulls.drafting.additions import upload_sarif
-from reviews.pulls.drafting.findings import finding_of
+from reviews.pulls.drafts import finding_of
+from reviews.repositories import patches
+from reviews.reviewing.additions import upload_sarif
 from tests.agent.harness import AWS_KEY
 from tests.agent.test_failed_linters import notified
 from tests.support.forges import Symlink
@@ -102,10 +102,10 @@ def test_files_of_many_separate_edits_share_one_limit(repository, git_repo, mode
 
 
 def test_wide_text_for_which_a_host_sends_no_lines_is_read_before_any_icons(monkeypatch):
-    monkeypatch.setattr(recoding, "MAX_FILES", 2)
+    monkeypatch.setattr(patches, "MAX_FILES", 2)
     paths = ["a.png", "b.png", "deploy.ps1"]
     files = parse_diff("".join(file_patch("added", path, path, "") for path in paths))
-    files = recoding.recoded(files, lambda at, path: wide(SCRIPT) if path == "deploy.ps1" else b"\0")
+    files = patches.recoded(files, lambda at, path: wide(SCRIPT) if path == "deploy.ps1" else b"\0")
     assert [(file.path, file.status, file.added) for file in files if file.hunks] == [("deploy.ps1", "added", 20)]
 
 

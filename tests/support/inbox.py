@@ -3,7 +3,8 @@
 from collections import Counter
 
 from reviews.approvals.models import Approval
-from reviews.pulls.models import Gate, Review
+from reviews.gate.models import Gate
+from reviews.pulls.models import Review
 from reviews.teams.access import roles_of
 from reviews.web.inbox.filters import Filters
 from reviews.web.inbox.tabs import Tabs

@@ -5,17 +5,22 @@ from django.utils import timezone
 from reviews.approvals.choices import Choice
 from reviews.approvals.state import proposal_states
 from reviews.audit.models import Entry
-from reviews.pulls import lifecycle, repositories, revisions
+from reviews.connections import backlog, repositories
+from reviews.gate.models import Gate
+from reviews.gate.updating import write_due_gates
+from reviews.pulls import lifecycle
 from reviews.pulls.access import all_reviews
-from reviews.pulls.actions import request_review
-from reviews.pulls.gate.statuses import write_due_gates
-from reviews.pulls.models import Answer, Consultation, Discussion, Gate, PullRequest, Repository, Review, Revision
-from reviews.pulls.signing.actions import decide_review
-from reviews.pulls.threads import due as threads_due
-from reviews.pulls.threads.advising import answer_consultation
-from reviews.pulls.threads.discussion import take_turn
-from reviews.pulls.threads.drafting import draft_answer
-from reviews.pulls.workers.running import advance_review
+from reviews.pulls.models import PullRequest, Review, Revision
+from reviews.replies.answers import draft_answer
+from reviews.replies.consultations import answer_consultation
+from reviews.replies.discussion import take_turn
+from reviews.repositories.models import Repository
+from reviews.reviewing import revisions
+from reviews.reviewing.actions import request_review
+from reviews.reviewing.running import advance_review
+from reviews.reviewing.signing import decide_review
+from reviews.threads.due import mark_due_for_answers, settled_answers
+from reviews.threads.models import Answer, Consultation, Discussion
 from tests.support.stack import wait_for
 
 WEBHOOK_SECRET = "hook secret"
@@ -48,7 +53,7 @@ def _examine():
 
 
 def _work_on_threads():
-    threads_due.mark_due_for_answers(threads_due.settled_answers())
+    mark_due_for_answers(settled_answers())
     pull_ids = list(Discussion.objects.filter(due_at__lte=timezone.now()).values_list("pk", flat=True))
     for pull_id in pull_ids:
         take_turn(pull_id)
@@ -81,7 +86,7 @@ def connect(team, repo, **settings):
     """Connect one of the test drivers' repositories, as `repo add` does."""
     repository = Repository(team=team, kind=repo.kind, **{"api_url": repo.api_url, **settings})
     repositories.set_address(repository, repo.url, token=repo.token, webhook_secret=WEBHOOK_SECRET)
-    repositories.save_new(repository, repositories.list_backlog(repository))
+    repositories.save_new(repository, backlog.list_backlog(repository))
     return repository
 
 

@@ -10,8 +10,8 @@ from django.test import Client
 
 from reviews.approvals.models import Rule
 from reviews.notices import preferences
-from reviews.pulls.lessons import add_lesson
-from reviews.pulls.models import Connection, Lesson, Repository
+from reviews.repositories.lessons import add_lesson
+from reviews.repositories.models import Connection, Lesson, Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import Membership, SiteSettings, Team, User
 from reviews.web import stale

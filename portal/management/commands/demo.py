@@ -8,11 +8,12 @@ from django.core.management import BaseCommand
 
 from portal.demo import history, sample
 from reviews.audit import log
+from reviews.connections import repositories
 from reviews.errors import Conflict, Refusal
 from reviews.outside import demo as outside_demo
-from reviews.pulls import contributors, repositories
-from reviews.pulls.actions import request_review
-from reviews.pulls.models import Repository
+from reviews.pulls import contributors
+from reviews.repositories.models import Repository
+from reviews.reviewing.actions import request_review
 from reviews.teams import people
 from reviews.teams.models import Role, Team, User
 

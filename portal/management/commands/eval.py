@@ -11,15 +11,15 @@ from django.db.models import Count
 
 from agent.contract import ModelSettings
 from reviews.errors import Conflict, Forbidden, Invalid
+from reviews.evaluation import results, runs, wording
+from reviews.evaluation.case_files import read_cases
+from reviews.evaluation.cases import Case, case_of
+from reviews.evaluation.estimates import estimate
+from reviews.evaluation.history import decided_cases
+from reviews.evaluation.models import Evaluation
+from reviews.llms.spending import money
 from reviews.oversight.dates import period
-from reviews.pulls.access import get_repository
-from reviews.pulls.evaluation import results, runs, wording
-from reviews.pulls.evaluation.case_files import read_cases
-from reviews.pulls.evaluation.cases import Case, case_of
-from reviews.pulls.evaluation.estimates import estimate
-from reviews.pulls.evaluation.history import decided_cases
-from reviews.pulls.evaluation.models import Evaluation
-from reviews.pulls.spending.prices import money
+from reviews.repositories.access import get_repository
 
 MAX_FAILURES_IN_A_ROW = 3
 
@@ -124,7 +124,7 @@ class Command(BaseCommand):
         return True
 
     def _run(self, evaluation: Evaluation, model: ModelSettings) -> None:
-        from reviews.pulls.evaluation.replaying import replay  # LangGraph takes over a second to import.
+        from reviews.evaluation.replaying import replay  # LangGraph takes over a second to import.
 
         flag = " --allow-unnamed-model" if self.options["allow_unnamed_model"] else ""
         resume = f"countersign eval --resume {evaluation.pk}{flag}"

@@ -1,19 +1,18 @@
-"""A pull request, as its host last described it."""
+"""A pull request as its host last described it, with its revisions and merges."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 from reviews.audit.log import About
 from reviews.audit.models import ERASED
 from reviews.hosts.protocol import Pull, PullRef
-from reviews.pulls.models.repository import Repository
-
-if TYPE_CHECKING:
-    from reviews.pulls.models.review import Review
+from reviews.repositories.models import Repository
 
 
 class PullRequest(models.Model):
@@ -92,10 +91,116 @@ class PullRequest(models.Model):
         merge_bases = {self.merge_base, pull.merge_base if is_told else ""} - {""}
         return (self.head_sha, self.base_ref) == (pull.head_sha, pull.ref.base_ref) and len(merge_bases) < 2
 
-    def reviews_of(self, head_sha: str, base_sha: str) -> "models.QuerySet[Review]":
-        """The reviews of this change. In local git it has many names, and each pair of names is a pull request."""
-        if self.repository.capabilities.pull_requests:
-            return self.reviews.filter(head_sha=head_sha, base_ref=self.base_ref, revision=self.revision)
-        same_base = Q(base_sha=base_sha) | Q(pull__base_ref=self.base_ref)
-        found = self.reviews.model.objects.filter(same_base, pull__repository=self.repository_id, head_sha=head_sha)
-        return found.filter(~Q(pull=self) | Q(revision=self.revision))
+
+def ci_of(checks: Iterable[Mapping[str, str]]) -> str:
+    states = {check["state"] for check in checks}
+    return next((state for state in ("failed", "pending", "unknown", "passed") if state in states), "none")
+
+
+class Revision(models.Model):
+    """A revision gets its row when it is first reviewed, or when the gate needs to know what it holds."""
+
+    pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="revisions", db_index=False)
+    number = models.PositiveIntegerField()
+    head_sha = models.CharField(max_length=64)
+    base_ref = models.TextField()
+    merge_base = models.CharField(max_length=64, blank=True)
+
+    change = models.PositiveIntegerField(
+        null=True, help_text="The first revision that a replay shows to be the same change. Empty until examined."
+    )
+    replay_gap = models.TextField(blank=True, help_text="Why it could not be compared with an approved revision.")
+    uncompared = models.JSONField(default=list, help_text="The files in which that replay conflicted.")
+    commits = ArrayField(models.CharField(max_length=64), default=list)
+    edits = ArrayField(
+        models.CharField(max_length=32), default=list, db_default=[], help_text="A hash of each file's changed lines."
+    )
+    contributors_gap = models.TextField(blank=True, help_text="What the host would not tell of who contributed.")
+    paths = models.JSONField(default=list, help_text="Of its changed files. A moved file has both.")
+    unlisted_files = models.PositiveIntegerField(default=0)
+    lines = models.PositiveBigIntegerField(default=0, help_text="Added and removed.")
+    owned = models.JSONField(default=list, help_text="Its files, grouped by the owners that CODEOWNERS gives them.")
+    checks = models.JSONField(default=list, help_text="CI as last read.")
+    checks_read_at = models.DateTimeField(default=timezone.now)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, help_text="When a worker next tries to examine it.")
+    delays = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["pull", "number"], name="one_row_per_revision")]
+        indexes = [
+            GinIndex(fields=["commits"], name="revisions_by_commit"),
+            GinIndex(fields=["edits"], name="revisions_by_edit"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="revisions_due"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Revision {self.number} of {self.pull}"
+
+    @property
+    def is_examined(self) -> bool:
+        return self.change is not None
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the host has kept it from being examined for half a minute. It is still tried, but seldom."""
+        return self.delays >= 5
+
+    @property
+    def ci(self) -> str:
+        return ci_of(self.checks)
+
+
+class Merge(models.Model):
+    """A merged pull request, and how its review stood at that moment."""
+
+    class Outcome(models.TextChoices):
+        SIGNED = "signed"
+        DECIDED = "decided", "Decided, not approved"
+        BY_POLICY = "by_policy", "Exempt by a rule"
+        CLEAN = "clean", "Nothing to decide"
+        CHANGES_REQUESTED = "changes_requested", "Changes requested"
+        OVERRIDDEN = "overridden", "Let through"
+        WAITING = "waiting", "Still waiting"
+        EXPIRED = "expired"
+        FAILED = "failed"
+        NOT_REVIEWED = "not_reviewed", "Not reviewed"
+
+    # Every other outcome is an exception.
+    REGULAR = (Outcome.SIGNED, Outcome.DECIDED, Outcome.BY_POLICY, Outcome.CLEAN)
+    append_only = True
+
+    repository = models.ForeignKey("pulls.Repository", models.PROTECT, related_name="merges", db_index=False)
+    pull = models.ForeignKey("pulls.PullRequest", models.PROTECT, related_name="merges", db_index=False)
+    number = models.PositiveBigIntegerField()
+    author = models.CharField(max_length=300, blank=True)
+    head_sha = models.CharField(max_length=64)
+    merge_sha = models.CharField(max_length=64, blank=True)
+    base = models.TextField()
+    merged_by = models.CharField(max_length=300, blank=True, help_text="The host login, if the host tells.")
+    merged_at = models.DateTimeField(db_index=True)
+    outcome = models.CharField(max_length=20, choices=Outcome)
+    approved_by = models.JSONField(null=True, help_text="User names. Empty: it was recorded by version 0.2.")
+    review = models.ForeignKey("pulls.Review", models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        # In local git one pair of branches can be merged many times.
+        constraints = [models.UniqueConstraint(fields=["pull", "head_sha"], name="one_merge_per_head")]
+        indexes = [models.Index(fields=["repository", "merged_at"], name="merges_by_repository")]
+
+    def __str__(self) -> str:
+        return f"Merge of {self.pull}"
+
+    @property
+    def title(self) -> str:
+        return self.pull.title
+
+    @property
+    def url(self) -> str:
+        return self.pull.url
+
+    @property
+    def is_exception(self) -> bool:
+        return self.outcome not in self.REGULAR

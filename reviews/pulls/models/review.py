@@ -14,12 +14,9 @@ from agent.files.coverage import DID_NOT_RUN, gaps_in
 from reviews.approvals.models import Approval, text_field
 from reviews.audit.log import About
 from reviews.hosts.protocol import Pull
-from reviews.pulls.contributors import why_barred
-from reviews.pulls.models.pull_request import PullRequest
-from reviews.pulls.models.repository import Repository
-from reviews.pulls.models.revision import ci_of
+from reviews.pulls.models.pull_request import PullRequest, ci_of
+from reviews.repositories.models import Repository
 from reviews.teams.model_profiles import model_label
-from reviews.teams.models import User
 
 MAX_GAPS_LISTED = 20
 
@@ -244,15 +241,20 @@ class Review(models.Model):
     def about(self) -> About:
         return replace(self.pull.about, review=str(self.pk), approval=str(self.approval_id or ""))
 
-    def bars(self, user: User) -> bool:
-        """Whether they contributed to its pull request, in a repository whose authors may not decide."""
-        return bool(why_barred(self.pull, user))
-
     def change(self, **values: Any) -> None:
         """Writes only these fields, since workers, pages and the scheduler each change their own."""
         for name, value in values.items():
             setattr(self, name, value)
         self.save(update_fields=list(values))
+
+
+def reviews_of_change(pull: PullRequest, head_sha: str, base_sha: str) -> models.QuerySet[Review]:
+    """In local git a change has many names, and each pair of names is a pull request."""
+    if pull.repository.capabilities.pull_requests:
+        return pull.reviews.filter(head_sha=head_sha, base_ref=pull.base_ref, revision=pull.revision)
+    same_base = Q(base_sha=base_sha) | Q(pull__base_ref=pull.base_ref)
+    found = Review.objects.filter(same_base, pull__repository=pull.repository_id, head_sha=head_sha)
+    return found.filter(~Q(pull=pull) | Q(revision=pull.revision))
 
 
 class HeldFinding(models.Model):

@@ -17,12 +17,12 @@ from django.utils.html import format_html
 from django.utils.timesince import timesince
 from django.views.decorators.http import require_GET
 
+from reviews.connections import organisations
+from reviews.connections.discovery import request_discovery
 from reviews.errors import Invalid, Refusal
 from reviews.hosts.github import manifest
-from reviews.pulls.connections import actions, github_app
-from reviews.pulls.connections.discovery import request_discovery
-from reviews.pulls.locking import lock_connection
-from reviews.pulls.models import Connection, Repository, TeamPattern
+from reviews.repositories.access import lock_connection
+from reviews.repositories.models import Connection, Repository, TeamPattern
 from reviews.teams.models import User
 from reviews.web.admin.base import Button, Fields, LabelledRows, Page, page_of
 from reviews.web.admin.repositories import SecretsForm
@@ -60,7 +60,7 @@ class ConnectionForm(SecretsForm):
         if self.errors:
             return
         typed["gate"] = typed["gate"] or stored.gate
-        actions.set_webhook_secret(stored, typed["webhook_secret"])
+        organisations.set_webhook_secret(stored, typed["webhook_secret"])
         if stored.pk and not {*TYPED, "token"} & set(self.changed_data):
             return
         # What was worked out from the old address must not be carried to another host.
@@ -80,12 +80,12 @@ class ConnectionForm(SecretsForm):
         for name in TYPED:
             setattr(tested, name, typed[name])
         try:
-            actions.set_address(tested, typed["url"])
-            if twin := actions.twin_of(tested):
+            organisations.set_address(tested, typed["url"])
+            if twin := organisations.twin_of(tested):
                 return Invalid(f"{twin} is connected already.")
             if not typed.get("make_app"):
-                actions.set_credential(tested, typed["token"])
-            elif typed["token"] or not github_app.may_make_app(tested):
+                organisations.set_credential(tested, typed["token"])
+            elif typed["token"] or not organisations.may_make_app(tested):
                 return Invalid("An App can be made only on GitHub, and takes the place of a token.")
         except Refusal as refusal:
             return refusal
@@ -157,11 +157,13 @@ class ConnectionPage(Page):
         return format_html("<code>{}</code><br>{}", connection.webhook_url, state)
 
     def save_model(self, request: HttpRequest, obj: Connection, form: Any, change: bool) -> None:
-        form.patterns_before = actions.save_connection(actor=cast(User, request.user), connection=obj)
+        form.patterns_before = organisations.save_connection(actor=cast(User, request.user), connection=obj)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        actions.apply_patterns(actor=cast(User, request.user), connection=form.instance, before=form.patterns_before)
+        organisations.apply_patterns(
+            actor=cast(User, request.user), connection=form.instance, before=form.patterns_before
+        )
 
     def response_add(self, request: HttpRequest, obj: Connection, post_url_continue: str | None = None) -> HttpResponse:
         if not obj.sealed_token:
@@ -174,25 +176,25 @@ class ConnectionPage(Page):
         return [f"Its credential. Its repositories ({count}) keep their history, and are switched off."], {}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Connection) -> None:
-        actions.remove_connection(actor=cast(User, request.user), connection=obj)
+        organisations.remove_connection(actor=cast(User, request.user), connection=obj)
 
     def buttons(self, request: HttpRequest, row: Connection) -> list[Button]:
         make_app = Button("make_app", "Make a GitHub App", f"Make a new GitHub App for {row}?")
         look = Button("look_now", "Look for repositories", f"Test the credential and list the repositories of {row}?")
         secret = Button("new_secret", "Make a webhook secret", "Make a secret? Any old one stops working.")
-        return [*([make_app] if github_app.may_make_app(row) else []), *([look, secret] if row.sealed_token else [])]
+        return [*([make_app] if organisations.may_make_app(row) else []), *([look, secret] if row.sealed_token else [])]
 
     def make_app(self, request: HttpRequest, connection: Connection) -> HttpResponse:
         return redirect(page_of(connection, "app"))
 
     def look_now(self, request: HttpRequest, connection: Connection) -> str:
-        actions.set_credential(connection, "")
+        organisations.set_credential(connection, "")
         request_discovery(connection.pk)
         return "The credential works. New repositories will appear within a minute."
 
     def new_secret(self, request: HttpRequest, connection: Connection) -> HttpResponse:
-        actions.set_webhook_secret(connection, secret := secrets.token_hex(24))
-        actions.save_connection(actor=cast(User, request.user), connection=connection)
+        organisations.set_webhook_secret(connection, secret := secrets.token_hex(24))
+        organisations.save_connection(actor=cast(User, request.user), connection=connection)
         advice = f"Give the organisation a webhook to {connection.webhook_url} with this secret."
         return self.show_once(request, connection, "Webhook secret", advice, secret)
 
@@ -216,7 +218,7 @@ class ConnectionPage(Page):
     def offer_app(self, request: HttpRequest, object_id: int) -> HttpResponse:
         """Shows the form that the browser posts to GitHub."""
         connection = self._connection(request, object_id)
-        if not github_app.may_make_app(connection):
+        if not organisations.may_make_app(connection):
             return redirect(page_of(connection))
         state = request.session.setdefault(f"{APP_STATE}_{connection.pk}", secrets.token_urlsafe(32))
         addresses = {
@@ -247,7 +249,7 @@ class ConnectionPage(Page):
             if not expected or not secrets.compare_digest(expected.encode(), request.GET.get("state", "").encode()):
                 raise Invalid("That App was not asked for from this browser, so it was not stored.")
             code = request.GET.get("code", "")
-            github_app.store_new_app(actor=cast(User, request.user), connection=connection, code=code)
+            organisations.store_new_app(actor=cast(User, request.user), connection=connection, code=code)
         except Refusal as refusal:
             messages.error(request, refusal.detail)
             return redirect(page_of(connection))

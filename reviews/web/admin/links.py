@@ -17,9 +17,9 @@ from django.template.response import TemplateResponse
 from django.urls import reverse_lazy
 
 from reviews.audit import log
+from reviews.connections import links
+from reviews.connections.links import Directory
 from reviews.hosts.protocol import HostError, Person
-from reviews.pulls import links
-from reviews.pulls.links import Directory
 from reviews.teams.access import require_admin
 from reviews.teams.identities import HostAccount, fold_login, logins_in
 from reviews.teams.models import OWNER_ROLES, User

@@ -11,7 +11,7 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_safe
 
 from reviews.errors import Refusal
-from reviews.pulls import profiles
+from reviews.llms import profiles
 from reviews.teams.model_profiles import ModelProfile
 from reviews.web.admin.base import Button, LinesField, Page, page_of
 from reviews.web.admin.repositories import WriteOnlyTextarea

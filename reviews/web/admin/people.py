@@ -14,8 +14,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html, format_html_join
 
+from reviews.connections import links
 from reviews.errors import Refusal
-from reviews.pulls import links
 from reviews.teams.models import User
 from reviews.teams.people import update_user
 from reviews.web.accounts import record, second_factor, throttle

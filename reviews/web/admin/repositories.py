@@ -10,13 +10,13 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
+from reviews.connections import repositories
+from reviews.connections.backlog import Backlog, list_backlog
+from reviews.connections.repositories import why_kept
 from reviews.errors import Refusal
-from reviews.pulls import repositories
-from reviews.pulls.actions import host_errors_as_refusals
-from reviews.pulls.changing import why_kept
-from reviews.pulls.lessons import MAX_LESSONS
-from reviews.pulls.locking import lock_repository
-from reviews.pulls.models import Lesson, Repository
+from reviews.repositories.access import host_errors_as_refusals, lock_repository
+from reviews.repositories.lessons import MAX_LESSONS
+from reviews.repositories.models import Lesson, Repository
 from reviews.teams.models import Team, User
 from reviews.web.admin.base import Button, LinesField, Page, link_to
 from reviews.web.admin.repository_actions import ACTIONS
@@ -57,7 +57,7 @@ class SecretsForm(forms.ModelForm):
 
 class RepositoryForm(SecretsForm):
     review_backlog = forms.BooleanField(label="Also review the pull requests that are open now", required=False)
-    backlog: repositories.Backlog | None = None
+    backlog: Backlog | None = None
 
     class Meta:
         help_texts = {
@@ -108,7 +108,7 @@ class RepositoryForm(SecretsForm):
         for name in (*WORKED_OUT, *MEMBERSHIP):
             setattr(stored, name, getattr(tested, name))
 
-    def _test_connection(self, typed: dict[str, Any]) -> tuple[Repository | Refusal, repositories.Backlog | None]:
+    def _test_connection(self, typed: dict[str, Any]) -> tuple[Repository | Refusal, Backlog | None]:
         """Asks the host. Returns a copy of the repository at its new address, or the refusal, and any backlog."""
         tested = copy.copy(self.instance)
         for name in TYPED:
@@ -117,7 +117,7 @@ class RepositoryForm(SecretsForm):
             repositories.set_address(tested, typed["url"], token=typed["token"], webhook_secret=typed["webhook_secret"])
             repositories.choose_gate(tested, typed["gate"] or None)
             has_backlog = not tested.pk and not typed["review_backlog"]
-            return tested, repositories.list_backlog(tested) if has_backlog else None
+            return tested, list_backlog(tested) if has_backlog else None
         except Refusal as refusal:
             return refusal, None
 

@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from reviews.pulls import changing
-from reviews.pulls.connections.actions import join
-from reviews.pulls.models import Repository
+from reviews.connections import repositories
+from reviews.connections.organisations import join
+from reviews.repositories.models import Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import Team, User
 
@@ -43,7 +43,7 @@ class BulkSettingsForm(forms.Form):
 
 def _run(request: HttpRequest, chosen: QuerySet[Repository], change: Callable[..., object], **values: Any) -> None:
     actor = cast(User, request.user)
-    outcome = changing.in_bulk(chosen, lambda repository: change(actor=actor, repository=repository, **values))
+    outcome = repositories.in_bulk(chosen, lambda repository: change(actor=actor, repository=repository, **values))
     if outcome.done:
         messages.success(request, f"Done for {outcome.done} of {len(chosen)}.")
     for refusal in outcome.refusals[:MAX_REFUSALS_SHOWN]:
@@ -58,7 +58,7 @@ def _run(request: HttpRequest, chosen: QuerySet[Repository], change: Callable[..
 def change_settings(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> HttpResponse | None:
     form = BulkSettingsForm(request.POST if "apply" in request.POST else None)
     if form.is_valid():
-        _run(request, chosen, changing.change_repository, **form.cleaned_data)
+        _run(request, chosen, repositories.change_repository, **form.cleaned_data)
         return None
     context = {
         "title": f"Change {len(chosen)} {'repository' if len(chosen) == 1 else 'repositories'}",
@@ -75,12 +75,12 @@ def change_settings(page: Any, request: HttpRequest, chosen: QuerySet[Repository
 
 @admin.action(description="Switch on")
 def switch_on(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> None:
-    _run(request, chosen, changing.change_repository, is_active=True)
+    _run(request, chosen, repositories.change_repository, is_active=True)
 
 
 @admin.action(description="Switch off")
 def switch_off(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> None:
-    _run(request, chosen, changing.change_repository, is_active=False)
+    _run(request, chosen, repositories.change_repository, is_active=False)
 
 
 @admin.action(description="Join their organisation's connection")

@@ -13,7 +13,7 @@ from reviews.approvals.conditions import VARIABLES
 from reviews.approvals.models import DecisionType, Rule
 from reviews.approvals.policy import is_switched_on, switch_rule
 from reviews.errors import Forbidden, Invalid
-from reviews.pulls.gate.idle_rules import why_idle
+from reviews.gate.rule_trials import why_idle
 from reviews.teams.access import role_in
 from reviews.teams.models import Role, User
 from reviews.web.admin.base import Button, Page

@@ -38,7 +38,7 @@ class PortalAdminSite(admin.AdminSite):
         return [{"name": title, "models": models} for title, models in sections.items() if models]
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        from reviews.pulls.spending.budgets import unpriced_warnings  # The site is made before the models are loaded.
+        from reviews.llms.spending import unpriced_warnings  # The site is made before the models are loaded.
         from reviews.web.admin import staffing
 
         warnings = [(team, staffing.no_senior_warning(team)) for team in staffing.teams_that_lack_a_senior()]

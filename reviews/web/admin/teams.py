@@ -10,7 +10,7 @@ from django.utils.html import format_html, format_html_join
 
 from reviews.approvals.agents import update_agent
 from reviews.durations import format_duration
-from reviews.pulls.spending.budgets import unpriced_warning
+from reviews.llms.spending import unpriced_warning
 from reviews.teams.models import OWNER_ROLES, Agent, ApiToken, Membership, Team, User
 from reviews.teams.tokens import create_token, reach_of, repository_names
 from reviews.web.admin.base import Button, Fields, LabelledRows, Page, link_to, never

@@ -14,7 +14,7 @@ from reviews.oversight import access, history
 from reviews.oversight.filters import Filters, WhoCouldApprove, position
 from reviews.oversight.reading import read
 from reviews.oversight.schedule import latest
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 from reviews.teams.models import Team, User
 from reviews.web.audit.guard import for_readers
 from reviews.web.audit.periods import period_context

@@ -16,7 +16,8 @@ from reviews.oversight import dates, history
 from reviews.oversight.filters import position
 from reviews.oversight.merges import EXCEPTIONS, MergeFilters, count_by_repository, download
 from reviews.oversight.schedule import latest
-from reviews.pulls.models import Merge, Repository
+from reviews.pulls.models import Merge
+from reviews.repositories.models import Repository
 from reviews.teams.models import Team
 from reviews.web.audit.browsing import suggestions
 from reviews.web.audit.guard import for_readers

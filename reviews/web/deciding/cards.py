@@ -13,9 +13,9 @@ from reviews.approvals.choices import Choice, check_choice, edited_args, tidy
 from reviews.approvals.models import Approval, Decision, DecisionType, Kind, Reason
 from reviews.approvals.state import ProposalState
 from reviews.errors import Invalid
-from reviews.pulls.lessons import MAX_LESSON_CHARS
-from reviews.pulls.models import Consultation
-from reviews.pulls.muting import can_be_muted
+from reviews.repositories.lessons import MAX_LESSON_CHARS
+from reviews.repositories.muting import can_be_muted
+from reviews.threads.models import Consultation
 from reviews.web.deciding.arguments import Argument, arguments_of, read_arguments
 from reviews.web.deciding.places import place_text, read_place
 from reviews.web.markdown import render_markdown

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from agent.diff.model import Anchor
 from reviews.errors import Invalid
-from reviews.pulls.signing.comments import Place
+from reviews.reviewing.comments import Place
 
 _PLACE = re.compile(r"(.+?)\s*:\s*(old\s*)?(\d{1,9})(?:\s*(?:-|\u2013|to)\s*(\d{1,9}))?", re.IGNORECASE)
 

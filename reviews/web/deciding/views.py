@@ -18,10 +18,10 @@ from reviews.approvals.choices import edited_args, tidy
 from reviews.approvals.models import Approval, Decision
 from reviews.errors import Invalid, NotFound, Refusal
 from reviews.pulls.access import get_review
-from reviews.pulls.lessons import add_lesson
 from reviews.pulls.models import Review
-from reviews.pulls.signing.actions import decide_review
-from reviews.pulls.signing.comments import Placer
+from reviews.repositories.lessons import add_lesson
+from reviews.reviewing.comments import Placer
+from reviews.reviewing.signing import decide_review
 from reviews.teams.models import User
 from reviews.web.deciding.form import DecidingForm, version_of
 from reviews.web.deciding.onwards import go_on

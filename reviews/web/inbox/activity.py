@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 from django.utils import timezone
 
-from reviews.pulls.gate.reasons import AUTHORS_TURN, LEADS_TURN, Reason
+from reviews.gate.reasons import AUTHORS_TURN, LEADS_TURN, Reason
 from reviews.pulls.models import Review
 from reviews.teams.models import User
 

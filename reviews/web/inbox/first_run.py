@@ -13,8 +13,9 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from reviews.audit import log
-from reviews.pulls import links
-from reviews.pulls.models import Connection, Repository
+from reviews.connections import links as links
+from reviews.connections.links import hosts_needing_links, lacks_link
+from reviews.repositories.models import Connection, Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team, User
 from reviews.text import listed
@@ -89,14 +90,14 @@ def steps_for(user: User) -> list[Step]:
 
 def _unlinked() -> list[str]:
     """The people who could approve, or will once they accept their invitation, but for a link."""
-    needed = links.hosts_needing_links()
+    needed = hosts_needing_links()
     members = Membership.objects.filter(team__in=needed, user__is_active=True).select_related("user")
     invited = defaultdict(list)  # Accepting one invitation accepts all those to its address.
     for invitation in Invitation.usable():
         invited[invitation.email.lower()].append(invitation)
-    found = {str(each.user) for each in members if links.lacks_link(each.user, each.team_id, each.role, needed)}
+    found = {str(each.user) for each in members if lacks_link(each.user, each.team_id, each.role, needed)}
     for address, offers in invited.items():
-        if any(all(links.lacks_link(other, each.team_id, each.role, needed) for other in offers) for each in offers):
+        if any(all(lacks_link(other, each.team_id, each.role, needed) for other in offers) for each in offers):
             found.add(address)
     return sorted(found)
 

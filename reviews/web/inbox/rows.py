@@ -8,9 +8,11 @@ from django.urls import reverse
 
 from agent.contract import SEVERITIES
 from reviews.approvals.models import Approval, Kind
-from reviews.pulls.gate.reasons import Reason
-from reviews.pulls.models import Gate, Repository, Review
-from reviews.pulls.signing.lapsed import can_reopen
+from reviews.gate.models import Gate
+from reviews.gate.reasons import Reason
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
+from reviews.reviewing.signing import can_reopen
 
 # All that `review_row` and its template read. A test counts the queries, so one left out here shows.
 REVIEW_COLUMNS = (

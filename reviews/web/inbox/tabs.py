@@ -7,9 +7,11 @@ from django.db.models import BooleanField, Count, Exists, ExpressionWrapper, F, 
 
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable_by
-from reviews.pulls.contributors import not_barred
-from reviews.pulls.gate.reasons import LEADS_TURN, Reason
-from reviews.pulls.models import Gate, Repository, Review
+from reviews.gate.models import Gate
+from reviews.gate.reasons import LEADS_TURN, Reason
+from reviews.pulls.contributors import not_barred, why_barred
+from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.web.inbox import paging
 from reviews.web.inbox.activity import NO_LEADS_TURN, WITH_WORKERS, present_in
@@ -158,7 +160,9 @@ class Tabs:
         )
 
     def _lapsed_row(self, review: Review) -> Row:
-        return lapsed_row(review, review.repository.team_id in self._owned and not review.bars(self._user))
+        return lapsed_row(
+            review, review.repository.team_id in self._owned and not bool(why_barred(review.pull, self._user))
+        )
 
     def _failed_answer_row(self, approval: Approval) -> Row:
         return failed_answer_row(approval, approval.team_id in self._owned)

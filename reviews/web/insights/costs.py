@@ -9,9 +9,10 @@ from typing import NamedTuple
 from django.db.models import Count, F, Q, Sum
 
 from agent.contract import MODEL_SOURCE
-from reviews.pulls.models import ModelUsage, PostedFinding
+from reviews.llms.models import ModelUsage
 from reviews.teams.access import visible_to
 from reviews.teams.model_profiles import model_label
+from reviews.threads.models import PostedFinding
 from reviews.web.insights.scope import Scope
 
 Purpose = ModelUsage.Purpose

@@ -11,7 +11,7 @@ from django.db.models.fields.json import KeyTextTransform
 
 from agent.contract import MODEL_SOURCE
 from reviews.approvals.models import LEAD_SOURCE, Approval, Decision, DecisionType, Kind, Proposal
-from reviews.pulls.signing.verdicts import PORTAL_SOURCE
+from reviews.pulls.rounds import PORTAL_SOURCE
 from reviews.web.insights.scope import Scope
 
 # The planner expects nearly as many groups as rows. It would sort them all on one core, and spill to disk.

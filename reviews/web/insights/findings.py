@@ -12,8 +12,8 @@ from django.views.decorators.http import require_safe
 
 from agent.contract import SEVERITIES, rule_key
 from reviews.oversight.exports import CONTENT_TYPES, as_csv
-from reviews.pulls.models import MutedRule
-from reviews.pulls.muting import can_be_muted
+from reviews.repositories.models import MutedRule
+from reviews.repositories.muting import can_be_muted
 from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES
 from reviews.web.insights.outcomes import COLUMNS, SHARES, Outcomes, grouped, outcomes_for

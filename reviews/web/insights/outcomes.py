@@ -9,7 +9,8 @@ from django.db.models.fields.json import KeyTextTransform
 
 from agent.contract import COMMENT_TOOL
 from reviews.approvals.models import Decision, DecisionType
-from reviews.pulls.models import Merge, PostedFinding
+from reviews.pulls.models import Merge
+from reviews.threads.models import PostedFinding
 from reviews.web.insights.scope import Scope
 
 State = PostedFinding.State

@@ -12,8 +12,9 @@ from django.utils import timezone
 
 from agent.contract import MODEL_SOURCE
 from reviews.approvals.models import Approval, Proposal
-from reviews.pulls.access import visible_repositories
-from reviews.pulls.models import Repository, Review
+from reviews.pulls.models import Review
+from reviews.repositories.access import visible_repositories
+from reviews.repositories.models import Repository
 from reviews.teams.access import visible_to
 from reviews.teams.models import Team, User
 

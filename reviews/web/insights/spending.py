@@ -6,8 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from reviews.pulls.spending.budgets import budget_of, unpriced_warning
-from reviews.pulls.spending.prices import money
+from reviews.llms.spending import budget_of, money, unpriced_warning
 from reviews.teams.access import visible_to
 from reviews.teams.models import Team
 from reviews.web.insights.costs import Cost, Key, Purpose, costs_for, total

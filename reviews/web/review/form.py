@@ -13,11 +13,11 @@ from agent.contract import SEVERITIES, Severity
 from reviews.approvals.choices import Choice, tidy
 from reviews.errors import Invalid
 from reviews.hosts.protocol import Verdict
+from reviews.pulls.contributors import why_cannot_approve
 from reviews.pulls.models import Review
-from reviews.pulls.rounds import Round
-from reviews.pulls.signing.actions import may_only_add, review_standing, why_cannot_approve
-from reviews.pulls.signing.comments import MAX_OWN_COMMENTS, OwnComment, Placer
-from reviews.pulls.signing.verdicts import LABELS, verdict_after, verdict_given, verdict_of
+from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_after, verdict_given, verdict_of
+from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Placer
+from reviews.reviewing.signing import may_only_add, review_standing
 from reviews.teams.models import Team, User
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm, Unsent
@@ -136,7 +136,7 @@ class ReviewForm(DecidingForm):
 
     @property
     def verdict_options(self) -> list[tuple[str, str, str]]:
-        return [(each.value, LABELS[each], VERDICT_KEYS[each]) for each in self.offered_verdicts]
+        return [(each.value, VERDICT_LABELS[each], VERDICT_KEYS[each]) for each in self.offered_verdicts]
 
     @property
     def verdict_note(self) -> str:
@@ -146,22 +146,22 @@ class ReviewForm(DecidingForm):
         given = self.joins_round and (verdict_given(self.rounds[-1]) or verdict_of(self.rounds))
         if not given or given.verdict == Verdict.COMMENT:
             return "You can comment or request changes, but not approve." if self.cannot_approve else ""
-        signed = f"{given.state.closed_by[0].decided_by} signed “{LABELS[given.verdict]}”"
+        signed = f"{given.state.closed_by[0].decided_by} signed “{VERDICT_LABELS[given.verdict]}”"
         if Verdict.COMMENT in self.offered_verdicts:
             return f"{signed} in an earlier round. It is posted only if it is chosen again."
-        others = [LABELS[each] for each in self.offered_verdicts if each != given.verdict]
+        others = [VERDICT_LABELS[each] for each in self.offered_verdicts if each != given.verdict]
         return f"{signed}, and that is posted{f' unless you choose {others[0]}' if others else ''}."
 
     @property
     def signed_verdict(self) -> str:
         given = verdict_of(self.rounds)
-        return LABELS[given.verdict] if given else ""
+        return VERDICT_LABELS[given.verdict] if given else ""
 
     def verdict(self) -> Verdict:
         """The verdict that this person signs. One that stands already, and that they left alone, is not theirs."""
         asked = self.posted.get("verdict") or self.resting_verdict
         if asked in VERDICT_KEYS and asked not in self.offered_verdicts:
-            raise Invalid(f"“{LABELS[Verdict(asked)]}” would not be posted. {self.verdict_note}")
+            raise Invalid(f"“{VERDICT_LABELS[Verdict(asked)]}” would not be posted. {self.verdict_note}")
         if not asked and self.own and not self.proposed_verdicts:
             return Verdict.COMMENT
         if asked not in VERDICT_KEYS:

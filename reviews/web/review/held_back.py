@@ -7,7 +7,7 @@ from django.utils.safestring import SafeString
 
 from agent.contract import Finding
 from agent.diff.model import Anchor
-from reviews.pulls.drafting.findings import from_json
+from reviews.pulls.drafts import from_json
 from reviews.pulls.models import DiffFile, HeldFinding, Review, files_called
 from reviews.web.markdown import render_markdown
 from reviews.web.review.diff import Code, excerpt, lines_under

@@ -11,12 +11,13 @@ from django.shortcuts import render
 
 from agent.contract import MUTED
 from reviews.approvals.models import Decision, DecisionType
+from reviews.gate.overrides import why_cannot_override
 from reviews.prepared import prepared
-from reviews.pulls.gate.overrides import why_cannot_override
+from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import HeldFinding, Review
-from reviews.pulls.muting import muted_in
 from reviews.pulls.rounds import rounds_of
-from reviews.pulls.signing.lapsed import can_reopen
+from reviews.repositories.muting import muted_in
+from reviews.reviewing.signing import can_reopen
 from reviews.teams.models import User
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import Unsent, version_of
@@ -83,7 +84,8 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "repository": review.repository,
         "form": form,
         "approval": form.approval,
-        "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not review.bars(request.user),
+        "may_withdraw": (review.is_under_way or review.status == Status.FAILED)
+        and not bool(why_barred(review.pull, request.user)),
         "questions": [card for card in form.cards if card.is_question],
         "verdicts": [card for card in form.cards if card.is_verdict and card.state.is_open and form.is_pending],
         "summary": [card for card in form.cards if card.is_comment and not card.anchor],
@@ -103,12 +105,12 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "progress": progress_of(review),
         "source_url": source_url(review) if form.is_owner else "",
         "post": form.may_add and request.POST.get("then") == "preview" and preview_of(form),
-        "may_act_on_lapse": form.is_owner and not review.bars(request.user),
+        "may_act_on_lapse": form.is_owner and not bool(why_barred(review.pull, request.user)),
         "reasons": {name: request.POST.get(f"message-{name}", "") for name in ("override", "dismiss")},
         "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
         "findings": earlier_findings(review) if len(siblings) > 1 and not newer else [],
-        "may_settle": form.is_owner and not review.bars(request.user),
+        "may_settle": form.is_owner and not bool(why_barred(review.pull, request.user)),
         **consultation_context(review, form),
         "inbox_query": inbox_query(request),
     }

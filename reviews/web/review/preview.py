@@ -15,9 +15,8 @@ from reviews.audit.texts import unsaved
 from reviews.errors import Invalid
 from reviews.hosts.protocol import OutgoingComment, Verdict
 from reviews.pulls.models import Review
-from reviews.pulls.posting.outgoing import signed_review
-from reviews.pulls.rounds import Round
-from reviews.pulls.signing.verdicts import LABELS, verdict_draft
+from reviews.pulls.outgoing import signed_review
+from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_draft
 from reviews.web.deciding.cards import Card
 from reviews.web.markdown import render_markdown
 from reviews.web.review.files import commented_lines
@@ -68,7 +67,9 @@ def preview_of(form: ReviewForm) -> Preview:
     outgoing = signed_review(review, [*earlier, Round(approval, states)])
     comments = [_previewed(review, each) for each in outgoing.comments]
     goes_back = any(each.sent_back for each in states)
-    return Preview(LABELS[outgoing.verdict], render_markdown(outgoing.summary), comments, left_out, problems, goes_back)
+    return Preview(
+        VERDICT_LABELS[outgoing.verdict], render_markdown(outgoing.summary), comments, left_out, problems, goes_back
+    )
 
 
 def _state_after(form: ReviewForm, card: Card, problems: list[str]) -> ProposalState | None:

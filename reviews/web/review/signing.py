@@ -12,14 +12,12 @@ from django.views.decorators.http import require_POST, require_safe
 from agent.diff.model import Anchor
 from agent.findings.markdown import code_block
 from reviews.errors import Invalid, Refusal
+from reviews.gate.overrides import override_gate
 from reviews.hosts.connect import dialect
 from reviews.pulls.access import get_review
-from reviews.pulls.gate.overrides import override_gate
 from reviews.pulls.models import Review
-from reviews.pulls.signing.actions import require_open, sign_review
-from reviews.pulls.signing.comments import Placer
-from reviews.pulls.signing.lapsed import dismiss_lapsed, reopen_lapsed
-from reviews.pulls.signing.moved_lines import anchor_in
+from reviews.reviewing.comments import Placer, anchor_in
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, require_open, sign_review
 from reviews.teams.access import require_owner
 from reviews.web.deciding.onwards import go_on, go_to
 from reviews.web.deciding.places import place_text, read_place

@@ -12,10 +12,9 @@ from django_htmx.http import HttpResponseClientRedirect, reswap, retarget
 
 from reviews.approvals.models import Decision
 from reviews.errors import NotFound, Refusal
-from reviews.pulls import actions
 from reviews.pulls.access import get_review
-from reviews.pulls.drafting import additions
 from reviews.pulls.models import Review
+from reviews.reviewing import actions, additions
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES
 from reviews.web.requests import PageRequest, whole_number

@@ -7,9 +7,8 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from agent.files.ignore import validate_patterns
-from reviews.pulls.models import Repository
-from reviews.pulls.settings.defaults import defaults_of, followed
-from reviews.pulls.settings.models import INHERITABLE, TeamDefaults
+from reviews.repositories.models import INHERITABLE, Repository, TeamDefaults
+from reviews.repositories.settings import defaults_of, followed
 from reviews.teams.models import Team
 from reviews.web.admin.base import DurationField, LinesField
 from reviews.web.settings.wording import FOR_PULL_REQUESTS, LABELS, in_words

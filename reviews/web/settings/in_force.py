@@ -11,13 +11,17 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from agent.files.ignore import patterns_in
-from reviews.pulls.drafting.owners import approvers_named
-from reviews.pulls.models import Repository
-from reviews.pulls.settings import refreshing
-from reviews.pulls.settings.base_files import default_files, settings_in
-from reviews.pulls.settings.defaults import defaults_of, followed
-from reviews.pulls.settings.file import NAME, SettingsFile
-from reviews.pulls.settings.models import INHERITABLE, BaseFiles, TeamDefaults
+from reviews.gate.owners import approvers_named
+from reviews.repositories.models import INHERITABLE, BaseFiles, Repository, TeamDefaults
+from reviews.repositories.settings import (
+    WAIT_SECONDS,
+    ask_for_refresh,
+    default_files,
+    defaults_of,
+    followed,
+    settings_in,
+)
+from reviews.repositories.settings_file import SETTINGS_FILE, SettingsFile
 from reviews.teams.models import Team
 from reviews.web.settings.wording import FOR_PULL_REQUESTS, LABELS, in_words, on_or_off
 
@@ -63,11 +67,11 @@ def settings_context(repository: Repository, asked_at: str) -> dict[str, Any]:
 def _reading(repository: Repository, files: BaseFiles | None, asked_at: str) -> Reading | None:
     now = _microseconds(timezone.now())
     if not re.fullmatch("[0-9]{1,20}", asked_at):
-        refreshing.ask_for_refresh(repository)
+        ask_for_refresh(repository)
         return Reading(str(now), is_overdue=False)
     if files and files.default_at and _microseconds(files.default_at) >= int(asked_at):
         return None
-    return Reading(asked_at, is_overdue=now - int(asked_at) > refreshing.WAIT_SECONDS * 10**6)
+    return Reading(asked_at, is_overdue=now - int(asked_at) > WAIT_SECONDS * 10**6)
 
 
 def _microseconds(moment: datetime) -> int:
@@ -80,7 +84,7 @@ def thorough_override(repository: Repository) -> str:
     thorough = settings_in(files).thorough
     if files is None or thorough is None:
         return ""
-    return f"{NAME} on {files.branch} sets this to {on_or_off(thorough)}, which overrides what is chosen here."
+    return f"{SETTINGS_FILE} on {files.branch} sets this to {on_or_off(thorough)}, which overrides what is chosen here."
 
 
 def thorough_overrides(team: Team) -> str:
@@ -88,7 +92,7 @@ def thorough_overrides(team: Team) -> str:
     seen = BaseFiles.objects.filter(repository__team=team, default_at__isnull=False)
     newest = seen.order_by("repository_id", "-default_at").distinct("repository_id")
     count = sum(settings_in(files).thorough is not None for files in newest)
-    return f"{NAME} overrides this in {count} repositor{pluralize(count, 'y,ies')}." if count else ""
+    return f"{SETTINGS_FILE} overrides this in {count} repositor{pluralize(count, 'y,ies')}." if count else ""
 
 
 def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -> Iterator[Setting]:
@@ -99,7 +103,7 @@ def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) 
         if name == "thorough" and file.thorough is not None:
             whose = "the team's default" if name in inherited else "this repository's own value"
             note = f"It overrides {in_words(repository, name)}, {whose}."
-            yield Setting(LABELS[name], on_or_off(file.thorough), NAME, note=note)
+            yield Setting(LABELS[name], on_or_off(file.thorough), SETTINGS_FILE, note=note)
         elif name != "label" or repository.mode == Repository.Mode.LABELLED:
             yield Setting(LABELS[name], in_words(repository, name), TEAM if name in inherited else OWN)
 
@@ -110,18 +114,20 @@ def _lists(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -
     if file.skip:
         brings_back = any(pattern.startswith("!") for text in skips.values() for pattern in patterns_in(text))
         note = "It overrides the ! patterns below." if brings_back else ""
-        yield Setting(LABELS["ignore"], "\n".join(file.skip), NAME, is_code=True, note=note)
+        yield Setting(LABELS["ignore"], "\n".join(file.skip), SETTINGS_FILE, is_code=True, note=note)
     yield from (Setting(LABELS["ignore"], text, source, is_code=True) for source, text in skips.items() if text)
     instructions = {TEAM: defaults.instructions, OWN: repository.instructions}
     yield from (Setting(LABELS["instructions"], text, source) for source, text in instructions.items() if text)
-    yield from (Setting(f"Instructions for {pattern}", text, NAME) for pattern, text in file.instructions)
+    yield from (Setting(f"Instructions for {pattern}", text, SETTINGS_FILE) for pattern, text in file.instructions)
     if file.muted:
-        yield Setting("Muted rules", "\n".join(f"{source} {rule}" for source, rule in file.muted), NAME, is_code=True)
+        yield Setting(
+            "Muted rules", "\n".join(f"{source} {rule}" for source, rule in file.muted), SETTINGS_FILE, is_code=True
+        )
 
 
 def _admins(repository: Repository, file: SettingsFile) -> Iterator[Setting]:
     team = repository.team
-    note = f"No model is sent anything until {NAME} is mended." if file.model_refusal else ""
+    note = f"No model is sent anything until {SETTINGS_FILE} is mended." if file.model_refusal else ""
     if model := repository.model or team.model:
         source = f"{ADMIN}, for {'this repository' if repository.model else 'the team'}"
         yield Setting("Model", model.name, source, note=note)

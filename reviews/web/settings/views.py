@@ -11,10 +11,9 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from reviews.audit import log
-from reviews.pulls import links
-from reviews.pulls.settings import changing
-from reviews.pulls.settings.defaults import defaults_of, followed
-from reviews.pulls.settings.models import INHERITABLE
+from reviews.connections import links, repositories
+from reviews.repositories.models import INHERITABLE
+from reviews.repositories.settings import defaults_of, followed
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, Team
 from reviews.web import lessons
@@ -30,14 +29,14 @@ from reviews.web.stale import SEEN
 @require_http_methods(["GET", "HEAD", "POST"])
 def repository_settings(request: PageRequest, repository_id: int) -> HttpResponse:
     repository = repository_for(request, repository_id)
-    changing.require_may_change(request.user, repository.team)
+    repositories.require_may_change(request.user, repository.team)
     if request.method != "POST":
         form = repository_form(repository, None)
     else:
         with log.atomic():
-            form = repository_form(changing.locked_repository(repository_id), request.POST)
+            form = repository_form(repositories.locked_repository(repository_id), request.POST)
             if form.is_valid():
-                changing.change_settings(actor=request.user, repository_id=repository_id, values=form.values())
+                repositories.change_settings(actor=request.user, repository_id=repository_id, values=form.values())
                 messages.success(request, "The settings are saved. They apply to what is drafted from now on.")
                 return redirect("web:repository", repository_id)
     context = {"repository": repository, "form": form, "thorough_override": thorough_override(repository)}
@@ -52,13 +51,13 @@ def team(request: PageRequest, team_id: int) -> HttpResponse:
 @require_POST
 def defaults(request: PageRequest, team_id: int) -> HttpResponse:
     team = visible_team(request.user, team_id)
-    changing.require_may_change(request.user, team)
+    repositories.require_may_change(request.user, team)
     for_all = [name for name in INHERITABLE if name in request.POST.getlist("for_all")]
     with log.atomic():
-        changing.lock_defaults(team)
+        repositories.lock_defaults(team)
         form = defaults_form(team, request.POST)
         if form.is_valid():
-            count = changing.change_defaults(actor=request.user, team=team, values=form.values(), for_all=for_all)
+            count = repositories.change_defaults(actor=request.user, team=team, values=form.values(), for_all=for_all)
             changed = f" {count} repositor{pluralize(count, 'y,ies')} changed with them." if count else ""
             messages.success(request, f"The defaults are saved.{changed}")
             return redirect("web:team", team_id)
@@ -79,7 +78,7 @@ def _team_page(request: PageRequest, team: Team, status: int = 200, **context: A
     stored = defaults_of(team.pk)
     following = [followed(repository, stored) for repository in team.repositories.all()]
     own = Counter(name for names in following for name in INHERITABLE if name not in names)
-    if changing.may_change_settings(request.user, team.pk):
+    if repositories.may_change_settings(request.user, team.pk):
         form = context.setdefault("form", defaults_form(team, None))
         context["fields"] = [(field, own[field.name]) for field in form.visible_fields()]
         context["thorough_override"] = thorough_overrides(team)

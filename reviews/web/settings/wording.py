@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from reviews.durations import format_duration
-from reviews.pulls.settings.models import ReviewSettings
+from reviews.repositories.models import ReviewSettings
 
 LABELS = {
     "mode": "What to review",

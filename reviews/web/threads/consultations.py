@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from reviews.pulls.models import Consultation, Review
-from reviews.pulls.threads.consulting import consultations_of, why_cannot_consult
+from reviews.pulls.models import Review
+from reviews.replies.consultations import consultations_of, why_cannot_consult
+from reviews.threads.models import Consultation
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm
 

@@ -10,9 +10,10 @@ from django.db.models.expressions import RawSQL
 from django.utils.safestring import SafeString
 
 from agent.contract import SEVERITIES
-from reviews.pulls.models import Answer, DiffFile, PostedFinding, PullRequest, Review, ThreadMessage, files_at
-from reviews.pulls.threads.tracking import findings_of
-from reviews.pulls.threads.transcripts import Post, posts_in
+from reviews.pulls.models import DiffFile, PullRequest, Review, files_at
+from reviews.threads.models import Answer, PostedFinding, ThreadMessage
+from reviews.threads.tracking import findings_of
+from reviews.threads.transcripts import Post, posts_in
 from reviews.web.markdown import render_markdown
 from reviews.web.review.diff import Code, excerpt, lines_under
 from reviews.web.review.patch import Patch

@@ -6,7 +6,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.urls import reverse
 
 from reviews.approvals.models import Approval
-from reviews.pulls.models import Answer, PostedFinding, Review
+from reviews.pulls.models import Review
+from reviews.threads.models import Answer, PostedFinding
 from reviews.web.inbox.rows import Row, approval_row, review_row
 
 

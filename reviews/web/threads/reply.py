@@ -12,12 +12,13 @@ from reviews.approvals.choices import MAX_MESSAGE_CHARS, Choice
 from reviews.approvals.models import Approval, Decision, DecisionType
 from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict, Invalid, Refusal
-from reviews.pulls.lessons import MAX_LESSON_CHARS
-from reviews.pulls.models import Answer, Discussion, PostedFinding
+from reviews.pulls.contributors import why_barred
 from reviews.pulls.rounds import Round
-from reviews.pulls.threads.due import read_thread_soon
-from reviews.pulls.threads.findings import settle_finding
+from reviews.repositories.lessons import MAX_LESSON_CHARS
 from reviews.teams.models import User
+from reviews.threads.due import read_thread_soon
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import Answer, Discussion, PostedFinding
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm, version_of
 from reviews.web.inbox.filters import inbox_query
@@ -137,7 +138,7 @@ def reply_page(request: PageRequest, form: ReplyForm, status: int = 200) -> Http
         "pull": finding.pull,
         "repository": finding.pull.repository,
         "item": cards_of([finding])[0],
-        "may_settle": form.is_owner and not form.has_bar and not finding.review.bars(request.user),
+        "may_settle": form.is_owner and not form.has_bar and not bool(why_barred(finding.review.pull, request.user)),
         "back": reverse("web:approval", args=[form.answer.approval_id]),
         **consultation_context(finding.review, form),
         "unsent": form.unsent,

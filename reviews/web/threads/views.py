@@ -15,11 +15,12 @@ from reviews.approvals.access import get_approval
 from reviews.approvals.choices import tidy
 from reviews.errors import Conflict, NotFound, Refusal
 from reviews.pulls.access import get_review
-from reviews.pulls.contributors import names_of, why_barred
-from reviews.pulls.models import Discussion, PullRequest
-from reviews.pulls.signing.actions import why_cannot_approve
-from reviews.pulls.threads import consulting, findings
+from reviews.pulls.contributors import names_of, why_barred, why_cannot_approve
+from reviews.pulls.models import PullRequest
+from reviews.replies import consultations
 from reviews.teams.access import require_owner, visible_to
+from reviews.threads import findings
+from reviews.threads.models import Discussion
 from reviews.web.deciding.form import DecidingForm
 from reviews.web.deciding.places import read_place
 from reviews.web.gate import shown_gate
@@ -115,7 +116,7 @@ def consult(request: PageRequest, review_id: UUID) -> HttpResponse:
     problem, status = "", 200
     if request.method == "POST":
         try:
-            asked = consulting.consult_model(
+            asked = consultations.consult_model(
                 actor=request.user,
                 review_id=review_id,
                 question=typed["question"],
@@ -139,7 +140,7 @@ def consultation(request: PageRequest, review_id: UUID, consultation_id: UUID) -
     """Returns the model's answer to this person's question, or 204 while there is none."""
     review = get_review(request.user, review_id)
     require_owner(request.user, review.repository.team, "ask the model")
-    asked = [each for each in consulting.consultations_of(review.pk, request.user.pk) if each.pk == consultation_id]
+    asked = [each for each in consultations.consultations_of(review.pk, request.user.pk) if each.pk == consultation_id]
     if not asked:
         raise NotFound("There is no such question.")
     if asked[0].due_at:

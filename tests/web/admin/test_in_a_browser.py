@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 from playwright.sync_api import Error, expect
 
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 from reviews.teams.models import User
 from reviews.teams.tokens import holder_of
 from reviews.web.admin.base import page_of

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from reviews.connections import links
 from reviews.hosts.protocol import Person
-from reviews.pulls import links
 from reviews.teams.models import User
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation

@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 
 from reviews.audit.models import Entry
-from reviews.pulls import tasks
-from reviews.pulls.models import Repository
+from reviews.intake import tasks
+from reviews.repositories.models import Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.web.admin.base import page_of
 from tests.support.model_server import Call, ModelServer, Reply, calls, turns

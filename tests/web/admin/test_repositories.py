@@ -6,7 +6,7 @@ from django.db import connection
 
 from reviews.audit.models import Entry
 from reviews.hosts.github.host import GitHub
-from reviews.pulls.models import Lesson, Repository
+from reviews.repositories.models import Lesson, Repository
 from reviews.sealing import unseal
 from reviews.web.admin.base import page_of
 from tests.support.factories import TeamFactory

@@ -10,13 +10,14 @@ from playwright.sync_api import expect
 
 from reviews.audit import log
 from reviews.audit.events import Event
+from reviews.gate.merges import merge_facts
+from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
+from reviews.intake import polling
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls.gate.merges import merge_facts
-from reviews.pulls.gate.overrides import override_gate
-from reviews.pulls.intake import polling
-from reviews.pulls.models import Merge, PullRequest, Repository
+from reviews.pulls.models import Merge, PullRequest
+from reviews.repositories.models import Repository
 from reviews.web.audit import merges as pages
 from tests.audit.helpers import as_superuser, audit, logged
 from tests.support.browser import assert_accessible, browser, chromium

@@ -13,7 +13,8 @@ from playwright.sync_api import expect
 from reviews.approvals.opening import Draft
 from reviews.audit import checkpoints, log
 from reviews.audit.events import Event
-from reviews.pulls.models import PullRequest, Repository
+from reviews.pulls.models import PullRequest
+from reviews.repositories.models import Repository
 from reviews.teams.models import Team
 from tests.audit.helpers import as_superuser, audit, logged
 from tests.support.browser import assert_accessible, browser, chromium

@@ -5,10 +5,12 @@ import pytest
 
 from agent.contract import Finding
 from agent.findings.shortlist import MAX_SHORTLISTED
-from reviews.pulls.drafting.briefing import shortlist_for
-from reviews.pulls.models import MutedRule, PostedFinding, PullRequest
-from reviews.pulls.muting import mute_rule
-from reviews.pulls.threads.findings import settle_finding
+from reviews.pulls.models import PullRequest
+from reviews.repositories.models import MutedRule
+from reviews.repositories.muting import mute_rule
+from reviews.reviewing.briefing import shortlist_for
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import PostedFinding
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import BUGGY, drafted, logged, sign, work
 

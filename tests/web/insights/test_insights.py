@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from reviews.approvals.models import Approval
 from reviews.approvals.settling import expire
+from reviews.connections.repositories import update_repository
 from reviews.pulls.models import Review
-from reviews.pulls.repositories import update_repository
 from reviews.web.insights import units
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.factories import RuleFactory, approval_of, refund

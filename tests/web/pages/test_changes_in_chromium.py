@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 from reviews.approvals.models import Approval, Decision
 from reviews.approvals.state import proposal_states
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.models import Consultation
-from reviews.pulls.posting.outgoing import signed_review
-from reviews.pulls.signing.actions import sign_review
+from reviews.pulls.outgoing import signed_review
+from reviews.reviewing.signing import sign_review
+from reviews.threads.models import Consultation
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.factories import RuleFactory, approval_of
 from tests.support.model_server import comment

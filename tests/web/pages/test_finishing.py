@@ -7,10 +7,12 @@ from agent.diff.model import Anchor
 from reviews.approvals.models import Approval, Decision
 from reviews.approvals.settling import sweep
 from reviews.errors import Invalid
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import Gate, PullRequest, Repository, Review
-from reviews.pulls.posting.outgoing import signed_review
-from reviews.pulls.signing.comments import Place
+from reviews.gate.models import Gate
+from reviews.gate.state import gate_of
+from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.outgoing import signed_review
+from reviews.repositories.models import Repository
+from reviews.reviewing.comments import Place
 from reviews.web.deciding.places import place_text, read_place
 from reviews.web.markdown import render_markdown
 from tests.support.factories import RuleFactory

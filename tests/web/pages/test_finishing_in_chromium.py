@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from reviews.approvals.state import proposal_states
-from reviews.pulls.gate.state import gate_of
-from reviews.pulls.models import Repository
-from reviews.pulls.posting.outgoing import signed_review
+from reviews.gate.state import gate_of
+from reviews.pulls.outgoing import signed_review
+from reviews.repositories.models import Repository
 from tests.support.browser import PHONE, assert_accessible, browser, chromium
 from tests.support.pipeline import drafted, fresh, give_login, work
 from tests.web.pages.in_browser import choices, outcomes, press

@@ -9,11 +9,14 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from reviews.gate.models import Gate
+from reviews.gate.reasons import AUTHORS_TURN, LEADS_TURN
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.actions import withdraw_review
-from reviews.pulls.gate.reasons import AUTHORS_TURN, LEADS_TURN
-from reviews.pulls.intake import observing
-from reviews.pulls.models import Gate, PullRequest, Repository, Review, Revision
+from reviews.pulls import pull_requests
+from reviews.pulls.models import PullRequest, Review, Revision
+from reviews.repositories.models import Repository
+from reviews.reviewing import observing
+from reviews.reviewing.actions import withdraw_review
 from tests.support.inbox import pulls_in_inbox
 from tests.support.model_server import turns
 from tests.support.pipeline import drafted, fresh, give_login, sign, work
@@ -152,7 +155,7 @@ def test_each_shut_gate_is_listed_once_for_whoever_can_move_it(team, lead, colea
 def test_a_pull_request_with_no_review_has_a_way_forward(gated, draft, git_repo, client, lead, viewer):
     pull = draft({"cart.js": CART}).pull
     head = git_repo.push(pull.ref, {"b.js": "export const b = 1;\n"})
-    observing.observe(gated, *observing.ask_host(gated, pull.ref), automatic=False)
+    observing.observe(gated, *pull_requests.ask_host(gated, pull.ref), automatic=False)
     client.force_login(viewer)
     assert "Review it" not in client.get(pull.get_absolute_url()).text
     client.force_login(lead)

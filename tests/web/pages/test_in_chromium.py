@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from reviews.approvals.models import Decision
 from reviews.approvals.opening import Draft
 from reviews.approvals.state import proposal_states
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
 from tests.support.browser import assert_accessible, browser, chromium, sign_in
 from tests.support.factories import PASSWORD, RuleFactory, approval_of
 from tests.support.model_server import comment

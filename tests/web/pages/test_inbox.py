@@ -10,7 +10,8 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable
 from reviews.approvals.state import proposal_states
-from reviews.pulls.models import PullRequest, Repository, Review
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.models import Repository
 from reviews.teams.access import roles_of
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation

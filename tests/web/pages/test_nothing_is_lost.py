@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from reviews.pulls.drafting.additions import restore_finding
-from reviews.pulls.models import Repository
+from reviews.repositories.models import Repository
+from reviews.reviewing.additions import restore_finding
 from tests.support.browser import PHONE, browser, chromium
 from tests.support.factories import approval_of
 from tests.support.model_server import calls, comment, question, turns

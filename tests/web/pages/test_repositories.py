@@ -2,8 +2,9 @@ import pytest
 
 from reviews.approvals.models import Rule
 from reviews.errors import Invalid
-from reviews.pulls.intake.numbers import pull_number
-from reviews.pulls.models import Lesson, Repository, Review
+from reviews.pulls.models import Review
+from reviews.pulls.pull_requests import pull_number
+from reviews.repositories.models import Lesson, Repository
 from tests.support.factories import RuleFactory
 
 HOSTED = Repository(name="acme/app", url="https://code.example.invalid/acme/app")

@@ -1,8 +1,9 @@
 import pytest
 
 from reviews.approvals.models import Approval, Decision
-from reviews.pulls import retention
-from reviews.pulls.models import DiffFile, Lesson, Repository, Review
+from reviews.pulls.models import DiffFile, Review
+from reviews.repositories.models import Lesson, Repository
+from reviews.reviewing import retention
 from reviews.teams.models import SiteSettings
 from reviews.web.review.diff import Code
 from tests.support.model_server import Reply, calls, comment, comment_on_each_file, question, turns

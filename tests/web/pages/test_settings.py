@@ -1,9 +1,8 @@
 import pytest
 
+from reviews.connections.repositories import change_defaults, change_settings, update_repository
 from reviews.errors import Invalid
-from reviews.pulls.models import Repository
-from reviews.pulls.repositories import update_repository
-from reviews.pulls.settings.changing import change_defaults, change_settings
+from reviews.repositories.models import Repository
 from tests.support.factories import TeamFactory
 from tests.support.pipeline import logged
 from tests.web.forms import Form

@@ -1,11 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from reviews.connections.repositories import change_settings
 from reviews.hosts.protocol import PullRef
-from reviews.pulls.settings import refreshing
-from reviews.pulls.settings.changing import change_settings
-from reviews.pulls.settings.file import NAME
-from reviews.pulls.tasks import read_default_branch
+from reviews.intake.tasks import read_default_branch
+from reviews.repositories import settings
+from reviews.repositories.settings_file import SETTINGS_FILE
 from tests.support.browser import assert_accessible, browser, chromium  # noqa: F401
 from tests.support.pipeline import drafted
 
@@ -14,7 +14,7 @@ from tests.support.pipeline import drafted
 def shown(client, repository, senior, monkeypatch):
     """Opens the repository's page, lets a worker do what that queued, and asks again as the page does."""
     queued = []
-    monkeypatch.setattr(refreshing, "enqueue_on_commit", lambda task, *args, **options: queued.append((task, args)))
+    monkeypatch.setattr(settings, "enqueue_on_commit", lambda task, *args, **options: queued.append((task, args)))
     client.force_login(senior)
 
     def look():
@@ -39,44 +39,46 @@ def test_the_page_follows_the_default_branch_and_no_other(shown, repository, git
     git_repo.commit("old", {}, parent="main")
     assert thorough(shown()) == ("Off", "Team's default", "")
 
-    git_repo.commit("main", {NAME: "thorough = true\n"})
-    in_file = ("On", NAME, "It overrides Off, the team's default.")
+    git_repo.commit("main", {SETTINGS_FILE: "thorough = true\n"})
+    in_file = ("On", SETTINGS_FILE, "It overrides Off, the team's default.")
     page = shown()
     assert (thorough(page), page.context["reading"]) == (in_file, None)
 
     git_repo.commit("fix", {"a.txt": "a\n"}, parent="old")
     drafted(repository, PullRef(0, "old", "fix"))
     assert thorough(client.get(f"/repositories/{repository.pk}/")) == in_file
-    assert f"{NAME} on main sets this to On" in client.get(f"/repositories/{repository.pk}/settings/").text
-    assert f"{NAME} overrides this in 1 repository." in client.get(f"/teams/{team.pk}/").text
+    assert f"{SETTINGS_FILE} on main sets this to On" in client.get(f"/repositories/{repository.pk}/settings/").text
+    assert f"{SETTINGS_FILE} overrides this in 1 repository." in client.get(f"/teams/{team.pk}/").text
 
     git_repo.git("update-ref", "refs/heads/main", "main~")
     assert thorough(shown()) == ("Off", "Team's default", "")
 
 
 def test_the_page_says_that_the_portal_cannot_bring_back_what_the_file_skips(shown, repository, git_repo, senior):
-    git_repo.commit("main", {NAME: 'skip = ["*.lock"]\n'})
+    git_repo.commit("main", {SETTINGS_FILE: 'skip = ["*.lock"]\n'})
     change_settings(actor=senior, repository_id=repository.pk, values={"ignore": "!uv.lock"})
     assert {each.value: each.note for each in shown().context["in_force"]}["*.lock"].startswith("It overrides")
 
 
 def test_the_page_says_when_the_branch_could_not_be_read(shown, git_repo, monkeypatch):
-    git_repo.commit("main", {NAME: "thorough = true\n"})
+    git_repo.commit("main", {SETTINGS_FILE: "thorough = true\n"})
     shown()
     git_repo.path.rename(git_repo.path.with_name("gone"))
     assert "Reading the default branch again" in shown().text
-    monkeypatch.setattr(refreshing, "WAIT_SECONDS", -1)
+    monkeypatch.setattr(settings, "WAIT_SECONDS", -1)
     page = shown()
     assert "could not be read just now" in page.text and thorough(page)[0] == "On"
 
 
 @pytest.mark.slow
 def test_an_open_page_takes_in_what_was_read_and_keeps_what_was_typed(browser, repository, git_repo, senior):  # noqa: F811
-    git_repo.commit("main", {NAME: 'skip = ["private/"]\nthorough = true\ngate = "off"\n', "CODEOWNERS": "* @nobody\n"})
+    git_repo.commit(
+        "main", {SETTINGS_FILE: 'skip = ["private/"]\nthorough = true\ngate = "off"\n', "CODEOWNERS": "* @nobody\n"}
+    )
     page = browser.signed_in(senior, f"/repositories/{repository.pk}/")
     page.get_by_label("Branch to review").fill("half-typed")
     expect(page.locator("#settings")).to_contain_text("Reading the default branch again")
-    refreshing.refresh(repository.pk)
+    settings.refresh(repository.pk)
     expect(page.locator("#settings")).to_contain_text("It overrides Off", timeout=20_000)
     expect(page.locator("#file-faults")).to_contain_text("Line 3")
     expect(page.locator("#code-owners")).to_contain_text("@nobody")

@@ -2,7 +2,8 @@ import pytest
 from django.utils import timezone
 
 from reviews.approvals.models import Rule
-from reviews.pulls.models import DiffFile, PullRequest, Repository, Review, Revision
+from reviews.pulls.models import DiffFile, PullRequest, Review, Revision
+from reviews.repositories.models import Repository
 from tests.support.factories import RuleFactory, TeamFactory
 from tests.support.pipeline import logged
 

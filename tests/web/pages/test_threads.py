@@ -10,8 +10,8 @@ from reviews.notices.models import Notice
 from reviews.notices.wording import message_for
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls.models import Answer, Consultation, PostedFinding
-from reviews.pulls.threads import consulting
+from reviews.replies import consultations
+from reviews.threads.models import Answer, Consultation, PostedFinding
 from tests.support.model_server import Call, Reply, calls, comment, turns
 from tests.support.pipeline import fresh, work
 from tests.web.pages.threads import posted, states
@@ -109,7 +109,7 @@ def test_a_question_is_private_decides_nothing_is_limited_and_can_be_erased(
     work()
     assert "lib/other.js, lines 7 to 9" in model.requests[-1].text and "refused the API key" in client.get(url).text
 
-    monkeypatch.setattr(consulting, "QUESTIONS_AN_HOUR", 2)
+    monkeypatch.setattr(consultations, "QUESTIONS_AN_HOUR", 2)
     for sent, cause in (
         ({"question": " "}, "between 1 and 2,000"),
         ({"question": "Why?", "place": "cart.js"}, "Give a place"),

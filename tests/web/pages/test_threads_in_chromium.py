@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from reviews.pulls.models import Consultation
-from reviews.pulls.threads.findings import settle_finding
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import Consultation
 from tests.support.browser import PHONE, assert_accessible, browser, chromium
 from tests.support.model_server import Reply, comment, turns
 from tests.support.pipeline import work

@@ -4,9 +4,9 @@ import pytest
 
 from reviews.approvals.models import Decision
 from reviews.hosts.protocol import Verdict
-from reviews.pulls.posting.outgoing import signed_review
-from reviews.pulls.signing.actions import decide_review
-from reviews.pulls.signing.verdicts import LABELS
+from reviews.pulls.outgoing import signed_review
+from reviews.pulls.rounds import VERDICT_LABELS
+from reviews.reviewing.signing import decide_review
 from tests.support.factories import RuleFactory
 from tests.support.pipeline import fresh, sign, work
 from tests.web.scenes import CART, THREE, submit
@@ -48,7 +48,7 @@ def test_the_bar_shows_what_is_posted(
         if each in offered:
             assert (
                 submit(client, approval, "approve", verdict=each, then="preview").context["post"].verdict
-                == LABELS[each]
+                == VERDICT_LABELS[each]
             )
         else:
             assert "would not be posted" in submit(client, approval, "approve", verdict=each).context["form"].problem

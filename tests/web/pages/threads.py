@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from reviews.approvals.models import Approval
-from reviews.pulls.intake import polling
-from reviews.pulls.models import PostedFinding, PullRequest
+from reviews.intake import polling
+from reviews.pulls.models import PullRequest
+from reviews.threads.models import PostedFinding
 from tests.support.fake_github import FakeGitHub
 from tests.support.model_server import Call, Reply, calls, turns
 from tests.support.pipeline import connect, drafted, sign, work, work_later

@@ -29,8 +29,8 @@ from reviews.oversight.passkeys import current_pins
 from reviews.oversight.reconciling import KINDS, reconcile
 from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live, verify_new_entries
-from reviews.pulls import mirrors
-from reviews.pulls.models import Repository
+from reviews.repositories import mirrors
+from reviews.repositories.models import Repository
 from reviews.text import reveal
 
 KEY_HELP = "The verifier key that you were given, or a file that holds it."

@@ -1,0 +1,1 @@
+"""Connecting, changing and following repositories, one at a time or by organisation."""

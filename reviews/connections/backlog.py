@@ -1,0 +1,62 @@
+"""The pull requests that were open before a repository was watched, or before its settings took them in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from reviews.audit import log
+from reviews.audit.erased import erased_secrets
+from reviews.gate.due import mark_all_due
+from reviews.hosts.protocol import Pull
+from reviews.pulls import pull_requests
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories.access import host_errors_as_refusals, lock_repository
+from reviews.repositories.models import Repository
+
+LISTING_LAG = timedelta(minutes=2)  # Allows for a listing of merges that is behind, and for the host's clock.
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pulls: Sequence[Pull]
+    listed_at: datetime
+
+
+def list_backlog(repository: Repository) -> Backlog:
+    listed_at = timezone.now()
+    with host_errors_as_refusals():
+        return Backlog(repository.host().open_pulls(), listed_at)
+
+
+@log.atomic()
+def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datetime) -> None:
+    """Stores the pull requests as backlog, which is reviewed only once someone touches it or asks."""
+    lock_repository(repository.pk)
+    reviewed = set(repository.pulls.filter(wanted=True, is_backlog=False).values_list("number", flat=True))
+    reviewed |= set(repository.pulls.filter(reviews__status__in=Review.UNDER_WAY).values_list("number", flat=True))
+    erased = erased_secrets()
+    rows = [
+        PullRequest(
+            repository=repository,
+            number=pull.ref.number,
+            is_backlog=True,
+            merge_base=pull.merge_base,
+            seen_at=listed_at,
+            **pull_requests.columns(repository, pull, erased),
+        )
+        for pull in pulls
+        if pull.ref.number not in reviewed
+    ]
+    # A known row keeps its head and state, so that `observe` is the one to notice a new revision.
+    PullRequest.objects.bulk_create(
+        rows,
+        update_conflicts=True,
+        unique_fields=["repository", "number"],
+        update_fields=["is_backlog", "wanted", "skip_reason"],
+    )
+    Repository.objects.filter(pk=repository.pk).update(backlog_known=True)
+    repository.backlog_known = True
+    if repository.is_gated:
+        mark_all_due(repository)

@@ -1,0 +1,99 @@
+import os
+from argparse import ArgumentParser, BooleanOptionalAction
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from reviews.audit import log
+from reviews.connections import repositories
+from reviews.connections.backlog import list_backlog
+from reviews.durations import parse_duration
+from reviews.llms import profiles
+from reviews.repositories.access import get_repository
+from reviews.repositories.models import Repository
+from reviews.teams.people import team_named
+
+SETTINGS = (
+    *("name", "api_url", "app_id", "mode", "label", "frame"),
+    *("skip_drafts", "skip_bots", "authors_may_decide", "require_owners", "thorough"),
+)
+
+
+class Command(BaseCommand):
+    help = "Connect, change or list repositories. Secrets come from HOST_TOKEN and WEBHOOK_SECRET."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        actions.add_parser("list", help="List the repositories.")
+        add = actions.add_parser("add", help="Connect a repository, after testing the credential.")
+        add.add_argument("address", metavar="URL_OR_PATH")
+        add.add_argument("--host", type=str.lower, choices=Repository.Host.values, help="Needed unless the URL tells.")
+        add.add_argument("--backlog", action="store_true", help="Also review the pull requests that are open now.")
+        change = actions.add_parser("set", help="Change a repository's settings or secrets.")
+        change.add_argument("address", metavar="REPO")
+        for action in (add, change):
+            action.add_argument("--team", required=action is add, help="Its owners. Created on first mention.")
+            action.add_argument("--name", help="What to call it here. Default: its path on the host.")
+            action.add_argument("--api-url")
+            action.add_argument("--app-id", help="Act as this GitHub App; HOST_TOKEN then holds its private key.")
+            action.add_argument("--expires-after", metavar="72h")
+            action.add_argument("--mode", type=str.lower, choices=Repository.Mode.values, help="What to review.")
+            action.add_argument("--label", help="For --mode labelled. Default: countersign.")
+            action.add_argument(
+                "--gate",
+                type=str.lower,
+                choices=Repository.GateMode.values,
+                help="What holds a merge. For a new repository: sign-off, if the credential can write statuses.",
+            )
+            action.add_argument(
+                "--frame",
+                type=str.lower,
+                choices=Repository.Frame.values,
+                default=Repository.Frame.NAMED if action is add else None,
+                help="The fixed wording around a posted review: with the signers' names, without them, or none.",
+            )
+            action.add_argument("--model", metavar="NAME", help="From: model list. Empty: its team's, or the default.")
+            action.add_argument("--fallback-model", metavar="NAME", help="Reads a change when the model cannot.")
+            for switch in ("--skip-drafts", "--skip-bots", "--authors-may-decide"):
+                action.add_argument(switch, action=BooleanOptionalAction)
+            action.add_argument(
+                "--require-owners",
+                action=BooleanOptionalAction,
+                help="The gate also waits for an owner of each file that CODEOWNERS names.",
+            )
+            action.add_argument(
+                "--thorough", action=BooleanOptionalAction, help="Also duplication, dead code, loose types and wording."
+            )
+
+    def handle(self, *, action: str, **options: Any) -> None:
+        if action == "list":
+            for each in Repository.objects.select_related("team"):
+                self.stdout.write(f"{each.name}\t{each.team}\t{each.mode}\t{each.url}")
+            return
+        adding = action == "add"
+        repository = Repository(kind=options["host"] or "") if adding else get_repository(None, options["address"])
+        for name in SETTINGS:
+            if options[name] is not None:
+                setattr(repository, name, options[name])
+        if options["expires_after"] is not None:
+            repository.expires_after = parse_duration(options["expires_after"])
+        repository.inherited = [name for name in repository.inherited if options.get(name) is None]
+        profiles.choose_models(repository, model=options["model"], fallback_model=options["fallback_model"])
+        secrets = {"token": os.environ.get("HOST_TOKEN", ""), "webhook_secret": os.environ.get("WEBHOOK_SECRET", "")}
+        if adding or any(secrets.values()) or options["api_url"] or options["app_id"]:
+            repositories.set_address(repository, options["address"] if adding else repository.url, **secrets)
+        if adding or options["gate"]:
+            repositories.choose_gate(repository, options["gate"])
+        backlog = list_backlog(repository) if adding and not options["backlog"] else None
+        with log.atomic():
+            if options["team"]:
+                repository.team = team_named(options["team"])
+            if adding:
+                repositories.save_new(repository, backlog)
+            else:
+                repositories.update_repository(actor=None, repository=repository)
+        self.stdout.write(f"{repository} belongs to {repository.team}.")
+        self.stdout.write(repository.gate_note)
+        if repository.capabilities.webhooks:
+            needs = "" if repository.has_webhook_secret else " (optional; it needs WEBHOOK_SECRET)"
+            self.stdout.write(f"Webhook address{needs}: {repository.webhook_url}")

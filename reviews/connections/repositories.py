@@ -1,0 +1,360 @@
+"""Connecting and changing a repository. The host is asked first, outside any transaction."""
+
+import copy
+import time
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from django.db.models import CharField
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from reviews.approvals.models import Approval
+from reviews.audit import log
+from reviews.connections import following
+from reviews.connections.backlog import Backlog, list_backlog, note_backlog
+from reviews.connections.following import resume
+from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
+from reviews.gate.due import mark_all_due
+from reviews.hosts.locate import locate
+from reviews.hosts.protocol import CodeHost, HostKind, Location
+from reviews.pulls import contributors
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories import credentials
+from reviews.repositories.access import host_errors_as_refusals, lock_repository, visible_repositories
+from reviews.repositories.models import (
+    ADDITIVE,
+    INHERITABLE,
+    AnotherRepository,
+    Connection,
+    Repository,
+    has_reviewed_commits,
+    pin,
+    twin_of,
+)
+from reviews.repositories.settings import defaults_of, follow_team, followed, inherit
+from reviews.sealing import seal
+from reviews.teams.access import require_admin, role_in
+from reviews.teams.models import Role, Team, User
+from reviews.teams.people import require_valid, save_valid
+
+ACCESS = ("url", "api_url", "app_id", "sealed_token")
+ADDRESS = {"url", "kind", "api_url", "app_id"}
+BULK_SECONDS = 20  # Some changes ask the host about each repository, and a page must answer in time.
+
+
+def set_address(repository: Repository, address: str, *, token: str = "", webhook_secret: str = "") -> None:
+    """Fill in where it is from an address as people paste it, and test the credential. Empty secrets are kept."""
+    try:
+        location = locate(address, cast(HostKind | None, repository.kind or None), repository.api_url)
+    except ValueError as error:
+        raise Invalid(str(error)) from error
+    if repository.connection and _stays_in_connection(repository, repository.connection, location, token):
+        if webhook_secret.strip():
+            repository.sealed_webhook_secret = seal(webhook_secret.strip())
+        return
+    stored = Repository.objects.filter(pk=repository.pk).first()
+    has_moved = stored is None or stored.url != location.url
+    if has_moved:
+        repository.host_id, repository.path = None, location.name
+    if has_moved or not repository.is_archived:  # Its poll switches that one on again.
+        repository.absence = ""
+    repository.connection = None
+    if stored and stored.api_url != location.api_url and repository.sealed_token and not token.strip():
+        raise Invalid("The stored token is sent only to its own host. Enter the token for the new address.")
+    twin = Repository.objects.filter(url__iexact=location.url).exclude(pk=repository.pk).first()
+    if twin and (twin.is_local or not token.strip()):  # Otherwise the host says whether it is the same one.
+        raise Invalid(f"That repository is connected already, as {twin}.")
+    repository.kind, repository.url, repository.api_url = location.kind, location.url, location.api_url
+    repository.name = repository.name.strip() or location.name
+    if token.strip() and repository.capabilities.accounts:
+        repository.sealed_token = seal(token.strip())
+    if webhook_secret.strip() and repository.capabilities.webhooks:
+        repository.sealed_webhook_secret = seal(webhook_secret.strip())
+    if repository.capabilities.accounts and not repository.sealed_token:
+        raise Invalid(f"{location.name} needs a token. For the command, put it in HOST_TOKEN.")
+    repository.account = ""
+    with host_errors_as_refusals():
+        if not repository.is_local:
+            _identify(repository)
+        repository.account = repository.host().check_access()
+        if repository.is_local and stored and has_moved:
+            _require_same_history(repository, repository.host())
+
+
+def _stays_in_connection(repository: Repository, connection: Connection, location: Location, token: str) -> bool:
+    """A token of its own takes a repository out of its connection."""
+    with host_errors_as_refusals():
+        if token.strip() and token.strip() != connection.credential().secret:
+            return False
+    if (location.url, location.api_url, repository.app_id) != (repository.url, connection.api_url, ""):
+        raise Invalid(f"{repository} has its address from {connection}. To take it out, give it a token of its own.")
+    return True
+
+
+def _identify(repository: Repository) -> None:
+    """Learns its id at a new address. At the old one the id stays, whatever has the name by now."""
+    found = repository.host_at(repository.host_id).describe()
+    host = repository.host_at(found.id)
+    is_as_stored = (found.id, found.name) == (repository.host_id, repository.path)
+    if repository.pk and not is_as_stored:
+        _require_same_history(repository, host)
+    at_address = Repository.objects.filter(url__iexact=repository.url).exclude(pk=repository.pk)
+    for holder in at_address.filter(host_id=None):
+        with suppress(AnotherRepository):
+            pin(holder, repository.host_at)
+    twin = twin_of(repository, found.id) or at_address.filter(host_id=found.id).first()
+    if twin and not is_as_stored:
+        raise Invalid(f"That repository is connected already, as {twin}.")
+    repository.host_id = found.id
+    if at_address.exists():
+        following.vacate(repository.location, found.id)
+
+
+def _require_same_history(repository: Repository, host: CodeHost) -> None:
+    if not has_reviewed_commits(repository, host):
+        raise Invalid(
+            f"{repository.url} has none of the commits that {repository} was last reviewed against, so it seems to be "
+            "another repository. Add it as a new one."
+        )
+
+
+def choose_gate(repository: Repository, mode: str | None) -> None:
+    """Sets the gate, after asking the host whether the credential can write statuses.
+
+    With no mode, as for a new repository, the gate is `sign-off` if it can and `off` if it cannot.
+    """
+    if repository.capabilities.statuses and mode != Repository.GateMode.OFF:
+        with host_errors_as_refusals():
+            repository.can_write_statuses = repository.host().can_write_statuses()
+        if mode and not repository.can_write_statuses:
+            raise Invalid(
+                f"The gate needs a credential that can write commit statuses, and that of {repository} cannot."
+            )
+    repository.gate = mode or (
+        Repository.GateMode.SIGN_OFF if repository.can_write_statuses else Repository.GateMode.OFF
+    )
+
+
+@log.atomic()
+def save_new(repository: Repository, backlog: Backlog | None) -> None:
+    """With no backlog, every open pull request counts as new and is reviewed at the first poll."""
+    save_valid(repository)
+    note_backlog(repository, backlog.pulls if backlog else (), backlog.listed_at if backlog else timezone.now())
+
+
+@log.atomic()
+def update_repository(*, actor: User | None, repository: Repository) -> None:
+    """Stores a repository's changed settings, and brings its approvals into line. No actor means a command."""
+    require_admin(actor, "change a repository")
+    lock_repository(repository.pk)
+    follow_team(repository)
+    store_changes(repository)
+
+
+def store_changes(repository: Repository) -> None:
+    """Stores a change that the caller has authorised, in the caller's transaction."""
+    require_valid(repository)
+    _apply_changes(repository)
+    edited = [field.attname for field in Repository._meta.fields if field.editable and not field.primary_key]
+    names = [*edited, "inherited", "path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses"]
+    if repository.connection_id is None:
+        names += ("connection_id", "absence")
+        names += ["host_id"] if repository.host_id else []  # A worker may have learnt it meanwhile.
+    this = Repository.objects.filter(pk=repository.pk)
+    has_new_access = not this.filter(**{name: getattr(repository, name) for name in ACCESS}).exists()
+    if this.exclude(name=repository.name).exists():
+        following.show_name(repository.pk, repository.name)
+    this.update(**{name: getattr(repository, name) for name in names})
+    if has_new_access:
+        credentials.faults_of(repository).filter(connection=None).delete()
+        resume(repository)
+    else:
+        mark_all_due(repository)
+
+
+def _apply_changes(repository: Repository) -> None:
+    lock_repository(repository.pk)  # No approval may open meanwhile, under the old team or the old rule on authors.
+    this = Repository.objects.filter(pk=repository.pk)
+    # Wider settings must not set off a review of every old pull request.
+    intake = {name: getattr(repository, name) for name in Repository.INTAKE_SETTINGS}
+    if this.exclude(**intake).update(backlog_known=False):
+        repository.backlog_known = False
+    threads = Review.objects.filter(pull__repository=repository).values(thread=Cast("pk", CharField()))
+    approvals = Approval.objects.filter(thread__in=threads)
+    approvals.move_to(repository.team)
+    pending = approvals.filter(status=Approval.Status.PENDING)
+    waiting = Review.objects.filter(pk__in=list(pending.values_list("thread", flat=True)))
+    for pull in PullRequest.objects.filter(pk__in=waiting.values("pull")):
+        pull.repository = repository
+        contributors.update_approvals(pull)
+
+
+def follow_direct_save(instance: Repository, **signal: Any) -> None:
+    """Keeps released programs safe that change a repository with `save()`: its old team must not go on deciding."""
+    if not signal.get("raw"):  # A new repository takes its team's defaults here, whoever adds it.
+        follow_team(instance)
+    if instance.pk:
+        warnings.warn("Changing a repository is now update_repository.", DeprecationWarning, stacklevel=2)
+        _apply_changes(instance)
+
+
+def add_repository(
+    *, actor: User, url: str, token: str = "", webhook_secret: str = "", backlog: bool = False, **values: Any
+) -> Repository:
+    require_admin(actor, "connect a repository")
+    gate = values.pop("gate", None)
+    repository = Repository(**{"frame": Repository.Frame.NAMED, **values})
+    set_address(repository, url, token=token, webhook_secret=webhook_secret)
+    choose_gate(repository, gate)
+    save_new(repository, None if backlog else list_backlog(repository))
+    return repository
+
+
+def change_repository(
+    *, actor: User, repository: Repository, token: str = "", webhook_secret: str = "", **values: Any
+) -> Repository:
+    """Asks the host first if it must, and then stores just what differs, so that no change made meanwhile is undone."""
+    require_admin(actor, "change a repository")
+    wanted = copy.copy(repository)
+    for name, value in values.items():
+        setattr(wanted, name, value)
+    if token or webhook_secret or ADDRESS & values.keys():
+        if wanted.url.split("/")[:3] != repository.url.split("/")[:3]:
+            wanted.kind, wanted.api_url = values.get("kind", ""), values.get("api_url", "")
+        set_address(wanted, wanted.url, token=token, webhook_secret=webhook_secret)
+    if wanted.gate != repository.gate and (token or not wanted.can_write_statuses):
+        choose_gate(wanted, wanted.gate)
+    if wanted.is_active and not repository.is_active:
+        _require_present(wanted)
+    names = [each.attname for each in Repository._meta.concrete_fields]
+    changed = [name for name in names if getattr(wanted, name) != getattr(repository, name)]
+    if not changed:
+        return repository
+    with log.atomic():
+        stored = _locked(repository)
+        for name in changed:
+            setattr(stored, name, getattr(wanted, name))
+        update_repository(actor=actor, repository=stored)
+        if "url" in changed:
+            Repository.objects.filter(pk=stored.pk).update(backlog_known=False)
+    return stored
+
+
+def _require_present(repository: Repository) -> None:
+    if repository.absence not in ("", Repository.Absence.EXCLUDED):
+        raise Conflict(f"{repository} cannot be switched on. {repository.get_absence_display()}")
+
+
+def _locked(repository: Repository) -> Repository:
+    lock_repository(repository.pk)
+    if stored := Repository.objects.filter(pk=repository.pk).first():
+        return stored
+    raise NotFound(f"{repository} has been removed.")
+
+
+def why_kept(repository: Repository) -> str:
+    """Says why it cannot be removed, if it cannot."""
+    if repository.pulls.filter(reviews__isnull=False).exists() or repository.merges.exists():
+        return f"{repository} has reviews or merges, which are part of the record. Switch it off instead."
+    if repository.connection_id and not repository.absence:
+        return f"{repository} would be discovered again. Switch it off, or leave it out of its connection."
+    return ""
+
+
+@log.atomic()
+def remove_repository(*, actor: User, repository: Repository) -> None:
+    require_admin(actor, "remove a repository")
+    stored = _locked(repository)
+    if reason := why_kept(stored):
+        raise Conflict(reason)
+    stored.delete()
+
+
+@dataclass
+class BulkOutcome:
+    done: int = 0
+    refusals: list[str] = field(default_factory=list)
+    not_reached: int = 0
+
+
+def in_bulk(chosen: Iterable[Repository], change: Callable[[Repository], object]) -> BulkOutcome:
+    """Changes each by itself, so that one refusal does not undo the rest."""
+    outcome, deadline = BulkOutcome(), time.monotonic() + BULK_SECONDS
+    for repository in chosen:
+        if time.monotonic() > deadline:
+            outcome.not_reached += 1
+            continue
+        try:
+            change(repository)
+            outcome.done += 1
+        except Refusal as refusal:
+            is_named = repository.name in refusal.detail
+            outcome.refusals.append(refusal.detail if is_named else f"{repository}: {refusal.detail}")
+    return outcome
+
+
+def may_change_settings(user: User, team_id: int) -> bool:
+    return (user.is_admin and user.is_active) or role_in(user, team_id) == Role.SENIOR
+
+
+def require_may_change(user: User, team: Team) -> None:
+    if not may_change_settings(user, team.pk):
+        raise Forbidden(f"Only a senior of {team}, or an admin, can change its review settings.")
+
+
+def locked_repository(repository_id: int) -> Repository:
+    lock_repository(repository_id)
+    return visible_repositories(None).get(pk=repository_id)
+
+
+def lock_defaults(team: Team) -> None:
+    """Locks the team, since its defaults may have no row yet. This comes before any repository's lock."""
+    Team.objects.select_for_update(no_key=True).get(pk=team.pk)
+
+
+@log.atomic()
+def change_settings(*, actor: User, repository_id: int, values: Mapping[str, Any]) -> Repository:
+    """Sets the named settings of a repository. None makes one follow the team's default."""
+    repository = locked_repository(repository_id)
+    require_may_change(actor, repository.team)
+    _require_review_settings(values)
+    defaults = defaults_of(repository.team_id)
+    kept = followed(repository, defaults)
+    for name, value in values.items():
+        setattr(repository, name, value)
+    names = [name for name in INHERITABLE if (values[name] is None if name in values else name in kept)]
+    inherit(repository, names, defaults)
+    store_changes(repository)
+    return repository
+
+
+@log.atomic()
+def change_defaults(*, actor: User, team: Team, values: Mapping[str, Any], for_all: Collection[str] = ()) -> int:
+    """Sets a team's defaults, and returns how many repositories changed. Those in `for_all` replace any own value."""
+    lock_defaults(team)
+    require_may_change(actor, team)
+    _require_review_settings([*values, *for_all])
+    before, defaults = defaults_of(team.pk), defaults_of(team.pk)
+    for name, value in values.items():
+        setattr(defaults, name, value)
+    save_valid(defaults)
+    changed = 0
+    for repository_id in team.repositories.order_by("pk").values_list("pk", flat=True):
+        repository = locked_repository(repository_id)
+        kept = followed(repository, before)
+        names = [name for name in INHERITABLE if name in kept or name in for_all]
+        differs = names != kept or any(getattr(repository, name) != getattr(defaults, name) for name in names)
+        if differs and repository.team_id == team.pk:
+            inherit(repository, names, defaults)
+            store_changes(repository)
+            changed += 1
+    return changed
+
+
+def _require_review_settings(names: Collection[str]) -> None:
+    if others := sorted(set(names) - {*INHERITABLE, *ADDITIVE}):
+        raise Invalid(f"These are not review settings: {', '.join(others)}.")

@@ -1,0 +1,70 @@
+"""Puts each merge on record, with how its review stood at that moment."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.utils import timezone
+
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.gate.state import CLOCK_STEP, GateState, gate_of
+from reviews.hosts.protocol import Pull
+from reviews.pulls.models import Merge, PullRequest
+
+
+def record_merge(row: PullRequest, pull: Pull) -> None:
+    """Records the merge once. Call it with the repository locked, before the merge ends any review."""
+    if row.merges.filter(head_sha=pull.head_sha).exists():
+        return
+    merged_at = pull.merged_at or timezone.now()
+    state = gate_of(row, until=merged_at + CLOCK_STEP)
+    merge = Merge.objects.create(
+        repository=row.repository,
+        pull=row,
+        number=row.number,
+        author=row.author,
+        head_sha=pull.head_sha,
+        merge_sha=pull.merge_sha,
+        base=row.base_ref,
+        merged_by=pull.merged_by[:300],
+        merged_at=merged_at,
+        outcome=state.outcome,
+        approved_by=list(state.approved_by),
+        review=state.review,
+    )
+    log.record(
+        Event.PULL_MERGED,
+        actor=None,
+        about=replace(row.about, review=str(merge.review_id or "")),
+        **merge_facts(merge),
+        **_grounds(state),
+    )
+
+
+def _grounds(state: GateState) -> dict[str, Any]:
+    """What the outcome rests on. Only the entry holds this."""
+    facts = {
+        "gate": state.pull.repository.gate,
+        "reason": state.reason.code,
+        "revision": state.pull.revision,
+        "missing": [each.name for each in state.requirements if not each.met],
+        "carried_from": state.carried_from and state.carried_from.head_sha,
+        "rule_id": state.exemption and state.exemption.pk,
+        "rule_version": state.exemption and state.exemption.version,
+        "contributors_gap": state.revision and state.revision.contributors_gap,
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def merge_facts(merge: Merge) -> dict[str, Any]:
+    return {
+        "id": merge.pk,
+        "commit": merge.head_sha,
+        "merge_commit": merge.merge_sha,
+        "base": merge.base,
+        "author": merge.author,
+        "merged_by": merge.merged_by,
+        "merged_at": merge.merged_at,
+        "stood": merge.outcome,
+        "approved_by": merge.approved_by,
+    }

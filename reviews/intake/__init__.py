@@ -1,0 +1,1 @@
+"""Learning what has changed on a host, by webhook or by polling."""

@@ -1,0 +1,307 @@
+"""Asks each host what has changed, so that no webhook is needed and a missed one costs only time."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import Error, connections, transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from reviews.audit.erased import erased_secrets
+from reviews.connections.backlog import LISTING_LAG, note_backlog
+from reviews.connections.following import follow_alone
+from reviews.database import release_connection
+from reviews.errors import Conflict
+from reviews.gate.state import CLOCK_STEP
+from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, PullRef
+from reviews.hosts.registry import kinds_with
+from reviews.hosts.remote.callers import Caller, calling_as
+from reviews.hosts.remote.failures import CredentialRefused
+from reviews.intake import late_ci
+from reviews.intake.status_watch import watch_statuses
+from reviews.jobs.queue import Lane, enqueue_on_commit, note_progress
+from reviews.prepared import prepared
+from reviews.pulls import contributors, lifecycle, pull_requests
+from reviews.pulls.models import PullRequest, Review
+from reviews.repositories import credentials
+from reviews.repositories.models import Connection, Repository
+from reviews.reviewing import observing
+from reviews.threads.due import FIRST_LOOK_BACK, mark_discussion_due
+
+logger = logging.getLogger(__name__)
+
+POLL_TASK = "pulls.poll"
+COMPARED = ("head_sha", "base_ref", "state", "is_draft", "wanted", "skip_reason", "title", "description")
+BRANCHES_IN_POLL = 10
+QUIET_AFTER = timedelta(hours=1)
+QUIET_FACTOR = 1.5
+QUIET_WITH_WEBHOOKS_FACTOR = 4
+CONNECTION_WEBHOOK_FACTOR = 10
+DELIVERY_LAG = timedelta(seconds=20)  # A poll can overtake a delivery that is waiting for a worker.
+POLLS_FOR_MERGES = 5
+LEASE = timedelta(seconds=25)  # How long a worker that died in mid-poll holds up the next one.
+RENEW_SECONDS = 8
+WATCH_BRANCHES_FOR = timedelta(days=30)
+
+
+@transaction.atomic
+def enqueue_due_polls() -> None:
+    now = timezone.now()
+    due = polled_repositories().filter(not_leased(now), poll_due_at__lte=now)
+    ids = list(
+        due.order_by("poll_due_at").select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)
+    )
+    Repository.objects.filter(pk__in=ids).update(
+        poll_due_at=now + timedelta(seconds=settings.POLL_SECONDS),  # In case the message is lost.
+        poll_queued_at=Coalesce("poll_queued_at", now),
+    )
+    for repository_id in ids:
+        enqueue_on_commit(POLL_TASK, repository_id, lane=Lane.CHORES, expires=lifecycle.MESSAGE_LIFETIME)
+
+
+def poll(repository: Repository) -> None:
+    """Polls the repository and sets the time of its next poll, unless a poll of it is running already."""
+    with lease(repository) as is_ours:
+        if is_ours:
+            _poll(repository)
+            note_progress()
+
+
+def _poll(repository: Repository) -> None:
+    began, caller = timezone.now(), Caller(is_background=True)
+    watched = {row.number: row.ref for row in _pulls_under_review(repository.pk)}
+    refusals: list[str] = []
+    outage = None
+    try:
+        with calling_as(caller):
+            lists_merges = merges_are_due(repository, has_reviews_under_way=bool(watched))
+            if lists_merges and repository.connection_id is None and not repository.is_local:
+                _follow_host(repository, refusals)
+            for ref in _refs_to_check(repository, watched):
+                repository.poll_found_at = began
+                with _noting(refusals):
+                    _sync(repository, ref, is_watched=ref.number in watched)
+            if lists_merges or repository.poll_found_at == began:
+                _find_merges(repository, began, refusals)
+            for review in late_ci.due_for_refresh(repository) if watched else ():
+                with _noting(refusals):
+                    late_ci.refresh_checks(review)
+            for revision in late_ci.revisions_to_refresh(repository):
+                with _noting(refusals):
+                    late_ci.refresh_revision(revision)
+            with _noting(refusals):
+                watch_statuses(repository)
+    except HostError as error:
+        logger.warning("Polling %s failed: %s", repository, error)
+        refusals.insert(0, str(error))
+        outage = error if isinstance(error, HostUnavailable) else None
+        credentials.report_if_at_fault(repository, error)
+    else:
+        if repository.poll_error:
+            credentials.note_signed_in(repository)
+
+    if repository.poll_found_at == began:
+        note_missed_webhook(repository, began)
+    gap = seconds_between_polls(repository, has_reviews_under_way=bool(watched))
+    due_at = began + timedelta(seconds=max(gap, settings.POLL_SECONDS * caller.slowdown))
+    if outage and outage.retry_after:
+        due_at = max(due_at, timezone.now() + timedelta(seconds=outage.retry_after))
+    Repository.objects.filter(pk=repository.pk).update(
+        poll_due_at=due_at,
+        poll_queued_at=None,
+        poll_found_at=repository.poll_found_at,
+        merges_known_until=repository.merges_known_until,
+        poll_error=next(iter(refusals), ""),
+        unavailable_since=Coalesce("unavailable_since", began) if outage else None,
+    )
+
+
+def _follow_host(repository: Repository, refusals: list[str]) -> None:
+    """Notices a new name, or that it is archived. For a connection's repositories, discovery does."""
+    host = repository.host()
+    release_connection()
+    try:
+        follow_alone(repository, host.describe())
+    except Conflict as conflict:
+        refusals.append(conflict.detail)
+
+
+def _sync(repository: Repository, ref: PullRef, *, is_watched: bool) -> None:
+    try:
+        observing.sync(repository, ref)
+    except CredentialRefused:
+        raise
+    except HostRefused:
+        # One that has left the listing and cannot be read was deleted. Only a review that waits on it makes that news.
+        if is_watched or ref.head_ref:
+            raise
+        repository.pulls.filter(number=ref.number).update(state="closed")
+
+
+@prepared
+def _pulls_under_review(repository_id: int) -> QuerySet[PullRequest]:
+    return PullRequest.objects.filter(repository=repository_id, state="open", reviews__status__in=Review.UNDER_WAY)
+
+
+def _find_merges(repository: Repository, began: datetime, refusals: list[str]) -> None:
+    """Looks for the merges that no review was watching, including those of pull requests that were never seen open."""
+    if not repository.is_active:
+        return
+    if repository.capabilities.pull_requests:
+        release_connection()
+        merged = [pull.ref for pull in repository.host().merged_pulls(repository.merges_known_until - LISTING_LAG)]
+        known = repository.pulls.filter(state="merged", number__in=[ref.number for ref in merged])
+        refs = [ref for ref in merged if ref.number not in {row.number for row in known}]
+    else:
+        branches = unmerged_branches().filter(repository=repository, seen_at__lt=began)
+        refs = [row.ref for row in branches.order_by("seen_at")[:BRANCHES_IN_POLL]]
+    for ref in refs:
+        with _noting(refusals):
+            observing.sync(repository, ref)
+    repository.merges_known_until = began
+
+
+@contextmanager
+def _noting(refusals: list[str]) -> Iterator[None]:
+    """Collects a refusal and goes on, since one deleted pull request must not hide the rest."""
+    try:
+        yield
+    except CredentialRefused:
+        raise
+    except HostRefused as refusal:
+        refusals.append(str(refusal))
+
+
+def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[PullRef]:
+    """Gives the pull requests that may have changed. A listing can lag, so each is then asked about by itself."""
+    if not (repository.is_active and repository.capabilities.pull_requests):
+        return list(watched.values())
+    listed_at = timezone.now()
+    release_connection()
+    listed = {pull.ref.number: pull for pull in repository.host().open_pulls()}
+    if not repository.backlog_known:
+        note_backlog(repository, list(listed.values()), listed_at)
+    rows = repository.pulls.filter(state="open").values(
+        "pk", "number", "host_updated_at", "merge_base", "author", "contributors", *COMPARED
+    )
+    known = {row["number"]: row for row in rows}
+    for number in known.keys() & listed.keys():
+        if (updated_at := listed[number].updated_at) and updated_at != known[number]["host_updated_at"]:
+            _note_activity(known[number]["pk"], updated_at, is_first=known[number]["host_updated_at"] is None)
+
+    erased = erased_secrets()
+
+    def has_changed(pull: Pull) -> bool:
+        if (row := known.get(pull.ref.number)) is None:
+            return True
+        if pull.author_is_bot and pull.assignees:
+            as_listed = PullRequest(repository=repository, author=row["author"], contributors=row["contributors"])
+            contributors.add_opener(as_listed, pull)
+            if as_listed.contributors != row["contributors"]:
+                return True
+        now = pull_requests.columns(repository, pull, erased)
+        return any(row[name] != now[name] for name in COMPARED) or pull.merge_base not in ("", row["merge_base"])
+
+    gone = sorted(known.keys() - listed.keys())
+    return [pull.ref for pull in listed.values() if has_changed(pull)] + [PullRef(number) for number in gone]
+
+
+@transaction.atomic
+def _note_activity(pull_id: int, updated_at: datetime, *, is_first: bool) -> None:
+    """Has the pull request's comments read, since a comment changes nothing else that a listing shows."""
+    age = timezone.now() - updated_at
+    # The pull request's row is locked before its discussion's, as everywhere.
+    if abs(age) > 2 * CLOCK_STEP:  # Otherwise another comment could still come in the same second.
+        PullRequest.objects.filter(pk=pull_id).update(host_updated_at=updated_at)
+    if not is_first or age < FIRST_LOOK_BACK:
+        mark_discussion_due(pull_id, soon=True)
+
+
+def polled_repositories() -> QuerySet[Repository]:
+    under_way = Review.objects.filter(pull__repository=OuterRef("pk"), status__in=Review.UNDER_WAY)
+    has_branches_to_watch = Exists(unmerged_branches().filter(repository=OuterRef("pk")))
+    listed = Q(is_active=True) & (Q(kind__in=kinds_with("pull_requests")) | has_branches_to_watch)
+    may_come_back = Q(absence=Repository.Absence.ARCHIVED, connection=None)
+    return Repository.objects.filter(listed | may_come_back | Exists(under_way))
+
+
+def unmerged_branches() -> QuerySet[PullRequest]:
+    """The recently reviewed changes that are still open. Where a host lists no merges, these are asked about."""
+    recent = Review.objects.filter(pull=OuterRef("pk"), created_at__gt=timezone.now() - WATCH_BRANCHES_FOR)
+    return PullRequest.objects.filter(Exists(recent), state="open")
+
+
+def not_leased(now: datetime) -> Q:
+    return Q(poll_leased_until=None) | Q(poll_leased_until__lte=now)
+
+
+def seconds_between_polls(repository: Repository, *, has_reviews_under_way: bool) -> float:
+    """Gives a quiet repository a longer gap, and longer still if a webhook announced its last change."""
+    changed_at = repository.poll_found_at or repository.created_at
+    active_at = max(changed_at, repository.webhook_at or changed_at)
+    is_announced = repository.poll_found_at is None or active_at > changed_at
+    if is_announced and not has_reviews_under_way and repository.connection and repository.connection.webhook_works:
+        return settings.POLL_SECONDS * CONNECTION_WEBHOOK_FACTOR
+    if has_reviews_under_way or timezone.now() - active_at < QUIET_AFTER:
+        return settings.POLL_SECONDS
+    return settings.POLL_SECONDS * (QUIET_WITH_WEBHOOKS_FACTOR if active_at > changed_at else QUIET_FACTOR)
+
+
+def poll_soon(repositories: QuerySet[Repository]) -> None:
+    """Ends the long gap that a working webhook earned them."""
+    soon = timezone.now() + timedelta(seconds=settings.POLL_SECONDS)
+    repositories.filter(poll_due_at__gt=soon, poll_error="").update(poll_due_at=soon)
+
+
+def note_missed_webhook(repository: Repository, found_at: datetime) -> None:
+    """Stops relying on a connection's webhook, after a poll was the first to find a change."""
+    if repository.connection_id is None or found_at - repository.created_at < timedelta(seconds=settings.POLL_SECONDS):
+        return  # A delivery may have come before the repository was known.
+    if repository.deliveries.filter(received_at__gt=found_at - DELIVERY_LAG).exists():
+        return
+    working = Q(webhook_missed_at=None) | Q(webhook_missed_at__lte=F("webhook_at"))
+    relied_on = Connection.objects.filter(working, repositories=repository, webhook_at__lt=found_at)
+    if relied_on.update(webhook_missed_at=found_at):
+        poll_soon(Repository.objects.filter(connection=repository.connection_id))
+
+
+def merges_are_due(repository: Repository, *, has_reviews_under_way: bool) -> bool:
+    """Whether this poll also lists merges. For a quiet repository, doing so each time would double its requests."""
+    gap = seconds_between_polls(repository, has_reviews_under_way=has_reviews_under_way)
+    is_quiet = gap > settings.POLL_SECONDS and repository.capabilities.pull_requests
+    return not is_quiet or timezone.now() - repository.merges_known_until > timedelta(seconds=POLLS_FOR_MERGES * gap)
+
+
+@contextmanager
+def lease(repository: Repository) -> Iterator[bool]:
+    """Gives False when another poll is running. Otherwise the lease is renewed until the block ends.
+
+    It is a column and not an advisory lock, so that a poll holds no connection while it waits for its host.
+    """
+    this, now = Repository.objects.filter(pk=repository.pk), timezone.now()
+    if not this.filter(not_leased(now)).update(poll_leased_until=now + LEASE):
+        yield False
+        return
+    ended = threading.Event()
+    threading.Thread(target=_renew, args=(repository.pk, ended), daemon=True).start()
+    try:
+        yield True
+    finally:
+        ended.set()
+        this.update(poll_leased_until=None)
+
+
+def _renew(repository_id: int, ended: threading.Event) -> None:
+    while not ended.wait(RENEW_SECONDS):
+        try:
+            leased = Repository.objects.filter(pk=repository_id, poll_leased_until__isnull=False)
+            leased.update(poll_leased_until=timezone.now() + LEASE)
+        except Error as error:
+            logger.warning("A poll's lease could not be renewed: %s", error)
+        finally:
+            connections.close_all()

@@ -1,0 +1,1 @@
+"""The language models that can be chosen, and what is spent on them."""

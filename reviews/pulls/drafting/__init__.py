@@ -1,1 +1,0 @@
-"""Briefing the agent, and turning what it finds into proposals."""

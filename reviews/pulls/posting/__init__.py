@@ -1,1 +1,0 @@
-"""Sending a signed review to its host, once."""

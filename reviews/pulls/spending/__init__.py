@@ -1,1 +1,0 @@
-"""What the models cost, and the teams' budgets."""

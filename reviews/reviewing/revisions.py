@@ -1,0 +1,307 @@
+"""Examines each revision once: what it changes, who contributed, and whether it is an earlier change replayed."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from agent.contract import NoMirror
+from agent.diff.model import FileDiff
+from agent.diff.parse import parse_encoded_diff
+from reviews.audit import log
+from reviews.audit.erased import erased_secrets
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
+from reviews.database import release_connection
+from reviews.gate.due import mark_due_if_gated
+from reviews.gate.owners import owned_files
+from reviews.gate.signatures import Signatures
+from reviews.hosts.mirror.replaying import Replay
+from reviews.hosts.protocol import Contributions, HostError, HostRefused, HostUnavailable
+from reviews.hosts.remote.callers import Caller, calling_as
+from reviews.hosts.remote.failures import CredentialRefused
+from reviews.jobs.backoff import seconds_to_wait
+from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.pulls import contributors, lifecycle, pull_requests
+from reviews.pulls.access import lock_pull
+from reviews.pulls.history import History
+from reviews.pulls.models import DiffFile, PullRequest, Review, Revision, files_of
+from reviews.pulls.source import HostWorkspace
+from reviews.repositories import credentials
+from reviews.repositories.mirrors import replay
+from reviews.repositories.settings import read_files_for
+from reviews.reviewing import observing
+from reviews.text import clean
+
+logger = logging.getLogger(__name__)
+
+EXAMINE_TASK = "pulls.examine"
+ENQUEUE_AGAIN = timedelta(seconds=60)
+BATCH = 100
+MAX_WAITS_FOR_GIT = 4  # Then it goes to a lead, since a proxy that blocks only git would look the same for ever.
+CHANGED_LINE = re.compile(r"^[+-].*", re.MULTILINE)
+MAX_UNCOMPARED = 100
+MAX_STACK = 20
+
+
+@dataclass
+class Comparison:
+    same_as: Revision | None = None
+    tree: str = ""  # What both come to.
+    gap: str = ""  # Why they could not be compared.
+    uncompared: Sequence[str] = field(default_factory=list)
+
+
+def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff | DiffFile] | None = None) -> bool:
+    """Examines the review's revision, or returns False if that is done. Raises HostError.
+
+    The review is unsaved where the revision has none, and then `files` stands in for its stored diff.
+    """
+    pull = review.pull
+    if not review.is_at_head or pull.revisions.filter(number=review.revision, change__isnull=False).exists():
+        return False
+    files = files_of(review.pk) if files is None else files
+    history = History(pull)
+    approved = Signatures(history).approved_revisions
+    release_connection()
+    contributions = review.repository.host().fetch_contributions(review.as_reviewed)
+    paths = sorted({path for file in files for path in (file.path, file.old_path) if path})
+    revision = _unsaved(pull)
+    revision.commits = list(dict.fromkeys([*(each.sha for each in contributions.commits), review.head_sha]))
+    revision.edits = list(filter(None, map(_edit_in, files)))
+    revision.contributors_gap = contributions.gap
+    revision.paths, revision.lines = paths, sum(file.added + file.removed for file in files)
+    revision.unlisted_files, revision.checks = review.unlisted_files, review.checks or []
+    revision.owned = owned_files(review, workspace, paths)
+    try:
+        comparison = compare_with_earlier(revision, history, approved, review.base_sha)
+    except HostUnavailable as error:
+        if approved and review.delays < MAX_WAITS_FOR_GIT:
+            raise
+        comparison = Comparison(gap=str(error), uncompared=paths[:MAX_UNCOMPARED]) if approved else Comparison()
+    _store(revision, review, contributions, comparison)
+    return True
+
+
+def _edit_in(file: FileDiff | DiffFile) -> str:
+    """Stays the same when the file's change is committed again elsewhere. Empty if it shows no line."""
+    first_hunk = file.patch.find("\n@@ ")
+    if first_hunk < 0:
+        return ""
+    digest = hashlib.sha256(f"{file.path}\0".encode())
+    for line in CHANGED_LINE.finditer(file.patch, first_hunk):
+        digest.update(f"{line[0]}\n".encode())
+    return digest.hexdigest()[:32]
+
+
+def _unsaved(pull: PullRequest) -> Revision:
+    return Revision(
+        pull=pull, number=pull.revision, head_sha=pull.head_sha, base_ref=pull.base_ref, merge_base=pull.merge_base
+    )
+
+
+@log.atomic()
+def _store(revision: Revision, review: Review, contributions: Contributions, comparison: Comparison) -> None:
+    pull = _locked(revision.pull)
+    stored = {each.number: each for each in pull.revisions.all()}
+    waiting = stored.pop(revision.number, None)
+    if pull.revision != revision.number or (waiting and waiting.is_examined):
+        return
+    same = comparison.same_as
+    revision.pk, revision.pull = waiting.pk if waiting else None, pull
+    revision.change = same.change if same else revision.number
+    revision.replay_gap, revision.uncompared = comparison.gap, list(comparison.uncompared)
+    revision.save()
+    history = History(pull)
+    if not same:
+        _add_contributors(history, [each for each in stored.values() if each.is_examined], contributions)
+    where: dict[str, Any] = {"revision": revision.number, "commit": revision.head_sha, "base": revision.base_ref}
+    log.record(
+        Event.PULL_REVISED,
+        actor=None,
+        about=pull.about,
+        **where,
+        merge_base=revision.merge_base,
+        contributors=contributors.names_of(pull),
+        replays=same and same.number,
+    )
+    if carried := [each for each in Signatures(history).approvals if each.revision != revision.number]:
+        log.record(
+            Event.APPROVAL_CARRIED,
+            actor=None,
+            about=pull.about,
+            **where,
+            from_revision=carried[-1].revision,
+            from_commit=carried[-1].head_sha,
+            tree=comparison.tree,
+            approved_by=[each.name for each in carried],
+        )
+        _review_without_a_model(history, review)
+    mark_due_if_gated(pull)
+
+
+def _locked(pull: PullRequest) -> PullRequest:
+    lock_pull(pull.repository_id, pull.pk)
+    return PullRequest.objects.select_related("repository__team").get(pk=pull.pk)
+
+
+def _add_contributors(history: History, earlier: Sequence[Revision], contributions: Contributions) -> None:
+    """Leaves out what an earlier revision brought, since that may have been a replay."""
+    pull = history.pull
+    known = {sha for each in earlier for sha in each.commits}
+    heads = {each.head_sha for each in earlier}
+    if earlier and max(earlier, key=lambda each: each.number).head_sha != pull.head_sha:
+        heads.discard(pull.head_sha)  # Going back to an earlier head changes the code too.
+    new_commits = [each for each in contributions.commits if each.sha not in known]
+    contributors.add_contributions(
+        pull, new_commits, [each for each in contributions.pushes if each.head_sha not in heads]
+    )
+    closed = [each for each in history.forerunners if each.state == "closed" and not earlier]
+    merged_into_it = pull.repository.pulls.filter(
+        base_ref=pull.head_ref, merges__merge_sha__in=[each.sha for each in new_commits]
+    )
+    for each in (*closed, *merged_into_it):
+        contributors.inherit(pull, each)
+    pull.save(update_fields=["contributors"])
+    contributors.update_approvals(pull)
+
+
+def _review_without_a_model(history: History, examined: Review) -> None:
+    """Unless someone asked for it, its review reads nothing. It takes uploads, and looks for secrets in the commits."""
+    if not history.current:
+        cause = "an approval was carried"
+        lifecycle.start(history.pull, examined.as_reviewed, cause=cause, is_follow_up=True, is_carried=True)
+    for review in history.current:
+        is_unread = review.status in (Review.Status.QUEUED, Review.Status.DRAFTING) and not review.approval_id
+        if review.is_automatic and is_unread:
+            review.change(is_follow_up=True, is_carried=True, model="", model_profile="")
+
+
+def examine_unreviewed(pull: PullRequest, delays: int = 0) -> None:
+    """Examines the current revision, outside any review's step. Raises HostError."""
+    repository, number = pull.repository, pull.revision
+    current, seen_at = pull_requests.ask_host(repository, pull.ref)
+    pull = observing.observe(repository, current, seen_at)
+    if pull.revision != number or pull.state != "open" or not pull.is_at(current):
+        return
+    review = Review(pull=pull, delays=delays, **lifecycle.target(pull, current))
+    host, workspace = repository.host(), HostWorkspace(review)
+    release_connection()
+    try:
+        diff = host.fetch_diff(current)
+        files, review.unlisted_files = parse_encoded_diff(clean(diff.text).encode()), diff.unlisted
+    except CredentialRefused:
+        raise
+    except HostRefused:  # Too large to send. A lead can still approve it.
+        files, review.unlisted_files = [], 1
+    review.checks = erased_secrets().removed_from_all([asdict(each) for each in host.fetch_checks(current)])
+    read_files_for(review, workspace)
+    examine(review, workspace, files)
+
+
+@transaction.atomic
+def examine_soon(pull: PullRequest) -> None:
+    revision = _unsaved(_locked(pull))
+    revision.due_at = timezone.now() + ENQUEUE_AGAIN
+    stored = pull.revisions.filter(number=revision.number).first()
+    if stored is None or not (stored.is_examined or stored.due_at):
+        revision.pk = stored.pk if stored else None
+        revision.save()
+        _enqueue(revision.pk)
+
+
+def _enqueue(revision_id: int) -> None:
+    enqueue_on_commit(EXAMINE_TASK, revision_id, lane=Lane.CHORES, expires=lifecycle.MESSAGE_LIFETIME)
+
+
+@transaction.atomic
+def enqueue_due() -> None:
+    now = timezone.now()
+    due = Revision.objects.filter(due_at__lte=now).order_by("due_at").select_for_update(no_key=True, skip_locked=True)
+    ids = list(due.values_list("pk", flat=True)[:BATCH])
+    Revision.objects.filter(pk__in=ids).update(due_at=now + ENQUEUE_AGAIN)
+    for revision_id in ids:
+        _enqueue(revision_id)
+
+
+def examine_due(revision_id: int) -> None:
+    this = Revision.objects.filter(pk=revision_id, due_at__isnull=False)
+    for revision in this.select_related("pull__repository__team"):
+        pull = revision.pull
+        if pull.revision != revision.number or pull.state != "open":
+            this.update(due_at=None)
+            return
+        try:
+            with calling_as(Caller(is_background=pull.is_backlog)):
+                examine_unreviewed(pull, revision.delays)
+        except HostError as error:
+            logger.warning("Could not examine %s: %s", revision, error)
+            credentials.report_if_at_fault(pull.repository, error)
+            wait = seconds_to_wait(error, revision.delays) if revision.is_given_up else 2**revision.delays
+            with log.atomic():
+                lock_pull(pull.repository_id, pull.pk)
+                due_at = timezone.now() + timedelta(seconds=wait)
+                this.update(due_at=due_at, delays=revision.delays + 1, error=str(error))
+                mark_due_if_gated(pull)
+
+
+def compare_with_earlier(revision: Revision, history: History, approved: Sequence[int], base_tip: str) -> Comparison:
+    """Tries the last approved revision, for its approval, and then the last of all, so that a rebase adds nobody."""
+    examined = {number: each for number, each in history.revisions.items() if each.is_examined}
+    last_approved = next((examined[number] for number in approved if number in examined), None)
+    with_approved = _compare(last_approved, revision, base_tip) if last_approved else Comparison()
+    last = examined[max(examined)] if examined else None
+    if last and not with_approved.same_as and not (last_approved and last_approved.change == last.change):
+        with_last = _compare(last, revision, base_tip)
+        with_approved.same_as, with_approved.tree = with_last.same_as, with_last.tree
+    return with_approved
+
+
+def _compare(old: Revision, new: Revision, base_tip: str) -> Comparison:
+    is_restacked = old.base_ref != new.base_ref
+    if is_restacked and not _was_merged_into(old, new.base_ref):
+        return Comparison(gap=f"Its base changed from {old.base_ref}, which was not merged into {new.base_ref}.")
+    if not (old.merge_base and new.merge_base):
+        return Comparison(gap="The host did not say where the earlier revision's diff began.")
+    # The base has none of the change, or has taken its first commits. Either way the same tree lands.
+    if old.head_sha == new.head_sha and new.merge_base in (old.merge_base, *old.commits):
+        return Comparison(old)
+
+    def replayed(revision: Revision, onto: str) -> Replay:
+        return replay(new.pull.repository, merge_base=revision.merge_base, head=revision.head_sha, onto=onto)
+
+    conflicts: list[str] = []
+    try:
+        # A lower pull request that was squashed is still in this one's diff, and drops out only at the base's tip.
+        for onto in dict.fromkeys([new.merge_base, base_tip] if is_restacked else [new.merge_base]):
+            before = replayed(old, onto)
+            if before.tree and before.tree == replayed(new, onto).tree:
+                return Comparison(old, before.tree)
+            conflicts = conflicts or list(before.conflicts)
+    except NoMirror as error:
+        return Comparison(gap=str(error), uncompared=new.paths[:MAX_UNCOMPARED])
+    gap = "The approved change conflicts with the base as it now is." if conflicts else ""
+    return Comparison(gap=gap, uncompared=conflicts[:MAX_UNCOMPARED])
+
+
+def _was_merged_into(old: Revision, base_ref: str) -> bool:
+    """Whether the revision's base branch has since been merged into this one, perhaps by way of others."""
+    repository, branches = old.pull.repository, {old.base_ref}
+    entries = Entry.objects.filter(repository_id=repository.pk)
+    revised = entries.filter(type=Event.PULL_REVISED, pull=old.pull.number)
+    since = next((each.seq for each in revised if each.facts["revision"] == old.number), None)
+    for _ in range(MAX_STACK if since is not None else 0):
+        below = repository.pulls.filter(head_ref__in=branches, fork="")
+        for row in below.filter(state="open"):  # The host may have told of the new base before it told of the merge.
+            observing.sync(repository, row.ref)
+        merged = entries.filter(type=Event.PULL_MERGED, seq__gt=since).values("pull")
+        branches = set(below.filter(state="merged", number__in=merged).values_list("base_ref", flat=True))
+        if base_ref in branches or not branches:
+            return bool(branches)
+    return False

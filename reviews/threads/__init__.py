@@ -1,0 +1,1 @@
+"""Each posted finding's life, and what was said in its thread."""

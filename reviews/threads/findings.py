@@ -1,0 +1,114 @@
+"""A posted finding's state: the one function that changes it, and what a lead can do to it."""
+
+from django.db.models import QuerySet
+
+from reviews.approvals.choices import MAX_MESSAGE_CHARS, tidy
+from reviews.approvals.models import Approval
+from reviews.approvals.settling import close_pending
+from reviews.audit import log
+from reviews.audit.events import Event
+from reviews.audit.texts import store_text
+from reviews.errors import Conflict, Forbidden, Invalid, NotFound
+from reviews.gate.due import mark_due_if_gated
+from reviews.pulls.access import lock_pull
+from reviews.pulls.contributors import why_barred
+from reviews.pulls.models import PullRequest
+from reviews.repositories.lessons import add_lesson
+from reviews.teams.access import require_owner, visible_to, within_token
+from reviews.teams.models import User
+from reviews.threads.due import mark_discussion_due
+from reviews.threads.models import Answer, PostedFinding
+
+State = PostedFinding.State
+BY_A_LEAD = (State.FIXED, State.DROPPED, State.OPEN)
+
+
+def all_findings() -> QuerySet[PostedFinding]:
+    return PostedFinding.objects.select_related("pull__repository__team", "review", "text", "proposal")
+
+
+def get_finding(user: User, finding_id: int) -> PostedFinding:
+    visible = all_findings().filter(visible_to(user, "pull__repository__team"), within_token(user, "pull__repository"))
+    if found := visible.filter(pk=finding_id).first():
+        return found
+    raise NotFound("There is no such finding.")
+
+
+def count_open_findings(pull: PullRequest) -> None:
+    """Stores the count on the pull request, for lists. Call it with the pull request locked."""
+    pull.open_findings = pull.findings.filter(state__in=PostedFinding.UNSETTLED).count()
+    pull.save(update_fields=["open_findings"])
+
+
+def set_state(finding: PostedFinding, state: str, *, cause: str, reason: str = "") -> None:
+    """Changes and logs the state. Call it with the pull request locked. A settled finding's thread is then resolved."""
+    before, pull = finding.state, finding.pull
+    finding.state, finding.reason = state, store_text(reason) if reason else None
+    finding.needs_resolving = not finding.is_unsettled and pull.repository.capabilities.threads
+    finding.save(update_fields=["state", "reason", "needs_resolving"])
+    finding.review.pull = pull
+    log.record(
+        Event.FINDING_CHANGED,
+        about=finding.review.about,
+        proposal=finding.proposal_id,
+        before=before,
+        after=state,
+        cause=cause,
+        reason=finding.reason,
+    )
+    count_open_findings(pull)
+    mark_due_if_gated(pull)
+    if finding.needs_resolving:
+        mark_discussion_due(pull.pk)
+
+
+@log.atomic()
+def settle_finding(*, actor: User, finding_id: int, state: str, reason: str = "", lesson: str = "") -> PostedFinding:
+    """A lead confirms a finding as fixed, drops it, or says that it is still open. Dropping one can add a lesson."""
+    finding = get_finding(actor, finding_id)
+    lock_pull(finding.pull.repository_id, finding.pull_id)
+    finding = get_finding(actor, finding_id)
+    require_owner(actor, finding.pull.repository.team, "settle a finding")
+    finding.review.pull = finding.pull
+    if why_barred(finding.review.pull, actor):
+        raise Forbidden("You are the author of this pull request, so someone else must settle its findings.")
+    if state not in BY_A_LEAD:
+        raise Invalid(f"A lead can make a finding {', '.join(BY_A_LEAD)}, and nothing else.")
+    if len(reason) > MAX_MESSAGE_CHARS:
+        raise Invalid(f"A reason can be at most {MAX_MESSAGE_CHARS:,} characters long.")
+    if lesson.strip() and state != State.DROPPED:
+        raise Invalid("Only a dropped finding can become a lesson.")
+    if state == State.OPEN and finding.was_disputed:
+        state = State.DISPUTED
+    if state == finding.state:
+        raise Conflict(f"This finding is {finding.get_state_display().lower()} already.", code="already_decided")
+    if lesson.strip():
+        add_lesson(actor=actor, repository=finding.pull.repository, text=lesson)
+    is_confirmed = finding.state == State.LOOKS_FIXED and state == State.FIXED
+    set_state(finding, state, cause="a lead", reason=tidy(reason).strip())
+    if is_confirmed and not finding.pull.open_findings:  # The fix was in the commit that this review read.
+        finding.followed_to.change(left_findings_open=False)
+    if not finding.is_unsettled:
+        _close_unsigned_answer(finding)
+    return finding
+
+
+def _close_unsigned_answer(finding: PostedFinding) -> None:
+    """The lead has dealt with the thread. An answer that someone has signed still goes out."""
+    finding.answers.filter(status=Answer.Status.DRAFTING).update(status=Answer.Status.UNANSWERED, due_at=None)
+    unsigned = Approval.objects.filter(answer__finding=finding).exclude(proposals__decisions__isnull=False)
+    close_pending(Approval.objects.filter(pk__in=unsigned), Approval.Status.CANCELLED, "A lead settled the finding.")
+
+
+@log.atomic()
+def retry_answer(*, actor: User, finding_id: int) -> None:
+    """Tries again to post the signed answer that the host refused."""
+    finding = get_finding(actor, finding_id)
+    lock_pull(finding.pull.repository_id, finding.pull_id)
+    require_owner(actor, finding.pull.repository.team, "post an answer again")
+    answer = finding.answers.select_related("approval__team").last()
+    if not (answer and answer.approval and answer.status == Answer.Status.FAILED):
+        raise Conflict("The last answer in this thread has not failed.", code="not_failed")
+    finding.answers.filter(pk=answer.pk).update(status=Answer.Status.WAITING, note="", due_at=None)
+    log.record(Event.REVIEW_RETRIED, about=answer.approval.about)
+    mark_discussion_due(finding.pull_id)
