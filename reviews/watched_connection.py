@@ -5,6 +5,7 @@ queries. So a connection that hears nothing asks the server, over a new connecti
 """
 
 import logging
+import select
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -19,6 +20,7 @@ from psycopg.rows import Row, tuple_row
 logger = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 2.0  # For a statement that gives the server nothing to do.
+TRUSTED_SECONDS = 1.0  # After an answer.
 PROBE_SECONDS = 5.0  # Of silence before each probe.
 UNCONFIRMED_SECONDS = 30.0  # Of silence while the server cannot be asked either.
 ASKING_SECONDS = 5.0  # For a look at the server's list of sessions.
@@ -44,6 +46,7 @@ class WatchedConnection(psycopg.Connection[Row]):
 
     _connect_again: Callable[[], "WatchedConnection[Any]"]
     _session: tuple[int, datetime] | None = None
+    _heard_at = 0.0
     _patience: float | None = None  # While this is set, so long a silence is an error at once.
 
     @classmethod
@@ -58,12 +61,20 @@ class WatchedConnection(psycopg.Connection[Row]):
 
     def answers(self) -> bool:
         """Whether this idle connection, in autocommit mode, still works."""
+        # A server that has closed it has left something to read, so one that has only just answered need not be asked.
+        if not self.closed and time.monotonic() - self._heard_at < TRUSTED_SECONDS and not self._has_input():
+            return True
         try:
             with self._impatient(ANSWER_SECONDS):
                 self.execute("", prepare=False)
         except psycopg.OperationalError:
             return False
         return True
+
+    def _has_input(self) -> bool:
+        waiting = select.poll()
+        waiting.register(self.fileno(), select.POLLIN)
+        return bool(waiting.poll(0))
 
     def wait(self, gen: Generator[Any, Any, T], *args: Any, **kwargs: Any) -> T:
         # Every exchange goes through this method. It is undocumented, so tests/portal/test_silence.py guards its use.
@@ -92,6 +103,7 @@ class WatchedConnection(psycopg.Connection[Row]):
                     probed_at, was_idle = time.monotonic(), at_work is False
                 wanted = exchange.send(ready)
         except StopIteration as end:
+            self._heard_at = time.monotonic()
             return end.value
 
     def _give_up(self) -> None:

@@ -13,12 +13,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
     # The driver, as Django calls it when there is no pool: in commands, and while a service starts.
     Database = SimpleNamespace(**vars(psycopg) | {"connect": WatchedConnection.connect})  # type: ignore[assignment]
 
-    def _configure_connection(self, connection: Any) -> bool:
-        super()._configure_connection(connection)  # type: ignore[misc]
-        # For reviews.prepared. PostgreSQL would otherwise plan afresh each statement that takes a list.
-        connection.execute("SET plan_cache_mode = force_generic_plan", prepare=False)
-        return True
-
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         # The pool's own check finds dead connections one by one, and sleeps twice as long after each.
         connection = super().get_new_connection(conn_params)

@@ -63,7 +63,6 @@ else:
     )
 
 DATABASES = {"default": {"ENGINE": "portal.database", **addresses.django_database(DATABASE_CONNINFO)}}
-DATABASES["default"]["OPTIONS"]["prepare_threshold"] = 0  # Only reviews.prepared binds on the server, and so prepares.
 DATABASES["default"]["OPTIONS"]["pool"] = {
     "connection_class": WatchedConnection,
     "min_size": 1,

@@ -6,7 +6,6 @@ from django.db.models import QuerySet
 
 from reviews.approvals.models import Approval
 from reviews.errors import NotFound
-from reviews.prepared import prepared
 from reviews.teams.access import may_read, token_reaches, visible_to, within_token
 from reviews.teams.models import Agent, User
 
@@ -27,16 +26,11 @@ def _may_read(caller: User | Agent, approval: Approval) -> bool:
     return token_reaches(caller, approval.context.get("repository_id")) and may_read(caller, approval.team_id)
 
 
-@prepared
-def _approvals_with(approval_id: UUID | str) -> QuerySet[Approval]:
-    return _all_approvals().filter(pk=approval_id)
-
-
 def get_approval(caller: User | Agent, approval_id: UUID | str, *, lock: bool = False) -> Approval:
     if lock:
         # Waits in a statement of its own, so that the next one sees the team and assignee as they are afterwards.
         list(Approval.objects.filter(pk=approval_id).select_for_update(no_key=True).values_list("pk"))
-    for approval in _approvals_with(approval_id):
+    for approval in _all_approvals().filter(pk=approval_id):
         if _may_read(caller, approval):
             return approval
     raise NotFound("There is no such approval.")

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from reviews.approvals.models import Approval, Decision, DecisionType, Proposal
 from reviews.audit.models import Text
-from reviews.prepared import among, prepared
 from reviews.teams.models import Role
 
 SIGNING = (DecisionType.APPROVE, DecisionType.EDIT)
@@ -83,22 +80,14 @@ class ProposalState:
         return any(each.redraft for each in self.closed_by)
 
 
-@prepared
-def _proposals_of(approval_ids: list[UUID]) -> QuerySet[Proposal]:
-    return Proposal.objects.select_related("draft", "note").filter(among("approval", approval_ids))
-
-
-@prepared
-def _decisions_of(approval_ids: list[UUID]) -> QuerySet[Decision]:
-    return Decision.objects.select_related("final", "message").filter(among("proposal__approval", approval_ids))
-
-
 def proposal_states_by_approval(approval_ids: list[UUID]) -> dict[UUID, list[ProposalState]]:
     """The state of every proposal in these approvals, in two queries."""
-    proposals = {each.pk: each for each in _proposals_of(approval_ids)}
+    proposals = {
+        each.pk: each for each in Proposal.objects.select_related("draft", "note").filter(approval__in=approval_ids)
+    }
     successors = {each.supersedes_id: each for each in proposals.values() if each.supersedes_id}
     decisions = defaultdict(list)
-    for decision in _decisions_of(approval_ids):
+    for decision in Decision.objects.select_related("final", "message").filter(proposal__approval__in=approval_ids):
         if proposal := proposals.get(decision.proposal_id):  # Otherwise both were added since the first query.
             decision.proposal = proposal
             decisions[proposal.pk].append(decision)

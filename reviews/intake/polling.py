@@ -25,7 +25,6 @@ from reviews.hosts.remote.failures import CredentialRefused
 from reviews.intake import late_ci
 from reviews.intake.status_watch import watch_statuses
 from reviews.jobs.queue import Lane, enqueue_on_commit, note_progress
-from reviews.prepared import prepared
 from reviews.pulls import contributors, lifecycle, pull_requests
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories import credentials
@@ -74,7 +73,12 @@ def poll(repository: Repository) -> None:
 
 def _poll(repository: Repository) -> None:
     began, caller = timezone.now(), Caller(is_background=True)
-    watched = {row.number: row.ref for row in _pulls_under_review(repository.pk)}
+    watched = {
+        row.number: row.ref
+        for row in PullRequest.objects.filter(
+            repository=repository.pk, state="open", reviews__status__in=Review.UNDER_WAY
+        )
+    }
     refusals: list[str] = []
     outage = None
     try:
@@ -141,11 +145,6 @@ def _sync(repository: Repository, ref: PullRef, *, is_watched: bool) -> None:
         if is_watched or ref.head_ref:
             raise
         repository.pulls.filter(number=ref.number).update(state="closed")
-
-
-@prepared
-def _pulls_under_review(repository_id: int) -> QuerySet[PullRequest]:
-    return PullRequest.objects.filter(repository=repository_id, state="open", reviews__status__in=Review.UNDER_WAY)
 
 
 def _find_merges(repository: Repository, began: datetime, refusals: list[str]) -> None:

@@ -15,7 +15,6 @@ from reviews.intake.models import Delivery
 from reviews.jobs import turns
 from reviews.llms import profiles
 from reviews.llms.profiles import CHECK_TASK
-from reviews.prepared import prepared
 from reviews.pulls import lifecycle
 from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.replies.answers import draft_answer
@@ -32,7 +31,6 @@ from reviews.threads.models import Answer, Consultation
 logger = logging.getLogger(__name__)
 
 
-@prepared
 def _team_and_host(review_id: str) -> QuerySet[Review, tuple[int, str]]:
     return Review.objects.filter(pk=review_id).values_list("pull__repository__team", "pull__repository__api_url")
 
@@ -60,7 +58,6 @@ def _poll(repository_id: int) -> None:
         polling.poll(repository)
 
 
-@prepared
 def _repository(repository_id: int) -> QuerySet[Repository]:
     return Repository.objects.select_related("team", "connection").filter(pk=repository_id)
 

@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 
 from reviews.audit import log
 from reviews.errors import Forbidden, NotFound
-from reviews.prepared import prepared
 from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import Review
 from reviews.repositories.access import REPOSITORY_SPACE, lock_repository, may_read_repository
@@ -21,14 +20,8 @@ def all_reviews() -> QuerySet[Review]:
     return Review.objects.select_related("pull__repository__team", "approval__team")
 
 
-@prepared
-def _reviews_with(review_id: UUID | str) -> QuerySet[Review]:
-    return all_reviews().filter(pk=review_id)
-
-
 def reread(review: Review) -> Review:
-    (fresh,) = _reviews_with(review.pk)
-    return fresh
+    return all_reviews().get(pk=review.pk)
 
 
 def visible_reviews(user: User) -> QuerySet[Review]:
@@ -36,7 +29,7 @@ def visible_reviews(user: User) -> QuerySet[Review]:
 
 
 def get_review(user: User, review_id: UUID | str) -> Review:
-    for review in _reviews_with(review_id):
+    for review in all_reviews().filter(pk=review_id):
         if may_read_repository(user, review.repository):
             return review
     raise NotFound("There is no such review.")

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
-
 from agent.contract import Answer, SentBack
 from reviews.approvals.models import LEAD_SOURCE, VERDICT_TOOL, Approval, Decision, DecisionType, Kind
 from reviews.approvals.opening import Draft
 from reviews.approvals.state import ProposalState, proposal_states_by_approval
 from reviews.hosts.protocol import Verdict
-from reviews.prepared import among, prepared
 from reviews.pulls.drafts import finding_of
 from reviews.pulls.models import Review
 
@@ -47,17 +44,12 @@ class Round:
         return self.is_question or any(each.sent_back for each in self.states)
 
 
-@prepared
-def _approvals_of(threads: list[str]) -> QuerySet[Approval]:
-    return Approval.objects.select_related("team", "assignee").filter(among("thread", threads)).exclude(kind=Kind.REPLY)
-
-
 def rounds_of(*reviews: Review) -> list[Round]:
     """Every pause of these reviews, oldest first."""
     threads = [str(review.pk) for review in reviews if review.approval_id]
     if not threads:
         return []
-    approvals = _approvals_of(threads)
+    approvals = Approval.objects.select_related("team", "assignee").filter(thread__in=threads).exclude(kind=Kind.REPLY)
     states = proposal_states_by_approval([approval.pk for approval in approvals])
     return [Round(each, states[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]
 

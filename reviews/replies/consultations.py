@@ -19,7 +19,6 @@ from reviews.errors import Conflict, Invalid, NotFound
 from reviews.hosts.protocol import HostError
 from reviews.jobs import locks
 from reviews.llms.spending import Purpose
-from reviews.prepared import prepared
 from reviews.pulls.access import all_reviews, get_review
 from reviews.pulls.models import Review
 from reviews.reviewing.comments import Place
@@ -49,7 +48,6 @@ def why_cannot_consult(review: Review) -> str:
     return ""
 
 
-@prepared
 def consultations_of(review_id: UUID, asker_id: int) -> QuerySet[Consultation]:
     return Consultation.objects.filter(review=review_id, asker=asker_id).select_related(
         "question", "answer", "proposal"

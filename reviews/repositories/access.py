@@ -13,7 +13,6 @@ from django.db.models import QuerySet
 
 from reviews.errors import Invalid, NotFound, Unavailable
 from reviews.hosts.protocol import HostError, HostUnavailable
-from reviews.prepared import prepared
 from reviews.repositories.models import Repository
 from reviews.teams.access import may_read, token_reaches, visible_to, within_token
 from reviews.teams.models import User
@@ -32,13 +31,8 @@ def may_read_repository(user: User, repository: Repository) -> bool:
     return token_reaches(user, repository.pk) and may_read(user, repository.team_id)
 
 
-@prepared
-def _repositories_called(name: str) -> QuerySet[Repository]:
-    return visible_repositories(None).filter(name__iexact=name)
-
-
 def get_repository(user: User | None, name: str) -> Repository:
-    for repository in _repositories_called(name.strip().strip("/")):
+    for repository in visible_repositories(None).filter(name__iexact=name.strip().strip("/")):
         if user is None or may_read_repository(user, repository):
             return repository
     raise NotFound(f"There is no repository named {name!r}.")

@@ -1,14 +1,11 @@
 """Muting an analyser's rule for a repository. Its findings are then held back, and nothing else changes."""
 
-from django.db.models import QuerySet
-
 from agent.analysers.ci import SOURCE as CI_SOURCE
 from agent.contract import MODEL_SOURCE, rule_key
 from reviews.approvals.choices import tidy
 from reviews.approvals.models import LEAD_SOURCE
 from reviews.audit import log
 from reviews.errors import Invalid
-from reviews.prepared import prepared
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import MutedRule, Repository
 from reviews.teams.access import require_owner
@@ -24,13 +21,8 @@ def can_be_muted(source: str, rule: str) -> bool:
     return bool(source and rule) and source.casefold() not in NOT_ANALYSERS
 
 
-@prepared
-def _rules_muted_in(repository_id: int) -> QuerySet[MutedRule]:
-    return MutedRule.objects.filter(repository=repository_id)
-
-
 def muted_in(repository_id: int) -> dict[tuple[str, str], MutedRule]:
-    return {each.key: each for each in _rules_muted_in(repository_id)}
+    return {each.key: each for each in MutedRule.objects.filter(repository=repository_id)}
 
 
 @log.atomic()

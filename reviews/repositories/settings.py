@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from agent.contract import Brief, NoMirror, PathInstruction, rule_key
@@ -22,7 +22,6 @@ from reviews.hosts.protocol import HostError
 from reviews.hosts.registry import host_type
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.jobs.queue import Lane, enqueue_on_commit
-from reviews.prepared import prepared
 from reviews.pulls.models import Review
 from reviews.repositories import settings_file
 from reviews.repositories.access import visible_repositories
@@ -37,13 +36,8 @@ MAX_LISTED = 200  # Of owners and of faults, for the repository's page.
 WAIT_SECONDS = 30  # For which a page waits for the answer.
 
 
-@prepared
-def _stored_defaults(team_id: int) -> QuerySet[TeamDefaults]:
-    return TeamDefaults.objects.filter(team=team_id)
-
-
 def defaults_of(team_id: int) -> TeamDefaults:
-    return next(iter(_stored_defaults(team_id)), None) or TeamDefaults(team_id=team_id)
+    return TeamDefaults.objects.filter(team=team_id).first() or TeamDefaults(team_id=team_id)
 
 
 def followed(repository: Repository, defaults: TeamDefaults) -> list[str]:
@@ -65,23 +59,13 @@ def follow_team(repository: Repository) -> None:
     inherit(repository, followed(repository, before), defaults_of(repository.team_id))
 
 
-@prepared
-def _stored(repository_id: int, commit: str) -> QuerySet[BaseFiles]:
-    return BaseFiles.objects.filter(repository=repository_id, commit=commit)
-
-
-@prepared
-def _of_default_branch(repository_id: int) -> QuerySet[BaseFiles]:
-    return BaseFiles.objects.filter(repository=repository_id, default_at__isnull=False).order_by("-default_at")[:1]
-
-
 def stored_for(review: Review) -> BaseFiles | None:
-    return next(iter(_stored(review.pull.repository_id, review.base_sha)), None)
+    return BaseFiles.objects.filter(repository=review.pull.repository_id, commit=review.base_sha).first()
 
 
 def default_files(repository_id: int) -> BaseFiles | None:
     """Those of the default branch, as it was when it was last read."""
-    return next(iter(_of_default_branch(repository_id)), None)
+    return BaseFiles.objects.filter(repository=repository_id, default_at__isnull=False).order_by("-default_at").first()
 
 
 def settings_in(files: BaseFiles | None) -> settings_file.SettingsFile:
@@ -139,7 +123,7 @@ def read_default_branch(repository: Repository) -> BaseFiles | None:
 def files_at(repository: Repository, workspace: MirrorWorkspace, branch: str = "") -> BaseFiles:
     """Those of the workspace's base. Each commit is read once. Raises HostError."""
     commit = workspace.commits["base"]
-    if stored := _stored(repository.pk, commit):
+    if stored := BaseFiles.objects.filter(repository=repository.pk, commit=commit):
         return next(iter(stored))
     release_connection()
     files = BaseFiles(

@@ -6,8 +6,6 @@ from dataclasses import asdict, replace
 from itertools import islice
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from agent.analysers.lines import SECRETS
 from agent.contract import MODEL_SOURCE, NO_ROOM, Brief, Check, Earlier, Finding, LastRead
 from agent.diff.model import FileDiff
@@ -18,7 +16,6 @@ from reviews.approvals.models import Kind, Proposal
 from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.hosts.connect import dialect
-from reviews.prepared import prepared
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.diffs import store_files
 from reviews.pulls.drafts import finding_of, from_json, held_findings
@@ -27,7 +24,6 @@ from reviews.pulls.models import DiffFile, Review, Upload, files_called, files_o
 from reviews.pulls.rounds import Round, rounds_of
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories.lessons import lessons_for
-from reviews.repositories.models import Lesson
 from reviews.repositories.patches import recoded
 from reviews.repositories.settings import code_owners, muted_rules, read_files_for, settings_for, with_settings
 from reviews.text import clean
@@ -38,13 +34,13 @@ MAX_SKIPPED_BEFORE = 200
 Rounds = Mapping[str, Sequence[Round]]  # By the review's id.
 
 
-@prepared
-def _upload_ids(repository_id: int, commit: str) -> QuerySet[Upload, int]:
-    return Upload.objects.filter(repository=repository_id, commit=commit).values_list("pk", flat=True)
-
-
 def newest_upload(review: Review) -> int:
-    return max(_upload_ids(review.pull.repository_id, review.head_sha), default=0)
+    return max(
+        Upload.objects.filter(repository=review.pull.repository_id, commit=review.head_sha).values_list(
+            "pk", flat=True
+        ),
+        default=0,
+    )
 
 
 def uploaded_findings(review: Review, after: int, until: int) -> list[Finding]:
@@ -89,23 +85,13 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
     return review
 
 
-@prepared
-def _reviews_of(pull_id: int) -> QuerySet[Review]:
-    return Review.objects.filter(pull=pull_id)
-
-
-@prepared
-def _lessons_of(repository_id: int, team_id: int) -> QuerySet[Lesson, str]:
-    return lessons_for(repository_id, team_id).values_list("text", flat=True)
-
-
 def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
     repository, pull = review.repository, review.pull
-    history = {str(each.pk): each for each in _reviews_of(pull.pk)}
+    history = {str(each.pk): each for each in Review.objects.filter(pull=pull.pk)}
     rounds = rounds_of(*history.values())
     decided = [history[each.approval.thread] for each in rounds if each.is_decided and not each.is_question]
     last = next((each for each in reversed(decided) if each.head_sha != review.head_sha and not each.model_gap), None)
-    posted = findings_of(pull.pk) if len(history) > 1 else []
+    posted = list(findings_of(pull.pk)) if len(history) > 1 else []
     # A fault that comes back after its fix is news, and no repeat. A token never left: it is in the history.
     fixed = {each.proposal_id for each in posted if each.state == each.State.FIXED and each.proposal.source != SECRETS}
     restored = review.restored.select_related("content") if review.is_follow_up else ()
@@ -118,7 +104,7 @@ def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
         files=[file.parsed() for file in files_of(review.pk)],
         checks=[Check(**check) for check in review.checks or ()],
         dialect=dialect(repository.location.kind),
-        lessons=_lessons_of(repository.pk, repository.team_id),
+        lessons=list(lessons_for(repository.pk, repository.team_id).values_list("text", flat=True)),
         earlier=[found for each in rounds for found in _earlier(each, history[each.approval.thread], review, fixed)],
         open_findings=for_the_model(posted),
         last_read=reading,

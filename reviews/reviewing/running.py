@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 from uuid import UUID
@@ -23,7 +22,6 @@ from reviews.jobs.backoff import seconds_to_wait
 from reviews.jobs.queue import note_progress
 from reviews.llms.spending import Purpose, model_to_call
 from reviews.logs import current_review
-from reviews.prepared import prepared
 from reviews.pulls import lifecycle
 from reviews.pulls.access import all_reviews, locked_for_step, reread
 from reviews.pulls.models import Review
@@ -55,20 +53,9 @@ class Superseded(Exception):
     """Something happened meanwhile, such as a push, and this step is no longer wanted."""
 
 
-@prepared
-def _if_due(review_id: str, now: datetime) -> QuerySet[Review]:
-    return all_reviews().filter(lifecycle.due(now), pk=review_id)
-
-
-@prepared
 def _if_ended_and_due(review_id: str) -> QuerySet[Review, UUID]:
     ended = Review.objects.filter(pk=review_id, due_at__isnull=False).exclude(status__in=Review.UNDER_WAY)
     return ended.values_list("pk", flat=True)
-
-
-@prepared
-def _unsettled_posts(pull_id: int) -> QuerySet[Review, UUID]:
-    return Review.objects.filter(pull=pull_id, status=Status.POSTING, post_attempted=True).values_list("pk", flat=True)
 
 
 def advance_review(review_id: str, *, may_draft: bool) -> None:
@@ -79,7 +66,7 @@ def advance_review(review_id: str, *, may_draft: bool) -> None:
                 return
             _step(review_id, connection, may_draft)
         # A message that came while we held the lock was dropped, so send another if a step is still due.
-        for review in _if_due(review_id, timezone.now()):
+        for review in all_reviews().filter(lifecycle.due(timezone.now()), pk=review_id):
             lifecycle.enqueue_step(review_id, review.status)
     except DATABASE_AWAY as error:
         logger.warning("Lost the database; the scheduler will queue it again: %s", error)
@@ -88,7 +75,7 @@ def advance_review(review_id: str, *, may_draft: bool) -> None:
 
 
 def _step(review_id: str, connection: locks.Connection, may_draft: bool) -> None:
-    review = next(iter(_if_due(review_id, timezone.now())), None)
+    review = all_reviews().filter(lifecycle.due(timezone.now()), pk=review_id).first()
     if review is None:
         return
     if review.status == Status.WAITING:
@@ -167,7 +154,9 @@ def _begin_drafting(review: Review, workspace: HostWorkspace) -> Review:
         if review.starts >= MAX_STARTS:
             raise ReviewFailed(f"Its worker died {MAX_STARTS} times while drafting it. It may have run out of memory.")
         # What counts as a repeat depends on whether that post reached the host.
-        undecided_post = _unsettled_posts(review.pull_id)
+        undecided_post = Review.objects.filter(
+            pull=review.pull_id, status=Status.POSTING, post_attempted=True
+        ).values_list("pk", flat=True)
         if undecided_post:
             lifecycle.postpone(review, 1, "Waiting for an earlier review of this pull request to finish posting.")
         else:

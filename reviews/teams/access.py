@@ -3,31 +3,20 @@
 from django.db.models import Q, QuerySet
 
 from reviews.errors import Forbidden
-from reviews.prepared import prepared
 from reviews.teams.models import OWNER_ROLES, Membership, Role, Team, User
 
 
-@prepared
-def _memberships_of(user_id: int) -> QuerySet[Membership, tuple[int, str]]:
-    return Membership.objects.filter(user=user_id, user__is_active=True).values_list("team_id", "role")
-
-
 def roles_of(user: User) -> dict[int, str]:
-    return dict(_memberships_of(user.pk))
+    return dict(Membership.objects.filter(user=user.pk, user__is_active=True).values_list("team_id", "role"))
 
 
 def role_in(user: User, team_id: int) -> str | None:
     return roles_of(user).get(team_id)
 
 
-@prepared
-def _teams_of(user_id: int) -> QuerySet[Membership, int]:
-    return Membership.objects.filter(user=user_id).values_list("team_id", flat=True)
-
-
 def may_read(user: User, team_id: int) -> bool:
     """Whether this person may read a team's rows. It agrees with `visible_to`."""
-    return user.reads_everything or team_id in _teams_of(user.pk)
+    return user.reads_everything or Membership.objects.filter(user=user, team=team_id).exists()
 
 
 def visible_to(user: User, team_field: str = "team") -> Q:

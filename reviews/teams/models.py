@@ -19,7 +19,6 @@ from reviews.audit.log import About
 from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
 from reviews.audit.watch import Watched, WatchedManager
-from reviews.prepared import prepared
 from reviews.teams.identities import HostAccount, fold_login, logins_in
 from reviews.teams.model_profiles import profile_field
 
@@ -356,9 +355,4 @@ class SiteSettings(Watched):
 
     @classmethod
     def load(cls) -> "SiteSettings":
-        return next(iter(_stored_settings()), None) or cls()
-
-
-@prepared
-def _stored_settings() -> models.QuerySet[SiteSettings]:
-    return SiteSettings.objects.all()
+        return SiteSettings.objects.first() or cls()

@@ -6,22 +6,15 @@ from collections.abc import Collection, Iterable
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from reviews.audit import log
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
-from reviews.prepared import prepared
 from reviews.teams.access import require_admin, visible_to
 from reviews.teams.models import Agent, ApiToken, Team, TokenScope, User
 
 MAX_TOKENS = 100
 LAST_USED_PRECISION = timedelta(minutes=5)
-
-
-@prepared
-def _tokens_with(digest: str) -> QuerySet[ApiToken]:
-    return ApiToken.objects.select_related("user", "agent").filter(digest=digest)
 
 
 def _digest(token: str) -> str:
@@ -102,7 +95,7 @@ def revoke_own_token(*, actor: User, token_id: int) -> ApiToken:
 
 def find_token(token: str) -> ApiToken | None:
     """The stored token, expired or not, unless its holder is switched off."""
-    found = next(iter(_tokens_with(_digest(token))), None)
+    found = ApiToken.objects.select_related("user", "agent").filter(digest=_digest(token)).first()
     return found if found and found.holder.is_active else None
 
 

@@ -13,7 +13,6 @@ from agent.contract import MODEL_SOURCE, Check, Finding, OpenFinding, Report
 from agent.diff.model import FileDiff
 from agent.findings.following import Follower
 from reviews.approvals.models import LEAD_SOURCE
-from reviews.prepared import prepared
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.drafts import finding_of
 from reviews.pulls.history import is_serious
@@ -122,7 +121,6 @@ def track_untracked(pull_id: int) -> None:
             track(locked, rounds_of(locked))
 
 
-@prepared
 def findings_of(pull_id: int) -> QuerySet[PostedFinding]:
     return PostedFinding.objects.filter(pull=pull_id).select_related("text", "proposal__draft", "proposal__note")
 

@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from reviews.prepared import prepared
 from reviews.repositories.models import CredentialFault
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings, User
@@ -20,18 +18,13 @@ class Link(NamedTuple):
     is_current: bool
 
 
-@prepared
-def _any_model() -> QuerySet[ModelProfile, int]:
-    return ModelProfile.objects.values_list("pk", flat=True)[:1]
-
-
 def frame(request: HttpRequest) -> dict[str, Any]:
     """Templates call the functions, so a fragment that has no frame pays for none of this."""
     return {
         "navigation": lambda: _navigation(request),
         "posting_paused": lambda: SiteSettings.load().posting_paused,
         "credential_faults": lambda: CredentialFault.objects.select_related("connection", "repository")[:FAULTS_SHOWN],
-        "model_configured": lambda: bool(settings.REVIEW_MODEL or _any_model()),
+        "model_configured": lambda: bool(settings.REVIEW_MODEL or ModelProfile.objects.exists()),
     }
 
 

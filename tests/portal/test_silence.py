@@ -82,6 +82,7 @@ def test_the_pool_replaces_all_its_connections_once_one_is_silent(relay, setting
     try:
         pooled.pool.open(wait=True)
         relay.silence()
+        monkeypatch.setattr(watched_connection, "TRUSTED_SECONDS", 0)
         monkeypatch.setattr(watched_connection, "ANSWER_SECONDS", 0.05)
         with pooled.cursor() as cursor:
             cursor.execute("SELECT 1")
@@ -101,7 +102,18 @@ def test_a_workers_idle_connections_are_replaced_too(relay, monkeypatch):
     for each in old:
         worker.put_back(each)
     relay.silence()
+    monkeypatch.setattr(watched_connection, "TRUSTED_SECONDS", 0)
     monkeypatch.setattr(watched_connection, "ANSWER_SECONDS", 0.05)
     with worker.take() as new:
         assert new.execute("SELECT 1 AS one").fetchone() == {"one": 1}
     assert [each.closed for each in old] == [True, True]
+
+
+def test_a_connection_that_has_just_answered_is_asked_again_only_if_the_server_has_closed_it(postgres_url, monkeypatch):
+    monkeypatch.setattr(watched_connection, "TRUSTED_SECONDS", 3600)
+    with psycopg.connect(postgres_url) as other, WatchedConnection.connect(postgres_url, autocommit=True) as watched:
+        pid = watched.execute("SELECT pg_backend_pid() AS last").fetchone()
+        assert watched.answers()
+        assert "AS last" in other.execute("SELECT query FROM pg_stat_activity WHERE pid = %s", pid).fetchone()[0]
+        other.execute("SELECT pg_terminate_backend(%s, 60000)", pid)
+        assert not watched.answers()

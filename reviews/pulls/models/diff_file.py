@@ -11,7 +11,6 @@ from django.utils.functional import cached_property
 
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_diff
-from reviews.prepared import among, prepared
 from reviews.pulls.models.pull_request import PullRequest
 from reviews.pulls.models.review import Review
 
@@ -72,7 +71,9 @@ class DiffFile(models.Model):
 
 
 def files_called(review_id: uuid.UUID, paths: list[str]) -> list[DiffFile]:
-    return [_with_whole_patch(row) for row in _rows_called(review_id, paths)]
+    return [
+        _with_whole_patch(row) for row in _with_first_piece(DiffFile.objects.filter(review=review_id, path__in=paths))
+    ]
 
 
 def files_at(places: Collection[tuple[uuid.UUID, str]]) -> list[DiffFile]:
@@ -82,23 +83,13 @@ def files_at(places: Collection[tuple[uuid.UUID, str]]) -> list[DiffFile]:
 
 
 def files_of(review_id: uuid.UUID, *, large_ones: bool = True) -> list[DiffFile]:
-    rows = _rows_of(review_id)
+    rows = _with_first_piece(DiffFile.objects.filter(review=review_id))
     return [_with_whole_patch(row) for row in rows if large_ones or len(row["piece"] or "") < PIECE_CHARS]
 
 
 def _with_first_piece(files: models.QuerySet[DiffFile]) -> models.QuerySet[DiffFile, Any]:
     columns = [field.attname for field in DiffFile._meta.concrete_fields]
     return files.values(*columns, piece=Substr("stored__text", 1, PIECE_CHARS))
-
-
-@prepared
-def _rows_called(review_id: uuid.UUID, paths: list[str]) -> models.QuerySet[DiffFile, Any]:
-    return _with_first_piece(DiffFile.objects.filter(among("path", paths), review=review_id))
-
-
-@prepared
-def _rows_of(review_id: uuid.UUID) -> models.QuerySet[DiffFile, Any]:
-    return _with_first_piece(DiffFile.objects.filter(review=review_id))
 
 
 def _with_whole_patch(row: dict[str, Any]) -> DiffFile:

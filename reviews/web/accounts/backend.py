@@ -3,10 +3,9 @@
 from typing import Any
 
 from django.contrib.auth.backends import ModelBackend
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.http import HttpRequest
 
-from reviews.prepared import prepared
 from reviews.teams.models import User
 
 
@@ -18,14 +17,9 @@ def people_called(typed: str) -> list[User]:
     return sorted(found, key=lambda user: user.username.lower() != typed.lower())
 
 
-@prepared
-def _active_people_with(user_id: int) -> QuerySet[User]:
-    return User.objects.filter(pk=user_id, is_active=True)
-
-
 class NameOrEmailBackend(ModelBackend):
     def get_user(self, user_id: int) -> User | None:
-        return next(iter(_active_people_with(user_id)), None)
+        return User.objects.filter(pk=user_id, is_active=True).first()
 
     def authenticate(
         self, request: HttpRequest | None, username: str | None = None, password: str | None = None, **others: Any

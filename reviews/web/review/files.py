@@ -13,7 +13,6 @@ from django.http import QueryDict
 
 from agent.diff.model import Anchor
 from reviews.approvals.models import Proposal
-from reviews.prepared import prepared
 from reviews.pulls.models import DiffFile, Review, files_called
 from reviews.web.deciding.cards import Card
 from reviews.web.requests import search_text, whole_number
@@ -98,7 +97,6 @@ def other_files(review: Review, commented: set[str], query: QueryDict) -> FilePa
     return FilePage(found, urlencode(following))
 
 
-@prepared
 def _files_alike(review_id: UUID) -> QuerySet[DiffFile, Any]:
     files = DiffFile.objects.filter(review=review_id).values("reviewed", "reason", "checked_by")
     return files.annotate(n=Count("*"), plus=Sum("added"), minus=Sum("removed")).order_by("reviewed", "-n", "reason")

@@ -12,7 +12,6 @@ from django.shortcuts import render
 from agent.contract import MUTED
 from reviews.approvals.models import Decision, DecisionType
 from reviews.gate.overrides import why_cannot_override
-from reviews.prepared import prepared
 from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import HeldFinding, Review
 from reviews.pulls.rounds import rounds_of
@@ -52,12 +51,6 @@ def progress_of(review: Review) -> str:
     return str(zlib.crc32(f"{review.note}{review.is_withdrawn}".encode()))
 
 
-@prepared
-def _newest_reviews(pull_id: int) -> QuerySet[Review]:
-    return Review.objects.filter(pull=pull_id).order_by("-created_at")[:NEIGHBOURS]
-
-
-@prepared
 def _held_counts(review_id: UUID) -> QuerySet[HeldFinding, tuple[int, int]]:
     held = HeldFinding.objects.filter(review=review_id, restored_to=None, content__content__isnull=False)
     return (
@@ -70,7 +63,7 @@ def _held_counts(review_id: UUID) -> QuerySet[HeldFinding, tuple[int, int]]:
 def review_page(request: PageRequest, review: Review, form: ReviewForm, status: int = 200) -> HttpResponse:
     commented = files.commented_files(review, form.cards, (request.POST or request.GET).get("opened", ""))
     coverage = files.coverage_of(review)
-    siblings = _newest_reviews(review.pull_id)
+    siblings = list(Review.objects.filter(pull=review.pull_id).order_by("-created_at")[:NEIGHBOURS])
     pull, other_count = review.pull, coverage.total - len(commented)
     # A contributor's comments make a follow-up, which does not outdate a review that is still to be decided.
     undecided = [each for each in siblings if each.status in UNDECIDED and each.revision == pull.revision]

@@ -55,7 +55,7 @@ def test_a_list_makes_no_query_for_each_row(client, lead, team, model):
 
 
 def test_the_logs_lock_is_taken_once_after_every_other_write(save, lead):
-    statements = []  # Django's own log has no text for a prepared statement.
+    statements = []
     with connection.execute_wrapper(lambda execute, sql, *rest: statements.append(sql) or execute(sql, *rest)):
         save(page_of(lead), host_login="lead", memberships__0__role="senior")
     [locked] = [position for position, sql in enumerate(statements) if "_lock(" in sql and "audit_entry" in sql]
