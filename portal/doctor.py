@@ -19,7 +19,7 @@ from agent.contract import ModelFailed, ModelSettings
 from portal import health, stored_secrets
 from portal.database import pooler, schema
 from portal.embedded.daemon import wait_until
-from reviews.audit.checks import weaknesses
+from reviews.audit.privileges import weaknesses
 from reviews.connections.organisations import set_credential
 from reviews.errors import Refusal
 from reviews.hosts.mirror.replaying import why_git_cannot_replay

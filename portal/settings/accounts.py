@@ -24,7 +24,7 @@ ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
 ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
 ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 # allauth's own would copy the address to a second table, where it would outlive an admin's change.
-ACCOUNT_PASSWORD_RESET_TOKEN_GENERATOR = "reviews.web.accounts.reset_links.ResetTokenGenerator"
+ACCOUNT_PASSWORD_RESET_TOKEN_GENERATOR = "reviews.web.accounts.backend.ResetTokenGenerator"
 # None per address, which a whole office may share. Passwords have their own throttle; "login_failed" is for codes.
 ACCOUNT_RATE_LIMITS = {
     "login": None,

@@ -15,9 +15,10 @@ from reviews.api.errors import errors
 from reviews.api.scopes import for_reading
 from reviews.api.shapes import ApprovalSerializer, TextField, describe, valid_body
 from reviews.approvals.access import get_approval
-from reviews.outside import claiming, payloads, reporting, submitting
+from reviews.outside import claims, payloads, submissions
 from reviews.outside.models import Report
 from reviews.outside.payloads import ActionRequestSerializer, ReviewConfigSerializer
+from reviews.outside.reports import store_report
 
 TAGS = ["outside agents"]
 
@@ -58,7 +59,7 @@ class ClaimingSerializer(serializers.Serializer):
     name = _name("Your own name for the thread.")
     holder = _name("A random name for the process that asks.")
     seconds = serializers.FloatField(
-        default=claiming.DEFAULT_SECONDS, min_value=0, max_value=claiming.MAX_SECONDS, help_text="0 lets go."
+        default=claims.DEFAULT_SECONDS, min_value=0, max_value=claims.MAX_SECONDS, help_text="0 lets go."
     )
     renew = serializers.BooleanField(default=False, help_text="Refuse if anyone else has held it in between.")
     progress = serializers.DictField(required=False, allow_null=True, help_text="Kept for the next holder.")
@@ -78,8 +79,8 @@ class SubmitApproval:
     )
     def post(self, request: Request) -> Response:
         """Ask for an approval. The same key and content again gives 200 and the same approval."""
-        agent = submitting.require_agent(caller(request), "ask for an approval")
-        approval, created = submitting.submit(agent=agent, **valid_body(SubmissionSerializer, request))
+        agent = submissions.require_agent(caller(request), "ask for an approval")
+        approval, created = submissions.submit(agent=agent, **valid_body(SubmissionSerializer, request))
         return Response(describe(approval, agent), status=201 if created else 200)
 
 
@@ -90,7 +91,7 @@ class ByKey(APIView):
     @for_reading
     def get(self, request: Request) -> Response:
         """The approval that you asked for with this key."""
-        approval = submitting.submitted(agent=caller(request), key=request.query_params.get("key", ""))
+        approval = submissions.submitted(agent=caller(request), key=request.query_params.get("key", ""))
         return Response(describe(approval, caller(request)))
 
 
@@ -98,7 +99,7 @@ class WithdrawApproval(APIView):
     @extend_schema(tags=TAGS, request=None, responses={200: ApprovalSerializer, **errors(409)})
     def post(self, request: Request, id: UUID) -> Response:
         """Take back an approval that is still waiting. Its `resume` rejects every action."""
-        return Response(describe(submitting.withdraw(agent=caller(request), approval_id=id), caller(request)))
+        return Response(describe(submissions.withdraw(agent=caller(request), approval_id=id), caller(request)))
 
 
 class Reports(APIView):
@@ -117,9 +118,9 @@ class Reports(APIView):
     def post(self, request: Request, id: UUID) -> Response:
         """Say what happened when you acted. Saying it again gives 200 and the same report."""
         get_approval(caller(request), id)
-        agent = submitting.require_agent(caller(request), "report on an approval")
+        agent = submissions.require_agent(caller(request), "report on an approval")
         sent = valid_body(ReportSerializer, request)
-        report, created = reporting.report(
+        report, created = store_report(
             agent=agent,
             approval_id=id,
             outcome=sent["outcome"],
@@ -133,8 +134,8 @@ class Claims(APIView):
     @extend_schema(tags=TAGS, request=ClaimingSerializer, responses={200: ClaimSerializer, **errors(409, 413)})
     def post(self, request: Request) -> Response:
         """Take, renew or let go of a lease, so that only one of your processes resumes a thread."""
-        agent = submitting.require_agent(caller(request), "claim a thread")
-        return Response(ClaimSerializer(claiming.claim(agent=agent, **valid_body(ClaimingSerializer, request))).data)
+        agent = submissions.require_agent(caller(request), "claim a thread")
+        return Response(ClaimSerializer(claims.claim(agent=agent, **valid_body(ClaimingSerializer, request))).data)
 
 
 urlpatterns = [

@@ -1,3 +1,5 @@
+"""Reviews, their findings, and SARIF reports for them."""
+
 from dataclasses import asdict
 from typing import Any
 from uuid import UUID
@@ -27,6 +29,7 @@ from reviews.repositories.access import get_repository
 from reviews.reviewing import actions, additions
 from reviews.teams.access import require_owner
 from reviews.text import clean
+from reviews.threads.findings import get_finding, settle_finding
 from reviews.threads.models import PostedFinding
 from reviews.threads.tracking import unsettled_findings
 
@@ -258,3 +261,21 @@ class Sarif(APIView):
         document = SarifParser().parse(request.stream, parser_context={"request": request})
         count = additions.upload_sarif(actor=actor, repository=repository, commit=commit, document=document)
         return Response({"findings": count, "reviews": additions.count_reviews_joined(repository, commit)}, status=202)
+
+
+class SettlingSerializer(serializers.Serializer):
+    state = TextField(default="", help_text="Required: fixed, dropped or open.")
+    reason = TextField(default="", allow_blank=True)
+    lesson = TextField(default="", allow_blank=True, help_text="With dropped: advice for the model's later reviews.")
+
+
+class Settle(APIView):
+    @extend_schema(request=SettlingSerializer, responses={200: FindingSerializer, **errors(409, 413)})
+    @for_deciding
+    def post(self, request: Request, finding_id: int) -> Response:
+        """Confirm a posted finding as fixed, drop it, or say that it is still open."""
+        get_finding(person(request), finding_id)
+        finding = settle_finding(
+            actor=person(request), finding_id=finding_id, **valid_body(SettlingSerializer, request)
+        )
+        return Response(FindingSerializer(finding).data)

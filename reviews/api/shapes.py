@@ -15,7 +15,7 @@ from reviews.approvals.state import ProposalState, deciders, proposal_states_by_
 from reviews.durations import format_duration, parse_duration
 from reviews.hosts.protocol import Verdict
 from reviews.outside.payloads import plain_json
-from reviews.outside.resuming import resume_value
+from reviews.outside.submissions import resume_value
 from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Place
 from reviews.teams.access import roles_of
 from reviews.teams.models import Agent, User

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from reviews.api import approvals, audit, findings, outside, repositories, reviews, signing, teams
+from reviews.api import approvals, audit, outside, repositories, reviews, signing, teams
 from reviews.api.errors import no_such_route
 
 app_name = "api"
@@ -16,7 +16,7 @@ urlpatterns = [
     path("reviews/<uuid:id>/override/", signing.Override.as_view(), name="override"),
     path("reviews/<uuid:id>/reopen/", signing.Reopen.as_view(), name="reopen"),
     path("reviews/<uuid:id>/dismiss/", signing.Dismiss.as_view(), name="dismiss"),
-    path("findings/<int:finding_id>/state/", findings.Settle.as_view(), name="settle-finding"),
+    path("findings/<int:finding_id>/state/", reviews.Settle.as_view(), name="settle-finding"),
     path("sarif/", reviews.Sarif.as_view(), name="sarif"),
     path("approvals/", approvals.ApprovalList.as_view(), name="approvals"),
     path("approvals/<uuid:id>/", approvals.ApprovalDetail.as_view(), name="approval"),

@@ -20,7 +20,7 @@ from reviews.audit.events import Event
 from reviews.audit.log import About
 from reviews.audit.models import Text
 from reviews.audit.watch import Watched
-from reviews.teams.identities import fold_login
+from reviews.teams.host_accounts import fold_login
 from reviews.teams.models import Agent, Membership, Team, User
 
 

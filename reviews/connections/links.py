@@ -19,7 +19,7 @@ from reviews.pulls import contributors
 from reviews.pulls.access import lock_pull
 from reviews.pulls.models import PullRequest
 from reviews.repositories.models import Repository
-from reviews.teams.identities import HostAccount, fold_login
+from reviews.teams.host_accounts import HostAccount, fold_login
 from reviews.teams.models import OWNER_ROLES, Linkable, User
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.repositories.settings import default_files, owners_file
-from reviews.teams.identities import fold_login
+from reviews.teams.host_accounts import fold_login
 from reviews.teams.models import OWNER_ROLES, Membership, User
 from reviews.text import listed
 

@@ -11,7 +11,7 @@ from reviews.approvals.policy import AUTOMATIC, SIGN_OFF, holds_back, is_switche
 from reviews.pulls.contributors import names_of
 from reviews.pulls.models import PullRequest, Revision
 from reviews.pulls.rounds import PORTAL_SOURCE
-from reviews.teams.identities import fold_login
+from reviews.teams.host_accounts import fold_login
 
 MORE_PEOPLE = (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE)
 

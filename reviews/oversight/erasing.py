@@ -1,4 +1,7 @@
-"""Erases a leaked secret wherever we hold it. The secret goes into no URL, queue or log, and neither does its hash."""
+"""Erases a leaked secret wherever we hold it, and keeps it out of later imports.
+
+The secret goes into no URL, queue or log, and neither does its hash.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,15 +15,16 @@ from django.db.models import Q, QuerySet
 
 from reviews.approvals.models import Approval, Decision, Proposal
 from reviews.approvals.settling import close_pending
-from reviews.audit import log
+from reviews.audit import log, origin
+from reviews.audit.erased import erased_secrets, is_lost, sealed_fingerprints, wait_for_importers
 from reviews.audit.events import Event
-from reviews.audit.models import Entry, Mention, Text
+from reviews.audit.models import ERASED, Entry, Erasure, Mention, Text
 from reviews.audit.texts import store_text
+from reviews.errors import NotFound
 from reviews.hosts.registry import kinds_with
-from reviews.oversight import keeping_out, posted_secrets
+from reviews.oversight import posted_secrets
 from reviews.oversight.access import require_acting_admin
-from reviews.oversight.matches import MOST_LISTED, Match, find_matches
-from reviews.oversight.secret import Secret
+from reviews.oversight.secret import MOST_LISTED, Match, Secret, find_matches
 from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, StoredPatch, Upload
 from reviews.repositories.mirrors import mirrored_repositories
 from reviews.repositories.models import Lesson
@@ -189,7 +193,7 @@ def survey(secret: Secret) -> Report:
 
 def erase(secret: Secret, reason: str = "") -> Report:
     """Erases the secret, cancels the unfinished work that holds it, keeps it out from now on, and logs all that."""
-    keeping_out.keep_out(secret)
+    keep_out(secret)
     with log.atomic():
         require_acting_admin()
         traces = _Traces(secret)
@@ -238,3 +242,32 @@ def _erase(secret: Secret, traces: _Traces, report: Report, reason: str) -> None
 def _fitted(model: type[models.Model], column: str, value: Any) -> Any:
     stored = model._meta.get_field(column)
     return value[: stored.max_length] if isinstance(stored, models.CharField) else value
+
+
+def keep_out(secret: Secret) -> None:
+    """Once this returns, no import stores the secret, and every import that did has committed."""
+    with log.atomic():
+        require_acting_admin()
+        pulls = secret.held_by(PullRequest, "title", "description").values_list("title", "description")
+        spellings = {*secret.spellings, *(cut for texts in pulls for text in texts for cut in secret.cuts_in(text))}
+        known = erased_secrets()
+        if any(known.removed_from(each) != ERASED for each in spellings):
+            actor = origin.current().who()
+            erasure = Erasure.objects.create(
+                sealed=sealed_fingerprints(spellings), erased_by=actor.name if actor else ""
+            )
+            log.record(Event.ERASURE_KEPT, erasure=erasure.pk)
+    wait_for_importers()
+
+
+def kept_out() -> list[tuple[Erasure, bool]]:
+    """Each erasure, newest first, with whether its secret is no longer recognised."""
+    return [(each, is_lost(each)) for each in Erasure.objects.reverse()]
+
+
+@log.atomic()
+def drop_kept_out(erasure_id: int) -> None:
+    require_acting_admin()
+    if not Erasure.objects.filter(pk=erasure_id).delete()[0]:
+        raise NotFound("That secret has already been dropped.")
+    log.record(Event.ERASURE_DROPPED, erasure=erasure_id)

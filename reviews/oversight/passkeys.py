@@ -7,8 +7,7 @@ from reviews.audit import tree
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.audit.passkeys import SIGNED_EVENTS
-from reviews.audit.pins import PinnedKey, PinnedTeam, Pins
-from reviews.audit.signatures import READ_EVENTS, SignatureCheck
+from reviews.audit.signatures import READ_EVENTS, PinnedKey, PinnedTeam, Pins, SignatureCheck
 from reviews.teams.models import Team
 from reviews.teams.passkeys import key_entries, keyring_of
 

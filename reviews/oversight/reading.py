@@ -17,10 +17,9 @@ from reviews.audit.words import strings_in
 from reviews.durations import format_duration
 from reviews.hosts.protocol import Verdict
 from reviews.oversight import merge_words
-from reviews.oversight.excerpts import changed_part, excerpt, search_hits
+from reviews.oversight.excerpts import Marked, changed_part, excerpt, search_hits, word_diff
 from reviews.oversight.history import Names
-from reviews.oversight.spot_checks import altered_entries, altered_texts
-from reviews.oversight.word_diff import Marked, word_diff
+from reviews.oversight.verifying import altered_entries, altered_texts
 from reviews.pulls.models import PullRequest
 from reviews.text import counted
 

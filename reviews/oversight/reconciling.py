@@ -12,7 +12,7 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, SeenReview
-from reviews.oversight.comparing import is_all_erased, judge, judge_replies
+from reviews.oversight.host_posts import is_all_erased, judge, judge_replies
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.models import Repository
 from reviews.threads.models import Answer

@@ -1,8 +1,12 @@
-"""Recognises a leaked secret in stored text: whole, escaped for JSON, or where a text was cut in the middle of it."""
+"""Recognises a leaked secret in stored text, and shows an admin which reviews hold it.
+
+It may be whole, escaped for JSON, or in a text that was cut in the middle of it.
+"""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
@@ -10,13 +14,18 @@ from django.db import models
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Cast
 
-from reviews.audit.models import ERASED
+from reviews.approvals.models import Approval, Proposal
+from reviews.audit.models import ERASED, Entry, Mention, Text
 from reviews.audit.texts import storable
 from reviews.errors import Invalid
+from reviews.oversight.excerpts import Marked, excerpt
+from reviews.pulls.models import Review, Upload
+from reviews.repositories.models import Lesson
 
 SHORTEST, LONGEST, MOST_LINES = 6, 20_000, 200
 SHORTEST_START = 12  # Fewer characters of a secret could be any word.
 SHORTEST_CUT = 100  # No text is cut shorter than this without an ellipsis.
+MOST_LISTED = 50
 
 
 class Secret:
@@ -91,3 +100,74 @@ def _around_starts(text: str, spelling: str, ends_in_a_cut: bool) -> Iterator[st
             yield text[done:at]
             done = end
     yield text[done:]
+
+
+@dataclass(frozen=True)
+class Match:
+    """A review, an outside agent's request or a lesson that holds the secret."""
+
+    name: str
+    url: str
+    title: str
+    status: str
+    lines: list[int]  # The lines of the secret that it holds, numbered as they were typed.
+    where: str
+    line: Marked  # The first stored line that holds one of them.
+
+
+def find_matches(
+    secret: Secret,
+    texts: Collection[str],
+    reviews: Iterable[Review],
+    requests: Iterable[Approval],
+    lessons: Iterable[Lesson],
+) -> list[Match]:
+    """Describes where each of them holds the secret. `texts` are the ids of the stored texts that do."""
+    lines = secret.by_line()
+
+    def match(name: str, url: str, title: str, status: str, sources: Iterable[tuple[str, str]]) -> Match:
+        holding = [(where, text) for where, text in sources if secret.parts_in(text)]
+        numbers = [number for number, line in lines.items() if any(line.parts_in(text) for _, text in holding)]
+        if not holding:
+            return Match(name, url, title, status, [], "the agent's saved state, or a note on the review", [])
+        where, text = holding[0]
+        return Match(name, url, title, status, numbers, where, _first_line(text, secret.parts_in(text)))
+
+    return [
+        *(match(str(x.pull), x.get_absolute_url(), x.pull.title, x.status, _of_review(x, texts)) for x in reviews),
+        *(match(str(x.agent), x.get_absolute_url(), x.title, x.status, _of_request(x, texts)) for x in requests),
+        *(match(str(x.holder), "", "", "", [("a lesson", x.text)]) for x in lessons),
+    ]
+
+
+def _first_line(text: str, parts: list[str]) -> Marked:
+    at, part = min((text.index(part), part) for part in parts)
+    start = text.rfind("\n", 0, at) + 1
+    return excerpt(text[start:].partition("\n")[0], [(at - start, at - start + len(part))])
+
+
+def _bodies(texts: Collection[str], among: QuerySet[Any, Any]) -> list[str]:
+    return [text.body for text in Text.objects.filter(pk__in=texts).filter(pk__in=among).defer("words")]
+
+
+def _of_thread(thread: str, texts: Collection[str]) -> Iterator[tuple[str, str]]:
+    cited = Mention.objects.filter(seq__in=Entry.objects.filter(review=thread).values("seq")).values("text")
+    noted = Proposal.objects.filter(approval__thread=thread).values("note")
+    for among in (cited, noted):
+        yield from (("a draft, edit or message", body) for body in _bodies(texts, among))
+
+
+def _of_review(review: Review, texts: Collection[str]) -> Iterator[tuple[str, str]]:
+    yield from _of_thread(str(review.pk), texts)
+    for path, patch in review.files.exclude(stored=None).values_list("path", "stored__text").iterator(20):
+        yield f"the diff of {path}", patch
+    yield "the title", review.pull.title
+    yield "the description", review.pull.description
+    uploads = Upload.objects.filter(repository=review.pull.repository_id, commit=review.head_sha)
+    for findings in (review.held_back, uploads):
+        yield from (("a finding", body) for body in _bodies(texts, findings.values("content")))
+
+
+def _of_request(approval: Approval, texts: Collection[str]) -> Iterator[tuple[str, str]]:
+    yield from _of_thread(approval.thread, texts)
+    yield "the title", approval.title

@@ -1,17 +1,50 @@
-from collections.abc import Iterator
+"""Verifies the live log: all of it, what is new since the last time, or the entries that a page is about to show."""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, transaction
+from django.utils import timezone
 
-from reviews.audit import checkpoints, live, log
-from reviews.audit.events import Event
+from reviews.audit import checkpoints, live, log, merkle
+from reviews.audit.events import Event, Outcome
 from reviews.audit.formats import Foreign, Note, Unproven, VerifierKey
-from reviews.audit.pins import Pins
+from reviews.audit.models import Entry, Text
+from reviews.audit.signatures import Pins
+from reviews.audit.texts import salted_hash
 from reviews.audit.verifier import Progress, Verified
-from reviews.oversight.baseline import baseline
 from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.oversight.passkeys import check_stored_signatures
+from reviews.oversight.schedule import latest
+
+# Daily runs are a little over a day apart, so this makes every seventh a full one.
+FULL_AFTER = timedelta(days=6, hours=12)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    note: Note
+    entries: int  # Those that it saw, which may be more than its checkpoint covers.
+    rows: dict[str, int]  # The stored decisions, proposals, overrides and merges that those entries record.
+    full_seq: int  # The entry of the last full verification.
+    full_at: datetime
+
+
+def baseline() -> Baseline | None:
+    """Returns None when a full verification is due. It is after any failure, which a partial one could not clear."""
+    last = latest(Event.VERIFIED)
+    if not last or last.outcome != Outcome.OK:
+        return None
+    try:
+        facts = last.facts
+        full = Entry.objects.get(seq=facts["last_full"]) if "last_full" in facts else last
+        found = Baseline(Note.parse(facts["checkpoint"]), facts["entries"], {**facts["rows"]}, full.seq, full.time)
+    except (KeyError, TypeError, ValueError, AttributeError, Unproven, Entry.DoesNotExist):
+        return None  # It was written by an earlier release, or altered.
+    return found if timezone.now() - found.full_at < FULL_AFTER else None
 
 
 def verify_live(
@@ -81,3 +114,28 @@ def _snapshot() -> Iterator[Note | None]:
             with connection.cursor() as cursor:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         yield kept
+
+
+def altered_entries(entries: Sequence[Entry]) -> dict[int, str]:
+    """Returns a warning, by seq, for each entry that lacks its hash or that the latest verification failed at."""
+    warnings = {
+        entry.seq: "It was altered: it no longer has the hash stored with it."
+        for entry in entries
+        if merkle.leaf_hash(entry.line.encode()) != bytes(entry.leaf)
+    }
+    verified = latest(Event.VERIFIED)
+    if verified and verified.outcome == Outcome.FAILED and "first_bad" in verified.facts:
+        warnings[verified.facts["first_bad"]] = f"The latest verification failed here. {verified.facts['problem']}"
+    return warnings
+
+
+def altered_texts(entries: Sequence[Entry], texts: Mapping[str, Text]) -> dict[int, str]:
+    """Returns a warning, by seq, for each entry that cites a text which is gone or lacks its hash."""
+    sound = {
+        key for key, text in texts.items() if text.erased or salted_hash(bytes(text.salt or b""), text.body) == key
+    }
+    return {
+        entry.seq: "A text that it cites was altered or deleted."
+        for entry in entries
+        if not sound.issuperset(entry.data.get("texts", ()))
+    }

@@ -5,50 +5,17 @@ Python and SQL can both tell. Ids and logins hold on one host, which is named by
 """
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from django.db.models import Q
 
 from reviews.hosts.protocol import Person
-
-if TYPE_CHECKING:
-    from reviews.teams.models import User
+from reviews.teams.host_accounts import fold_login
+from reviews.teams.models import User
 
 # What GitHub, GitLab and Gitea put in the commits of someone who keeps their address private.
 PRIVATE_ADDRESS = re.compile(r"(?:\d+\+)?(?P<login>[^@+]+)@(?:users\.)?noreply\..+")
 GITLAB_ID = re.compile(r"^\d+-")
-
-
-@dataclass(frozen=True)
-class HostAccount:
-    """A person's account on one host."""
-
-    host: str
-    id: str  # Empty if the host has no account with a typed login.
-    login: str
-    email: str = ""
-    linked_as: str = ""  # Its login when it was linked, folded. Someone else may have that one by now.
-    is_picked: bool = True  # By an admin. Otherwise it was looked up for a typed login, and goes when that does.
-
-    def __str__(self) -> str:
-        return f"{self.login} on {urlsplit(self.host).netloc.removeprefix('api.')}"
-
-    @property
-    def logins(self) -> set[str]:
-        return {self.linked_as, fold_login(self.login)}
-
-
-def fold_login(login: str) -> str:
-    """The form in which logins and addresses are compared. SQL's `lower` folds otherwise, as with ß."""
-    return unicodedata.normalize("NFKC", login).casefold()
-
-
-def logins_in(typed: str) -> set[str]:
-    return {fold_login(login.strip().removeprefix("@")) for login in re.split("[,;]", typed)} - {""}
 
 
 def private_logins(email: str) -> set[str]:
@@ -65,7 +32,7 @@ def marks_of_person(person: Person) -> set[str]:
     return marks | _marks("login", [person.login, *private_logins(person.email)])
 
 
-def marks_of_user(user: "User", host: str) -> set[str]:
+def marks_of_user(user: User, host: str) -> set[str]:
     """For someone who has no login on the host, their user name is the best guess."""
     accounts = user.accounts_on(host)
     unresolved = user.unresolved_logins(host) if user.logins_on(host) else {user.username}
@@ -78,11 +45,11 @@ def marks_of_user(user: "User", host: str) -> set[str]:
     }
 
 
-def own_mark(user: "User") -> str:
+def own_mark(user: User) -> str:
     return f"user:{user.pk}"
 
 
-def on_each_host(user: "User", host_field: str, condition: Callable[[str], Q]) -> Q:
+def on_each_host(user: User, host_field: str, condition: Callable[[str], Q]) -> Q:
     """Joins a condition for each host where the person has an account with the one for all other hosts."""
     hosts = sorted({each.host for each in user.accounts})
     found = ~Q(**{f"{host_field}__in": hosts}) & condition("") if hosts else condition("")
@@ -91,7 +58,7 @@ def on_each_host(user: "User", host_field: str, condition: Callable[[str], Q]) -
     return found
 
 
-def linked_on(user: "User", host_field: str) -> Q:
+def linked_on(user: User, host_field: str) -> Q:
     """`User.is_linked_on` as a filter."""
     hosts = sorted({"", *(each.host for each in user.links)})
     if user.typed_logins:

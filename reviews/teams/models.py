@@ -19,7 +19,7 @@ from reviews.audit.log import About
 from reviews.audit.models import Entry
 from reviews.audit.origin import Actor
 from reviews.audit.watch import Watched, WatchedManager
-from reviews.teams.identities import HostAccount, fold_login, logins_in
+from reviews.teams.host_accounts import HostAccount, fold_login, logins_in
 from reviews.teams.model_profiles import profile_field
 
 

@@ -1,4 +1,4 @@
-"""The list of repositories, and each one's page: asking for a review, its reviews, its settings and its lessons."""
+"""The list of repositories, and each one's page: its reviews, settings, lessons and muted rules."""
 
 from typing import Any
 
@@ -6,14 +6,17 @@ from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST, require_safe
 
 from reviews.connections.repositories import may_change_settings
-from reviews.errors import NotFound, Refusal
+from reviews.errors import Invalid, Refusal
 from reviews.pulls.models import Review
 from reviews.pulls.pull_requests import pull_number
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.models import Repository
+from reviews.repositories.muting import mute_rule, unmute_rule
 from reviews.reviewing.actions import request_review, require_may_request
 from reviews.teams.access import role_in, visible_to
 from reviews.teams.models import OWNER_ROLES, Team
@@ -21,14 +24,8 @@ from reviews.text import clean
 from reviews.web import lessons
 from reviews.web.inbox.paging import newest_first
 from reviews.web.inbox.tabs import review_source
-from reviews.web.requests import PageRequest, search_text
+from reviews.web.requests import PageRequest, repository_for, search_text
 from reviews.web.settings.in_force import settings_context
-
-
-def repository_for(request: PageRequest, repository_id: int) -> Repository:
-    if found := visible_repositories(request.user).filter(pk=repository_id).first():
-        return found
-    raise NotFound("There is no such repository.")
 
 
 def repository_page(request: PageRequest, repository: Repository, status: int = 200, **context: Any) -> HttpResponse:
@@ -92,3 +89,30 @@ def lesson(request: PageRequest, repository_id: int, lesson_id: int | None = Non
     except lessons.LessonRefused as refused:
         return repository_page(request, repository, refused.status, refused=refused)
     return redirect("web:repository", repository.pk)
+
+
+@require_POST
+def mute(request: PageRequest, repository_id: int) -> HttpResponse:
+    repository = repository_for(request, repository_id)
+    typed = {name: request.POST.get(name, "") for name in ("source", "rule", "reason")}
+    try:
+        muted = mute_rule(actor=request.user, repository=repository, **typed)
+    except Invalid as error:
+        return repository_page(request, repository, error.status, mute_error=error.detail)
+    messages.success(request, f"{muted} is muted in {repository}. Drafts that already wait must still be decided.")
+    return _back(request, repository_id)
+
+
+@require_POST
+def unmute(request: PageRequest, repository_id: int) -> HttpResponse:
+    repository = repository_for(request, repository_id)
+    source, rule = request.POST.get("source", ""), request.POST.get("rule", "")
+    unmute_rule(actor=request.user, repository=repository, source=source, rule=rule)
+    messages.success(request, f"The rule's findings will be proposed again in {repository}.")
+    return _back(request, repository_id)
+
+
+def _back(request: PageRequest, repository_id: int) -> HttpResponse:
+    page = request.POST.get("next", "")
+    is_ours = page.startswith("/") and url_has_allowed_host_and_scheme(page, allowed_hosts=None)
+    return redirect(page if is_ours else reverse("web:repository", args=[repository_id]))

@@ -1,9 +1,13 @@
-"""A signed-in person's request, and the values in it."""
+"""A signed-in person's request, the values in it, and the team or repository that its address names."""
 
 from django.http import HttpRequest, QueryDict
 from django_htmx.middleware import HtmxDetails
 
-from reviews.teams.models import User
+from reviews.errors import NotFound
+from reviews.repositories.access import visible_repositories
+from reviews.repositories.models import Repository
+from reviews.teams.access import visible_to
+from reviews.teams.models import Team, User
 from reviews.text import clean
 
 MAX_SEARCH_CHARS = 200
@@ -22,3 +26,15 @@ def whole_number(values: QueryDict, name: str) -> int:
 
 def search_text(values: QueryDict, name: str = "q") -> str:
     return clean(values.get(name, "")).strip()[:MAX_SEARCH_CHARS]
+
+
+def repository_for(request: PageRequest, repository_id: int) -> Repository:
+    if found := visible_repositories(request.user).filter(pk=repository_id).first():
+        return found
+    raise NotFound("There is no such repository.")
+
+
+def visible_team(user: User, team_id: int) -> Team:
+    if team := Team.objects.filter(visible_to(user, "pk"), pk=team_id).first():
+        return team
+    raise NotFound("There is no such team.")

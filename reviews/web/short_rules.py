@@ -16,11 +16,10 @@ from reviews.approvals.path_conditions import path_test, quoted
 from reviews.audit import log
 from reviews.errors import NotFound
 from reviews.gate.rule_trials import why_idle
-from reviews.teams.identities import fold_login
+from reviews.teams.host_accounts import fold_login
 from reviews.teams.models import Team
 from reviews.web.requests import PageRequest
-from reviews.web.rule_trial import tried_on_pulls
-from reviews.web.rules import team_for_rules
+from reviews.web.rules import team_for_rules, tried_on_pulls
 
 LOCK_FILES = "package-lock.json, pnpm-lock.yaml, yarn.lock, uv.lock, poetry.lock, Cargo.lock, Gemfile.lock, go.sum"
 NARROW_PATHS = "One to a line, or with commas between. docs/ is that folder at the root, and *.md any such file."

@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from reviews.audit import citations
+from reviews.audit import offline
 from reviews.audit.formats import Note, Signer, Unproven, VerifierKey
 from reviews.audit.offline import verify_export
 from tests.support.long_log import write_export
@@ -84,7 +84,7 @@ def test_a_key_under_another_name_is_refused(export):
 
 @pytest.mark.parametrize("with_texts", [False, True])
 def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch, with_texts):
-    monkeypatch.setattr(citations, "BYTES_PER_PART", 2**19)
+    monkeypatch.setattr(offline, "BYTES_PER_PART", 2**19)
     write_export(tmp_path, 6000, with_texts=with_texts)
     tracemalloc.start()
     verify_export(tmp_path)

@@ -10,10 +10,10 @@ from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
 from reviews.audit import checkpoints, live, log, origin
-from reviews.audit.checks import weaknesses
 from reviews.audit.events import Event
 from reviews.audit.models import Entry, Text
 from reviews.audit.origin import Actor
+from reviews.audit.privileges import weaknesses
 from reviews.audit.texts import store_text, store_texts
 from tests.audit.helpers import logged, write
 

@@ -15,7 +15,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from portal.embedded.layout import IMPORT_ROOT
 from reviews.approvals.models import Approval
 from reviews.outside.models import Claim
-from reviews.outside.submitting import lock_agent
+from reviews.outside.submissions import lock_agent
 from tests.client.dying import agent_in
 from tests.client.graphs import EMPTY, THREAD, asking, chain, doing, in_words
 from tests.client.people import answer, approving, reported

@@ -1,6 +1,5 @@
 from reviews.approvals.state import proposal_states
-from reviews.outside.resuming import resume_value
-from reviews.outside.submitting import submit
+from reviews.outside.submissions import resume_value, submit
 
 EVERYTHING = ["approve", "edit", "reject", "respond"]
 

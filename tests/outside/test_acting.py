@@ -3,9 +3,9 @@ from django.utils import timezone
 
 from reviews.audit.models import Entry
 from reviews.errors import Conflict, Invalid
-from reviews.outside.claiming import claim
+from reviews.outside.claims import claim
 from reviews.outside.models import Claim
-from reviews.outside.reporting import report
+from reviews.outside.reports import store_report
 from tests.outside.asking import ask
 from tests.support.factories import AgentFactory
 from tests.support.pipeline import sign
@@ -14,7 +14,9 @@ from tests.support.pipeline import sign
 def test_a_failure_after_approval_is_logged_with_erasable_text(shop, lead):
     approval = sign(lead, ask(shop))
     proposal = approval.proposals.get()
-    made, _ = report(agent=shop, approval_id=approval.pk, outcome="failed", proposal=proposal.pk, message="No funds")
+    made, _ = store_report(
+        agent=shop, approval_id=approval.pk, outcome="failed", proposal=proposal.pk, message="No funds"
+    )
     entry = Entry.objects.get(type="approval.action_reported")
     assert (entry.actor, entry.outcome, entry.approval) == ("shop", "failed", str(approval.pk))
     assert (entry.facts["message"], entry.facts["tool"]) == (made.message_id, "refund")
@@ -25,7 +27,7 @@ def test_a_failure_after_approval_is_logged_with_erasable_text(shop, lead):
 def test_only_news_is_recorded(shop, lead):
     approval = sign(lead, ask(shop))
     outcomes = ["failed", "failed", "succeeded", "succeeded", "failed"]
-    news = [report(agent=shop, approval_id=approval.pk, outcome=each)[1] for each in outcomes]
+    news = [store_report(agent=shop, approval_id=approval.pk, outcome=each)[1] for each in outcomes]
     assert news == [True, False, True, False, True]
     assert approval.reports.count() == Entry.objects.filter(type="approval.action_reported").count() == 3
 
@@ -33,11 +35,11 @@ def test_only_news_is_recorded(shop, lead):
 def test_a_report_needs_a_settled_approval_and_one_of_its_proposals(shop, lead):
     waiting, settled = ask(shop), sign(lead, ask(shop, key="other"))
     with pytest.raises(Conflict, match="still waiting"):
-        report(agent=shop, approval_id=waiting.pk, outcome="failed")
+        store_report(agent=shop, approval_id=waiting.pk, outcome="failed")
     with pytest.raises(Invalid, match="no proposal"):
-        report(agent=shop, approval_id=settled.pk, outcome="failed", proposal=waiting.proposals.get().pk)
+        store_report(agent=shop, approval_id=settled.pk, outcome="failed", proposal=waiting.proposals.get().pk)
     with pytest.raises(Invalid, match="succeeded or failed"):
-        report(agent=shop, approval_id=settled.pk, outcome="done")
+        store_report(agent=shop, approval_id=settled.pk, outcome="done")
 
 
 def test_a_claim_keeps_out_only_the_same_agents_other_holders(shop):

@@ -4,8 +4,7 @@ from reviews.approvals.choices import Choice
 from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval, Decision
 from reviews.approvals.settling import expire
-from reviews.outside.resuming import ERASED, EXPIRED, WITHDRAWN
-from reviews.outside.submitting import withdraw
+from reviews.outside.submissions import ERASED, EXPIRED, WITHDRAWN, withdraw
 from tests.outside.asking import ask, decisions_of, erase
 from tests.support.factories import RuleFactory
 from tests.support.pipeline import edit, sign

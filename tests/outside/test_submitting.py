@@ -11,7 +11,7 @@ from reviews.approvals.state import proposal_states
 from reviews.audit.models import Entry
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
 from reviews.outside import demo
-from reviews.outside.submitting import submit, withdraw
+from reviews.outside.submissions import submit, withdraw
 from reviews.teams.models import Agent
 from tests.outside.asking import ask, decisions_of, erase, pause
 from tests.support.factories import AgentFactory, RuleFactory

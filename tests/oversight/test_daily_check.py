@@ -6,7 +6,7 @@ import pytest
 
 from reviews.audit import checkpoints
 from reviews.audit.events import Event
-from reviews.oversight import baseline, schedule, tasks
+from reviews.oversight import schedule, tasks, verifying
 from tests.audit.helpers import as_superuser, audit, logged, write
 from tests.oversight.test_tampering import EDITED, FORGED
 from tests.support.factories import approval_of
@@ -43,7 +43,7 @@ def test_old_entries_are_read_weekly_and_daily_after_a_failure(first, monkeypatc
     client.force_login(auditor)
     assert "Everything was last read on" in client.get("/audit/verification/").text
     with monkeypatch.context() as patch:
-        patch.setattr(baseline, "FULL_AFTER", timedelta(0))
+        patch.setattr(verifying, "FULL_AFTER", timedelta(0))
         assert daily().facts["first_bad"] == 10
     assert daily().facts["first_bad"] == 10
 

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from reviews.audit import citations
+from reviews.audit import offline
 from reviews.audit.events import Event
 from reviews.audit.export import text_lines
 from reviews.audit.texts import store_text, unsaved
@@ -31,7 +31,7 @@ def bundle(decided, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("bytes_per_part", [citations.BYTES_PER_PART, 500])
+@pytest.mark.parametrize("bytes_per_part", [offline.BYTES_PER_PART, 500])
 @pytest.mark.parametrize(
     ("instead", "wording"),
     [
@@ -41,7 +41,7 @@ def bundle(decided, tmp_path):
     ],
 )
 def test_a_text_swapped_dropped_or_blanked_is_named(decided, tmp_path, monkeypatch, bytes_per_part, instead, wording):
-    monkeypatch.setattr(citations, "BYTES_PER_PART", bytes_per_part)
+    monkeypatch.setattr(offline, "BYTES_PER_PART", bytes_per_part)
     audit("export", "--out", tmp_path, "--with-texts")
     assert audit("verify", tmp_path)[0] == 0
     lines = (tmp_path / "texts.jsonl").read_bytes().splitlines(keepends=True)

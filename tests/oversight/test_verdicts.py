@@ -6,8 +6,8 @@ import pytest
 
 from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
-from reviews.oversight.comparing import judge
 from reviews.oversight.erasing import erase
+from reviews.oversight.host_posts import judge
 from reviews.oversight.reconciling import reconcile
 from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reviews.oversight.word_diff import word_diff
+from reviews.oversight.excerpts import word_diff
 
 
 def changed(side):

@@ -21,7 +21,7 @@ from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.rounds import verdict_draft
 from reviews.repositories.models import Repository
 from reviews.teams.access import roles_of
-from reviews.teams.identities import HostAccount
+from reviews.teams.host_accounts import HostAccount
 from tests.support.factories import approval_of
 
 HOST, OTHER_HOST = "https://code.example.invalid/api/v1", "https://other.example.invalid/api/v1"

@@ -15,7 +15,7 @@ from reviews.audit.models import Erasure
 from reviews.audit.texts import store_text
 from reviews.errors import Invalid
 from reviews.intake import late_ci, polling
-from reviews.outside.submitting import submit
+from reviews.outside.submissions import submit
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
 from reviews.pulls import source

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from agent.findings import shortlist
-from reviews.api import reviews as reviews_api
+from reviews.api import reviews
 from reviews.pulls.drafts import held_findings
 from reviews.repositories.access import REPOSITORY_SPACE
 from reviews.reviewing import briefing
@@ -90,7 +90,7 @@ def test_a_second_report_does_not_read_the_first_again(model, repository, ref, u
 
 
 def test_the_api_lists_held_back_findings_a_page_at_a_time(api, lead, repository, ref, upload, monkeypatch):
-    monkeypatch.setattr(reviews_api, "MAX_HELD_BACK", 4)
+    monkeypatch.setattr(reviews, "MAX_HELD_BACK", 4)
     upload()
     review, client = drafted(repository, ref), api(lead)
     path = f"/api/v1/reviews/{review.pk}/"

@@ -9,7 +9,7 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
 from reviews.web.accounts import own_settings, passkeys, second_factor, sign_in
-from reviews.web.accounts.away import away
+from reviews.web.accounts.own_settings import away
 from reviews.web.accounts.single_sign_on import with_provider
 
 to_security = RedirectView.as_view(pattern_name="settings_security")

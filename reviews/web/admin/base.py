@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -17,30 +15,12 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
 from reviews.audit import log
-from reviews.durations import format_duration, parse_duration
 from reviews.errors import Refusal
 from reviews.teams.models import Team
 from reviews.web.accounts.resubmission import record_first
 from reviews.web.admin.saving import GuardedAdmin
 from reviews.web.admin.staffing import warning_of_lost_seniors
-
-
-class DurationField(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return format_duration(value) if isinstance(value, timedelta) else value
-
-    def to_python(self, value: Any) -> Any:
-        try:
-            return parse_duration(text) if (text := super().to_python(value)) else None
-        except Refusal as refusal:
-            raise ValidationError(refusal.detail) from refusal
-
-
-class LinesField(forms.CharField):
-    """Text with LF line ends. Browsers send CRLF, which would make an untouched text look changed."""
-
-    def to_python(self, value: Any) -> Any:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
+from reviews.web.fields import DurationField, LinesField
 
 
 def page_of(row: models.Model, view: str = "change", *more: str) -> str:

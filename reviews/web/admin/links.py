@@ -21,7 +21,7 @@ from reviews.connections import links
 from reviews.connections.links import Directory
 from reviews.hosts.protocol import HostError, Person
 from reviews.teams.access import require_admin
-from reviews.teams.identities import HostAccount, fold_login, logins_in
+from reviews.teams.host_accounts import HostAccount, fold_login, logins_in
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.web import stale
 from reviews.web.accounts.models import Invitation

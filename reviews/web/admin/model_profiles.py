@@ -13,8 +13,9 @@ from django.views.decorators.http import require_safe
 from reviews.errors import Refusal
 from reviews.llms import profiles
 from reviews.teams.model_profiles import ModelProfile
-from reviews.web.admin.base import Button, LinesField, Page, page_of
+from reviews.web.admin.base import Button, Page, page_of
 from reviews.web.admin.repositories import WriteOnlyTextarea
+from reviews.web.fields import LinesField
 
 
 class ProfileForm(forms.ModelForm):

@@ -18,8 +18,9 @@ from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.lessons import MAX_LESSONS
 from reviews.repositories.models import Lesson, Repository
 from reviews.teams.models import Team, User
-from reviews.web.admin.base import Button, LinesField, Page, link_to
+from reviews.web.admin.base import Button, Page, link_to
 from reviews.web.admin.repository_actions import ACTIONS
+from reviews.web.fields import LinesField
 from reviews.web.settings.in_force import thorough_override
 
 TYPED = ("url", "kind", "api_url", "app_id", "name")

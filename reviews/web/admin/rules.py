@@ -18,7 +18,7 @@ from reviews.teams.access import role_in
 from reviews.teams.models import Role, User
 from reviews.web.admin.base import Button, Page
 from reviews.web.requests import PageRequest, whole_number
-from reviews.web.rule_trial import try_condition
+from reviews.web.rules import try_condition
 
 
 class RuleForm(forms.ModelForm):

@@ -11,7 +11,7 @@ from reviews.oversight import exports
 from reviews.oversight.filters import Filters
 from reviews.oversight.passkeys import current_pins
 from reviews.oversight.reading import read
-from reviews.web.audit.guard import for_readers
+from reviews.web.audit.shared import for_readers
 
 
 def _file(name: str, content: object, kind: str = "text/plain; charset=utf-8") -> HttpResponse:

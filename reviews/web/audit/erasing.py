@@ -7,7 +7,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from reviews.errors import Invalid
-from reviews.oversight import access, erasing, keeping_out
+from reviews.oversight import access, erasing
 from reviews.oversight.secret import Secret
 from reviews.web.requests import whole_number
 
@@ -34,11 +34,11 @@ class EraseForm(forms.Form):
 def erase(request: HttpRequest) -> HttpResponse:
     access.require_admin(request.user)
     if "drop" in request.POST:
-        keeping_out.drop(whole_number(request.POST, "drop"))
+        erasing.drop_kept_out(whole_number(request.POST, "drop"))
         return redirect("audit:erase")
     form = EraseForm(request.POST if request.method == "POST" else None, label_suffix="")
     if not form.is_valid():
-        context = {"form": form, "kept_out": keeping_out.listed()}
+        context = {"form": form, "kept_out": erasing.kept_out()}
         return render(request, "audit/erase.html", context, status=400 if form.errors else 200)
     secret = form.cleaned_data["secret"]
     if "confirm" in request.POST:

@@ -19,9 +19,7 @@ from reviews.oversight.schedule import latest
 from reviews.pulls.models import Merge
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team
-from reviews.web.audit.browsing import suggestions
-from reviews.web.audit.guard import for_readers
-from reviews.web.audit.periods import period_context
+from reviews.web.audit.shared import for_readers, period_context, suggestions
 
 PAGE_SIZE = 50
 MOST_PRINTED = 1000

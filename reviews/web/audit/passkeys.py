@@ -9,7 +9,7 @@ from reviews.approvals.models import Decision
 from reviews.audit.events import Event
 from reviews.teams.models import Team
 from reviews.teams.passkeys import key_entries, keyring_of
-from reviews.web.audit.guard import for_readers
+from reviews.web.audit.shared import for_readers
 
 
 @require_GET

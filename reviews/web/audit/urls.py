@@ -1,20 +1,20 @@
 from django.urls import path
 
-from reviews.web.audit import browsing, checking, downloads, erasing, merges, passkeys
+from reviews.web.audit import downloads, entries, erasing, merges, passkeys, verification
 
 app_name = "audit"
 urlpatterns = [
-    path("", browsing.log, name="log"),
-    path("entries/<int:seq>/", browsing.entry, name="entry"),
-    path("timeline/<str:thread>/", browsing.timeline, name="timeline"),
+    path("", entries.log, name="log"),
+    path("entries/<int:seq>/", entries.entry, name="entry"),
+    path("timeline/<str:thread>/", entries.timeline, name="timeline"),
     path("merges/", merges.merges, name="merges"),
     path("merges/csv/", merges.export, name="merges_csv"),
     path("merges/summary/", merges.summary, name="merge_summary"),
-    path("approvers/", browsing.approvers, name="approvers"),
+    path("approvers/", entries.approvers, name="approvers"),
     path("passkeys/", passkeys.passkeys, name="passkeys"),
     path("passkeys/pins/", downloads.pins, name="pins"),
-    path("verification/", checking.verification, name="verification"),
-    path("reconciliation/", checking.reconciliation, name="reconciliation"),
+    path("verification/", verification.verification, name="verification"),
+    path("reconciliation/", verification.reconciliation, name="reconciliation"),
     path("erase/", erasing.erase, name="erase"),
     path("entries/<int:seq>/receipt/", downloads.receipt, name="receipt"),
     path("entries/<int:seq>/manifest/", downloads.manifest, name="manifest"),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
@@ -15,10 +15,13 @@ from reviews.approvals.choices import Choice
 from reviews.approvals.models import Approval, Kind
 from reviews.approvals.state import deciders
 from reviews.errors import Invalid, Refusal
+from reviews.pulls.models import Review
 from reviews.pulls.rounds import Round, standing_of
+from reviews.replies.consultations import consultations_of, why_cannot_consult
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, Role, Team, User
 from reviews.teams.passkeys import keyring_of
+from reviews.threads.models import Consultation
 from reviews.web.deciding.cards import Card
 
 MAX_ARGUMENT_FIELDS = 400  # Django reads at most 1,000 fields of a form. Past this, each action has one JSON field.
@@ -211,3 +214,22 @@ def version_of(approval: Approval | None, decision_count: int, *more: object) ->
     """A hash that changes whenever a page that shows this approval should be drawn again."""
     facts = approval and (approval.pk, approval.status, approval.digest, approval.assignee_id, approval.escalated_at)
     return hashlib.sha256(repr((facts, decision_count, more)).encode()).hexdigest()[:16]
+
+
+def consultation_context(review: Review, form: DecidingForm) -> dict[str, object]:
+    if not form.is_owner or why_cannot_consult(review):
+        return {}
+    asked = consultations_of(review.pk, form.user.pk)
+    return {"may_consult": True, "consultations": place_consultations(asked, form.cards)}
+
+
+def place_consultations(asked: Iterable[Consultation], cards: Sequence[Card]) -> list[Consultation]:
+    """Adds each to its draft's card. Returns those that have no card, and do not belong on a reply's page."""
+    by_proposal = {proposal.pk: card for card in cards for proposal in (card.state.original, card.proposal)}
+    others = []
+    for each in asked:
+        if each.proposal_id and (card := by_proposal.get(each.proposal_id)):
+            card.consultations.append(each)
+        elif not each.reply_approval_id:
+            others.append(each)
+    return others

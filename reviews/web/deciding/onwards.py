@@ -1,10 +1,13 @@
-"""Where the browser goes once something is stored."""
+"""Where the browser goes once a form is sent."""
+
+from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django_htmx.http import HttpResponseClientRedirect
 
+from reviews.errors import Refusal
 from reviews.teams.access import roles_of
 from reviews.web.inbox.filters import Filters, inbox_query
 from reviews.web.inbox.tabs import Tabs
@@ -27,3 +30,17 @@ def go_on(request: PageRequest, url: str, title: str) -> HttpResponse:
         nothing = "Nothing else that matches your filter" if filters or tab == "mine" else "Nothing else"
         messages.success(request, f"Your decision is stored. {nothing} waits for you.")
     return go_to(request, url)
+
+
+def back_to(request: PageRequest, path: str) -> HttpResponse:
+    """Redirects to the page with the request's own query, and with the parts of the diff that the reader unfolded."""
+    opened = urlencode({"opened": request.POST["opened"]}) if request.POST.get("opened") else ""
+    query = "&".join(filter(None, [request.GET.urlencode(), opened]))
+    return redirect(f"{path}?{query}" if query else path)
+
+
+def refusal_as_text(request: PageRequest, refusal: Refusal) -> HttpResponse:
+    """The cause as plain text, which the page's script shows beside the form."""
+    if not request.htmx:
+        raise refusal
+    return HttpResponse(refusal.detail, content_type="text/plain; charset=utf-8", status=refusal.status)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.urls import reverse
 
@@ -13,6 +13,7 @@ from reviews.gate.reasons import Reason
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.reviewing.signing import can_reopen
+from reviews.threads.models import Answer
 
 # All that `review_row` and its template read. A test counts the queries, so one left out here shows.
 REVIEW_COLUMNS = (
@@ -29,6 +30,7 @@ ABSENT: dict[str, str] = {
     Repository.Absence.MISSING: "Its repository has left the organisation",
     Repository.Absence.DISCONNECTED: "Its repository's connection was removed",
 }
+SOON = timedelta(hours=4)
 
 
 @dataclass(frozen=True)
@@ -152,3 +154,18 @@ def repository_row(repository: Repository) -> Row:
         status="failed",
         note=repository.poll_error,
     )
+
+
+def fixes_row(review: Review) -> Row:
+    return replace(review_row(review), status="waiting", severities={}, note="", label="Fix to confirm")
+
+
+def answer_row(approval: Approval) -> Row:
+    is_decided = approval.status == Approval.Status.DECIDED and approval.answer.status != Answer.Status.WAITING
+    return replace(approval_row(approval), status=approval.answer.status if is_decided else approval.status)
+
+
+def failed_answer_row(approval: Approval, may_act: bool) -> Row:
+    retry = ("Retry", reverse("web:retry_answer", args=[approval.answer.finding_id])) if may_act else None
+    note = f"The answer was not posted. {approval.answer.note}"
+    return replace(approval_row(approval), status="failed", note=note, action=retry)

@@ -1,9 +1,11 @@
-"""What each tab of the inbox holds for one person."""
+"""What each tab of the inbox holds for one person, and in which order."""
 
 from collections.abc import Mapping
 from functools import cached_property, partial
 
 from django.db.models import BooleanField, Count, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
 
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable_by
@@ -13,14 +15,19 @@ from reviews.pulls.contributors import not_barred, why_barred
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.teams.models import OWNER_ROLES, User
+from reviews.threads.models import Answer, PostedFinding
 from reviews.web.inbox import paging
 from reviews.web.inbox.activity import NO_LEADS_TURN, WITH_WORKERS, present_in
 from reviews.web.inbox.filters import Filters
 from reviews.web.inbox.paging import Page, Source
 from reviews.web.inbox.rows import (
     REVIEW_COLUMNS,
+    SOON,
     Row,
+    answer_row,
     approval_row,
+    failed_answer_row,
+    fixes_row,
     gate_row,
     lapsed_row,
     repository_row,
@@ -28,8 +35,6 @@ from reviews.web.inbox.rows import (
     with_absences,
     with_gates,
 )
-from reviews.web.inbox.waiting import most_urgent_first
-from reviews.web.threads.inbox import answer_row, failed_answer_row, failed_answers, fixes_row, with_fixes_to_confirm
 
 Status = Review.Status
 LABELS = {
@@ -41,6 +46,15 @@ LABELS = {
 }
 OPEN = ("mine", "waiting", "under-way", "attention")
 BLOCKED = [code for code in LEADS_TURN if Reason.of(code).state == "failure"]
+# As SQL, because compiling it as a Case takes longer than the query does. A question or an outside agent's request has
+# no severity. Something is waiting for it, so it counts as major.
+_URGENCY = """ARRAY[
+    CASE WHEN approvals_approval.escalated_at IS NOT NULL THEN 0
+         WHEN approvals_approval.expires_at < %s THEN 1 ELSE 2 END,
+    CASE WHEN approvals_approval.severities ? 'critical' THEN 0
+         WHEN approvals_approval.severities ? 'major' OR approvals_approval.severities = '{}' THEN 1
+         WHEN approvals_approval.severities ? 'minor' THEN 2 ELSE 3 END
+]"""
 
 
 def review_source(reviews: QuerySet[Review]) -> Source:
@@ -201,3 +215,23 @@ class Tabs:
         return self.reviews.filter(
             ~Exists(later), status=Status.FAILED, has_lapsed=False, pull__state="open", head_sha=F("pull__head_sha")
         )
+
+
+def most_urgent_first(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    """Orders escalated approvals first, then those about to expire, and each group by severity and time left."""
+    return approvals.order_by(RawSQL(_URGENCY, [timezone.now() + SOON]), "expires_at", "pk")
+
+
+def with_fixes_to_confirm(reviews: QuerySet[Review]) -> QuerySet[Review]:
+    """The newest review of each pull request where a finding looks fixed. One that is under way has a row already."""
+    pulls = PostedFinding.objects.filter(state=PostedFinding.State.LOOKS_FIXED).values("pull")
+    later = Review.objects.filter(pull=OuterRef("pull"), created_at__gt=OuterRef("created_at"))
+    newest = reviews.filter(~Exists(later), pull__in=pulls).exclude(status__in=Review.UNDER_WAY)
+    return newest.exclude(pull__state="closed").order_by("created_at", "pk")
+
+
+def failed_answers(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    """The answers that the host refused, until their thread has a later one or their pull request is over."""
+    later = Answer.objects.filter(finding=OuterRef("answer__finding"), created_at__gt=OuterRef("answer__created_at"))
+    failed = approvals.filter(~Exists(later), answer__status=Answer.Status.FAILED, answer__finding__pull__state="open")
+    return failed.select_related("answer").order_by("settled_at", "pk")

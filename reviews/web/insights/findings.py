@@ -1,30 +1,107 @@
-"""The section on findings, and its export."""
+"""The section on findings, and its export: what became of those posted, and of drafts that never got that far."""
 
 import codecs
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
+from django.db.models import Case, Count, Exists, OuterRef, Q, Value, When
+from django.db.models.fields.json import KeyTextTransform
 from django.http import HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from agent.contract import SEVERITIES, rule_key
+from agent.contract import COMMENT_TOOL, SEVERITIES, rule_key
+from reviews.approvals.models import Decision, DecisionType
 from reviews.oversight.exports import CONTENT_TYPES, as_csv
+from reviews.pulls.models import Merge
 from reviews.repositories.models import MutedRule
 from reviews.repositories.muting import can_be_muted
 from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES
-from reviews.web.insights.outcomes import COLUMNS, SHARES, Outcomes, grouped, outcomes_for
-from reviews.web.insights.scope import Filters, Scope
-from reviews.web.insights.sections import render_section
+from reviews.threads.models import PostedFinding
+from reviews.web.insights.scope import Filters, Scope, render_section
 from reviews.web.insights.units import count, percent, share
 from reviews.web.requests import PageRequest
 
+State = PostedFinding.State
+K = TypeVar("K", bound=Hashable)
+# A posted finding has exactly one of these.
+OUTCOMES = {
+    "fixed": "Fixed",
+    "dropped": "Dropped",
+    "merged_open": "Merged open",
+    "closed": "Closed unmerged",
+    "open": "Still open",
+}
+SHARES = OUTCOMES | {"disputed": "Disputed"}
+COLUMNS = {"posted": "Posted"} | SHARES | {"rejected": "Rejected drafts"}
 MOST_RULES = 100
 MOST_REPOSITORIES = 10  # Under one rule.
 HEADLINES = ("fixed", "disputed", "merged_open", "dropped")
+
+
+class Key(NamedTuple):
+    repository_id: int
+    source: str
+    rule: str
+    severity: str
+
+
+Outcomes = dict[Key, Counter[str]]  # The counts are named as in COLUMNS.
+
+
+def outcomes_for(scope: Scope) -> Outcomes:
+    outcomes: Outcomes = defaultdict(Counter)
+    _count_posted(scope, outcomes)
+    _count_rejected(scope, outcomes)
+    return dict(outcomes)
+
+
+def grouped(outcomes: Outcomes, by: Callable[[Key], K]) -> dict[K, Counter[str]]:
+    """Adds up the counts, with the busiest group first."""
+    groups: dict[K, Counter[str]] = defaultdict(Counter)
+    for key, counts in sorted(outcomes.items()):
+        groups[by(key)].update(counts)
+    return dict(sorted(groups.items(), key=lambda group: -group[1]["posted"] - group[1]["rejected"]))
+
+
+def _count_posted(scope: Scope, outcomes: Outcomes) -> None:
+    # In local git a pair of branches can be merged, and then be open again.
+    merged_since = Merge.objects.filter(pull=OuterRef("pull"), merged_at__gte=OuterRef("posted_at"))
+    outcome = Case(
+        When(state=State.FIXED, then=Value("fixed")),
+        When(state=State.DROPPED, then=Value("dropped")),
+        When(Q(pull__state="merged") | Exists(merged_since), then=Value("merged_open")),
+        When(pull__state="closed", then=Value("closed")),
+        default=Value("open"),
+    )
+    posted = PostedFinding.objects.filter(pull__repository__in=scope.repositories(), posted_at__gte=scope.weeks[0])
+    if scope.source:
+        posted = posted.filter(source=scope.source)
+    rows = posted.order_by().values_list("pull__repository", "source", "rule", "severity", "was_disputed", outcome)
+    for *key, was_disputed, name, n in rows.annotate(Count("pk")):
+        outcomes[Key(*key)].update({"posted": n, name: n, "disputed": n * was_disputed})
+
+
+def _count_rejected(scope: Scope, outcomes: Outcomes) -> None:
+    rejections = Decision.objects.filter(
+        scope.proposals("proposal__"),
+        type=DecisionType.REJECT,
+        redraft=False,
+        user__isnull=False,
+        proposal__tool=COMMENT_TOOL,
+        proposal__approval__agent=None,
+    )
+    rows = rejections.order_by().values_list(
+        KeyTextTransform("repository_id", "proposal__approval__context"),
+        "proposal__source",
+        KeyTextTransform("category", "proposal__details"),
+        KeyTextTransform("severity", "proposal__details"),
+    )
+    for repository_id, source, rule, severity, n in rows.annotate(Count("pk")):
+        outcomes[Key(int(repository_id), source, rule or "", severity or "")]["rejected"] += n
 
 
 @require_safe

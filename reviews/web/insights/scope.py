@@ -8,6 +8,9 @@ from urllib.parse import urlencode
 
 from django import forms
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 
 from agent.contract import MODEL_SOURCE
@@ -22,6 +25,7 @@ GROUPINGS = ("week", "repository", "source")
 PERIODS = (4, 12, 26, 52, 104)
 DEFAULTS = {"by": "week", "weeks": "12"}
 RECENT_APPROVALS = 1000
+SECTIONS = {"insights": "Decisions", "insights_findings": "Findings", "insights_spending": "Spending"}
 
 
 @dataclass(frozen=True)
@@ -126,3 +130,15 @@ class Filters(forms.Form):
         if asked and asked.lower() not in map(str.lower, sources):
             sources.add(asked)
         return sorted(sources, key=str.lower)
+
+
+def render_section(request: HttpRequest, template: str, filters: Filters, **context: object) -> HttpResponse:
+    """With filters that are not valid, the page shows only what is wrong with them."""
+    is_valid = filters.is_valid()
+    paths = {reverse(name): label for name, label in SECTIONS.items()}
+    context |= {
+        "filters": filters,
+        "scope": filters.scope() if is_valid else None,
+        "sections": [(label, filters.link(path), path == request.path) for path, label in paths.items()],
+    }
+    return render(request, f"insights/{template}.html", context, status=200 if is_valid else 400)

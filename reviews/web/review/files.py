@@ -15,9 +15,9 @@ from agent.diff.model import Anchor
 from reviews.approvals.models import Proposal
 from reviews.pulls.models import DiffFile, Review, files_called
 from reviews.web.deciding.cards import Card
+from reviews.web.diffs.patch import Patch
+from reviews.web.diffs.rows import DiffRow, around, chunk_of, lines_under
 from reviews.web.requests import search_text, whole_number
-from reviews.web.review.diff import DiffRow, around, chunk_of, lines_under
-from reviews.web.review.patch import Patch
 
 FILES_PER_PAGE = 25
 MAX_REASONS = 8

@@ -17,18 +17,18 @@ from reviews.pulls.models import HeldFinding, Review
 from reviews.pulls.rounds import rounds_of
 from reviews.repositories.muting import muted_in
 from reviews.reviewing.signing import can_reopen
-from reviews.teams.models import User
+from reviews.teams.access import role_in
+from reviews.teams.models import OWNER_ROLES, User
 from reviews.web.deciding.cards import Card
-from reviews.web.deciding.form import Unsent, version_of
-from reviews.web.gate import shown_gate
+from reviews.web.deciding.form import Unsent, consultation_context, version_of
 from reviews.web.inbox.activity import WITH_WORKERS
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.requests import PageRequest
 from reviews.web.review import files
 from reviews.web.review.form import ReviewForm
 from reviews.web.review.preview import preview_of
-from reviews.web.threads.consultations import consultation_context
 from reviews.web.threads.findings import earlier_findings
+from reviews.web.threads.pull import shown_gate
 
 Status = Review.Status
 UNDECIDED = (Status.QUEUED, Status.DRAFTING, Status.WAITING)
@@ -150,3 +150,11 @@ def _is_written_by(user: User, card: Card, decision: Decision) -> bool:
     if decision.type == DecisionType.EDIT:
         return decision.final.body != card.state.original.draft.body
     return card.proposal.is_by_lead and decision == card.state.decisions[0]
+
+
+def render_part(request: PageRequest, name: str, review: Review, **context: object) -> HttpResponse:
+    """Renders a part that the page loads on demand. Without JavaScript it is a page of its own."""
+    template = f"review/{name}.html"
+    is_owner = role_in(request.user, review.repository.team_id) in OWNER_ROLES
+    context |= {"review": review, "part": template, "source_url": source_url(review) if is_owner else ""}
+    return render(request, template if request.htmx else "review/part.html", context)

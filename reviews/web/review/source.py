@@ -16,10 +16,10 @@ from reviews.pulls.access import get_review
 from reviews.pulls.models import Review
 from reviews.teams.access import require_owner
 from reviews.text import clean
+from reviews.web.diffs.highlight import highlight
+from reviews.web.diffs.rows import CHUNK, Code, Unchanged
 from reviews.web.requests import PageRequest, search_text, whole_number
-from reviews.web.review.diff import CHUNK, Code, Unchanged
-from reviews.web.review.highlight import highlight
-from reviews.web.review.views import render_part
+from reviews.web.review.page import render_part
 
 STEP = 20
 MAX_MATCHES = 50

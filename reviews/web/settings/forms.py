@@ -10,7 +10,7 @@ from agent.files.ignore import validate_patterns
 from reviews.repositories.models import INHERITABLE, Repository, TeamDefaults
 from reviews.repositories.settings import defaults_of, followed
 from reviews.teams.models import Team
-from reviews.web.admin.base import DurationField, LinesField
+from reviews.web.fields import DurationField, LinesField
 from reviews.web.settings.wording import FOR_PULL_REQUESTS, LABELS, in_words
 from reviews.web.stale import guarded
 

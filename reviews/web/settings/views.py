@@ -17,9 +17,7 @@ from reviews.repositories.settings import defaults_of, followed
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, Team
 from reviews.web import lessons
-from reviews.web.repositories import repository_for
-from reviews.web.requests import PageRequest
-from reviews.web.rules import visible_team
+from reviews.web.requests import PageRequest, repository_for, visible_team
 from reviews.web.settings.forms import defaults_form, repository_form
 from reviews.web.settings.in_force import thorough_override, thorough_overrides
 from reviews.web.settings.wording import LABELS, in_words

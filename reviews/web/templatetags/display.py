@@ -1,25 +1,22 @@
-"""Template filters that the inbox and the deciding pages share."""
+"""The tags and filters that pages share."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from reviews.audit import alarms, witnesses
 from reviews.durations import format_duration
 from reviews.text import reveal
 from reviews.web.deciding.places import place_text
-from reviews.web.inbox.waiting import SOON
+from reviews.web.inbox.rows import SOON
 from reviews.web.markdown import render_markdown
 from reviews.web.review.citations import link_citations
 
 register = template.Library()
-register.filter("markdown", render_markdown)
-register.filter("reveal", reveal)
-register.filter("place_text", place_text)
-register.filter("duration", format_duration)
-
 TONES = {
     "bad": ("critical", "failed", "failure", "blocked"),
     "warn": (
@@ -36,6 +33,11 @@ TONES = {
     "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve", "approval carried"),
     "violet": ("queued", "drafting", "posting"),
 }
+
+register.filter("markdown", render_markdown)
+register.filter("reveal", reveal)
+register.filter("place_text", place_text)
+register.filter("duration", format_duration)
 
 
 @register.filter
@@ -98,3 +100,12 @@ def _time(moment: datetime, words: str, css: str = "") -> SafeString:
 def in_fours(fingerprint: str) -> str:
     """Groups a fingerprint's digits, so that two people can read it to each other."""
     return " ".join(fingerprint[start : start + 4] for start in range(0, len(fingerprint), 4))
+
+
+@register.simple_tag
+def audit_alarms() -> dict[str, Any]:
+    """Returns what every audit page warns of, or nothing. A refusal that is also an open alarm is listed once."""
+    unanswered = alarms.unanswered()
+    named = {alarms.facts_of(alarm.entry).get("witness") for alarm in unanswered}
+    refusing = [state for state in witnesses.refusing() if state.name not in named]
+    return {"unanswered": unanswered, "refusing": refusing} if unanswered or refusing else {}

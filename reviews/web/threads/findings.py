@@ -14,9 +14,9 @@ from reviews.pulls.models import DiffFile, PullRequest, Review, files_at
 from reviews.threads.models import Answer, PostedFinding, ThreadMessage
 from reviews.threads.tracking import findings_of
 from reviews.threads.transcripts import Post, posts_in
+from reviews.web.diffs.patch import Patch
+from reviews.web.diffs.rows import Code, excerpt, lines_under
 from reviews.web.markdown import render_markdown
-from reviews.web.review.diff import Code, excerpt, lines_under
-from reviews.web.review.patch import Patch
 
 State = PostedFinding.State
 MOST_ON_A_REVIEW = 10

@@ -20,10 +20,9 @@ from reviews.threads.due import read_thread_soon
 from reviews.threads.findings import settle_finding
 from reviews.threads.models import Answer, Discussion, PostedFinding
 from reviews.web.deciding.cards import Card
-from reviews.web.deciding.form import DecidingForm, version_of
+from reviews.web.deciding.form import DecidingForm, consultation_context, version_of
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.requests import PageRequest
-from reviews.web.threads.consultations import consultation_context
 from reviews.web.threads.findings import cards_of
 
 

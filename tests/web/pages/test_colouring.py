@@ -2,8 +2,8 @@
 
 import pytest
 
-from reviews.web.review import highlight as highlighting
-from reviews.web.review.highlight import highlight
+from reviews.web.diffs import highlight as highlighting
+from reviews.web.diffs.highlight import highlight, turn_the_page
 from tests.support.caps import capped
 
 UNCLOSED_COMMENTS = ["/* <"] * 50_000
@@ -12,9 +12,9 @@ COLOURED = ['<i class="k">return</i> <i class="n">1</i>']
 
 @pytest.fixture(autouse=True)
 def new_page():
-    highlighting.turn_the_page()
+    turn_the_page()
     yield
-    highlighting.turn_the_page()
+    turn_the_page()
 
 
 def test_a_file_that_stalls_its_lexer_costs_only_its_own_colours(monkeypatch):

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from agent.diff.parse import parse_diff
 from reviews.pulls.models import DiffFile
+from reviews.web.diffs.highlight import highlight
+from reviews.web.diffs.patch import Patch
+from reviews.web.diffs.rows import Code, Unchanged, stretch
 from reviews.web.markdown import render_markdown
 from reviews.web.review.citations import link_citations
-from reviews.web.review.diff import Code, Unchanged, stretch
-from reviews.web.review.highlight import highlight
-from reviews.web.review.patch import Patch
 
 texts = st.lists(st.sampled_from(["a", "b", "c", "", "@@ x", "++ b", "\\ no", "\f"]), max_size=30)
 

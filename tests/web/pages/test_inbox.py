@@ -8,7 +8,7 @@ from django.utils import timezone
 from reviews.approvals.choices import Choice
 from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
-from reviews.approvals.rights import decidable
+from reviews.approvals.rights import decidable, decidable_by
 from reviews.approvals.state import proposal_states
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.models import Repository
@@ -16,9 +16,12 @@ from reviews.teams.access import roles_of
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation
 from reviews.web.inbox import activity, paging
-from reviews.web.inbox.waiting import waiting_for
 from tests.support.factories import AgentFactory, RuleFactory, TeamFactory, approval_of, refund
 from tests.support.pipeline import sign
+
+
+def waiting_for(person, roles):
+    return Approval.objects.filter(decidable_by(person, roles), status=Approval.Status.PENDING)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from reviews.approvals.opening import Draft
 from reviews.approvals.state import proposal_states
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
-from reviews.outside.reporting import report
+from reviews.outside.reports import store_report
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, refund
 from tests.support.pipeline import edit, sign
 from tests.web.scenes import ids, submit
@@ -143,7 +143,7 @@ def test_the_page_updates_when_the_agent_reports(client, team, lead):
     url = approval.get_absolute_url()
     live = f"{url}live/?seen={client.get(url).context['version']}"
     assert client.get(live).status_code == 204
-    report(agent=agent, approval_id=approval.pk, outcome="failed", message="The card is <closed>.")
+    store_report(agent=agent, approval_id=approval.pk, outcome="failed", message="The card is <closed>.")
     assert "The card is &lt;closed&gt;." in client.get(live).text
 
 

@@ -5,7 +5,7 @@ from reviews.pulls.models import DiffFile, Review
 from reviews.repositories.models import Lesson, Repository
 from reviews.reviewing import retention
 from reviews.teams.models import SiteSettings
-from reviews.web.review.diff import Code
+from reviews.web.diffs.rows import Code
 from tests.support.model_server import Reply, calls, comment, comment_on_each_file, question, turns
 from tests.support.pipeline import ask, drafted, edit, fresh, sign, work
 from tests.web.scenes import CART, THREE, ids, submit

@@ -18,8 +18,7 @@ from reviews.audit.export import export_log
 from reviews.audit.formats import Note, Receipt, Unproven, VerifierKey
 from reviews.audit.models import ERASED
 from reviews.audit.offline import read_text, verify_export
-from reviews.audit.pins import Pins
-from reviews.audit.signatures import check_entry
+from reviews.audit.signatures import Pins, check_entry
 from reviews.audit.verifier import Progress, Verified
 from reviews.durations import format_duration, parse_duration
 from reviews.errors import Invalid, NotFound

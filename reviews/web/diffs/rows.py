@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString, mark_safe
 from agent.diff.model import Anchor, Hunk, Line, Side
 from reviews.pulls.models import DiffFile
 from reviews.web.deciding.cards import Card
-from reviews.web.review.highlight import highlight, legible
-from reviews.web.review.patch import Patch
+from reviews.web.diffs.highlight import highlight, legible
+from reviews.web.diffs.patch import Patch
 
 ROWS_BEFORE, ROWS_AFTER = 7, 4
 LONGEST_RANGE_SHOWN = 60

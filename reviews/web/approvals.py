@@ -1,4 +1,4 @@
-"""Showing and submitting the deciding form."""
+"""An approval's address. It shows the review, reply or outside agent's request, and takes the decision on it."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -16,17 +16,19 @@ from reviews.approvals import assigning, deciding
 from reviews.approvals.access import get_approval
 from reviews.approvals.choices import edited_args, tidy
 from reviews.approvals.models import Approval, Decision
+from reviews.approvals.state import proposal_states
 from reviews.errors import Invalid, NotFound, Refusal
 from reviews.pulls.access import get_review
 from reviews.pulls.models import Review
+from reviews.pulls.rounds import Round
 from reviews.repositories.lessons import add_lesson
 from reviews.reviewing.comments import Placer
 from reviews.reviewing.signing import decide_review
 from reviews.teams.models import User
 from reviews.web.deciding.form import DecidingForm, version_of
 from reviews.web.deciding.onwards import go_on
-from reviews.web.deciding.outside import outside_form, outside_page
 from reviews.web.deciding.places import place_text, read_place
+from reviews.web.inbox.filters import inbox_query
 from reviews.web.inbox.rows import approval_row
 from reviews.web.markdown import render_markdown
 from reviews.web.passkeys import ceremony_for
@@ -155,3 +157,20 @@ def reassign(request: PageRequest, approval_id: UUID) -> HttpResponse:
     found = assigning.reassign(actor=request.user, approval_id=approval_id, assignee=assignee)
     messages.success(request, f"Assigned to {found.assignee}." if found.assignee else "Any owner can decide this now.")
     return redirect(approval_row(found).url)
+
+
+def outside_form(user: User, approval: Approval, posted: QueryDict | None = None) -> DecidingForm:
+    return DecidingForm(user, approval.team_id, [Round(approval, proposal_states(approval))], posted)
+
+
+def outside_page(request: PageRequest, approval: Approval, form: DecidingForm, status: int = 200) -> HttpResponse:
+    reports = list(approval.reports.select_related("message", "proposal"))
+    context = {
+        "approval": approval,
+        "form": form,
+        "reports": reports,
+        "version": version_of(approval, form.decision_count, len(reports)),
+        "unsent": form.unsent,
+        "inbox_query": inbox_query(request),
+    }
+    return render(request, "deciding/outside.html", context, status=status)

@@ -1,3 +1,5 @@
+"""Checks that the portal's database role cannot get round the log's triggers."""
+
 from collections.abc import Sequence
 from typing import Any
 

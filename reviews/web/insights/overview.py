@@ -1,3 +1,5 @@
+"""The first section of Insights."""
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, cast
@@ -9,8 +11,7 @@ from reviews.oversight.history import moves_between_teams
 from reviews.teams.models import User
 from reviews.web.insights.charts import CHARTS, Group, headlines
 from reviews.web.insights.figures import Figures, figures_for
-from reviews.web.insights.scope import GROUPINGS, Filters, Scope
-from reviews.web.insights.sections import render_section
+from reviews.web.insights.scope import GROUPINGS, Filters, Scope, render_section
 
 
 @require_safe

@@ -10,7 +10,7 @@ from reviews.audit.events import Event, Outcome
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Invalid
 from reviews.outside.models import Report
-from reviews.outside.submitting import require_agent
+from reviews.outside.submissions import require_agent
 from reviews.teams.models import Agent, User
 from reviews.text import shorten
 
@@ -18,7 +18,7 @@ MAX_REPORTS = 1000
 
 
 @log.atomic()
-def report(
+def store_report(
     *, agent: User | Agent, approval_id: UUID | str, outcome: str, proposal: UUID | str | None = None, message: str = ""
 ) -> tuple[Report, bool]:
     """Stores a report, and returns it with whether it is new. Repeating the last report on a proposal adds nothing."""

@@ -1,15 +1,36 @@
-"""What a page with dated filters shows of them: presets, the period in words, and links that keep the zone."""
+"""What the audit pages share: their guard, the names that they suggest, and the period that they show."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from functools import wraps
 from typing import Any
 from urllib.parse import urlencode
 
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 
 from reviews.oversight import dates
+from reviews.oversight.access import require_reader
 from reviews.oversight.filters import DatedFilters
 
+View = Callable[..., HttpResponseBase]
+MOST_SUGGESTED = 500
 PRESETS = ("Today", "Yesterday", "Last 7 days", "Last week", "This month", "Last month")
+
+
+def for_readers(view: View) -> View:
+    @login_required
+    @wraps(view)
+    def guarded(request: HttpRequest, **arguments: Any) -> Any:
+        require_reader(request.user)
+        return view(request, **arguments)
+
+    return guarded
+
+
+def suggestions(model: Any, column: str = "name") -> list[str]:
+    return list(model.objects.values_list(column, flat=True)[:MOST_SUGGESTED])
 
 
 def period_context(filters: DatedFilters) -> dict[str, Any]:

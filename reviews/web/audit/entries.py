@@ -1,3 +1,5 @@
+"""The log's entries: a filtered list, a single one, a review's timeline, and who could approve at a date."""
+
 from datetime import timedelta
 from typing import Any, cast
 
@@ -16,16 +18,10 @@ from reviews.oversight.reading import read
 from reviews.oversight.schedule import latest
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team, User
-from reviews.web.audit.guard import for_readers
-from reviews.web.audit.periods import period_context
+from reviews.web.audit.shared import for_readers, period_context, suggestions
 
 PAGE_SIZE = 30
 TIMELINE_PAGE = 200
-MOST_SUGGESTED = 500
-
-
-def suggestions(model: Any, column: str = "name") -> list[str]:
-    return list(model.objects.values_list(column, flat=True)[:MOST_SUGGESTED])
 
 
 @require_safe

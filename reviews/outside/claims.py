@@ -9,7 +9,7 @@ from django.utils import timezone
 from reviews.errors import Conflict, Invalid
 from reviews.outside import payloads
 from reviews.outside.models import Claim
-from reviews.outside.submitting import lock_agent, require_agent
+from reviews.outside.submissions import lock_agent, require_agent
 from reviews.teams.models import Agent, User
 
 DEFAULT_SECONDS, MAX_SECONDS = 60, 3600

@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from agent.isolation import Allowance, GaveUp, isolated
 from reviews.text import reveal
-from reviews.web.review.colouring import coloured
+from reviews.web.diffs.lexers import coloured
 
 MAX_LINE_CHARS = 2000
 SECONDS_FOR_PASSAGE = 2.0

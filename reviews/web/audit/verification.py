@@ -1,18 +1,20 @@
+"""The pages that show and start a verification of the log, and a reconciliation with the hosts."""
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from reviews.audit import alarms, checkpoints, copies, tree, witnesses
-from reviews.audit.checks import weaknesses
 from reviews.audit.events import Event
 from reviews.audit.models import Checkpoint, Entry
+from reviews.audit.privileges import weaknesses
 from reviews.errors import Conflict, Invalid
 from reviews.oversight import schedule
 from reviews.oversight.filters import position
 from reviews.oversight.models import Run
 from reviews.oversight.reconciling import KINDS
-from reviews.web.audit.guard import for_readers
+from reviews.web.audit.shared import for_readers
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -1,0 +1,1 @@
+"""A stored diff as rows of coloured code, for every page that shows one."""
