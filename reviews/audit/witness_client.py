@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import httpx
@@ -10,7 +10,7 @@ import httpx
 from reviews.audit import checkpoints
 from reviews.audit.cosignatures import Cosignature, Witness
 from reviews.audit.formats import Note, Unproven, to_base64
-from reviews.deadlines import start_with_deadline
+from reviews.deadlines import deadline
 
 MAX_SECONDS = 5
 LONGEST_ANSWER = 64 * 1024
@@ -46,7 +46,8 @@ def add_checkpoint(note: Note, sizes: Mapping[Witness, int]) -> dict[Witness, An
     asking = {witness: size if size <= note.size else 0 for witness, size in sizes.items()}
     for _ in range(ROUNDS):
         bodies = {witness: _body(note, old) for witness, old in asking.items()}
-        calls = {witness: start_with_deadline(_post(witness, body), MAX_SECONDS) for witness, body in bodies.items()}
+        with ThreadPoolExecutor(max(len(bodies), 1)) as threads:
+            calls = {witness: threads.submit(_post, witness, body) for witness, body in bodies.items()}
         for witness, call in calls.items():
             answer = _read(call, witness, note, asking.pop(witness))
             if not isinstance(answer, int):
@@ -63,15 +64,11 @@ def _body(note: Note, old: int) -> str:
     return "\n".join([f"old {old}", *map(to_base64, proof), "", str(note)])
 
 
-async def _post(witness: Witness, body: str) -> tuple[int, str]:
-    async with (
-        httpx.AsyncClient(
-            timeout=None, headers={"Accept-Encoding": "identity"}
-        ) as client,  # The caller has a deadline.
-        client.stream("POST", f"{witness.url}/add-checkpoint", content=body) as response,
-    ):
+def _post(witness: Witness, body: str) -> tuple[int, str]:
+    url, headers = f"{witness.url}/add-checkpoint", {"Accept-Encoding": "identity"}
+    with deadline(MAX_SECONDS), httpx.stream("POST", url, content=body, headers=headers, timeout=None) as response:
         content = b""
-        async for chunk in response.aiter_raw():
+        for chunk in response.iter_raw():
             content += chunk
             if len(content) > LONGEST_ANSWER:
                 return response.status_code, ""

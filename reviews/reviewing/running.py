@@ -17,6 +17,7 @@ from agent.contract import Brief, ModelFailed, ModelSettings, Paused, ReviewFail
 from reviews.database import release_connection
 from reviews.hosts.protocol import HeadMoved, HostError, HostRefused, HostUnavailable
 from reviews.hosts.remote.failures import CredentialRefused, Refusal
+from reviews.hosts.visits import visit
 from reviews.jobs import locks
 from reviews.jobs.backoff import seconds_to_wait
 from reviews.jobs.queue import note_progress
@@ -111,7 +112,8 @@ def _act_on_outcome(review: Review) -> Review:
 def _attempt(review: Review, connection: locks.Connection) -> None:
     try:
         try:
-            _run(review, connection)
+            with visit():
+                _run(review, connection)
         except HeadMoved as moved:
             observing.sync(review.repository, review.pull.ref)
             raise HostUnavailable(str(moved)) from moved  # Counts only if the host now says otherwise.

@@ -153,10 +153,10 @@ def test_a_refusal_of_the_old_token_that_comes_after_its_replacement_delays_noth
     repo.revoke_token()
     send = Api._send
 
-    def replace_then_send(*request):
+    def replace_then_send(*request, **options):
         patch.undo()
         change_repository(actor=admin, repository=repository, token=org.token)
-        return send(*request)
+        return send(*request, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Api, "_send", replace_then_send)

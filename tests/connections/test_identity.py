@@ -10,7 +10,8 @@ from django.db.models import F
 from reviews.connections.discovery import discover
 from reviews.connections.repositories import change_repository
 from reviews.errors import Invalid
-from reviews.hosts.protocol import HostRefused, HostUnavailable, Verdict
+from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, Verdict
+from reviews.hosts.visits import visit
 from reviews.intake import webhooks
 from reviews.intake.models import Delivery
 from reviews.intake.polling import poll
@@ -237,3 +238,26 @@ def test_a_waiting_review_shows_the_present_name_and_waits_out_an_archiving(org,
     look()
     work()
     assert fresh(review).status == "posted" and repo.public(ref) and org.row("attic").is_active
+
+
+@on(GITEA)
+def test_a_write_never_goes_by_a_name_that_the_visit_learnt_earlier(org, team):
+    old, new = org.repo("vault"), org.repo("new")
+    ref, other = old.open_pull({"a.py": "a = 1\n"}), new.open_pull({"b.py": "b = 1\n"})
+    host = connect(team, old).host()
+    with visit():
+        pull = host.fetch_pull(ref)
+        assert host.find_review(pull, "cs-1") is None
+        old.rename("attic"), new.rename("vault")
+        host.post_review(pull, OutgoingReview("cs-1", "For the old one.", []))
+    assert old.public(ref) and new.public(other) == []
+
+
+@on(GITEA)
+def test_a_pull_request_is_found_although_its_repositorys_last_name_is_anothers(org, team):
+    old = org.repo("vault")
+    ref = old.open_pull({"a.py": "a = 1\n"}, title="Of the old one")
+    host = connect(team, old).host()
+    old.rename("attic")
+    org.repo("vault")
+    assert host.fetch_pull(ref).title == "Of the old one"

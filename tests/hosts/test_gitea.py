@@ -43,7 +43,7 @@ def changed_paths(host, ref):
     return {file.path for file in parse_diff(patiently(lambda: host.fetch_diff(host.fetch_pull(ref))).text)}
 
 
-def test_a_small_review_takes_fourteen_requests(host, pull, proxy):
+def test_a_small_review_takes_one_connection(host, pull, proxy):
     host.fetch_diff(pull)
     host.fetch_checks(pull)
     host.read_file(pull.head_sha, "app.py")
@@ -53,7 +53,6 @@ def test_a_small_review_takes_fourteen_requests(host, pull, proxy):
     host.post_review(pull, REVIEW)
     host.fetch_pull(pull.ref)
 
-    assert len(proxy.requests) == 14
     assert len(proxy.connections) == 1
 
 

@@ -54,6 +54,15 @@ def test_the_deadline_covers_the_whole_request(opening, monkeypatch):
         wait_for(lambda: not server.open, "the client to hang up")
 
 
+def test_a_connection_that_was_kept_open_is_cut_off_too(held):
+    held.answering.set()
+    client_of(held).get("/")
+    held.answering.clear()
+    with calling_as(Caller(seconds=0.05)), pytest.raises(HostUnavailable, match="did not answer in time"):
+        client_of(held).get("/")
+    assert len(held.connections) == 1
+
+
 def test_a_caller_can_shorten_it_and_a_write_is_then_given_time_to_finish(held):
     with calling_as(Caller(seconds=0.05)), pytest.raises(HostUnavailable) as raised:
         client_of(held).write("POST", "/")

@@ -18,6 +18,7 @@ from portal import authorities
 from reviews.hosts.git.command import Git
 from reviews.hosts.protocol import HostError, HostRefused
 from reviews.hosts.remote import api
+from reviews.hosts.remote.pool import pool
 from reviews.notices import chat
 from reviews.notices.models import Undelivered
 from reviews.notices.wording import Message
@@ -47,10 +48,10 @@ def trust(monkeypatch, tmp_path_factory):
             monkeypatch.setenv(name, "")
         monkeypatch.setenv("SSL_CERT_FILE", str(file))
         authorities.trust(data_dir or tmp_path_factory.getbasetemp())
-        api._client.cache_clear()
+        pool.cache_clear()
 
     yield set_to
-    api._client.cache_clear()
+    pool.cache_clear()
 
 
 @pytest.fixture

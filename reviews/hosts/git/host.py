@@ -9,12 +9,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from agent.contract import Check
 from reviews.hosts import limits
 from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS, coauthors
 from reviews.hosts.git import notes
-from reviews.hosts.git.command import Git, Locked, Stored
+from reviews.hosts.git.command import Git, Locked, Stored, text_of
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Bookmark,
@@ -36,17 +37,33 @@ from reviews.hosts.protocol import (
     SeenReview,
     Thread,
 )
-from reviews.text import clean
+from reviews.hosts.visits import visit
 
 NOTES_REF = "refs/notes/countersign"
 ABANDONED_LOCK_SECONDS = 10  # A live git holds it for as long as it takes to write one line.
 MAX_FOLDER_BYTES = 8 * 2**20
 MAX_SUBJECTS = 100
 NOTES_AT_ONCE = 200
+_UNTIDY = re.compile(r"[^\S\n]\n|\n\n\n|\0")  # What git would tidy or refuse in a message.
 
 
-def _text(output: bytes) -> str:
-    return clean(output.decode(errors="replace"))
+class Listing(NamedTuple):
+    files: Sequence[str]
+    links: Sequence[str]
+
+
+@lru_cache(maxsize=8)  # A commit's files never change, and reviews mostly share their base.
+def _listing_of(folder: str, sha: str) -> Listing:
+    entries = Git(folder).run("ls-tree", "-r", "-z", sha, what="The list of files").split(b"\0")
+    files, links = (
+        [text_of(entry.partition(b"\t")[2]) for entry in entries if entry.startswith(mode)]
+        for mode in (b"100", b"120000")
+    )
+    return Listing(files, links)
+
+
+def _parents(commit: Stored) -> list[str]:
+    return re.findall(r"(?m)^parent (\w+)$", text_of(commit.content.partition(b"\n\n")[0]))
 
 
 class LocalGit:
@@ -67,9 +84,9 @@ class LocalGit:
 
     def default_branch(self) -> Branch | None:
         """A bare repository's HEAD names it. A checkout's HEAD may be the very branch under review, so it does not."""
-        is_bare = self._git.run("rev-parse", "--is-bare-repository").strip() == b"true"
+        is_bare = self._git.layout().is_bare
         pointer, prefix = ("HEAD", "refs/heads/") if is_bare else ("refs/remotes/origin/HEAD", "refs/remotes/origin/")
-        named = _text(self._git.run("symbolic-ref", "--quiet", pointer, may_find_nothing=True)).strip()
+        named = text_of(self._git.run("symbolic-ref", "--quiet", pointer, may_find_nothing=True)).strip()
         names = filter(None, [named.removeprefix(prefix), "main", "master"])
         refs = [(name, f"{at}{name}^{{commit}}") for name in names for at in ("refs/heads/", "refs/remotes/origin/")]
         found = zip(refs, self._git.objects(*(ref for _, ref in refs)), strict=True)
@@ -86,13 +103,14 @@ class LocalGit:
         return None
 
     def _store(self) -> Path:
-        return Path(self._folder, os.fsdecode(self._git.run("rev-parse", "--git-common-dir").rstrip(b"\n")))
+        return self._git.layout().store
 
     @property
     def _without_checkout(self) -> Git:
         """A git that sees no files and no index, whose .gitattributes could mark a branch's own code as binary."""
         return Git(str(self._store()), GIT_DIR=".", GIT_INDEX_FILE="no-index")
 
+    @visit()
     def fetch_pull(self, ref: PullRef) -> Pull:
         """Reads a pair of revisions. A head that does not exist gives a closed pull request with no `head_sha`."""
         base, head = self._commits(ref.base_ref, ref.head_ref)
@@ -102,7 +120,7 @@ class LocalGit:
         if base is None:
             raise HostRefused(f"{self._name} has no branch or revision {ref.base_ref!r}.")
         base_sha, head_sha = base.id, head.id
-        headers, _, message = _text(head.content).partition("\n\n")
+        headers, _, message = text_of(head.content).partition("\n\n")
         title, _, description = message.strip().partition("\n")
         author = re.search(r"^author (.*?) ?<.*> (\d{1,10}) ", headers, re.M)
         pull = Pull(
@@ -120,7 +138,7 @@ class LocalGit:
         if merge_base == head_sha:
             return self._as_merged(pull)
         pull = replace(pull, merge_base=merge_base)
-        if re.findall(r"^parent (\w+)$", headers, re.M) == [merge_base]:
+        if _parents(head) == [merge_base]:
             return pull
         return self._with_all_subjects(pull)
 
@@ -155,7 +173,7 @@ class LocalGit:
 
     def _rev_list(self, *arguments: str) -> list[str]:
         """Returns one line for each commit, as a `--format` among the arguments gives it."""
-        lines = _text(self._git.run("rev-list", *arguments, "--", what="The list of commits")).split("\n")
+        lines = text_of(self._git.run("rev-list", *arguments, "--", what="The list of commits")).split("\n")
         return [line for line in lines if line and not re.fullmatch(r"commit [0-9a-f]{40,64}", line)]
 
     def _commits(self, *names: str) -> list[Stored | None]:
@@ -167,8 +185,18 @@ class LocalGit:
         found = self._git.objects(*(f"{at}{name.strip()}^{{commit}}" for name in names for at in ("refs/heads/", "")))
         return [branch or revision for branch, revision in zip(found[::2], found[1::2], strict=True)]
 
+    def parents_of(self, sha: str) -> list[str]:
+        """As the commit itself names them, whether or not they were fetched."""
+        (commit,) = self._git.objects(limits.commit_id(sha))
+        if commit is None:
+            raise HostUnavailable(f"The commit {sha[:12]} went missing while it was read.")
+        return _parents(commit)
+
     def _find_merge_base(self, base_sha: str, head_sha: str) -> str:
         ids = limits.commit_id(base_sha), limits.commit_id(head_sha)
+        base, head = self._git.objects(*ids)
+        if base and head and _parents(head) == [base_sha]:
+            return base_sha
         if found := self._git.run("merge-base", *ids, may_find_nothing=True).strip():
             return found.decode()
         raise HostRefused(f"The base and the head share no history in {self._name}. Is it a shallow clone?")
@@ -212,12 +240,13 @@ class LocalGit:
         return False
 
     def fetch_diff(self, pull: Pull) -> HostDiff:
-        return HostDiff(self.diff_between(self.merge_base(pull.base_sha, pull.head_sha), pull.head_sha))
+        start = pull.merge_base or self.merge_base(pull.base_sha, pull.head_sha)
+        return HostDiff(self.diff_between(start, pull.head_sha))
 
     def diff_between(self, old_sha: str, new_sha: str, paths: Sequence[str] = (), limit: int | None = None) -> str:
         options = ("-r", "-p", "--find-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
         command = ("diff-tree", *options, limits.commit_id(old_sha), limits.commit_id(new_sha), "--", *paths)
-        return _text(self._without_checkout.run(*command, limit=limit or limits.MAX_DIFF_BYTES, what="The diff"))
+        return text_of(self._without_checkout.run(*command, limit=limit or limits.MAX_DIFF_BYTES, what="The diff"))
 
     def fetch_contributions(self, pull: Pull) -> Contributions:
         """Git keeps no record of who pushed. People are as the commits name them, whatever a .mailmap says."""
@@ -225,7 +254,7 @@ class LocalGit:
         options = ("--topo-order", f"--max-count={MAX_COMMITS + 1}", "--encoding=UTF-8")
         layout = "--format=%x00%an%x00%ae%x00%cn%x00%ce%x00%B%x00"  # After git's own line, which names the commit.
         listed = self._git.run("rev-list", *options, layout, *between, "--", what="The list of commits")
-        fields = [_text(field) for field in listed.split(b"\0")[:-1]]
+        fields = [text_of(field) for field in listed.split(b"\0")[:-1]]
         commits = []
         for start in range(0, len(fields), 6):
             heading, author, author_email, committer, committer_email, message = fields[start : start + 6]
@@ -256,22 +285,28 @@ class LocalGit:
         return None
 
     def list_files(self, sha: str) -> Sequence[str]:
-        entries = self._git.run("ls-tree", "-r", "-z", limits.commit_id(sha), what="The list of files").split(b"\0")
-        return [_text(entry.partition(b"\t")[2]) for entry in entries if entry.startswith(b"100")]
+        if self._git.objects(limits.commit_id(sha)) == [None]:
+            raise HostRefused(f"{self._name} no longer has the commit {sha[:12]}.")
+        return self._listing(sha).files
+
+    def _listing(self, sha: str) -> Listing:
+        return _listing_of(self._folder, limits.commit_id(sha))
 
     def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
         return next((PostedReview(seen.id, "") for seen in self.own_reviews(pull) if seen.marker == marker), None)
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
-        # Given as a blob, the text is kept exactly. Given as a message, git would tidy its white space.
-        blob = self._git.run("hash-object", "-w", "--stdin", stdin=notes.write(review).encode()).decode().strip()
-        append = ("notes", "--ref", NOTES_REF, "append", "-C", blob, limits.commit_id(pull.head_sha))
+        text = notes.write(review)
+        given = ["--file=-"]
+        if _UNTIDY.search(text):  # As a blob it is kept exactly, at the cost of a process.
+            given = ["-C", self._git.run("hash-object", "-w", "--stdin", stdin=text.encode()).decode().strip()]
+        append = ("notes", "--ref", NOTES_REF, "append", *given, limits.commit_id(pull.head_sha))
         try:
-            self._git.run(*append)
+            self._git.run(*append, stdin=text.encode())
         except Locked:
             if not self._remove_abandoned_lock():
                 raise
-            self._git.run(*append)
+            self._git.run(*append, stdin=text.encode())
         if posted := self.find_review(pull, review.marker):
             return posted
         raise HostUnavailable(f"Another program overwrote {NOTES_REF} in {self._name}.", retry_after=1)
@@ -293,7 +328,7 @@ class LocalGit:
         # Git files a note under its commit's id, split into more folders as notes grow in number.
         places = ("".join(f"{sha[at : at + 2]}/" for at in range(0, cut, 2)) + sha[cut:] for cut in range(0, 10, 2))
         note = next(filter(None, self._git.objects(*(f"{NOTES_REF}:{place}" for place in places))), None)
-        return notes.read(_text(note.content), sha) if note else ()
+        return notes.read(text_of(note.content), sha) if note else ()
 
     def all_reviews(self) -> dict[str, Sequence[SeenReview]]:
         """Reads every note under our ref, by the id of the commit that it is on."""
@@ -304,5 +339,5 @@ class LocalGit:
             for commit, note in zip(commits, self._git.objects(*blobs), strict=True):
                 if note is None:
                     raise HostRefused(f"{self._name} has lost the text of the note on {commit[:12]}.")
-                found[commit] = notes.read(_text(note.content), commit)
+                found[commit] = notes.read(text_of(note.content), commit)
         return found

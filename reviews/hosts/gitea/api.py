@@ -1,4 +1,8 @@
-"""Gitea's API."""
+"""Gitea's API. It serves what is in a repository only under its name, which another repository may have taken.
+
+So a write always follows a request for the id's present name. A read may go by the name that Gitea gave a moment ago in
+the same visit. A pull request says whose it is, and so is asked for under the last name that was known.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +10,7 @@ from typing import Any
 
 from reviews.hosts.protocol import Credential, HostUnavailable, Location
 from reviews.hosts.remote.api import Api, Query, checked_token
+from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record, Reply
 
 
@@ -20,21 +25,35 @@ class GiteaApi(Api):
             scheme="token",
             host_id=location.host_id,
         )
-
-    def _target(self, path: str, query: Query | None = None) -> str:
-        """Gitea serves what is in a repository only under its name, so that is asked for before each request."""
-        if self._host_id and path.startswith("~/"):
-            path = f"/repos/{self.present_name()}{path[1:]}"
-        return super()._target(path, query)
+        self._last_name = location.name
 
     def get(self, path: str, query: Query | None = None, **options: Any) -> Reply:
-        """Refuses the pull requests of a repository that took the name just after it was asked for."""
-        reply = super().get(path, query, **options)
-        if self._host_id and re.fullmatch(r"~/pulls(/\d+)?", path):
-            pulls = reply.records() if path == "~/pulls" else [reply.record()]
-            if any(pull.number("base.repo.id", self._host_id) != self._host_id for pull in pulls):
-                raise HostUnavailable(f"{self.source} answered about another repository.", retry_after=1)
+        if not (self._host_id and path.startswith("~/")):
+            return super().get(path, query, **options)
+        is_one_pull = re.fullmatch(r"~/pulls/\d+", path)
+        name = self._last_name if is_one_pull else self.recent_name()
+        try:
+            reply = super().get(f"/repos/{name}{path[1:]}", query, **options)
+        except Refusal:
+            if not is_one_pull or self.present_name() == name:
+                raise
+            reply = super().get(f"/repos/{self._last_name}{path[1:]}", query, **options)
+        pulls = [reply.record()] if is_one_pull else reply.records() if path == "~/pulls" else []
+        if any(pull.number("base.repo.id") != self._host_id for pull in pulls):
+            self.present_name()  # For the next attempt.
+            raise HostUnavailable(f"{self.source} answered about another repository.", retry_after=1)
+        if is_one_pull:
+            self._note_name(pulls[0].inner("base.repo"))
         return reply
+
+    def _note_name(self, repository: Record) -> None:
+        super()._note_name(repository)
+        self._last_name = repository.text("full_name")
+
+    def _target(self, path: str, query: Query | None = None) -> str:
+        if self._host_id and path.startswith("~/"):  # A write, since `get` has put the name in already.
+            path = f"/repos/{self.present_name()}{path[1:]}"
+        return super()._target(path, query)
 
     def listing(self, path: str, query: Query, key: str = "", size: int = 50) -> Iterator[Record]:
         """Reads pages as they are needed. The server may cap their size, so the total says when to stop."""

@@ -5,6 +5,7 @@ days once the pull request is quiet.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from reviews.hosts import limits
@@ -34,23 +35,32 @@ def commits_between(api: GiteaApi, base: str, head: str) -> Iterator[Record]:
 def merge_base_of(api: GiteaApi, pull: Record) -> str:
     """The newest commit that an open pull request's head shares with its base branch."""
     base, head, stored = pull.commit("base.sha"), pull.commit("head.sha"), pull.text("merge_base", "")
+    candidates = _merge_bases(api, base, head)
+    if not candidates:
+        return stored or base
+    if candidates == (head,):  # A merge reaches the base a moment before Gitea says so, and makes no new revision.
+        return stored or head
+    return stored if stored in candidates else candidates[0]
+
+
+@lru_cache(maxsize=1024)  # Commits never change.
+def _merge_bases(api: GiteaApi, base: str, head: str) -> tuple[str, ...]:
+    """Gives several if git could choose any, as after merges in both directions, and none if it cannot be told."""
     own = {
         commit.commit("sha"): [parent.commit("sha") for parent in commit.records("parents")]
         for commit in islice(commits_between(api, base, head), MAX_COMMITS + 1)
     }
-    if not own:  # A merge reaches the base a moment before Gitea says that it is merged, and makes no new revision.
-        return stored or head
-    shared = list(dict.fromkeys(parent for parents in own.values() for parent in parents if parent not in own))
-    if len(own) > MAX_COMMITS or not shared:
-        return stored or base
+    if not own:
+        return (head,)
+    if len(own) > MAX_COMMITS:
+        return ()
+    shared = tuple(dict.fromkeys(parent for parents in own.values() for parent in parents if parent not in own))
     if base in shared:
-        return base
-    if len(shared) == 1:
-        return shared[0]
-
-    def holds_the_others(commit: str) -> bool:
+        return (base,)
+    if len(shared) < 2:
+        return shared
+    for commit in shared:
         query = {"sha": head, "not": commit, "limit": "1", **_BRIEF}
-        return api.get("~/commits", query).header_number("x-total-count") == len(own)
-
-    # After merges in both directions none does, and git could choose any.
-    return next(filter(holds_the_others, shared), stored if stored in shared else shared[0])
+        if api.get("~/commits", query).header_number("x-total-count") == len(own):  # It holds the others.
+            return (commit,)
+    return shared

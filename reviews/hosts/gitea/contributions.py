@@ -40,7 +40,7 @@ class _Activity:
 def contributions_to(api: GiteaApi, pull: Pull) -> Contributions:
     listed = list(islice(commits_between(api, pull.merge_base or pull.base_sha, pull.head_sha), MAX_COMMITS + 1))
     commits = [_commit(each) for each in reversed(listed[:MAX_COMMITS])]
-    now = api.get(f"~/pulls/{pull.ref.number}")
+    now = api.get_unless_kept(f"~/pulls/{pull.ref.number}")  # For its branch's name and place, and when it was opened.
     timeline = _timeline(api, pull)
     own = {commit.sha for commit in commits}
     activity = _activity(api, now.record(), own)

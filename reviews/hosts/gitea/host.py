@@ -33,6 +33,7 @@ from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.api import Query
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
+from reviews.hosts.visits import visit
 
 
 class Gitea(GiteaThreads):
@@ -61,12 +62,14 @@ class Gitea(GiteaThreads):
     def describe(self) -> ListedRepository:
         return read_listed(self._api.get("~").record())
 
+    @visit()
     def default_branch(self) -> Branch | None:
         return shapes.default_branch(self._api, "commit.id")
 
     def branch_tip(self, name: str) -> str:
         return shapes.branch_tip(self._api, name, "commit.id")
 
+    @visit()
     def members(self) -> Sequence[Person]:
         """Those who can review or be assigned, which takes in the organisation's teams and needs no further scope."""
         listed = [*self._api.get("~/reviewers").records(), *self._api.get("~/assignees").records()]
@@ -82,6 +85,7 @@ class Gitea(GiteaThreads):
         # Gitea redirects from a login that was given up to the account that had it.
         return found if found and found.login.casefold() == login.casefold() else None
 
+    @visit()
     def fetch_pull(self, ref: PullRef) -> Pull:
         record = self._api.get(f"~/pulls/{ref.number}").record()
         if record.text("state") == "open" and not _has_both_branches(record):  # Gitea is about to move or close it.
@@ -98,6 +102,7 @@ class Gitea(GiteaThreads):
         refs = reply.records() if reply else []
         return replace(pull, head_sha=refs[0].commit("object.sha")) if refs else pull
 
+    @visit()
     def merged_pulls(self, since: datetime) -> list[Pull]:
         closed = self._pulls({"state": "closed", "sort": "recentupdate"}, size=10)
         # The listing does not say who merged.
@@ -116,9 +121,11 @@ class Gitea(GiteaThreads):
             if refusal.status != 404 or not self._api.get("~").record().flag("empty"):
                 raise
 
+    @visit()
     def fetch_diff(self, pull: Pull) -> HostDiff:
         return HostDiff(exact_diff(self._api, pull))
 
+    @visit()
     def fetch_contributions(self, pull: Pull) -> Contributions:
         return contributions_to(self._api, pull)
 
@@ -147,6 +154,7 @@ class Gitea(GiteaThreads):
     def git_remote(self) -> GitRemote:
         return self._api.git_remote(self._name, "countersign")
 
+    @visit()
     def list_files(self, sha: str) -> Sequence[str]:
         files: list[str] = []
         entries = 0

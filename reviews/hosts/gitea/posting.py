@@ -21,6 +21,7 @@ from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
+from reviews.hosts.visits import visit
 
 QUIET_SECONDS = 5  # A pending review that changed more recently may belong to a post that is still running.
 _SMALLEST_PAGE = 10
@@ -95,6 +96,7 @@ class GiteaPosting:
         elif review.flag("official"):  # Otherwise it counts for nothing as it is.
             self._api.write("POST", f"{path}/requested_reviewers", {"reviewers": [review.text("user.login")]})
 
+    @visit()
     def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
         seen = []
         reviews = self._our_reviews(pull)[0]

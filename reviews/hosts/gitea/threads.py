@@ -13,6 +13,7 @@ from reviews.hosts.protocol import Bookmark, HostUnavailable, Message, Pull, Thr
 from reviews.hosts.remote import markers, messages
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
+from reviews.hosts.visits import visit
 
 MAX_OTHER_REVIEWS = 100  # Each costs a request, and on a public repository anyone can add one.
 REVIEWS_READ_AGAIN = 3  # An edit shows in no listing, so the reviews with the newest replies are always read.
@@ -25,6 +26,7 @@ def has_bot_author(post: Record) -> bool:
 
 
 class GiteaThreads(GiteaPosting):
+    @visit()
     def threads(self, pull: Pull, bookmark: Bookmark | None = None) -> Sequence[Thread]:
         bookmark = bookmark or Bookmark(wants_all=True)
         reviews = {each.number("id"): each for each in self._reviews(pull)[0] if each.text("state") != "PENDING"}

@@ -26,6 +26,7 @@ from reviews.hosts.remote import markers, messages, unplaced, verdicts
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
+from reviews.hosts.visits import visit
 
 MAX_BODY_CHARS = GITHUB.limits.body_chars
 _EVENTS = {Verdict.COMMENT: "COMMENT", Verdict.APPROVE: "APPROVE", Verdict.REQUEST_CHANGES: "REQUEST_CHANGES"}
@@ -45,10 +46,15 @@ class GitHubPosting:
 
     def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
         found = self._find(pull, marker)
+        with visit() as this:
+            this.notes[self, marker] = found
         return found.review if found else None
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
-        if found := self._find(pull, review.marker):
+        with visit() as this:
+            key = self, review.marker
+            found = this.notes.pop(key) if key in this.notes else self._find(pull, review.marker)
+        if found:
             return found.review if found.review.complete else self._finish(pull, review, found)
         body = markers.hide(review.summary, review.marker, 0, len(review.comments), review.verdict)
         if max(len(text) for text in (body, *(comment.body for comment in review.comments))) > MAX_BODY_CHARS:

@@ -63,7 +63,7 @@ class GitLab(GitLabThreads):
         return read_listed(self._api.get("~").record())
 
     def default_branch(self) -> Branch | None:
-        name = self._api.get("~").record().text("default_branch", "")
+        name = self._api.repository().text("default_branch", "")
         return Branch(name, tip) if name and (tip := self.branch_tip(name)) else None
 
     def fetch_pull(self, ref: PullRef) -> Pull:

@@ -27,6 +27,7 @@ from reviews.hosts.remote import markers, messages, unplaced
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
+from reviews.hosts.visits import visit
 
 MAX_BODY_CHARS = GITLAB.limits.body_chars
 _QUICK_ACTION = re.compile(r"^/[a-z_]+(?=\s|$)", re.I | re.M)
@@ -40,6 +41,8 @@ class GitLabPosting:
 
     def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
         notes = self._notes_by_part(pull, marker)
+        with visit() as this:
+            this.notes[self, marker] = notes
         if not notes:
             return None
         first = notes[min(notes)]
@@ -57,7 +60,9 @@ class GitLabPosting:
             for part, (text, _) in enumerate(parts, 1)
         ]
         check_bodies(bodies)
-        notes = self._notes_by_part(pull, review.marker)
+        with visit() as this:
+            key = self, review.marker
+            notes = this.notes.pop(key) if key in this.notes else self._notes_by_part(pull, review.marker)
         refs = pull.extra
         for part, (body, (_, comment)) in enumerate(zip(bodies, parts, strict=True), 1):
             if part in notes:

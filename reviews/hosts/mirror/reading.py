@@ -5,42 +5,27 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from reviews.hosts import limits
-from reviews.hosts.git.command import Git
+from reviews.hosts.git.command import Git, text_of
 from reviews.hosts.git.host import LocalGit
 from reviews.hosts.mirror.replaying import Replay, replay_in
 from reviews.hosts.protocol import HostRefused, HostUnavailable, Location
-from reviews.text import clean
 
 MAX_BATCH_BYTES = 24 * 2**20
 MAX_COMMIT_BYTES = 8 * 2**20  # Of one commit's diff.
 MAX_MERGED_NAMES_BYTES = 100_000  # They go on a command line.
 
 
-class Listing(NamedTuple):
-    files: list[str]
-    links: list[str]
-
-
 class CommitReader(LocalGit):
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(Location("git", name, folder))
-        self.listing = lru_cache(2)(self._read_listing)
+        self.listing = lru_cache(2)(self._listing)
 
     @cached_property
     def _searching(self) -> Git:
         """With no work tree or index, no .gitattributes can mark a file as binary and so hide it from a search."""
         return Git(str(self._store()), GIT_DIR=".", GIT_INDEX_FILE="no-index", GIT_LITERAL_PATHSPECS="0")
-
-    def _read_listing(self, sha: str) -> Listing:
-        entries = self._git.run("ls-tree", "-r", "-z", limits.commit_id(sha), what="The list of files").split(b"\0")
-        files, links = (
-            [_text(entry.partition(b"\t")[2]) for entry in entries if entry.startswith(mode)]
-            for mode in (b"100", b"120000")
-        )
-        return Listing(files, links)
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         content = super().read_file(sha, path)
@@ -70,13 +55,6 @@ class CommitReader(LocalGit):
         if missing and any(not missing.isdisjoint(listed) for listed in self.listing(sha)):
             raise HostUnavailable(f"Files of {sha[:12]} went missing while they were read.")
         return {path: int(blob[1]) for path, each in answers.items() if (blob := re.fullmatch(rb"blob (\d+)", each))}
-
-    def parents_of(self, sha: str) -> list[str]:
-        """As the commit itself names them, whether or not they were fetched."""
-        (commit,) = self._git.objects(limits.commit_id(sha))
-        if commit is None:
-            raise HostUnavailable(f"The commit {sha[:12]} went missing while it was read.")
-        return re.findall(r"(?m)^parent (\w+)$", _text(commit.content.partition(b"\n\n")[0]))
 
     def replay(self, *, merge_base: str, head: str, onto: str) -> Replay:
         if onto != merge_base:
@@ -113,7 +91,7 @@ class CommitReader(LocalGit):
         # Git folds only ASCII letters here, so the usual cases of other letters are spelled out.
         spellings = [text] if text.isascii() else [text, text.lower(), text.upper(), text.title(), text.capitalize()]
         found = self._grep(sha, sorted(set(spellings)), "--ignore-case", "--files-with-matches")
-        return [_text(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
+        return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
 
     def files_naming(self, sha: str, words: Sequence[str], endings: Sequence[str] = ()) -> dict[str, list[str]]:
         """For each word, the text files that hold it as a whole word. `endings`, such as ".py", narrow the search."""
@@ -121,7 +99,7 @@ class CommitReader(LocalGit):
         found = self._grep(sha, words, "--word-regexp", "--only-matching", globs=globs)
         files: dict[str, dict[str, None]] = defaultdict(dict)
         for name, word in re.findall(rb"([^\0]*)\0(.*)\n", found):
-            files[_text(word)][_text(name[len(sha) + 1 :])] = None
+            files[text_of(word)][text_of(name[len(sha) + 1 :])] = None
         return {word: list(paths) for word, paths in files.items()}
 
     def _grep(self, sha: str, patterns: Sequence[str], *options: str, globs: Sequence[str] = ()) -> bytes:
@@ -134,7 +112,3 @@ class CommitReader(LocalGit):
 
 def _is_one_line(path: str) -> bool:
     return limits.is_plain_path(path) and not re.search("[\r\n]", path)
-
-
-def _text(output: bytes) -> str:
-    return clean(output.decode(errors="replace"))

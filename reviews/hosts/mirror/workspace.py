@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
@@ -12,9 +13,10 @@ from agent.contract import At, NoMirror
 from agent.diff.commit import Commit
 from agent.diff.parse import parse_diff
 from agent.files.encodings import decode
+from reviews.hosts.git.host import Listing
 from reviews.hosts.limits import TooLarge
 from reviews.hosts.mirror.cache import ATTEMPTS, KEPT_DELETED, Mirror
-from reviews.hosts.mirror.reading import MAX_COMMIT_BYTES, CommitReader, Listing
+from reviews.hosts.mirror.reading import MAX_COMMIT_BYTES, CommitReader
 from reviews.hosts.protocol import CodeHost, HostError, HostRefused
 
 logger = logging.getLogger(__name__)
@@ -48,6 +50,7 @@ class MirrorWorkspace:
         self.read_file = lru_cache(CACHED_FILES)(self._read_file)
         self.list_files = lru_cache(2)(self._list_files)
         self._fetching = threading.Lock()
+        self._context = copy_context()  # So that the agent's threads read as part of the same visit.
 
     def _read_file(self, at: At, path: str) -> str | None:
         content = self.read_bytes(at, path)
@@ -179,7 +182,7 @@ class MirrorWorkspace:
         for _ in range(ATTEMPTS):
             self._fetch()
             try:
-                result = read(self._reader)
+                result = self._context.copy().run(read, self._reader)
             except HostError as error:
                 cause = str(error)
                 if mirror is None or isinstance(error, TooLarge):

@@ -4,47 +4,34 @@ Every request has a deadline, passes the host's circuit breaker and is counted a
 background work is conditional when an earlier reply had an ETag.
 """
 
-import os
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import aclosing
-from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from functools import partial
 from typing import Any
 
 import httpx
 
-from reviews.deadlines import start_with_deadline
+from reviews.deadlines import Deadline
 from reviews.hosts import limits
 from reviews.hosts.protocol import GitRemote, HostRefused, HostUnavailable
 from reviews.hosts.remote.breaker import breaker_for
 from reviews.hosts.remote.callers import current_caller
 from reviews.hosts.remote.etags import ReplyCache
 from reviews.hosts.remote.failures import WAIT_AFTER_TIMED_OUT_WRITE, RateLimited, Refusal, failure
+from reviews.hosts.remote.pool import pool
 from reviews.hosts.remote.quota import quota_for
-from reviews.hosts.remote.replies import Reply
+from reviews.hosts.remote.replies import Record, Reply
+from reviews.hosts.visits import visit
 
 TIMEOUT = httpx.Timeout(60, connect=10)
-MAX_SECONDS = 180  # For a whole request, from looking up the name to the last byte.
+MAX_SECONDS = 180  # For a whole request, from connecting to the last byte.
 MAX_REDIRECTS = 5
+KEPT_SECONDS = 2.0  # A visit can last for minutes, while a model is at work.
 
 Query = Mapping[str, str | int | Sequence[str]]
 
 _replies = ReplyCache()
-
-
-@cache
-def _client() -> httpx.AsyncClient:
-    """One pool for every repository: it holds no credential and keeps no cookie."""
-    return httpx.AsyncClient(
-        headers={"User-Agent": "Countersign", "Accept": "application/json"},
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
-    )
-
-
-os.register_at_fork(after_in_child=_client.cache_clear)
 
 
 def checked_token(secret: str) -> str:
@@ -63,10 +50,8 @@ def _is_full(page: Reply, query: Query) -> bool:
     return isinstance(items, list) and len(items) >= int(str(query.get("per_page", 1)))
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    """The client's own message is only that every attempt failed."""
-    cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
-    return _first_cause(cause) if cause and isinstance(cause, Exception) and str(cause) else error
+def _name_of(repository: Record) -> str:
+    return repository.text("full_name", "") or repository.text("path_with_namespace")
 
 
 class Api:
@@ -93,12 +78,47 @@ class Api:
 
     def present_name(self) -> str:
         """Asks what the repository is called now, for a request that can only name it."""
-        repository = self.get("~").record()
-        return repository.text("full_name", "") or repository.text("path_with_namespace")
+        return _name_of(self._read_repository())
+
+    def recent_name(self) -> str:
+        """As `present_name`, for a read."""
+        name: str = self._kept("name") or self.present_name()
+        return name
+
+    def repository(self) -> Record:
+        """As this visit read it a moment ago, if it did."""
+        repository: Record = self._kept("~") or self._read_repository()
+        return repository
+
+    def _read_repository(self) -> Record:
+        self._keep("~", repository := self.get("~").record())
+        self._note_name(repository)
+        return repository
+
+    def _note_name(self, repository: Record) -> None:
+        self._keep("name", _name_of(repository))
+
+    def get_and_keep(self, path: str) -> Reply:
+        self._keep(path, reply := self.get(path))
+        return reply
+
+    def get_unless_kept(self, path: str) -> Reply:
+        """Gives what this visit read a moment ago, if it did. Never take a head, a base or a state from that."""
+        reply: Reply = self._kept(path) or self.get_and_keep(path)
+        return reply
+
+    def _keep(self, key: str, value: object) -> None:
+        with visit() as this:
+            this.notes[self, key] = time.monotonic() + KEPT_SECONDS, value
+
+    def _kept(self, key: str) -> Any:
+        with visit() as this:
+            kept_until, value = this.notes.get((self, key), (0, None))
+        return value if time.monotonic() < kept_until else None
 
     def git_remote(self, name: str, user: str) -> GitRemote:
         """The address comes from the API's, which is the one that the token was entered for."""
-        name = self.present_name() if self._host_id else name
+        name = self.recent_name() if self._host_id else name
         root, has_api_path = re.subn(r"/api/v\d+$", "", self._root)
         if not has_api_path:
             root = root.replace("://api.", "://", 1)
@@ -183,8 +203,7 @@ class Api:
         key = (self._root + target, headers.get("Accept"), token)
         if stored := _replies.get(key) if conditional else None:
             headers["If-None-Match"] = stored.headers["etag"]
-        request = _client().build_request(method, self._root + target, headers=headers, json=body, timeout=TIMEOUT)
-        reply = self._send(request, limit, what)
+        reply = self._send(partial(self._receive, method, target, headers, body, limit, what), is_write=method != "GET")
         quota.note(reply)
         caller.slowdown = quota.slowdown
         if reply.status >= 400:
@@ -198,21 +217,17 @@ class Api:
             _replies.put(key, reply)
         return reply
 
-    def _send(self, request: httpx.Request, limit: int, what: str) -> Reply:
+    def _send(self, receive: Callable[[Deadline], Reply], *, is_write: bool) -> Reply:
         """Returns the reply whatever its status, and raises a HostError when there is none."""
-        is_write = request.method != "GET"
-
-        def start() -> Future[Reply]:
-            return start_with_deadline(self._receive(request, limit, what), min(MAX_SECONDS, current_caller().seconds))
-
+        seconds = min(MAX_SECONDS, current_caller().seconds)
         try:
-            return breaker_for(self.source).call(start, is_write=is_write)
+            return breaker_for(self.source).call(receive, seconds, is_write=is_write)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise HostRefused(
                     f"The certificate of {self.source} is not trusted. For a private authority, set SSL_CERT_FILE."
                 ) from error
-            cause = "timed out" if isinstance(error, httpx.ConnectTimeout) else _first_cause(error)
+            cause = "timed out" if isinstance(error, httpx.ConnectTimeout) else error
             raise HostUnavailable(f"{self.source} cannot be reached: {cause}.") from error
         except (httpx.TimeoutException, TimeoutError) as error:
             wait = WAIT_AFTER_TIMED_OUT_WRITE if is_write else None
@@ -220,10 +235,20 @@ class Api:
         except (httpx.HTTPError, OSError) as error:
             raise HostUnavailable(f"The connection to {self.source} broke before it had answered.") from error
 
-    async def _receive(self, request: httpx.Request, limit: int, what: str) -> Reply:
+    def _receive(
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: object,
+        limit: int,
+        what: str,
+        within: Deadline,
+    ) -> Reply:
         content = bytearray()
-        async with aclosing(await _client().send(request, stream=True)) as response:
-            async for chunk in response.aiter_bytes():
+        url = self._root + target
+        with pool().stream(self.source, within, method, url, headers=headers, json=body, timeout=TIMEOUT) as response:
+            for chunk in response.iter_bytes():
                 content += chunk
                 if len(content) > limit and not response.is_success:
                     break

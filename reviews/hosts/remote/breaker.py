@@ -9,9 +9,10 @@ outlive the process: refused work is still due in the database.
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 
+from reviews.deadlines import Deadline, GivenUp, deadline
 from reviews.hosts.protocol import HostUnavailable
 from reviews.hosts.remote.callers import current_caller
 from reviews.hosts.remote.replies import Reply
@@ -19,7 +20,6 @@ from reviews.hosts.remote.replies import Reply
 SHORTEST_STALL_SECONDS = 2.0
 LONGEST_STALL_SECONDS = 10.0
 TRIAL_GAP_SECONDS = (1.0, 10.0)  # It grows with the stall, from the first to the second.
-_CHECK_SECONDS = 0.05
 
 
 class Breaker:
@@ -31,22 +31,29 @@ class Breaker:
         self._next_trial = 0.0
         self._usual_seconds = 0.0  # Rises to a slow answer at once, and falls slowly.
 
-    def call(self, send: Callable[[], Future[Reply]], *, is_write: bool) -> Reply:
-        """Sends a request and waits for its reply, or raises HostUnavailable because the host has stalled."""
-        with self._admitted(is_write) as request:
-            sent_at, future = self._clock(), send()
-            while not wait([future], _CHECK_SECONDS).done:
-                if not is_write and self._should_drop(request, sent_at) and future.cancel():
-                    raise self._stalled()
-            self._note_outcome(future, self._clock() - sent_at)
-            return future.result()
+    def call(self, send: Callable[[Deadline], Reply], seconds: float, *, is_write: bool) -> Reply:
+        """Sends a request under a deadline and returns its reply. Raises HostUnavailable if the host has stalled."""
+        is_interactive = current_caller().is_interactive
+        with self._admitted(is_write, is_interactive) as request:
+            sent_at = self._clock()
+            is_hopeless = partial(self._should_drop, request, sent_at, is_interactive)
+            try:
+                with deadline(seconds, sooner_if=None if is_write else is_hopeless) as within:
+                    reply = send(within)
+            except GivenUp:
+                raise self._stalled() from None
+            except Exception:
+                self._note_outcome(self._clock() - sent_at, worked=False)
+                raise
+            self._note_outcome(self._clock() - sent_at, worked=reply.status < 500)
+            return reply
 
     @contextmanager
-    def _admitted(self, is_write: bool) -> Iterator[object]:
+    def _admitted(self, is_write: bool, is_interactive: bool) -> Iterator[object]:
         request = object()
         with self._lock:
             now = self._clock()
-            if self._silence() > self._patience():
+            if self._silence() > self._patience(is_interactive):
                 if now < self._next_trial or (is_write and self._in_flight):  # Writes as trials would pile up.
                     raise self._stalled()
                 self._schedule_trial()
@@ -58,17 +65,16 @@ class Breaker:
             with self._lock:
                 self._in_flight.remove(request)
 
-    def _should_drop(self, request: object, sent_at: float) -> bool:
+    def _should_drop(self, request: object, sent_at: float, is_interactive: bool) -> bool:
         with self._lock:
             waited = min(self._silence(), self._clock() - sent_at)
-            if request is self._in_flight[0] or waited <= self._patience():
+            if request is self._in_flight[0] or waited <= self._patience(is_interactive):
                 return False
             self._schedule_trial()
             return True
 
-    def _note_outcome(self, future: Future[Reply], seconds: float) -> None:
+    def _note_outcome(self, seconds: float, *, worked: bool) -> None:
         """A prompt error shows that the host holds no thread. A late one, such as a gateway's timeout, does not."""
-        worked = not future.exception() and future.result().status < 500
         with self._lock:
             if worked:
                 self._usual_seconds = max(seconds, 0.9 * self._usual_seconds)
@@ -82,8 +88,8 @@ class Breaker:
     def _silence(self) -> float:
         return self._clock() - self._unanswered[1] if len(self._unanswered) == 2 else 0
 
-    def _patience(self) -> float:
-        allowance = 0 if current_caller().is_interactive else 4 * self._usual_seconds
+    def _patience(self, is_interactive: bool) -> float:
+        allowance = 0 if is_interactive else 4 * self._usual_seconds
         return min(max(allowance, SHORTEST_STALL_SECONDS), LONGEST_STALL_SECONDS)
 
     def _stalled(self) -> HostUnavailable:

@@ -61,6 +61,9 @@ class Record:
     def texts(self, name: str) -> list[str]:
         return [clean(item) for item in self._typed(name, list, []) if isinstance(item, str)]
 
+    def inner(self, name: str) -> "Record":
+        return Record(self._find(name), self._source)
+
     def records(self, name: str) -> list["Record"]:
         return [Record(item, self._source) for item in self._typed(name, list, [])]
 

@@ -34,7 +34,7 @@ _STATES: dict[str, Literal["pending", "success"]] = {
 
 
 def default_branch(api: Api, commit_field: str) -> Branch | None:
-    name = api.get("~").record().text("default_branch", "")
+    name = api.repository().text("default_branch", "")
     return Branch(name, tip) if name and (tip := branch_tip(api, name, commit_field)) else None
 
 
@@ -107,7 +107,7 @@ def newest_merge_first(pulls: Iterable[Pull]) -> list[Pull]:
 
 def unmoved(api: Api, pull: Pull) -> Record:
     """Reads the pull request again, and raises HeadMoved unless it has the same head and base branch."""
-    now = api.get(f"~/pulls/{pull.ref.number}").record()
+    now = api.get_and_keep(f"~/pulls/{pull.ref.number}").record()
     if now.text("head.sha") != pull.head_sha:
         raise HeadMoved(f"Pull request {pull.ref.number} has a newer commit than {pull.head_sha[:12]}.")
     if pull.ref.base_ref not in ("", now.text("base.ref", "")):
