@@ -15,7 +15,7 @@ from agent.findings.placing import fit
 from agent.llm import clients, prompts
 from agent.llm.capacity import capacity_of
 from agent.llm.history import tokens_of
-from agent.llm.messages import describe_thread, part_diff
+from agent.opening import describe_thread, part_diff
 from agent.redaction import redact
 from agent.tools.arguments import BadCall
 from agent.tools.reading import READERS, read

@@ -6,10 +6,12 @@ from decimal import Decimal
 from typing import Literal, Protocol
 
 from agent.diff.commit import Commit
-from agent.diff.model import Anchor, FileDiff, Side
+from agent.diff.model import OVER_BUDGET, Anchor, FileDiff, Side
 
 Severity = Literal["nit", "minor", "major", "critical"]
 At = Literal["head", "base"]  # The reviewed commit, or the tip of its base branch.
+Provider = Literal["gemini", "vertex", "openai", "azure", "anthropic", "ollama"]
+_PREFIXED: tuple[Provider, ...] = ("vertex", "openai", "azure", "anthropic")
 SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor", "nit")
 MODEL_SOURCE = "model"
 LINE_SCANS = ("secrets", "conflict-markers")  # Sources that read any text, and understand no code.
@@ -24,7 +26,6 @@ TOKEN_COUNTS = ("input_tokens", "cached_tokens", "output_tokens")  # Cached toke
 OVER_THE_LIMIT = "Over the limit of"
 SUMMARY_FULL = "The review's summary is full"
 NO_ROOM = (OVER_THE_LIMIT, SUMMARY_FULL)  # How the reason begins, for a finding that only a cap held back.
-OVER_BUDGET = "over the review's budget"
 OUT_OF_STEPS = "the model reached its limit on steps or tokens"
 WITHOUT_MODEL = "the review went on without the model"
 
@@ -243,6 +244,21 @@ class ModelSettings:
     on_usage: Callable[["ModelSettings", Mapping[str, int]], None] | None = field(
         default=None, compare=False, repr=False
     )
+
+    @property
+    def provider(self) -> Provider:
+        spec = self.name.strip().lower()
+        if spec.startswith("gemini"):
+            return "gemini"
+        return next((each for each in _PREFIXED if spec.startswith(f"{each}:")), "ollama")
+
+    @property
+    def model_id(self) -> str:
+        """The provider's own name for the model."""
+        spec = self.name.strip()
+        if self.provider in _PREFIXED:
+            return spec.partition(":")[2].strip()
+        return spec.lower() if self.provider == "gemini" else spec
 
 
 @dataclass(frozen=True)

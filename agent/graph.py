@@ -6,11 +6,13 @@ analyse -> agent <-> tools -> check -> human_review -> publish
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Unpack
 
+from langgraph.func import task
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
@@ -25,17 +27,17 @@ from agent.contract import MAX_REDRAFTS, Earlier, Finding, ModelFailed, SentBack
 from agent.files.coverage import coverage_of
 from agent.files.plan import Plan, make_plan
 from agent.files.sources import each
-from agent.findings.answers import not_redrafted, with_answer
 from agent.findings.check import check_findings
 from agent.llm import prompts
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import MAX_QUESTIONS, Conversation, Entry
-from agent.llm.messages import guidelines_for, sent_back_note
-from agent.llm.parallel import run_parts
-from agent.llm.turns import answer_calls, answer_in, call_model
+from agent.opening import guidelines_for, sent_back_note
 from agent.redaction import redact
 from agent.state import State, conversations_in
 from agent.tools.reading import READERS
+from agent.turns import answer_calls, call_model, with_answers
+
+PARTS_AT_ONCE = 8
 
 
 @validated(config=ConfigDict(extra="forbid"))
@@ -119,7 +121,7 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
         if len(talks) > 1 and not gap:  # Also the portal's chance to stop a long review that is no longer wanted.
             context.run.progress(f"Read {len(talks) - len(unread)} of {len(talks)} parts")
 
-    replies = [entry for entry in run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
+    replies = [entry for entry in _run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
     update = State(log=replies)
     if len(replies) < len(speaking):
         update["model_gap"] = gap or "The model was not asked about every part."
@@ -129,6 +131,33 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     if context.search_gap and not state.get("search_gap"):
         update["search_gap"] = context.search_gap
     return _go(state, **update)
+
+
+@task(name="part")
+def _saved(job: Callable[[], Entry]) -> Entry:
+    """Runs one job as a checkpointed task. Its name is stored data, like a node's."""
+    return job()
+
+
+def _run_parts(jobs: Sequence[Callable[[], Entry]], on_done: Callable[[Entry], None]) -> list[Entry]:
+    """Runs the jobs, a few at once. Saved results are found by position, so a repeated step must pass the same jobs."""
+    if len(jobs) == 1:
+        entry = jobs[0]()
+        on_done(entry)
+        return [entry]
+    futures: list[Future[Entry]] = []
+    running: set[Future[Entry]] = set()
+    try:
+        while running or len(futures) < len(jobs):
+            while len(running) < PARTS_AT_ONCE and len(futures) < len(jobs):
+                futures.append(_saved(jobs[len(futures)]))
+                running.add(futures[-1])
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                on_done(future.result())
+    finally:
+        wait(running)  # Calls already paid for get to finish and be saved.
+    return [future.result() for future in futures]
 
 
 def tools(state: State, runtime: Runtime[RunContext]) -> Command:
@@ -163,7 +192,7 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
     carried = [Earlier(old, "approved") for old in settled if old.identity not in known]
     sent_back = [Finding(**stored) for stored in state.get("sent_back", ())]
     checked = check_findings(findings, replace(brief, earlier=[*brief.earlier, *carried]), sent_back, undecided)
-    proposed = _with_answers(checked.proposed, talks) if state["round"] else [*restored, *checked.proposed]
+    proposed = with_answers(checked.proposed, talks) if state["round"] else [*restored, *checked.proposed]
     update = State(
         proposed=[asdict(finding) for finding in proposed],
         held_back=[(asdict(held.finding), held.reason) for held in checked.held_back],
@@ -173,15 +202,6 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
     if gap:  # Ending here would pass for a clean review.
         raise ModelFailed(gap)
     return _finish(update, approved=state.get("approved", False))
-
-
-def _with_answers(redrafts: Sequence[Finding], talks: Sequence[Conversation]) -> list[Finding]:
-    """A draft that was not written again comes back too, unless the model finished and had nothing to say of it."""
-    answer = "\n\n".join(dict.fromkeys(filter(None, map(answer_in, talks))))
-    returned = [Finding(**old) for talk in talks for entry in talk.this_round for old in entry.get("returned", ())]
-    is_cut_short = any(talk.is_active and talk.is_out_of_steps for talk in talks)
-    again = not_redrafted(returned, redrafts) if answer or is_cut_short else []
-    return [with_answer(finding, answer) for finding in (*redrafts, *again)]
 
 
 def human_review(state: State, runtime: Runtime[RunContext]) -> Command:

@@ -33,7 +33,6 @@ from agent.contract import (
 )
 from agent.files.coverage import gaps_in
 from agent.llm.conversation import MAX_STEPS
-from agent.llm.parallel import PARTS_AT_ONCE
 from agent.state import State, conversations_in
 from reviews.text import clean_all, shorten
 
@@ -59,7 +58,7 @@ def advance(
     config: RunnableConfig = {
         "configurable": {"thread_id": thread_id},
         "recursion_limit": 2 * MAX_STEPS + 10,
-        "max_concurrency": PARTS_AT_ONCE + 4,  # Checkpoints are written from the same pool.
+        "max_concurrency": graph.PARTS_AT_ONCE + 4,  # Checkpoints are written from the same pool.
     }
     snapshot = reviewer.get_state(config)
     start: State | Command | None

@@ -17,8 +17,8 @@ import django
 from agent.context import RunContext
 from agent.contract import Brief, ModelSettings, Run
 from agent.diff.parse import parse_diff
-from agent.llm.messages import opening_message
 from agent.llm.prompts import HEADINGS
+from agent.opening import opening_message
 from agent.tools.reading import read
 from benchmarks.figures import Figure
 from benchmarks.scale import Scale

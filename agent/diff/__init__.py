@@ -1,0 +1,1 @@
+"""Git's diffs: parsed, compared, and written out for the model."""

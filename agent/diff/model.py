@@ -12,6 +12,7 @@ from reviews.text import reveal, shorten
 Side = Literal["new", "old"]
 LineKind = Literal["added", "removed", "context"]
 FileStatus = Literal["added", "modified", "deleted", "renamed", "copied"]
+OVER_BUDGET = "over the review's budget"  # How the reason begins, for a file that a limit left unread.
 
 
 @dataclass(frozen=True, slots=True)

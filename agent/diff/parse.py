@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
-from agent.contract import OVER_BUDGET
 from agent.diff.lines import PatchLines
-from agent.diff.model import FileDiff, FileStatus, Hunk
+from agent.diff.model import OVER_BUDGET, FileDiff, FileStatus, Hunk
 from reviews.text import clean
 
 _FILE_START = re.compile(r"diff --git (?<![^\n]diff --git )")  # The literal comes first, which is faster to find.

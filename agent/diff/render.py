@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import accumulate
 
 from agent.diff.model import FileDiff, Line, Side
-from agent.files.notebooks import code_in_diff, is_notebook
-from agent.files.plan import MAX_LINE_CHARS
+from agent.diff.notebooks import code_in_diff, is_notebook
 from agent.redaction import redact, secret_values
 from reviews.text import shorten
 
+MAX_LINE_CHARS = 16_000
 SURROUNDING_LINES = 20
 _MARKS = {"added": "+", "removed": "-", "context": " "}
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from agent.contract import LINE_SCANS
 from agent.diff.model import FileDiff
-from agent.files.plan import MAX_LINE_CHARS, Plan, has_cut_lines
+from agent.diff.render import MAX_LINE_CHARS
+from agent.files.plan import Plan, has_cut_lines
 
 DID_NOT_RUN = " did not run: "  # Between an analyser's name and the cause. Stored reviews and waiting threads hold it.
 
@@ -18,8 +19,8 @@ def coverage_of(
     files: Sequence[FileDiff],
     plan: Plan,
     unlinted: Mapping[str, str],
-    checked_by: Mapping[str, Sequence[str]] | None = None,
-    read_before: Mapping[int, str] | None = None,
+    checked_by: Mapping[str, Sequence[str]],
+    read_before: Mapping[int, str],
 ) -> list[tuple[str, bool, str]]:
     """Each file's path, whether it was read, and any reservation, in the diff's order.
 
@@ -31,9 +32,9 @@ def coverage_of(
         if index in plan.left_out:
             rows.append((file.path, False, "; ".join([plan.left_out[index], *gaps])))
             continue
-        notes = [read_before[index]] if read_before and index in read_before else []
+        notes = [read_before[index]] if index in read_before else []
         if not (plan.parts or notes):
-            notes.append(f"no model; checked by {_in_words((checked_by or {}).get(file.path, LINE_SCANS))}")
+            notes.append(f"no model; checked by {_in_words(checked_by.get(file.path, LINE_SCANS))}")
         elif has_cut_lines(file):
             notes.append(f"lines were cut at {MAX_LINE_CHARS:,} characters")
         if file.link_target:

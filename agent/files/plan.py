@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from agent.contract import OVER_BUDGET, Brief
-from agent.diff.model import FileDiff
+from agent.contract import Brief
+from agent.diff.model import OVER_BUDGET, FileDiff
+from agent.diff.notebooks import code_in_diff, is_notebook
 from agent.diff.paths import is_test
+from agent.diff.render import MAX_LINE_CHARS
 from agent.files.ignore import skip_reason
-from agent.files.notebooks import code_in_diff, is_notebook
 
 MAX_FILES_IN_PART = 40
-MAX_LINE_CHARS = 16_000
 _GUTTER_CHARS = 7
 _ALL_LINES = range(sys.maxsize)
 

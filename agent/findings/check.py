@@ -19,7 +19,7 @@ from agent.contract import (
 )
 from agent.diff.lines import passages
 from agent.diff.model import FileDiff
-from agent.files.notebooks import is_notebook
+from agent.diff.notebooks import is_notebook
 from agent.findings.locating import ANY_FOLDER
 from agent.findings.placing import anchor, file_named, place
 from agent.findings.repeats import History, Point

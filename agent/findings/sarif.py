@@ -8,8 +8,8 @@ from functools import cache
 from urllib.parse import unquote
 
 from agent.contract import MAX_COMMENT_CHARS, MODEL_SOURCE, Finding, Severity
+from agent.diff.notebooks import is_notebook
 from agent.diff.paths import resolve
-from agent.files.notebooks import is_notebook
 from agent.findings.json_fields import Json, objects_at, value_at
 from agent.findings.locating import ANY_FOLDER, endings
 from agent.redaction import redact

@@ -1,1 +1,1 @@
-"""The conversation with the model: its clients, its prompts and each turn."""
+"""The models: what they are told, how each is called, and what is kept of a conversation."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from agent.contract import ModelSettings
-from agent.llm.specs import provider_of
 
 OLLAMA_CONTEXT_TOKENS = 32_768  # Its own default is a few thousand, past which it drops the prompt's start unannounced.
 SMALLEST_CONTEXT = 16_384
@@ -33,7 +32,7 @@ def capacity_of(settings: ModelSettings) -> Capacity:
 
 def _own_capacity(settings: ModelSettings) -> Capacity:
     """A quarter of the context is for the reply. The diff gets a third of what the instructions leave."""
-    provider = provider_of(settings)[0]
+    provider = settings.provider
     most = _GEMINI if provider in ("gemini", "vertex") else _OTHERS
     context = settings.context_tokens or (OLLAMA_CONTEXT_TOKENS if provider == "ollama" else None)
     if context is None:

@@ -8,7 +8,6 @@ from langchain_core.messages import BaseMessage
 from agent.contract import ModelSettings
 from agent.llm.capacity import OLLAMA_CONTEXT_TOKENS
 from agent.llm.providers.protocol import Reply
-from agent.llm.specs import provider_of
 from agent.redaction import redact
 from reviews.text import clean, shorten
 
@@ -32,7 +31,7 @@ def fault_in(reply: Reply, messages: Sequence[BaseMessage], settings: ModelSetti
         return MALFORMED
     if end not in _NORMAL_ENDS:
         return f"blocked or abandoned its reply ({clean(end)[:40]})"
-    if provider_of(settings)[0] in ("gemini", "vertex"):
+    if settings.provider in ("gemini", "vertex"):
         return "" if end or reply.text or reply.calls else "gave an empty reply"
     return _prompt_cut(reply.input_tokens, messages, settings)
 

@@ -9,7 +9,6 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from agent.contract import ModelSettings
 from agent.llm.providers.protocol import Call, Reply, Turn
-from agent.llm.specs import provider_of
 from reviews.text import clean_all
 
 REPLAY = "replay"  # In a stored reply's `additional_kwargs`.
@@ -67,7 +66,7 @@ def _replay_in(message: AIMessage, settings: ModelSettings) -> Any:
     if replay := message.additional_kwargs.get(REPLAY):
         return replay["data"] if replay["from"] == _origin(settings) else None
     signatures = message.additional_kwargs.get(_OLD_SIGNATURES)
-    if not signatures or settings.profile or provider_of(settings)[0] != "gemini":
+    if not signatures or settings.profile or settings.provider != "gemini":
         return None
     calls = [
         {"function_call": {"name": call["name"], "args": call["args"]}, "thought_signature": signatures.get(call["id"])}

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from agent.context import RunContext
+from agent.diff.notebooks import is_notebook
 from agent.diff.render import printable
-from agent.files.notebooks import is_notebook
 from agent.files.plan import Part
-from agent.files.search import as_shown, listing_notes, matching_paths
 from agent.files.sources import MAX_CHARS
-from agent.llm.messages import describe_checks, part_diff
+from agent.opening import describe_checks, part_diff
 from agent.redaction import redact
+from agent.search.candidates import as_shown, listing_notes, matching_paths
 from agent.tools.arguments import number_argument, path_argument
 from agent.tools.searching import MAX_RESULT_CHARS, find_symbol, search_files
 from reviews.text import clean, shorten

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from agent.context import RunContext
 from agent.diff.render import printable
 from agent.files.plan import Part
-from agent.files.search import open_matches
+from agent.search.candidates import open_matches
 from agent.symbols.parsing import NAME, Definition
 from agent.tools.arguments import path_argument, text_argument
 from reviews.text import shorten

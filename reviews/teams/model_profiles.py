@@ -14,7 +14,6 @@ from django.utils import timezone
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import SMALLEST_CONTEXT
-from agent.llm.specs import provider_of
 from reviews.audit.watch import Watched
 from reviews.sealing import OtherKey, unseal
 
@@ -73,10 +72,10 @@ class ModelProfile(Watched):
 
     def clean(self) -> None:
         self.name, self.spec, self.url = self.name.strip(), self.spec.strip(), self.url.strip()
-        provider, name = provider_of(ModelSettings(self.spec))
-        if self.spec and (not name or len(name.split()) > 1):
+        model = ModelSettings(self.spec)
+        if self.spec and len(model.model_id.split()) != 1:
             raise ValidationError({"spec": "Give the model's name as its provider spells it, without spaces."})
-        if provider == "azure" and not self.url:
+        if model.provider == "azure" and not self.url:
             raise ValidationError({"url": "Azure OpenAI needs the address of your resource."})
         if self.url and (fault := _fault_in_address(self.url)):
             raise ValidationError({"url": fault})
@@ -84,7 +83,7 @@ class ModelProfile(Watched):
     @property
     def destination(self) -> tuple[str, list[str]]:
         """The provider, scheme and host that its key is sent to."""
-        return provider_of(ModelSettings(self.spec))[0], self.url.strip().lower().split("/")[:3]
+        return ModelSettings(self.spec).provider, self.url.strip().lower().split("/")[:3]
 
     def model_settings(self) -> ModelSettings:
         try:

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from agent import redaction
 from agent.analysers import batches, python
 from agent.analysers.analysis import runs_rule
+from agent.diff.notebooks import without_outputs
 from agent.files.coverage import gaps_in
-from agent.files.notebooks import without_outputs
 from agent.redaction import REDACTED, redact
 from agent.symbols.parsing import Definition, definitions_at
 from tests.agent.harness import AWS_KEY

@@ -12,7 +12,6 @@ from langchain_core.messages import HumanMessage
 from agent.contract import ModelSettings, Paused, ReviewFailed
 from agent.llm import clients
 from agent.llm.conversation import MAX_STEPS, MAX_TOKENS
-from agent.llm.specs import provider_of
 from tests.support.model_server import (
     PROVIDERS,
     SIGNATURE,
@@ -39,7 +38,8 @@ each_provider = pytest.mark.parametrize("provider", PROVIDERS)
     ],
 )
 def test_the_name_chooses_the_provider(name, meant):
-    assert provider_of(ModelSettings(name)) == meant
+    model = ModelSettings(name)
+    assert (model.provider, model.model_id) == meant
 
 
 @each_provider

@@ -8,7 +8,7 @@ from agent.context import RunContext
 from agent.contract import PathInstruction, Run
 from agent.files.guidelines import choose, for_paths
 from agent.files.ignore import MAX_PATTERNS, is_excluded, pattern_fault, validate_patterns
-from agent.files.search import matching_paths
+from agent.search.candidates import matching_paths
 from reviews.repositories.models import Patterns, split_patterns
 from tests.agent.harness import Files, brief_of
 from tests.support.caps import capped

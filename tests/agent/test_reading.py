@@ -3,8 +3,9 @@
 import pytest
 
 from agent.contract import Check, Earlier, Finding, ReviewFailed, SentBack
-from agent.files import search, sources
-from agent.llm.parallel import PARTS_AT_ONCE
+from agent.files import sources
+from agent.graph import PARTS_AT_ONCE
+from agent.search import candidates
 from tests.agent.harness import AWS_KEY, diff_of, numbered
 from tests.support.model_server import PROVIDERS, Call, Reply, calls, comment, comment_on_each_file, question, turns
 
@@ -138,7 +139,7 @@ def test_without_a_mirror_a_search_is_bounded_and_says_so(result_of):
         "  1: file_3_1 = 1",
         "Only 41 of 101 files were searched; narrow the path to search others.",
     ]
-    assert len(requests) == 1 + search.MAX_SEARCH_READS
+    assert len(requests) == 1 + candidates.MAX_SEARCH_READS
 
 
 def test_ci_is_reported(result_of):

@@ -6,12 +6,11 @@ Every address and credential is explicit, so that no other program's variable ca
 
 from agent.contract import ModelSettings
 from agent.llm.providers.protocol import Chat, Tools
-from agent.llm.specs import provider_of
 
 
 def connect(settings: ModelSettings, tools: Tools) -> Chat:
     """Builds the model's client. Each library is imported on first use, which takes about a second."""
-    provider = provider_of(settings)[0]
+    provider = settings.provider
     if provider in ("gemini", "vertex"):
         from agent.llm.providers.gemini import Gemini
 

@@ -9,7 +9,6 @@ import anthropic
 from agent.contract import ModelSettings
 from agent.llm.capacity import capacity_of
 from agent.llm.providers.protocol import Call, Reply, Tools, Turn
-from agent.llm.specs import provider_of
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}  # Anthropic caches a prompt only up to a block that is so marked.
 
@@ -27,7 +26,7 @@ class Anthropic:
             open_telemetry=False,
         )
         self.request: dict[str, Any] = {
-            "model": provider_of(settings)[1],
+            "model": settings.model_id,
             "max_tokens": capacity_of(settings).output_tokens,
             "timeout": settings.timeout,
             "tools": [

@@ -12,7 +12,6 @@ from google.oauth2 import service_account
 from agent.contract import ModelSettings
 from agent.llm.capacity import capacity_of
 from agent.llm.providers.protocol import Call, Reply, Tools, Turn
-from agent.llm.specs import provider_of
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _REGION = re.compile(r"//(?:([a-z0-9-]+)-aiplatform|aiplatform\.([a-z]+)\.rep)\.")
@@ -21,7 +20,7 @@ _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's word for a call t
 
 class Gemini:
     def __init__(self, settings: ModelSettings, tools: Tools) -> None:
-        provider, self.model = provider_of(settings)
+        provider, self.model = settings.provider, settings.model_id
         self.client = _vertex_client(settings) if provider == "vertex" else _developer_client(settings)
         declarations = [types.FunctionDeclaration.model_validate(tool) for tool in tools]
         for declaration in declarations:

@@ -9,7 +9,6 @@ import ollama
 from agent.contract import ModelSettings
 from agent.llm.capacity import OLLAMA_CONTEXT_TOKENS, capacity_of
 from agent.llm.providers.protocol import Call, Reply, Tools, Turn
-from agent.llm.specs import provider_of
 
 
 class Ollama:
@@ -21,7 +20,7 @@ class Ollama:
             auth=_login_in(settings.url),
         )
         self.request: dict[str, Any] = {
-            "model": provider_of(settings)[1],
+            "model": settings.model_id,
             "tools": [ollama.Tool.model_validate({"function": tool}) for tool in tools],
             "options": {
                 "num_ctx": settings.context_tokens or OLLAMA_CONTEXT_TOKENS,

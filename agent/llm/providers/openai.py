@@ -11,7 +11,6 @@ from agent.llm.capacity import capacity_of
 from agent.llm.faults import is_overflow
 from agent.llm.providers.openai_addresses import endpoint_of
 from agent.llm.providers.protocol import Call, Chat, Reply, Tools, Turn, arguments_from
-from agent.llm.specs import provider_of
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details", "reasoning")
 
@@ -35,7 +34,7 @@ class Responses:
     def __init__(self, client: openai.OpenAI, settings: ModelSettings, tools: Tools) -> None:
         self.client, self.limit = client, capacity_of(settings).output_tokens
         self.request: dict[str, Any] = {
-            "model": provider_of(settings)[1],
+            "model": settings.model_id,
             "store": False,
             # Strict is the default here, and would make every optional argument a required one.
             "tools": [{"type": "function", "strict": False, **tool} for tool in tools],
@@ -61,7 +60,7 @@ class ChatCompletions:
     def __init__(self, client: openai.OpenAI, settings: ModelSettings, tools: Tools) -> None:
         self.client, self.limit = client, capacity_of(settings).output_tokens
         self.request: dict[str, Any] = {
-            "model": provider_of(settings)[1],
+            "model": settings.model_id,
             "tools": [{"type": "function", "function": tool} for tool in tools],
         }
 

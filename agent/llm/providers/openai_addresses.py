@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from agent.contract import ModelSettings
-from agent.llm.specs import provider_of
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com", ".openai.azure.us")
 _RESPONSES, _COMPLETIONS = "/responses", "/chat/completions"
@@ -20,7 +19,7 @@ class Endpoint:
 
 def endpoint_of(settings: ModelSettings) -> Endpoint:
     """An address that ends in an API's route chooses it. Otherwise OpenAI and Azure's v1 get Responses."""
-    provider, name = provider_of(settings)
+    provider, name = settings.provider, settings.model_id
     if provider == "azure" and not settings.url.strip():
         raise ValueError("Azure OpenAI needs the address of your resource")
     parts = urlsplit(settings.url.strip() or "https://api.openai.com")

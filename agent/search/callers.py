@@ -11,8 +11,8 @@ from agent.contract import NoMirror
 from agent.diff.render import printable
 from agent.files.ignore import is_excluded, skipped_by_default
 from agent.files.plan import Part
-from agent.files.search import open_files
 from agent.languages import language_of
+from agent.search.candidates import open_files
 from agent.symbols.changes import ChangedFunction
 from agent.symbols.grammars import calling_endings
 from agent.symbols.parsing import Use

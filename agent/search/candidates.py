@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from agent.context import RunContext
 from agent.contract import Mirror, NoMirror
+from agent.diff.notebooks import is_notebook, without_outputs
 from agent.files.ignore import skipped_by_default
-from agent.files.notebooks import is_notebook, without_outputs
 from agent.files.plan import Part
 from agent.files.sources import each
 from agent.llm.prompts import NOTES

@@ -7,16 +7,16 @@ from itertools import groupby, islice
 from agent.context import RunContext
 from agent.contract import Check, Finding, ModelFailed, OpenFinding, SentBack
 from agent.diff.model import FileDiff
+from agent.diff.notebooks import is_notebook
 from agent.diff.render import NumberedDiff, printable
 from agent.files.guidelines import Guideline, choose, for_paths
 from agent.files.ignore import DEFAULT_REASONS, IGNORED, MOVED
 from agent.files.kept_back import COPIED
-from agent.files.notebooks import is_notebook
 from agent.files.plan import Part
 from agent.llm.capacity import capacity_of
 from agent.llm.prompts import HEADINGS, NOTES, SYSTEM, THOROUGH
 from agent.redaction import redact, secret_values
-from agent.symbols.callers import describe_callers
+from agent.search.callers import describe_callers
 from reviews.text import clean, shorten
 
 MAX_LISTED = 100

@@ -1,22 +1,22 @@
-"""Calls the model, and answers its tool calls."""
+"""The turns of a review: the model's reply, the results of its calls, and what it says of drafts sent back."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from agent.context import RunContext
-from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, TOKEN_COUNTS, ModelFailed
+from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, TOKEN_COUNTS, Finding, ModelFailed
 from agent.files.plan import Part
 from agent.findings.placing import MAX_WHY_CHARS, anchor, file_named
 from agent.llm import clients
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import Conversation, Entry
 from agent.llm.history import tokens_of
-from agent.llm.messages import opening_message, system_message
 from agent.llm.prompts import NOTES
+from agent.opening import opening_message, system_message
 from agent.redaction import redact
 from agent.tools.arguments import BadCall, finding_from, number_argument, text_argument
 from agent.tools.reading import READERS, read
@@ -63,7 +63,34 @@ def _reminded(message: BaseMessage) -> BaseMessage:
     return message.model_copy(update={"content": f"{message.text}\n\n{NOTES['no_call']}"})
 
 
-def answer_in(talk: Conversation) -> str:
+def with_answers(redrafts: Sequence[Finding], talks: Sequence[Conversation]) -> list[Finding]:
+    """A draft that was not written again comes back too, unless the model finished and had nothing to say of it."""
+    answer = "\n\n".join(dict.fromkeys(filter(None, map(_answer_in, talks))))
+    returned = [Finding(**old) for talk in talks for entry in talk.this_round for old in entry.get("returned", ())]
+    is_cut_short = any(talk.is_active and talk.is_out_of_steps for talk in talks)
+    again = _not_redrafted(returned, redrafts) if answer or is_cut_short else []
+    return [_with_answer(finding, answer) for finding in (*redrafts, *again)]
+
+
+def _with_answer(finding: Finding, answer: str) -> Finding:
+    """The answer joins the draft's evidence, which the lead reads and the author never does."""
+    if not answer:
+        return finding
+    before = f"\n\nIts evidence: {finding.why}" if finding.why else ""
+    return replace(finding, why=f"The model answers your note: {answer}{before}")
+
+
+def _not_redrafted(sent_back: Sequence[Finding], redrafts: Sequence[Finding]) -> list[Finding]:
+    """The drafts that have no successor. Each redraft succeeds the nearest draft of its own file."""
+    left = list(sent_back)
+    for redraft in redrafts:
+        alike = [each for each in left if each.path == redraft.path]
+        if alike:
+            left.remove(min(alike, key=lambda each: abs((each.line or 0) - (redraft.line or 0))))
+    return left if len(redrafts) < len(sent_back) else []
+
+
+def _answer_in(talk: Conversation) -> str:
     """All that the model has said in prose since drafts were last sent back to it."""
     said = []
     for entry in talk.this_round:
