@@ -1,20 +1,19 @@
 """Asks the model for prose about a change, with the reading tools alone. It is outside the graph and stores nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolCall
 
 from agent.context import RunContext
-from agent.contract import MAX_COMMENT_CHARS, TOKEN_COUNTS, Finding, OpenFinding, ReviewFailed, Run
+from agent.contract import MAX_COMMENT_CHARS, Finding, ModelFailed, ModelSettings, OpenFinding, ReviewFailed, Run
 from agent.diff.model import Anchor
 from agent.diff.render import printable
 from agent.files.plan import Part, make_plan
 from agent.findings.placing import fit
 from agent.llm import clients, prompts
 from agent.llm.capacity import capacity_of
-from agent.llm.history import tokens_of
 from agent.opening import describe_thread, part_diff
 from agent.redaction import redact
 from agent.tools.arguments import BadCall
@@ -29,7 +28,7 @@ KEPT_BACK = "This is about a file that the repository skips, so it does not go t
 @dataclass(frozen=True)
 class Advice:
     text: str  # Redacted, and safe to post as Markdown.
-    usage: Mapping[str, int]
+    model: str  # The one that wrote it, which may be the fallback.
 
 
 def draft_reply(run: Run, thread: OpenFinding) -> Advice:
@@ -54,21 +53,33 @@ def _advise(context: RunContext, request: str, path: str | None) -> Advice:
     part, capacity = _part_with(context, path), capacity_of(context.model)
     diff = f"\n\n## The diff\n\n{part_diff(context, part)}" if part else ""
     messages: list[BaseMessage] = [SystemMessage(prompts.ADVISER), HumanMessage(redact(clean(request)) + diff)]
-    usage, allowance = dict.fromkeys((*TOKEN_COUNTS, "calls"), 0), capacity.reading_chars
-    for steps_left in range(MAX_STEPS, 0, -1):
-        reply = clients.ask(context.model, messages, only=frozenset(READERS))
-        usage = {name: usage[name] + count for name, count in {**tokens_of(reply), "calls": 1}.items()}
-        if not reply.tool_calls:
-            if not reply.text.strip():
-                raise ReviewFailed(f"The model {context.model.name} gave an empty reply.")
-            return Advice(fit(redact(clean(reply.text)), MAX_COMMENT_CHARS, context.brief.dialect), usage)
-        messages.append(reply)
-        for number, call in enumerate(reply.tool_calls):
+    allowance, steps_left = capacity.reading_chars, MAX_STEPS
+
+    def results_of(calls: Sequence[ToolCall]) -> list[str]:
+        nonlocal allowance, steps_left
+        results = []
+        for number, call in enumerate(calls):
             may_read = allowance > 0 and steps_left > 2 and number < MAX_CALLS_IN_REPLY
-            result = _result_of(context, part, call) if may_read else prompts.NOTES["reading_spent"]
-            allowance -= len(result)
-            messages.append(ToolMessage(result, tool_call_id=call["id"] or "", name=call["name"]))
-    raise ReviewFailed(f"The model {context.model.name} kept calling tools and gave no answer.")
+            results.append(_result_of(context, part, call) if may_read else prompts.NOTES["reading_spent"])
+            allowance -= len(results[-1])
+        steps_left -= 1
+        return results
+
+    def advice_of(model: ModelSettings) -> Advice:
+        reply = clients.converse(model, messages, results_of, steps=MAX_STEPS, only=frozenset(READERS))
+        if reply.tool_calls:
+            raise ReviewFailed(f"The model {model.name} kept calling tools and gave no answer.")
+        if not reply.text.strip():
+            raise ModelFailed(f"The model {model.name} gave an empty reply.")
+        return Advice(fit(redact(clean(reply.text)), MAX_COMMENT_CHARS, context.brief.dialect), model.name)
+
+    try:
+        return advice_of(context.model)
+    except ModelFailed:
+        fallback = context.model.fallback
+        if fallback is None or fallback.fault:
+            raise
+    return advice_of(fallback)  # Someone is waiting, so it does not wait out an outage as a review does.
 
 
 def _described(context: RunContext, thread: OpenFinding) -> str:

@@ -231,7 +231,7 @@ class ModelSettings:
     name: str  # As REVIEW_MODEL spells it.
     url: str = ""
     api_key: str = field(default="", repr=False)
-    timeout: float = 120
+    timeout: float = 120  # Seconds of silence.
     max_calls: int = 50  # At once, in this process.
     context_tokens: int | None = None  # Prompt and reply together. None: what is usual for the provider.
     input_price: Decimal | None = None  # For a million tokens. None: not known.
@@ -240,7 +240,9 @@ class ModelSettings:
     profile: str = ""  # The name of its profile. The environment's model has none.
     fallback: "ModelSettings | None" = None  # Takes over a review that this one cannot finish.
     fault: str = ""  # A sentence on why it may not be called. It is then sent nothing.
-    # Called, from any thread, with these settings and the TOKEN_COUNTS of each reply, whether or not it is usable.
+    # Asked before each call, from any thread. A sentence on why it may not be made now, or "".
+    refusal: Callable[[], str] = field(default=lambda: "", compare=False, repr=False)
+    # Called, from any thread, for each reply, usable or not, with its TOKEN_COUNTS and `cache_write_tokens`.
     on_usage: Callable[["ModelSettings", Mapping[str, int]], None] | None = field(
         default=None, compare=False, repr=False
     )

@@ -133,8 +133,8 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     return _go(state, **update)
 
 
-@task(name="part")
-def _saved(job: Callable[[], Entry]) -> Entry:
+@task
+def part(job: Callable[[], Entry]) -> Entry:
     """Runs one job as a checkpointed task. Its name is stored data, like a node's."""
     return job()
 
@@ -150,7 +150,7 @@ def _run_parts(jobs: Sequence[Callable[[], Entry]], on_done: Callable[[Entry], N
     try:
         while running or len(futures) < len(jobs):
             while len(running) < PARTS_AT_ONCE and len(futures) < len(jobs):
-                futures.append(_saved(jobs[len(futures)]))
+                futures.append(part(jobs[len(futures)]))
                 running.add(futures[-1])
             done, running = wait(running, return_when=FIRST_COMPLETED)
             for future in done:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
-from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from agent.context import RunContext
 from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, TOKEN_COUNTS, Finding, ModelFailed
@@ -14,13 +13,13 @@ from agent.findings.placing import MAX_WHY_CHARS, anchor, file_named
 from agent.llm import clients
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import Conversation, Entry
-from agent.llm.history import tokens_of
 from agent.llm.prompts import NOTES
+from agent.llm.replies import storable, tokens_of
 from agent.opening import opening_message, system_message
 from agent.redaction import redact
 from agent.tools.arguments import BadCall, finding_from, number_argument, text_argument
 from agent.tools.reading import READERS, read
-from reviews.text import clean_all, reveal, shorten
+from reviews.text import reveal, shorten
 
 MAX_CALLS_IN_REPLY = 200
 MAX_QUESTION_CHARS = 4000
@@ -51,7 +50,7 @@ def call_model(
         replies.append(clients.ask(context.model, [*messages[:-1], _reminded(messages[-1])], must_call=True))
     reply = replies[-1]
     usage = {name: sum(tokens_of(each)[name] for each in replies) for name in TOKEN_COUNTS}
-    entry = talk.entry(reply=_storable(reply, talk), usage=usage)
+    entry = talk.entry(reply=storable(reply), usage=usage)
     if len(replies) > 1:
         entry["discarded"] = _for_the_lead(_spoken(replies[0]), MAX_ANSWER_CHARS) if talk.round else ""
     if fault := _fault(reply, Conversation(talk.part, talk.round, [*talk.entries, entry]), any_drafts):
@@ -230,17 +229,6 @@ def _is_comment(call: dict[str, Any]) -> bool:
         return False
 
 
-def _storable(reply: AIMessage, talk: Conversation) -> dict[str, Any]:
-    """Plain data, keeping what a provider wants sent back. Call ids are made unique, as results are matched by them."""
-    taken = {call["id"] for entry in talk.entries for call in entry.get("reply", {}).get("tool_calls", ())}
-    calls = []
-    for call in reply.tool_calls:
-        call_id = call["id"] if call["id"] and call["id"] not in taken else uuid4().hex
-        taken.add(call_id)
-        calls.append({"id": call_id, "name": call["name"], "args": call["args"]})
-    return clean_all({"content": reply.content, "tool_calls": calls, "additional_kwargs": reply.additional_kwargs})
-
-
 def _history(context: RunContext, part: Part, talk: Conversation, opening: str) -> list[BaseMessage]:
     messages: list[BaseMessage] = [HumanMessage(opening)]
     for index, entry in enumerate(talk.entries):
@@ -251,15 +239,22 @@ def _history(context: RunContext, part: Part, talk: Conversation, opening: str) 
         elif "note" in entry:
             messages.append(HumanMessage(entry["note"]))
         elif "results" in entry:
-            calls = talk.entries[index - 1]["reply"]["tool_calls"]
-            for call, result in zip(calls, entry["results"], strict=True):
-                if result is None:
-                    result = read(context, part, call["name"], call["args"])
-                elif not result:
-                    result = talk.entries[index + 1]["answer"]
-                if entry is talk.last and call is calls[-1] and talk.steps_left <= 2:
-                    result += f"\n\n{NOTES['last_steps']}"
-                messages.append(ToolMessage(result, tool_call_id=call["id"], name=call["name"]))
+            reply = AIMessage(**talk.entries[index - 1]["reply"])
+            messages += clients.answers_to(reply, _results(context, part, talk, index))
             if "account" in entry:  # A note can follow, and some servers refuse one straight after a tool's result.
                 messages.append(AIMessage("Done."))
     return messages
+
+
+def _results(context: RunContext, part: Part, talk: Conversation, index: int) -> list[str]:
+    """The results in one entry, in the same words at every later call, so that caches and signed thinking hold."""
+    entry, calls = talk.entries[index], talk.entries[index - 1]["reply"]["tool_calls"]
+    results = [
+        read(context, part, call["name"], call["args"])
+        if result is None
+        else result or talk.entries[index + 1]["answer"]
+        for call, result in zip(calls, entry["results"], strict=True)
+    ]
+    if "account" not in entry and Conversation(talk.part, entry["round"], talk.entries[:index]).steps_left <= 2:
+        results[-1] += f"\n\n{NOTES['last_steps']}"
+    return results

@@ -9,8 +9,6 @@ import httpx
 import pytest
 import requests
 
-from agent.contract import ModelSettings, ReviewFailed
-from agent.llm import clients
 from reviews.audit import copies
 from reviews.deadlines import deadline
 from reviews.web.accounts import mail
@@ -49,12 +47,6 @@ def test_in_time_an_error_is_its_own_and_a_closed_connection_closes():
         with pytest.raises(KeyError), deadline(600), socket.create_connection(server.server_address):
             raise KeyError
         wait_for(lambda: server.accepted and not server.open, "the client to hang up")
-
-
-def test_a_model_that_drips_times_out(monkeypatch):
-    monkeypatch.setattr(clients, "GRACE_SECONDS", -599.9)  # The client's own timeout must not be what ends it.
-    with SickServer(DRIPPING_BODY) as server, pytest.raises(ReviewFailed, match="timed out"):
-        clients.check_model(ModelSettings(name="openai:loopback", url=server.url, timeout=600))
 
 
 def test_a_mail_server_that_drips_holds_no_page(settings):

@@ -6,7 +6,7 @@ from agent.contract import ModelSettings
 
 OLLAMA_CONTEXT_TOKENS = 32_768  # Its own default is a few thousand, past which it drops the prompt's start unannounced.
 SMALLEST_CONTEXT = 16_384
-_CHARS_PER_TOKEN = 3
+CHARS_PER_TOKEN = 3
 _INSTRUCTION_CHARS = 13_728  # Set aside for the system message and the tools.
 
 
@@ -39,6 +39,6 @@ def _own_capacity(settings: ModelSettings) -> Capacity:
         return most
     context = max(context, SMALLEST_CONTEXT)
     output = min(most.output_tokens, context // 4)
-    room = (context - output) * _CHARS_PER_TOKEN - _INSTRUCTION_CHARS
+    room = (context - output) * CHARS_PER_TOKEN - _INSTRUCTION_CHARS
     part = min(most.part_chars, room // 3)
     return Capacity(part, min(most.reading_chars, room - part), output)

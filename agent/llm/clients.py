@@ -1,22 +1,20 @@
 """The one place where a model is called."""
 
 import threading
-from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 from time import sleep
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
-from agent.contract import TOKEN_COUNTS, ModelFailed, ModelSettings
+from agent.contract import ModelFailed, ModelSettings
 from agent.llm import faults, prompts, providers
-from agent.llm.history import as_message, as_turns
-from agent.llm.providers.protocol import Chat, Reply
-from reviews.deadlines import call_within
+from agent.llm.replies import BrokenOff, Chat, tokens_of
 
 RETRY_WAITS = (0.5, 2.0, 6.0)
 MAX_RETRY_AFTER = 10  # A longer wait is left to the caller, who need not hold a worker for it.
 MAX_MALFORMED = 3  # Replies to one request. A model often gets it right at the next try.
-GRACE_SECONDS = 5  # Lets the client's own timeout go first, since that one also closes the connection.
 _CHECK = "This is a connection check. Call the tool get_ci_status, and then reply with the word: ready"
 _building = threading.Lock()
 
@@ -24,13 +22,36 @@ _building = threading.Lock()
 def check_model(settings: ModelSettings) -> bool:
     """Asks the model to call a tool, and sends it the result. Returns whether it called one. Raises ModelFailed."""
     messages: list[BaseMessage] = [HumanMessage(_CHECK)]
-    reply = ask(settings, messages, waits=())
-    if reply.tool_calls:
-        results = [ToolMessage("All checks passed.", tool_call_id=call["id"] or "") for call in reply.tool_calls]
-        ask(settings, [*messages, reply, *results], waits=())
-    elif not reply.text.strip():
+    reply = converse(settings, messages, lambda calls: ["All checks passed."] * len(calls), steps=2, waits=())
+    has_called = len(messages) > 1
+    if not (has_called or reply.text.strip()):
         raise ModelFailed(f"The model {settings.name} gave an empty reply.")
-    return bool(reply.tool_calls)
+    return has_called
+
+
+def converse(
+    settings: ModelSettings,
+    messages: list[BaseMessage],
+    results_of: Callable[[Sequence[ToolCall]], Sequence[str]],
+    *,
+    steps: int,
+    only: frozenset[str] | None = None,
+    waits: Sequence[float] | None = None,
+) -> AIMessage:
+    """Answers the model's calls until it makes none, or has replied `steps` times. Returns its last reply.
+
+    Each answered reply joins `messages` with its results, so after a failure another model can carry on.
+    """
+    while True:
+        reply = ask(settings, messages, waits, only=only)
+        if not reply.tool_calls or sum(isinstance(each, AIMessage) for each in messages) + 1 >= steps:
+            return reply
+        messages += [reply, *answers_to(reply, results_of(reply.tool_calls))]
+
+
+def answers_to(reply: AIMessage, results: Sequence[str]) -> list[ToolMessage]:
+    pairs = zip(reply.tool_calls, results, strict=True)
+    return [ToolMessage(result, tool_call_id=call["id"] or "") for call, result in pairs]
 
 
 def ask(
@@ -48,17 +69,21 @@ def ask(
     """
     if settings.fault:
         raise ModelFailed(settings.fault)
-    discarded: list[Reply] = []
-    while True:
+    paid = Counter[str]()
+    for _ in range(MAX_MALFORMED):
         reply = _call(settings, messages, RETRY_WAITS if waits is None else waits, only, must_call)
-        if settings.on_usage:
-            settings.on_usage(settings, {name: getattr(reply, name) for name in TOKEN_COUNTS})
+        if reply is None:
+            fault = faults.MALFORMED
+            continue
+        _record(settings, tokens_of(reply))
+        paid.update(tokens_of(reply))
         fault = faults.fault_in(reply, messages, settings)
         if not fault:
-            return as_message(settings, reply, discarded)
-        discarded.append(reply)
-        if fault != faults.MALFORMED or len(discarded) == MAX_MALFORMED:
-            raise ModelFailed(f"The model {settings.name} {fault}.")
+            reply.response_metadata["tokens"] = dict(paid)  # The replies that were discarded were paid for too.
+            return reply
+        if fault != faults.MALFORMED:
+            break
+    raise ModelFailed(f"The model {settings.name} {fault}.")
 
 
 def _call(
@@ -67,28 +92,39 @@ def _call(
     waits: Sequence[float],
     only: frozenset[str] | None,
     must_call: bool,
-) -> Reply:
-    """One answer from the server. Passing errors are retried after each of `waits`, and a timeout only once."""
-    system = "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
-    turns, remaining, timeouts = list(as_turns(settings, messages)), list(waits), 0
+) -> AIMessage | None:
+    """One answer, or None if it is unreadable. Passing errors are retried after each of `waits`, and a timeout once."""
+    remaining, timeouts = list(waits), 0
+    with _building:
+        slots = _slots(settings.max_calls)
     while True:
-        try:
-            with _building:
-                chat, slots = _client(settings, only), _slots(settings.max_calls)
-            with slots:
-                return call_within(settings.timeout + GRACE_SECONDS, partial(chat, system, turns, must_call))
-        except Exception as error:  # The clients share no base class.
-            if faults.is_malformed(error):
-                return Reply(end="malformed")
-            if must_call and faults.is_bad_request(error):  # Many models cannot be made to call while they think.
-                must_call = False
-                continue
-            timeouts += faults.is_timeout(error)
-            is_passing, asked_for = faults.is_passing(error), faults.retry_after(error)
-            if not (remaining and is_passing) or timeouts > 1 or asked_for > MAX_RETRY_AFTER:
-                cause = f"The model {settings.name} {faults.explain(error, settings)}"
-                raise ModelFailed(cause, is_passing=is_passing, retry_after=asked_for) from None
-            sleep(max(remaining.pop(0), asked_for))
+        with slots:
+            if refusal := settings.refusal():  # After the wait for a slot, in which a budget may have been spent.
+                raise ModelFailed(refusal)
+            try:
+                with _building:
+                    chat = _client(settings, only)
+                return chat(messages, must_call)
+            except Exception as raised:  # The clients share no base class.
+                error = raised
+        if isinstance(error, BrokenOff):
+            _record(settings, error.tokens)
+        if faults.is_malformed(error):
+            return None
+        if must_call and faults.is_bad_request(error):  # Many models cannot be made to call while they think.
+            must_call = False
+            continue
+        timeouts += faults.is_timeout(error)
+        is_passing, asked_for = faults.is_passing(error), faults.retry_after(error)
+        if not (remaining and is_passing) or timeouts > 1 or asked_for > MAX_RETRY_AFTER:
+            cause = f"The model {settings.name} {faults.explain(error, settings)}"
+            raise ModelFailed(cause, is_passing=is_passing, retry_after=asked_for)
+        sleep(max(remaining.pop(0), asked_for))
+
+
+def _record(settings: ModelSettings, tokens: Mapping[str, int]) -> None:
+    if settings.on_usage:
+        settings.on_usage(settings, tokens)
 
 
 @cache
@@ -97,6 +133,6 @@ def _slots(count: int) -> threading.Semaphore:
 
 
 @lru_cache(maxsize=128)
-def _client(settings: ModelSettings, only: frozenset[str] | None = None) -> Chat:
+def _client(settings: ModelSettings, only: frozenset[str] | None) -> Chat:
     tools = [tool["function"] for tool in prompts.TOOLS if only is None or tool["function"]["name"] in only]
     return providers.connect(settings, tools)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from langchain_core.messages import BaseMessage
+from langchain_core.exceptions import ModelError
+from langchain_core.messages import AIMessage, BaseMessage
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import OLLAMA_CONTEXT_TOKENS
-from agent.llm.providers.protocol import Reply
+from agent.llm.replies import BrokenOff, tokens_of
+from agent.llm.transport import longest_reply
 from agent.redaction import redact
 from reviews.text import clean, shorten
 
@@ -20,24 +22,24 @@ _OVERFLOW = re.compile(r"context[ _](length|window|size)|prompt is too long|inpu
 _WORD = re.compile(r"[^\W_]+")
 
 
-def fault_in(reply: Reply, messages: Sequence[BaseMessage], settings: ModelSettings) -> str:
+def fault_in(reply: AIMessage, messages: Sequence[BaseMessage], settings: ModelSettings) -> str:
     """Says why a reply is unusable, if it is. No client raises for these: each looks like an empty reply."""
-    end = reply.end.lower()
-    if reply.blocked:
-        return f"blocked the prompt ({reply.blocked})"
+    end = reply.response_metadata["end"].lower()
+    if blocked := reply.response_metadata["blocked"]:
+        return f"blocked the prompt ({blocked})"
     if end in _CUT_OFF:
         return "was cut off at its output limit"
-    if "malformed" in end or "unexpected_tool" in end or not all(isinstance(call.args, dict) for call in reply.calls):
+    if "malformed" in end or "unexpected_tool" in end or reply.invalid_tool_calls:
         return MALFORMED
     if end not in _NORMAL_ENDS:
         return f"blocked or abandoned its reply ({clean(end)[:40]})"
     if settings.provider in ("gemini", "vertex"):
-        return "" if end or reply.text or reply.calls else "gave an empty reply"
-    return _prompt_cut(reply.input_tokens, messages, settings)
+        return ""
+    return _prompt_cut(tokens_of(reply)["input_tokens"], messages, settings)
 
 
 def _prompt_cut(read: int, messages: Sequence[BaseMessage], settings: ModelSettings) -> str:
-    """Says if the server dropped part of the prompt. Ollama does so silently, and only its count of tokens shows it."""
+    """Says if the server dropped part of the prompt. Some do so silently, and only their count of tokens shows it."""
     words = sum(len(_WORD.findall(message.text)) for message in messages)  # Each is at least one token.
     if not read or read >= words:
         return ""
@@ -68,7 +70,11 @@ def is_malformed(error: Exception) -> bool:
 def is_passing(error: Exception) -> bool:
     if getattr(error, "code", None) == "insufficient_quota":  # OpenAI's 429 for an account with no credit.
         return False
-    return _status(error) in _PASSING_STATUSES or _is_a(error, "Timeout", "Connect", "TransportError")
+    if status := _status(error):
+        return status in _PASSING_STATUSES
+    # An error inside a stream comes after its status of 200.
+    is_retryable = isinstance(error, BrokenOff) or (isinstance(error, ModelError) and error.is_retryable)
+    return is_retryable or _is_a(error, "Timeout", "Connect", "TransportError")
 
 
 def retry_after(error: Exception) -> float:
@@ -81,16 +87,21 @@ def retry_after(error: Exception) -> float:
 
 def explain(error: Exception, settings: ModelSettings) -> str:
     """What follows "The model NAME" in a message for the lead."""
+    has_begun = isinstance(error, BrokenOff)
+    if has_begun and isinstance(error.__cause__, Exception):
+        error = error.__cause__
+    if _is_a(error, "TimeoutException"):  # The HTTP library's. A deadline raises Python's own.
+        return f"timed out: it was silent for {settings.timeout:g} seconds."
     if is_timeout(error):
-        return f"timed out: it did not answer within {settings.timeout:g} seconds."
+        return f"timed out: it did not finish its reply within {longest_reply(settings):g} seconds."
     if is_overflow(error):
         cause = "has too small a context window for this change"
     elif status := _status(error):
         cause = f"{_meaning_of(status, settings)} (HTTP {status})"
+    elif has_begun:
+        cause = "broke off its reply"
     elif is_passing(error):
         cause = "could not be reached"
-    elif is_malformed(error):
-        cause = "sent a malformed reply or tool call"
     else:
         cause = "could not be used"
     detail = redact(clean(str(error) or type(error).__name__), filter(None, [settings.api_key]))

@@ -29,7 +29,7 @@ def running_server():
 def server(running_server, monkeypatch):
     monkeypatch.setattr(clients, "RETRY_WAITS", (0, 0, 0))
     running_server.script = comment_on_each_file
-    running_server.requests = []
+    running_server.requests, running_server.refusals = [], []
     return running_server
 
 

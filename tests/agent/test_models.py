@@ -217,6 +217,7 @@ def test_nothing_is_traced_even_when_the_environment_asks(review, server, monkey
     monkeypatch.setattr(langchain.LangChainTracer, "__init__", lambda *args, **kwargs: tracers.append(args) or 1 / 0)
     get_env_var.cache_clear()
     try:
+        clients.check_model(server.settings())
         review({f"{number}.txt": "text\n" for number in range(41)}).advance()
     finally:
         get_env_var.cache_clear()
@@ -224,7 +225,13 @@ def test_nothing_is_traced_even_when_the_environment_asks(review, server, monkey
 
 
 def test_what_web_processes_import_leaves_out_the_graph_libraries():
-    modules = "agent.findings.check, agent.findings.sarif, agent.files.ignore, agent.diff.parse"
+    modules = "agent.findings.check, agent.findings.sarif, agent.files.ignore, agent.diff.parse, agent.llm.capacity"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in loaded if name.startswith(("lang", "django"))] == []
+
+
+def test_a_providers_library_is_loaded_only_when_it_is_called():
+    code = "import sys, agent.run, agent.advice; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"openai", "anthropic", "ollama", "google.genai", "tiktoken"} & set(loaded)

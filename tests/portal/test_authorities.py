@@ -18,10 +18,10 @@ from portal import authorities
 from reviews.hosts.git.command import Git
 from reviews.hosts.protocol import HostError, HostRefused
 from reviews.hosts.remote import api
-from reviews.hosts.remote.pool import pool
 from reviews.notices import chat
 from reviews.notices.models import Undelivered
 from reviews.notices.wording import Message
+from reviews.pool import pool
 from tests.support.authority import Authority
 from tests.support.chat import SLACK_HOOK
 from tests.support.model_server import MODEL_NAMES

@@ -1,25 +1,23 @@
-"""One adapter for each wire format, on its vendor's own client.
+"""LangChain's chat model for each provider, with what it must be told and what it would drop.
 
-LangChain's adapters drop things that servers want sent back, such as Gemini's call ids and `reasoning_content`.
 Every address and credential is explicit, so that no other program's variable can send the code elsewhere.
 """
 
 from agent.contract import ModelSettings
-from agent.llm.providers.protocol import Chat, Tools
+from agent.llm.replies import Chat, Tools
 
 
 def connect(settings: ModelSettings, tools: Tools) -> Chat:
-    """Builds the model's client. Each library is imported on first use, which takes about a second."""
-    provider = settings.provider
-    if provider in ("gemini", "vertex"):
+    """Builds the model's client. Each library is imported on first use, which takes a second or more."""
+    if settings.provider in ("gemini", "vertex"):
         from agent.llm.providers.gemini import Gemini
 
         return Gemini(settings, tools)
-    if provider in ("openai", "azure"):
-        from agent.llm.providers.openai import connect_openai
+    if settings.provider in ("openai", "azure"):
+        from agent.llm.providers.openai import OpenAI
 
-        return connect_openai(settings, tools)
-    if provider == "anthropic":
+        return OpenAI(settings, tools)
+    if settings.provider == "anthropic":
         from agent.llm.providers.anthropic import Anthropic
 
         return Anthropic(settings, tools)

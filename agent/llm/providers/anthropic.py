@@ -1,16 +1,40 @@
 """Anthropic's Messages API."""
 
-import re
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import anthropic
+import httpx2
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, SystemMessage
+from pydantic import SecretStr
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import capacity_of
-from agent.llm.providers.protocol import Call, Reply, Tools, Turn
+from agent.llm.replies import Tools, history_for, receive
+from agent.llm.transport import Transport, longest_reply
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}  # Anthropic caches a prompt only up to a block that is so marked.
+_THINKING = ("thinking", "redacted_thinking")
+
+
+class ChatAnthropicWithInputCounts(ChatAnthropic):
+    """Keeps the count of input tokens that opens a stream. LangChain reads only the last, which may leave it out."""
+
+    def _make_message_chunk_from_anthropic_event(self, event: Any, **options: Any) -> tuple[AIMessageChunk | None, Any]:
+        chunk, block = super()._make_message_chunk_from_anthropic_event(event, **options)
+        if chunk and event.type == "message_start" and (usage := event.message.usage):
+            cached, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+            read = (usage.input_tokens or 0) + cached + written
+            chunk.usage_metadata = {
+                "input_tokens": read,
+                "output_tokens": 0,
+                "total_tokens": read,
+                "input_token_details": {"cache_read": cached, "cache_creation": written},
+            }
+        return chunk, block
 
 
 class Anthropic:
@@ -18,61 +42,77 @@ class Anthropic:
         url = settings.url.strip().rstrip("/").removesuffix("/messages").removesuffix("/v1")
         if not (settings.api_key or url):
             raise ValueError("it has no key" if settings.profile else "ANTHROPIC_API_KEY is not set")
-        self.client = anthropic.Anthropic(
+        client = anthropic.Anthropic(
             base_url=url or "https://api.anthropic.com",
             api_key=settings.api_key or "none",
-            timeout=settings.timeout,
+            http_client=httpx2.Client(transport=Transport(settings), follow_redirects=True),
+            timeout=longest_reply(settings),
             max_retries=0,
             open_telemetry=False,
         )
-        self.request: dict[str, Any] = {
-            "model": settings.model_id,
-            "max_tokens": capacity_of(settings).output_tokens,
-            "timeout": settings.timeout,
-            "tools": [
-                {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
-                for tool in tools
-            ],
-        }
-
-    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
-        request = {**self.request, "messages": [message for turn in turns for message in _messages(turn)]}
-        if system:
-            request["system"] = [{"type": "text", "text": system, **_CACHED}]
-        if must_call:
-            request["tool_choice"] = {"type": "any"}
-        if len(turns) > 1:  # Writing to the cache costs extra, and many reviews end in one call.
-            request["messages"][-1]["content"][-1] |= _CACHED
-        message = self.client.messages.create(**request).to_dict(warnings=False)
-        blocks, usage = message["content"], message.get("usage") or {}
-        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-        return Reply(
-            text="".join(block["text"] for block in blocks if block["type"] == "text"),
-            calls=[Call(each["id"], each["name"], each["input"]) for each in blocks if each["type"] == "tool_use"],
-            end=message.get("stop_reason") or "",
-            input_tokens=(usage.get("input_tokens") or 0) + cached + written,
-            cached_tokens=cached,
-            output_tokens=usage.get("output_tokens") or 0,
-            # It refuses a blank text block, even its own.
-            replay=[block for block in blocks if block["type"] != "text" or block["text"].strip()],
+        self.settings = settings
+        self.model = ChatAnthropicWithInputCounts(
+            model_name=settings.model_id,
+            client=client,
+            base_url=str(client.base_url),
+            api_key=SecretStr("unused"),
+            max_tokens_to_sample=capacity_of(settings).output_tokens,
+            output_version="v0",
+            timeout=None,  # The client has its own.
+            stop=None,
+            require_finish_signal=False,
         )
+        self.tools = [
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            for tool in tools
+        ]
+        self.tools_digest = sha256(json.dumps(self.tools).encode())
+
+    def __call__(self, messages: Sequence[BaseMessage], must_call: bool) -> AIMessage:
+        history = history_for(self.settings, messages)
+        try:
+            return self._ask(history, must_call)
+        except anthropic.BadRequestError as error:
+            if "signature" not in str(error):
+                raise
+            # A signature can also fail for what we cannot see, such as a gateway that edits the prompt.
+            return self._ask([_without_thinking(message) for message in history], must_call)
+
+    def _ask(self, history: Sequence[BaseMessage], must_call: bool) -> AIMessage:
+        sent, prefix = self._with_valid_thinking(history)
+        if isinstance(sent[0], SystemMessage):
+            sent[0] = _cached(sent[0])
+        if any(isinstance(each, AIMessage) for each in sent):  # Writing costs extra, and many reviews end in one call.
+            sent[-1] = _cached(sent[-1])
+        choice = {"type": "any"} if must_call else None
+        reply = receive(self.model, self.settings, sent, tools=self.tools, tool_choice=choice)
+        reply.response_metadata["prefix"] = prefix
+        return reply
+
+    def _with_valid_thinking(self, history: Sequence[BaseMessage]) -> tuple[list[BaseMessage], str]:
+        """The messages to send, and their digest.
+
+        Anthropic refuses thinking unless all that came before it is unchanged. Our prompt is built anew for each call,
+        and changes when a draft is decided or CI ends, so each reply keeps the digest of what it answered.
+        """
+        sent, digest = [], self.tools_digest.copy()
+        for message in history:
+            if message.response_metadata.get("prefix") != digest.hexdigest():
+                message = _without_thinking(message)
+            sent.append(message)
+            digest.update(json.dumps([message.type, message.content], sort_keys=True).encode())
+        return sent, digest.hexdigest()
 
 
-def _messages(turn: Turn) -> Iterator[dict[str, Any]]:
-    blocks = turn.replay or [
-        *([{"type": "text", "text": turn.text}] if turn.text.strip() else []),
-        *({"type": "tool_use", "id": _id_of(call), "name": call.name, "input": call.args} for call in turn.calls),
-    ]
-    yield {"role": turn.role, "content": blocks}
-    issued = [block["id"] for block in blocks if block["type"] == "tool_use"]
-    results = [
-        {"type": "tool_result", "tool_use_id": call_id, "content": call.result}
-        for call_id, call in zip(issued, turn.calls, strict=True)
-    ]
-    if results:
-        yield {"role": "user", "content": results}
+def _without_thinking(message: BaseMessage) -> BaseMessage:
+    if isinstance(message.content, str):
+        return message
+    kept = [block for block in message.content if isinstance(block, str) or block["type"] not in _THINKING]
+    return message.model_copy(update={"content": kept})
 
 
-def _id_of(call: Call) -> str:
-    """Another model's id for a call, in the only characters that Anthropic takes."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", call.id)
+def _cached(message: BaseMessage) -> BaseMessage:
+    block: dict[str, Any] = {"type": "text", "text": message.content}
+    if call_id := getattr(message, "tool_call_id", None):
+        block = {"type": "tool_result", "tool_use_id": call_id, "content": message.content}
+    return message.model_copy(update={"content": [block | _CACHED]})

@@ -1,52 +1,97 @@
-"""Gemini's generateContent, on Google's own API or on Vertex AI."""
+"""Gemini, on Google's own API or on Vertex AI."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from base64 import urlsafe_b64decode
+from collections.abc import Sequence
+from typing import Any, Self
 
+import httpx2
 from google import genai
 from google.genai import types
 from google.oauth2 import service_account
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_google_genai import ChatGoogleGenerativeAI
+from pydantic import SecretStr, model_validator
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import capacity_of
-from agent.llm.providers.protocol import Call, Reply, Tools, Turn
+from agent.llm.replies import Tools, history_for, receive
+from agent.llm.transport import Transport
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _REGION = re.compile(r"//(?:([a-z0-9-]+)-aiplatform|aiplatform\.([a-z]+)\.rep)\.")
-_NO_SIGNATURE = "skip_thought_signature_validator"  # Google's word for a call that another model made.
+_NO_SIGNATURE = urlsafe_b64decode("skip_thought_signature_validator")  # Google's word for another model's call.
+_MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")  # A call that came with no id gets a UUID.
+
+
+class ChatGeminiWithCallIds(ChatGoogleGenerativeAI):
+    """Sends back the id that Gemini gave each call, with the call and with its result. LangChain drops both."""
+
+    @model_validator(mode="after")
+    def validate_environment(self) -> Self:
+        """Keeps the client that it is given. LangChain's own would prefer a key in the environment on Vertex AI."""
+        return self
+
+    def _prepare_request(self, messages: list[BaseMessage], **options: Any) -> dict[str, Any]:
+        request = super()._prepare_request(messages, **options)
+        calls = (
+            (call, "origin" in message.response_metadata and not _MADE_UP_ID.fullmatch(call["id"] or ""))
+            for message in messages
+            if isinstance(message, AIMessage)
+            for call in message.tool_calls
+        )
+        results = (str(message.text) for message in messages if isinstance(message, ToolMessage))
+        for turn, following in zip(request["contents"], request["contents"][1:], strict=False):
+            if parts := [part for part in turn.parts if part.function_call]:
+                if not isinstance(parts[0].thought_signature, bytes):
+                    parts[0].thought_signature = _NO_SIGNATURE
+                following.parts = []
+            for part in parts:
+                call, is_issued = next(calls)
+                part.function_call.id = call["id"] if is_issued else None
+                # By position: LangChain goes by id, and so gives a call the result of an earlier one with its id.
+                result = {"id": part.function_call.id, "name": call["name"], "response": {"output": next(results)}}
+                following.parts.append(types.Part(function_response=types.FunctionResponse.model_validate(result)))
+        return request
 
 
 class Gemini:
     def __init__(self, settings: ModelSettings, tools: Tools) -> None:
-        provider, self.model = settings.provider, settings.model_id
-        self.client = _vertex_client(settings) if provider == "vertex" else _developer_client(settings)
+        is_vertex = settings.provider == "vertex"
+        self.settings = settings
+        self.model = ChatGeminiWithCallIds(
+            model=settings.model_id,
+            client=_vertex_client(settings) if is_vertex else _developer_client(settings),
+            vertexai=is_vertex,
+            api_key=SecretStr("unused"),
+            use_interactions_api=False,
+            output_version="v0",
+            temperature=None,
+            max_tokens=capacity_of(settings).output_tokens,
+            retries=1,
+            require_finish_signal=False,
+        )
         declarations = [types.FunctionDeclaration.model_validate(tool) for tool in tools]
         for declaration in declarations:
             if declaration.parameters and not declaration.parameters.properties:  # Gemini refuses an empty object.
                 declaration.parameters = None
-        self.config = types.GenerateContentConfig(
-            tools=[types.Tool(function_declarations=declarations)],
-            max_output_tokens=capacity_of(settings).output_tokens,
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
-        )
+        self.options: dict[str, Any] = {
+            "tools": [types.Tool(function_declarations=declarations)],
+            "automatic_function_calling": types.AutomaticFunctionCallingConfig(disable=True),
+        }
 
-    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
-        contents: Any = [content for turn in turns for content in _contents(turn)]
-        config = self.config.model_copy(update={"system_instruction": system or None})
-        if must_call:
-            calling = types.FunctionCallingConfig(mode=types.FunctionCallingConfigMode.ANY)
-            config.tool_config = types.ToolConfig(function_calling_config=calling)
-        return _reply(self.client.models.generate_content(model=self.model, contents=contents, config=config))
+    def __call__(self, messages: Sequence[BaseMessage], must_call: bool) -> AIMessage:
+        history, choice = history_for(self.settings, messages), "any" if must_call else None
+        return receive(self.model, self.settings, history, tool_choice=choice, **self.options)
 
 
 def _options(settings: ModelSettings, default_url: str, version: str) -> types.HttpOptions:
+    """With no timeout, which the library would send on as the server's limit on the whole reply."""
     return types.HttpOptions(
         base_url=settings.url.strip().rstrip("/") or default_url,
         api_version=version,
-        timeout=int(settings.timeout * 1000),
-        retry_options=types.HttpRetryOptions(attempts=1),
+        httpx_client=httpx2.Client(transport=Transport(settings), follow_redirects=True),
     )
 
 
@@ -74,44 +119,4 @@ def _vertex_client(settings: ModelSettings) -> genai.Client:
     location = (region[1] or region[2]) if region else "global"
     return genai.Client(
         vertexai=True, credentials=credentials, project=project, location=location, http_options=options
-    )
-
-
-def _contents(turn: Turn) -> Iterator[types.Content]:
-    if turn.role == "user":
-        yield types.Content(role="user", parts=[types.Part(text=turn.text)])
-        return
-    parts = [types.Part.model_validate_json(json.dumps(part)) for part in turn.replay or _unsigned_parts(turn)]
-    yield types.Content(role="model", parts=parts)
-    issued = [part.function_call.id for part in parts if part.function_call]
-    results = [
-        types.FunctionResponse(id=call_id, name=call.name, response={"output": call.result})
-        for call_id, call in zip(issued, turn.calls, strict=True)
-    ]
-    if results:
-        yield types.Content(role="user", parts=[types.Part(function_response=result) for result in results])
-
-
-def _unsigned_parts(turn: Turn) -> list[dict[str, Any]]:
-    calls: list[dict[str, Any]] = [{"function_call": {"name": call.name, "args": call.args}} for call in turn.calls]
-    if calls:
-        calls[0]["thought_signature"] = _NO_SIGNATURE
-    return [{"text": turn.text}, *calls] if turn.text else calls
-
-
-def _reply(response: types.GenerateContentResponse) -> Reply:
-    candidate = response.candidates[0] if response.candidates else types.Candidate()
-    parts = (candidate.content.parts if candidate.content else None) or []
-    calls = [part.function_call for part in parts if part.function_call]
-    usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    block = response.prompt_feedback.block_reason if response.prompt_feedback else None
-    return Reply(
-        text="".join(part.text or "" for part in parts if not part.thought),
-        calls=[Call(call.id or "", call.name or "", call.args or {}) for call in calls],
-        end=candidate.finish_reason.name if candidate.finish_reason else "",
-        blocked=block.name if block else "",
-        input_tokens=usage.prompt_token_count or 0,
-        cached_tokens=usage.cached_content_token_count or 0,
-        output_tokens=(usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0),
-        replay=[part.model_dump(mode="json", exclude_none=True) for part in parts],
     )

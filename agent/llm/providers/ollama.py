@@ -1,57 +1,92 @@
 """Ollama's own chat API, which alone lets a caller set the size of the context."""
 
+import json
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from uuid import uuid4
 
-import ollama
+import httpx
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.outputs import ChatGenerationChunk
+from langchain_ollama import ChatOllama
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import OLLAMA_CONTEXT_TOKENS, capacity_of
-from agent.llm.providers.protocol import Call, Reply, Tools, Turn
+from agent.llm.replies import Tools, history_for, receive
+from agent.llm.transport import Transport
+
+_NO_KEY = "none"  # Never sent. Without a header, the library would take a key from OLLAMA_API_KEY.
+
+
+class ChatOllamaVerbatim(ChatOllama):
+    """Passes on a reply as it was written.
+
+    LangChain parses any argument that looks like a list or a dict, which rewrites suggested code, and it drops
+    thinking that it did not ask for.
+    """
+
+    def _iterate_over_stream(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, **options: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        part: Any
+        for part in self._create_chat_stream(messages, stop, **options):
+            said, read, written = part.message, part.prompt_eval_count or 0, part.eval_count or 0
+            calls = [call.function for call in said.tool_calls or ()]
+            chunk = AIMessageChunk(
+                content=said.content or "",
+                tool_calls=[{"id": uuid4().hex, "name": call.name, "args": dict(call.arguments)} for call in calls],
+                additional_kwargs={"reasoning_content": said.thinking} if said.thinking else {},
+                usage_metadata={"input_tokens": read, "output_tokens": written, "total_tokens": read + written},
+                response_metadata={"done_reason": part.done_reason or "stop"} if part.done else {},
+            )
+            yield ChatGenerationChunk(message=chunk)
+
+
+class _OllamaTransport(Transport):
+    """Adds what the libraries have no way to say."""
+
+    response_class = httpx.Response
+
+    def handle_request(self, request: Any) -> Any:
+        # Otherwise Ollama makes a long prompt fit by dropping its oldest message, which is the diff.
+        body = json.loads(request.read()) | {"truncate": False}
+        names: list[str] = []
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                message["tool_name"] = names.pop(0)
+            else:
+                names = [call["function"]["name"] for call in message.get("tool_calls", ())]
+        headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+        if headers.get("authorization") == _NO_KEY:
+            del headers["authorization"]
+        return super().handle_request(httpx.Request(request.method, request.url, headers=headers, json=body))
 
 
 class Ollama:
     def __init__(self, settings: ModelSettings, tools: Tools) -> None:
-        self.client = ollama.Client(
-            settings.url.strip().rstrip("/") or "http://127.0.0.1:11434",
-            timeout=settings.timeout,
-            headers={"Authorization": f"Bearer {settings.api_key}"} if settings.api_key else {},
-            auth=_login_in(settings.url),
+        self.settings, key = settings, _authorization(settings)
+        self.model = ChatOllamaVerbatim(
+            model=settings.model_id,
+            base_url=settings.url.strip().rstrip("/") or "http://127.0.0.1:11434",
+            num_ctx=settings.context_tokens or OLLAMA_CONTEXT_TOKENS,
+            num_predict=capacity_of(settings).output_tokens,
+            output_version="v0",
+            require_finish_signal=False,
+            sync_client_kwargs={"transport": _OllamaTransport(settings), "headers": {"authorization": key}},
         )
-        self.request: dict[str, Any] = {
-            "model": settings.model_id,
-            "tools": [ollama.Tool.model_validate({"function": tool}) for tool in tools],
-            "options": {
-                "num_ctx": settings.context_tokens or OLLAMA_CONTEXT_TOKENS,
-                "num_predict": capacity_of(settings).output_tokens,
-            },
-        }
+        self.tools = [{"type": "function", "function": tool} for tool in tools]
 
-    def __call__(self, system: str, turns: Sequence[Turn], must_call: bool) -> Reply:
+    def __call__(self, messages: Sequence[BaseMessage], must_call: bool) -> AIMessage:
         """Ollama has no way to make a model call a tool."""
-        opening = [{"role": "system", "content": system}] if system else []
-        messages = [*opening, *(message for turn in turns for message in _messages(turn))]
-        response = self.client.chat(**self.request, messages=messages, stream=False)
-        message = response.message
-        return Reply(
-            text=message.content or "",
-            calls=[Call("", call.function.name, dict(call.function.arguments)) for call in message.tool_calls or ()],
-            end=response.done_reason or "",
-            input_tokens=response.prompt_eval_count or 0,
-            output_tokens=response.eval_count or 0,
-            replay=message.thinking or None,
-        )
+        history = history_for(self.settings, messages)
+        return receive(self.model, self.settings, history, tools=self.tools)
 
 
-def _login_in(url: str) -> tuple[str, str] | None:
-    """The user and password of a proxy in front of Ollama. The client drops them from its address."""
-    parts = urlsplit(url.strip())
-    return (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
-
-
-def _messages(turn: Turn) -> Iterator[dict[str, Any]]:
-    calls = [{"function": {"name": call.name, "arguments": call.args}} for call in turn.calls]
-    yield {"role": turn.role, "content": turn.text, "thinking": turn.replay, "tool_calls": calls}
-    for call in turn.calls:
-        yield {"role": "tool", "tool_name": call.name, "content": call.result}
+def _authorization(settings: ModelSettings) -> str:
+    """The user and password of a proxy in front of Ollama, or else the key."""
+    parts = urlsplit(settings.url.strip())
+    if parts.username:
+        return "Basic " + b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+    return f"Bearer {settings.api_key}" if settings.api_key else _NO_KEY

@@ -19,10 +19,10 @@ from reviews.hosts.remote.breaker import breaker_for
 from reviews.hosts.remote.callers import current_caller
 from reviews.hosts.remote.etags import ReplyCache
 from reviews.hosts.remote.failures import WAIT_AFTER_TIMED_OUT_WRITE, RateLimited, Refusal, failure
-from reviews.hosts.remote.pool import pool
 from reviews.hosts.remote.quota import quota_for
 from reviews.hosts.remote.replies import Record, Reply
 from reviews.hosts.visits import visit
+from reviews.pool import pool
 
 TIMEOUT = httpx.Timeout(60, connect=10)
 MAX_SECONDS = 180  # For a whole request, from connecting to the last byte.

@@ -5,9 +5,13 @@ from urllib.parse import parse_qs
 
 import jwt
 
-from tests.support.model_server.scripts import OUTPUT_TOKENS, Message, require
+from tests.support.model_server.scripts import OUTPUT_TOKENS, Message, event, halves, require
 
-ROUTE = r"/(v1beta|v1beta1/(projects/[^/]+/locations/[^/]+/)?publishers/google)/models/[^/]+:generateContent"
+ROUTE = (
+    r"/(v1beta|v1beta1/(projects/[^/]+/locations/[^/]+/)?publishers/google)/models/[^/]+"
+    r":(generateContent|streamGenerateContent\?alt=sse)"
+)
+OVERLOADED = event({"error": {"code": 503, "message": "The model is overloaded.", "status": "UNAVAILABLE"}})
 SIGNATURE = "d2l0aCBpZHMh"
 SIGNATURE_WITHOUT_IDS = "c2lnbmVk"  # From before Gemini gave its calls ids.
 _ENDS = {"safety": "SAFETY", "malformed": "MALFORMED_FUNCTION_CALL", "cut_off": "MAX_TOKENS"}
@@ -30,6 +34,7 @@ def check(body, headers, path):
     require(contents[-1]["role"] == "user", "The last turn must be the user's.")
     for content, following in zip(contents, [*contents[1:], {"parts": []}], strict=True):
         require(content["parts"], "contents.parts must not be empty.")
+        require(all(part.get("text") != "" or len(part) > 1 for part in content["parts"]), "Empty text parameter.")
         signed = [part for part in content["parts"] if "functionCall" in part]
         calls = [part["functionCall"] for part in signed]
         results = [part["functionResponse"] for part in following["parts"] if "functionResponse" in part]
@@ -38,6 +43,7 @@ def check(body, headers, path):
             signature = signed[0].get("thoughtSignature", "")
             require(urlsafe_b64decode(signature) in _ACCEPTED, "Function call is missing a valid thought_signature.")
             require(signature != SIGNATURE or all(call.get("id") for call in calls), "A function call lost its id.")
+            require(signature != SIGNATURE_WITHOUT_IDS or not any("id" in call for call in calls), "Unknown name id.")
 
 
 def _keys(calls):
@@ -84,3 +90,22 @@ def answer(reply, talk):
             "totalTokenCount": reply.input_tokens + OUTPUT_TOKENS,
         },
     }
+
+
+def streams(body, path):
+    return "streamGenerateContent" in path
+
+
+def events(whole, body):
+    """Each piece has the counts so far. A call comes whole, and the last piece has only the reason for stopping."""
+    if "candidates" not in whole:
+        return [event(whole)]
+    (candidate,), pieces = whole["candidates"], []
+    for part in candidate["content"]["parts"]:
+        pieces += [{"text": half} for half in halves(part["text"])] if "text" in part else [part]
+    so_far = {**whole, "usageMetadata": {**whole["usageMetadata"], "candidatesTokenCount": 1}}
+    last = {**candidate, "content": {"role": "model", "parts": [{"text": ""}]}}
+    return [
+        *(event({**so_far, "candidates": [{"content": {"role": "model", "parts": [piece]}}]}) for piece in pieces),
+        event({**whole, "candidates": [last]}),
+    ]

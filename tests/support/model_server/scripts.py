@@ -19,11 +19,14 @@ class Call:
 class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
-    fault: str | int | None = None  # An HTTP status, or "safety", "blocked", "malformed", "cut_off" or "drop".
+    # An HTTP status, or "safety", "blocked", "malformed", "cut_off" or "drop". Or, halfway through a stream:
+    # "broken" (the connection drops), "unfinished" (the stream ends), "overloaded" (an error arrives) or "stalled".
+    fault: str | int | None = None
     delay: float = 0
     headers: dict = field(default_factory=dict)
     input_tokens: int | None = None  # Unless given, those of the conversation.
     cached_tokens: int = 0  # Among the input tokens. Ollama reports none.
+    cache_write_tokens: int = 0  # Among them too. Only OpenAI and Anthropic report any.
 
 
 @dataclass(frozen=True)
@@ -118,10 +121,20 @@ def comment_on_each_file(talk):
     return calls(*drafts) if drafts else done(talk)
 
 
+def halves(text):
+    """A text as a stream delivers it."""
+    return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
+
+
+def event(data, name=""):
+    """One server-sent event."""
+    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n"
+
+
 class Refused(Exception):
-    """The vendor would answer 400."""
+    """The vendor would answer 400. Its arguments are the message, and perhaps the parameter at fault."""
 
 
-def require(condition, message):
+def require(condition, *refusal):
     if not condition:
-        raise Refused(message)
+        raise Refused(*refusal)

@@ -33,6 +33,7 @@ class ModelServer(ThreadingHTTPServer):
         self.record = record
         self.context_tokens = None
         self.requests: list[Conversation] = []
+        self.refusals: list[str] = []
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.closing = threading.Event()
         self.connections = set()
@@ -81,9 +82,14 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         try:
             wire.check(body, headers, self.path)
-            _check_size(body, len(raw) // 3, self.server.context_tokens)
+            if provider == "ollama":
+                ollama.fit(body, len(raw) // 3, self.server.context_tokens)
+            else:
+                _check_size(body, len(raw) // 3, self.server.context_tokens)
         except Refused as refusal:
-            return self._send(400, wire.error(400, str(refusal)))
+            if self.server.record:
+                self.server.refusals.append(refusal.args[0])
+            return self._send(400, wire.error(400, *refusal.args))
         port, tokens = self.client_address[1], len(raw) // 3
         talk = Conversation(provider, wire.messages(body), body, headers, port, tokens, self.path, wire.must_call(body))
         if self.server.record:
@@ -95,8 +101,24 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif isinstance(reply.fault, int):
             self._send(reply.fault, wire.error(reply.fault, reply.text or "scripted fault"), reply.headers)
+        elif wire.streams(body, self.path):
+            self._stream(wire, wire.events(wire.answer(reply, talk), body), reply.fault)
         else:
             self._send(200, wire.answer(reply, talk))
+
+    def _stream(self, wire, events, fault):
+        if fault in ("broken", "unfinished", "overloaded", "stalled"):
+            events = [*events[: len(events) // 2], *([wire.OVERLOADED] if fault == "overloaded" else [])]
+        self.send_response(200)
+        self.send_header("Content-Type", "application/x-ndjson" if wire is ollama else "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        chunks = b"".join(b"%x\r\n%s\r\n" % (len(each), each) for each in map(str.encode, events))
+        is_cut = fault in ("broken", "stalled")
+        self.close_connection |= is_cut
+        self.wfile.write(chunks if is_cut else chunks + b"0\r\n\r\n")
+        if fault == "stalled":
+            self.server.closing.wait()
 
     def _send(self, status, document, headers=()):
         payload = json.dumps(document).encode() + b"\n"

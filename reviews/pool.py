@@ -1,4 +1,4 @@
-"""Connections to hosts, kept open between requests. They hold no credential and keep no cookie.
+"""Connections to hosts and models, kept open between requests. They hold no credential and keep no cookie.
 
 A deadline has to know which socket a request will use, so each connection has a client of its own, lent to one request
 at a time.
