@@ -15,7 +15,7 @@ from django.db import Error
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
-from agent.contract import ModelSettings
+from agent.contract import TOKEN_COUNTS, ModelSettings
 from reviews.database import release_connection
 from reviews.llms.models import ModelUsage
 from reviews.llms.profiles import model_for
@@ -25,6 +25,7 @@ from reviews.teams.models import Team
 logger = logging.getLogger(__name__)
 
 PRICED_PER = 1_000_000
+CACHE_WRITE_RATE = Decimal("1.25")  # Times the input price, as Anthropic and OpenAI both charge.
 CENT, SMALLEST_SHOWN = Decimal("0.01"), Decimal("0.0001")
 WARN_AT = Decimal("0.8")
 Purpose = ModelUsage.Purpose
@@ -39,7 +40,9 @@ def cost_of(model: ModelSettings, tokens: Mapping[str, int]) -> Decimal | None:
         return None
     cached = min(tokens.get("cached_tokens", 0), read)
     cached_price = model.input_price if model.cached_price is None else model.cached_price
-    return ((read - cached) * model.input_price + cached * cached_price + written * model.output_price) / PRICED_PER
+    cache_writes = min(tokens.get("cache_write_tokens", 0), read - cached)
+    uncached = read - cached - cache_writes + cache_writes * CACHE_WRITE_RATE
+    return (uncached * model.input_price + cached * cached_price + written * model.output_price) / PRICED_PER
 
 
 def money(amount: Decimal) -> str:
@@ -124,8 +127,20 @@ def model_to_call(repository: Repository, purpose: Purpose) -> ModelSettings | N
 
 
 def metered(model: ModelSettings, repository: Repository, purpose: Purpose) -> ModelSettings:
+    """Its replies are recorded, and its team's budget is read before each call, since other reviews spend it too."""
     fallback = model.fallback and metered(model.fallback, repository, purpose)
-    return replace(model, on_usage=partial(_record, repository.team_id, repository.pk, purpose), fallback=fallback)
+    model = replace(model, on_usage=partial(_record, repository.team_id, repository.pk, purpose), fallback=fallback)
+    if purpose == Purpose.EVALUATION or repository.team.monthly_budget is None:
+        return model
+    return replace(model, refusal=partial(_refusal, repository.team))
+
+
+def _refusal(team: Team) -> str:
+    try:
+        budget = budget_of(team)
+    finally:
+        release_connection()
+    return budget.refusal if budget and budget.is_spent else ""
 
 
 def _record(
@@ -139,7 +154,7 @@ def _record(
             model=model.name,
             profile=model.profile,
             cost=cost_of(model, tokens),
-            **tokens,
+            **{name: tokens[name] for name in TOKEN_COUNTS},
         )
     except Error as error:  # Raising would lose the reply, and it would be paid for again.
         logger.warning("A call to %s went unrecorded (%s): %s", model.name, dict(tokens), error)

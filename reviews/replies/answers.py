@@ -88,7 +88,7 @@ def _ask_model(answer: Answer, finding: PostedFinding) -> tuple[str, str, str]:
     except (ReviewFailed, HostError) as error:
         logger.warning("No answer was drafted on %s: %s", finding.pull, error)
         return "", "", f"There is no draft. {error}"
-    return advice.text, run.model.name, ""
+    return advice.text, advice.model, ""
 
 
 def _open(review: Review, finding: PostedFinding, answer: Answer, text: str, model: str) -> Approval:

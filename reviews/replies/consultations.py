@@ -130,8 +130,8 @@ def _ask_model(asked: Consultation) -> tuple[str, str]:
     if asked.question.erased:
         raise ReviewFailed("An admin erased the question.")
     run = reading_run(review, Purpose.QUESTION)
-    assert run.model
     draft = asked.proposal.draft.body if asked.proposal else ""
     thread = OpenFinding(finding.pk, as_finding(finding), transcript_of(finding)) if finding else None
     anchor = thread.finding.anchor if thread else asked.anchor
-    return answer_question(run, asked.question.body, anchor, draft, thread).text, run.model.name
+    advice = answer_question(run, asked.question.body, anchor, draft, thread)
+    return advice.text, advice.model

@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 
 from agent.contract import ModelSettings
+from agent.llm import clients
 from reviews.errors import Refusal
 from reviews.llms.models import ModelUsage
 from reviews.llms.spending import cost_of, money, month_began
@@ -14,7 +15,7 @@ from reviews.notices import announcing, budgets
 from reviews.notices.sending import send_due
 from reviews.replies.consultations import answer_consultation, consult_model
 from reviews.reviewing.actions import retry_review
-from tests.support.model_server import Reply
+from tests.support.model_server import Call, Reply, calls, finish, turns
 from tests.support.pipeline import BUGGY, drafted, drafted_after_waits, sign, work
 
 
@@ -45,6 +46,38 @@ def test_a_cost_needs_both_prices_and_counted_tokens():
         "0.0123",
         "1,234.50",
     ]
+
+
+@pytest.mark.parametrize("spec", ["anthropic:claude", "openai:loopback", "azure:loopback"])
+def test_a_write_to_the_cache_costs_a_quarter_more_than_other_input(model, repository, git_repo, spec):
+    prices = ("--input-price", "4", "--output-price", "0", "--cached-price", "1")
+    run("model", "add", "caching", "--model", spec, "--url", model.url, *prices)
+    run("model", "team", "core", "--model", "caching")
+    model.script = turns(
+        Reply(calls=(finish(),), input_tokens=1_000_000, cached_tokens=250_000, cache_write_tokens=500_000)
+    )
+    drafted(repository, git_repo.open_pull({"a.txt": "a\n"}))
+    assert ModelUsage.objects.get().cost == Decimal("1") + Decimal("0.25") + Decimal("2.5")
+
+
+def test_a_review_stops_calling_the_model_once_the_budget_is_spent(priced, model, repository, git_repo):
+    run("model", "team", "core", "--budget", "2")
+    model.script = lambda talk: calls(Call("get_ci_status"))
+    review = drafted(repository, git_repo.open_pull({"b.py": BUGGY}))
+    assert [talk.body["model"] for talk in model.requests] == ["priced", "priced"]
+    assert (review.status, review.is_unread) == ("waiting", True)
+    assert "has spent 2.00 of its budget of 2.00" in review.model_gap
+
+
+def test_a_question_that_meets_an_outage_goes_to_the_fallback(priced, model, repository, git_repo, lead, monkeypatch):
+    monkeypatch.setattr(clients, "RETRY_WAITS", (0,))
+    review = drafted(repository, git_repo.open_pull({"a.txt": "a\n"}))
+    model.script = lambda talk: Reply(fault=503) if talk.body["model"] == "priced" else Reply("It is.")
+    asked = consult_model(actor=lead, review_id=review.pk, question="Is it reachable?")
+    answer_consultation(str(asked.pk))
+    asked.refresh_from_db()
+    assert (asked.answer.body, asked.model) == ("It is.", "openai:spare")
+    assert ModelUsage.objects.get(purpose="question").profile == "spare"
 
 
 @pytest.mark.slow
