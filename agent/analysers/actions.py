@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from agent.analysers.batches import in_batches
-from agent.analysers.protocol import Outcome, Source, first_added
+from agent.analysers.protocol import Outcome, Source, first_added, in_batches
 from agent.contract import Finding, Severity
 from agent.diff.model import FileDiff
 from agent.files.sources import Sources

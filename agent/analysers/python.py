@@ -11,8 +11,7 @@ from typing import Any
 
 from ruff import find_ruff_bin
 
-from agent.analysers.batches import in_batches
-from agent.analysers.protocol import Outcome, Source, first_added
+from agent.analysers.protocol import Outcome, Source, first_added, in_batches
 from agent.analysers.ruff_settings import unsilenced
 from agent.contract import Finding, Severity
 from agent.diff.model import FileDiff

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from agent import redaction
-from agent.analysers import batches, python
+from agent.analysers import protocol, python
 from agent.analysers.analysis import runs_rule
 from agent.diff.notebooks import without_outputs
 from agent.files.coverage import gaps_in
@@ -59,7 +59,7 @@ def test_an_expression_that_overflows_ruff_leaves_the_rest_of_its_batch_checked(
 
 
 def test_many_such_files_stop_costing_time_once_the_allowance_is_spent(analysed, monkeypatch):
-    monkeypatch.setattr(batches, "SECONDS_FOR_CHANGE", 1e-6)
+    monkeypatch.setattr(protocol, "SECONDS_FOR_CHANGE", 1e-6)
     _, gaps = analysed({f"{number}.py": LONG_SUM for number in range(5)})
     assert list(gaps.values()) == [["ruff did not run: other files used up the time"]] * 5
 
@@ -78,8 +78,8 @@ def test_a_workflow_that_defeats_zizmor_leaves_the_others_checked(analysed, lead
 
 
 def test_a_flood_of_findings_is_cut_short_and_that_is_said(analysed, monkeypatch):
-    monkeypatch.setattr(batches, "MAX_FINDINGS_IN_FILE", 2)
-    monkeypatch.setattr(batches, "MAX_FINDINGS_IN_CHANGE", 2)
+    monkeypatch.setattr(protocol, "MAX_FINDINGS_IN_FILE", 2)
+    monkeypatch.setattr(protocol, "MAX_FINDINGS_IN_CHANGE", 2)
     _, gaps = analysed({"a.js": QUERY * 3, "b.js": QUERY})
     assert gaps == {
         "a.js": ["code-rules did not run: it stopped at 2 findings"],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.analysers import analysis, batches
+from agent.analysers import analysis, protocol
 from agent.analysers.rules.loading import RULE_FILES, rules_for
 from agent.analysers.rules.matching import scan
 from agent.contract import SEVERITIES
@@ -73,14 +73,14 @@ def test_a_file_past_the_size_limit_is_not_called_checked(analysed, monkeypatch)
 
 
 def test_a_change_past_the_time_limit_is_not_called_checked(analysed, monkeypatch):
-    monkeypatch.setattr(batches, "SECONDS_FOR_CHANGE", 0)
+    monkeypatch.setattr(protocol, "SECONDS_FOR_CHANGE", 0)
     findings, coverage = analysed({"a.js": QUERY})
     assert (findings, coverage["a.js"].is_analysed) == ([], False)
 
 
 @pytest.mark.slow
 def test_a_file_that_stalls_the_rules_costs_only_itself(analysed, monkeypatch):
-    monkeypatch.setattr(batches, "SECONDS_FOR_BATCH", 2)
+    monkeypatch.setattr(protocol, "SECONDS_FOR_BATCH", 2)
     findings, coverage = analysed({"a.js": "x = " + '" or " + ' * 100_000 + "1;\n", "b.js": QUERY})
     assert findings == [("code-rules", "b.js", 2, "sql-injection")]
     assert "code-rules did not run" in coverage["a.js"].reason

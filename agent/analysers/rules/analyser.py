@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from agent.analysers.batches import in_batches
-from agent.analysers.protocol import Outcome, Source, first_added
+from agent.analysers.protocol import Outcome, Source, first_added, in_batches
 from agent.analysers.rules.loading import RULE_FILES, rules_for
 from agent.analysers.rules.matching import Hit, scan
 from agent.contract import Finding, Severity
