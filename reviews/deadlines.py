@@ -10,13 +10,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 CHECK_SECONDS = 0.05
 _starting = threading.Lock()
@@ -122,17 +118,3 @@ def deadline(seconds: float, *, sooner_if: Callable[[], bool] | None = None) -> 
         this.stop()
     if this.error:  # Even if the client raised nothing: it can take an answer that was cut short for a whole one.
         raise this.error
-
-
-def call_within(seconds: float, call: Callable[[], T]) -> T:
-    """Gives the call's result, or raises TimeoutError after `seconds`. The call is then left to end by itself."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
-    return outcome.result(seconds)
