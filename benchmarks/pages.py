@@ -186,12 +186,12 @@ def crowd(scale: Scale, full: Company) -> Iterator[Figure]:
         times = [each for lead in leads for each in lead.seconds]
         return times, sum(lead.errors for lead in leads), len(times) / (time.monotonic() - began)
 
-    for name, seconds, pause, each in (
-        ("a click every 1 to 3 s", scale.of(120), 2, decisions),
-        ("no pause at all", scale.of(10), 0, 1),
+    for name, seconds, pause, each, target in (
+        ("a click every 1 to 3 s", scale.of(120), 2, decisions, 200),
+        ("no pause at all", scale.of(10), 0, 1, 300),
     ):
         times, errors, rate = run(seconds, pause, each)
-        yield Figure(f"{count} leads for {seconds} s, {name}, p95", p95_ms(times), "ms", 300)
+        yield Figure(f"{count} leads for {seconds} s, {name}, p95", p95_ms(times), "ms", target)
         yield Figure(f"  errors in {len(times):,} requests", errors, at_most=0)
         yield Figure("  requests a second", rate)
     full.portal.wait_for(reviews, "posted")

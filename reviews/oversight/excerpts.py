@@ -1,7 +1,7 @@
 """Shows the part of a text that a reader is looking for: what an edit changed, or where a search matched."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
@@ -70,13 +70,21 @@ def excerpt(text: str, spans: Sequence[tuple[int, int]]) -> Marked:
     return [part for part in parts if part[0]]
 
 
-def search_hits(text: str, query: str) -> tuple[int, list[tuple[int, int]]]:
-    """Returns how many of the query's words the text holds, and the span of each word of the text that matches."""
-    wanted, met, spans = words_in(query), set(), []
-    for found in _WORD.finditer(text):
+def search_hits(text: str, wanted: Sequence[str]) -> tuple[int, list[tuple[int, int]]]:
+    """Returns how many of the wanted words the text holds, and the span of each word of the text that matches."""
+    met: set[str] = set()
+    spans = []
+    for found in _candidates(text, wanted):
         for word in words_in(found[0]):
             if hits := {one for one in wanted if word == one or (len(one) >= SHORTEST_PREFIX and word.startswith(one))}:
                 met |= hits
                 spans.append(found.span())
                 break
     return len(met), spans
+
+
+def _candidates(text: str, wanted: Sequence[str]) -> Iterator[re.Match[str]]:
+    """The words that may match. ASCII folds to its lower case alone, so there one search passes over the rest."""
+    if not text.isascii():
+        return _WORD.finditer(text)
+    return re.finditer(rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, wanted))})[a-z0-9]*", text.lower())

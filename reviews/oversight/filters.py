@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import cache
 from typing import Any
 
 from django import forms
@@ -19,6 +20,7 @@ from reviews.oversight import dates, history, search
 
 LARGEST = 2**63 - 1
 OTHER_NAMES = {"actor": "person", "type": "event", "from": "since", "to": "until", "search": "q", "repo": "repository"}
+OUTCOME_CHOICES = [("", "Any outcome"), *((each.value, str(each.label)) for each in Outcome)]
 EVENT_GROUPS = {
     "approval": "Approvals",
     "review": "Reviews",
@@ -28,11 +30,12 @@ EVENT_GROUPS = {
 }
 
 
+@cache
 def event_choices() -> list[Any]:
     groups: dict[str, list[tuple[str, str]]] = {}
     for event in Event:
         group = EVENT_GROUPS.get(event.partition(".")[0], "People and settings")
-        groups.setdefault(group, []).append((event.value, event.label))
+        groups.setdefault(group, []).append((event.value, str(event.label)))
     return [("", "Any event"), *groups.items()]
 
 
@@ -122,7 +125,7 @@ class Filters(DatedFilters):
     repository = forms.CharField(max_length=500, help_text="A present or former name.")
     pull = NumberField(label="Pull request", min_value=0, max_value=LARGEST, help_text="Its number.")
     event = AnyCaseChoiceField(choices=event_choices, help_text="A type, such as approval.decided.")
-    outcome = AnyCaseChoiceField(choices=[("", "Any outcome"), *Outcome.choices], help_text="ok, refused or failed.")
+    outcome = AnyCaseChoiceField(choices=OUTCOME_CHOICES, help_text="ok, refused or failed.")
     review = forms.CharField(max_length=200, help_text="A review's id.")
     approval = forms.CharField(max_length=200, help_text="An approval's id.")
 

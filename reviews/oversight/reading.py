@@ -13,12 +13,13 @@ from django.utils.dateparse import parse_duration
 from reviews.approvals.models import LEAD_SOURCE
 from reviews.audit.events import Event
 from reviews.audit.models import Entry, Text
-from reviews.audit.words import strings_in
+from reviews.audit.words import strings_in, words_in
 from reviews.durations import format_duration
 from reviews.hosts.protocol import Verdict
 from reviews.oversight import merge_words
 from reviews.oversight.excerpts import Marked, changed_part, excerpt, search_hits, word_diff
 from reviews.oversight.history import Names
+from reviews.oversight.schedule import latest
 from reviews.oversight.verifying import altered_entries, altered_texts
 from reviews.pulls.models import PullRequest
 from reviews.text import counted
@@ -225,7 +226,8 @@ class Reading:
         """Shows where the search matched: in the text or fact that has the most of its words."""
         if not self.search:
             return []
-        hits = [(*search_hits(text, self.search), text) for text in dict.fromkeys(strings_in(self.facts))]
+        wanted = words_in(self.search)
+        hits = [(*search_hits(text, wanted), text) for text in dict.fromkeys(strings_in(self.facts))]
         count, spans, text = max(hits, key=lambda hit: hit[0], default=(0, [], ""))
         return excerpt(text, spans) if count else []
 
@@ -356,10 +358,15 @@ def _titles(entries: list[Entry]) -> dict[tuple[int | None, int | None], str]:
     }
 
 
-def read(entries: Iterable[Entry], *, search: str = "") -> list[Reading]:
-    """Prepares entries for showing, with one query for all their texts. `search` is what the reader looked for."""
+def read(entries: Iterable[Entry]) -> list[Reading]:
+    """Prepares entries for showing, with one query for all their texts."""
+    return read_after(latest(Event.VERIFIED), entries)
+
+
+def read_after(verified: Entry | None, entries: Iterable[Entry], *, search: str = "") -> list[Reading]:
+    """`read`, for a page that has the latest verification already. `search` is what the reader looked for."""
     entries = list(entries)
-    warnings = altered_entries(entries)
+    warnings = altered_entries(entries, verified)
     for entry in entries:
         if entry.seq in warnings and not _is_readable(entry):
             columns = {name: getattr(entry, name) for name in ("seq", "type", "outcome", "actor")}

@@ -116,14 +116,13 @@ def _snapshot() -> Iterator[Note | None]:
         yield kept
 
 
-def altered_entries(entries: Sequence[Entry]) -> dict[int, str]:
+def altered_entries(entries: Sequence[Entry], verified: Entry | None) -> dict[int, str]:
     """Returns a warning, by seq, for each entry that lacks its hash or that the latest verification failed at."""
     warnings = {
         entry.seq: "It was altered: it no longer has the hash stored with it."
         for entry in entries
         if merkle.leaf_hash(entry.line.encode()) != bytes(entry.leaf)
     }
-    verified = latest(Event.VERIFIED)
     if verified and verified.outcome == Outcome.FAILED and "first_bad" in verified.facts:
         warnings[verified.facts["first_bad"]] = f"The latest verification failed here. {verified.facts['problem']}"
     return warnings

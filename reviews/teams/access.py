@@ -1,4 +1,7 @@
-"""Who may see and do what in a team. Always read from the database, so a change of role counts at once."""
+"""Who may see and do what in a team. No role outlives a request, and each change reads it afresh from the database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from django.db.models import Q, QuerySet
 
@@ -6,7 +9,19 @@ from reviews.errors import Forbidden
 from reviews.teams.models import OWNER_ROLES, Membership, Role, Team, User
 
 
+@contextmanager
+def roles_read_once(user: User) -> Iterator[None]:
+    """Answers the block's questions about this person's roles from one query. The block must change nothing."""
+    before, user.read_roles = user.read_roles, roles_of(user)
+    try:
+        yield
+    finally:
+        user.read_roles = before
+
+
 def roles_of(user: User) -> dict[int, str]:
+    if user.read_roles is not None:
+        return user.read_roles
     return dict(Membership.objects.filter(user=user.pk, user__is_active=True).values_list("team_id", "role"))
 
 
@@ -16,6 +31,8 @@ def role_in(user: User, team_id: int) -> str | None:
 
 def may_read(user: User, team_id: int) -> bool:
     """Whether this person may read a team's rows. It agrees with `visible_to`."""
+    if user.read_roles is not None:
+        return user.reads_everything or team_id in user.read_roles
     return user.reads_everything or Membership.objects.filter(user=user, team=team_id).exists()
 
 

@@ -137,6 +137,7 @@ class User(Linkable, AbstractBaseUser):
 
     # Never stored. It is set for one request, when that request's token is limited to some repositories.
     only_repositories: list[int] | None = None
+    read_roles: dict[int, str] | None = None  # Set only inside `access.roles_read_once`.
 
     objects: ClassVar[UserManager] = UserManager()
 
@@ -355,4 +356,4 @@ class SiteSettings(Watched):
 
     @classmethod
     def load(cls) -> "SiteSettings":
-        return SiteSettings.objects.first() or cls()
+        return next(iter(SiteSettings.objects.all()), None) or cls()

@@ -107,8 +107,3 @@ def use_token(token: ApiToken) -> User | Agent:
     if token.user:
         token.user.only_repositories = token.repository_ids
     return token.holder
-
-
-def holder_of(token: str) -> User | Agent | None:
-    found = find_token(token)
-    return use_token(found) if found and not found.is_expired else None

@@ -24,6 +24,7 @@ from reviews.pulls.rounds import Round
 from reviews.repositories.lessons import add_lesson
 from reviews.reviewing.comments import Placer
 from reviews.reviewing.signing import decide_review
+from reviews.teams.access import roles_read_once
 from reviews.teams.models import User
 from reviews.web.deciding.form import DecidingForm, version_of
 from reviews.web.deciding.onwards import go_on
@@ -35,7 +36,7 @@ from reviews.web.passkeys import ceremony_for
 from reviews.web.requests import PageRequest
 from reviews.web.review.files import commented_lines
 from reviews.web.review.form import ReviewForm
-from reviews.web.review.page import review_form, review_page
+from reviews.web.review.page import review_page
 from reviews.web.threads.reply import ReplyForm, concede_if_asked, reply_page, reply_version
 
 Show = Callable[..., HttpResponse]
@@ -48,7 +49,7 @@ def _review_of(user: User, approval: Approval) -> Review | None:
 def _open(request: PageRequest, approval: Approval, posted: QueryDict | None = None) -> tuple[DecidingForm, Show]:
     """The approval's form, and a function that answers with the page around it."""
     if review := _review_of(request.user, approval):
-        form = review_form(request.user, review, posted)
+        form = ReviewForm(request.user, review, posted)
         return form, partial(review_page, request, review, form)
     if approval.is_reply:
         reply = ReplyForm(request.user, approval, posted)
@@ -62,8 +63,9 @@ def _open(request: PageRequest, approval: Approval, posted: QueryDict | None = N
 def approval(request: PageRequest, approval_id: UUID) -> HttpResponse:
     if request.method == "POST":
         return _submit(request, approval_id)
-    _, show = _open(request, get_approval(request.user, approval_id))
-    return show()
+    with roles_read_once(request.user):
+        _, show = _open(request, get_approval(request.user, approval_id))
+        return show()
 
 
 def _submit(request: PageRequest, approval_id: UUID) -> HttpResponse:
@@ -71,7 +73,8 @@ def _submit(request: PageRequest, approval_id: UUID) -> HttpResponse:
         found = get_approval(request.user, approval_id)
     except NotFound as missing:
         deciding.refuse_malformed(request.user, approval_id, missing.detail)
-    form, show = _open(request, found, request.POST)
+    with roles_read_once(request.user):
+        form, show = _open(request, found, request.POST)
     if request.POST.get("then") == "preview":
         return show()
     try:
@@ -95,7 +98,7 @@ def _decide(request: PageRequest, approval: Approval, form: DecidingForm) -> Non
     if approval.is_pending and digest == approval.digest:
         try:
             choices = form.choices()
-            if isinstance(form, ReviewForm) and form.may_add:
+            if isinstance(form, ReviewForm) and form.may_add and not form.adds_nothing_to(choices):
                 comments, verdict = form.comments(), form.verdict()
         except Invalid as error:
             deciding.refuse_malformed(request.user, approval.pk, error.detail)

@@ -7,7 +7,8 @@ from django.http import HttpRequest
 
 from reviews.repositories.models import CredentialFault
 from reviews.teams.model_profiles import ModelProfile
-from reviews.teams.models import SiteSettings, User
+from reviews.teams.models import User
+from reviews.web.requests import site_settings
 
 FAULTS_SHOWN = 3
 
@@ -22,7 +23,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     """Templates call the functions, so a fragment that has no frame pays for none of this."""
     return {
         "navigation": lambda: _navigation(request),
-        "posting_paused": lambda: SiteSettings.load().posting_paused,
+        "posting_paused": lambda: site_settings(request).posting_paused,
         "credential_faults": lambda: CredentialFault.objects.select_related("connection", "repository")[:FAULTS_SHOWN],
         "model_configured": lambda: bool(settings.REVIEW_MODEL or ModelProfile.objects.exists()),
     }

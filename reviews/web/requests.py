@@ -7,7 +7,7 @@ from reviews.errors import NotFound
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.models import Repository
 from reviews.teams.access import visible_to
-from reviews.teams.models import Team, User
+from reviews.teams.models import SiteSettings, Team, User
 from reviews.text import clean
 
 MAX_SEARCH_CHARS = 200
@@ -16,6 +16,13 @@ MAX_SEARCH_CHARS = 200
 class PageRequest(HttpRequest):
     user: User
     htmx: HtmxDetails
+
+
+def site_settings(request: HttpRequest) -> SiteSettings:
+    """The settings as they were when this request first needed them."""
+    if "site_settings" not in vars(request):
+        vars(request)["site_settings"] = SiteSettings.load()
+    return vars(request)["site_settings"]
 
 
 def whole_number(values: QueryDict, name: str) -> int:

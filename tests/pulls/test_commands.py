@@ -9,7 +9,7 @@ from reviews.errors import Invalid, NotFound
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.teams.models import ApiToken, User
-from reviews.teams.tokens import holder_of
+from tests.support.factories import holder_of
 
 pytestmark = pytest.mark.django_db
 

@@ -8,6 +8,7 @@ from factory.django import DjangoModelFactory, Password
 from reviews.approvals.models import Approval, Rule
 from reviews.approvals.opening import Draft, open_approval
 from reviews.teams.models import Agent, Membership, Team, User
+from reviews.teams.tokens import find_token
 
 PASSWORD = "correct horse battery staple"
 
@@ -67,3 +68,9 @@ def refund(amount=100, **fields):
 def approval_of(team, *drafts, **fields):
     defaults = {"thread": str(uuid.uuid4()), "key": "1", "title": "Refund", "expires_at": timezone.now() + timedelta(1)}
     return open_approval(Approval(team=team, **defaults | fields), drafts or [refund()])
+
+
+def holder_of(token):
+    """Whom the API would take this token for."""
+    found = find_token(token)
+    return found.holder if found and not found.is_expired else None

@@ -12,8 +12,8 @@ from reviews.web.inbox.tabs import Tabs
 
 def pulls_in_inbox(user, tabs=("waiting", "attention")):
     """How many rows each pull request has in these tabs, by its id. A reply in a thread is not its pull request."""
-    sources = Tabs(user, roles_of(user), Filters()).open
-    listed = [each for tab in tabs for source in sources[tab] for each in source.objects]
+    inbox = Tabs(user, roles_of(user), Filters())
+    listed = [each for tab in tabs for source in inbox.sources(tab) for each in source.objects]
     threads = [each.thread for each in listed if isinstance(each, Approval) and each.is_review]
     reviews = Review.objects.filter(pk__in=threads)
     return Counter(each.pull_id for each in [*listed, *reviews] if isinstance(each, Gate | Review))

@@ -23,9 +23,6 @@ def people_called(typed: str) -> list[User]:
 
 
 class NameOrEmailBackend(ModelBackend):
-    def get_user(self, user_id: int) -> User | None:
-        return User.objects.filter(pk=user_id, is_active=True).first()
-
     def authenticate(
         self, request: HttpRequest | None, username: str | None = None, password: str | None = None, **others: Any
     ) -> User | None:

@@ -11,7 +11,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.template.defaultfilters import pluralize
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
@@ -25,6 +24,7 @@ from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES, SiteSettings, TokenScope, User
 from reviews.teams.passkeys import key_entries
 from reviews.teams.tokens import create_token, reach_of, repository_names, revoke_own_token
+from reviews.text import counted
 from reviews.web.accounts.passkeys import passkeys_of
 from reviews.web.accounts.resubmission import Resubmitted, record_first
 from reviews.web.accounts.second_factor import authenticator_of, factors_of
@@ -186,4 +186,4 @@ def _teams_of(user: User) -> list[int]:
 
 
 def _moved(count: int) -> str:
-    return f"{count} waiting approval{pluralize(count)} moved." if count else "No waiting work moved."
+    return f"{counted(count, 'waiting approval')} moved." if count else "No waiting work moved."

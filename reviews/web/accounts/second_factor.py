@@ -25,6 +25,7 @@ from reviews.notices.passkeys import announce
 from reviews.teams.models import SiteSettings, User
 from reviews.teams.passkeys import keyring_of, lock_keys
 from reviews.web.accounts.middleware import redirect_and_return
+from reviews.web.requests import site_settings
 
 PROVEN = "proven_authenticator"
 EXEMPT_VIEWS = {"mfa_reauthenticate", "mfa_reauthenticate_webauthn", "account_reauthenticate", "account_logout"}
@@ -70,7 +71,7 @@ class SecondFactorMiddleware(MiddlewareMixin):
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *arguments: Any) -> HttpResponse | None:
         name = request.resolver_match and request.resolver_match.view_name
-        if not getattr(view, "login_required", True) or name in EXEMPT_VIEWS or not SiteSettings.load().require_totp:
+        if not getattr(view, "login_required", True) or name in EXEMPT_VIEWS or not site_settings(request).require_totp:
             return None
         factors = factors_of(request.user)
         if not factors:

@@ -14,7 +14,7 @@ from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.oversight import access, history
 from reviews.oversight.filters import Filters, WhoCouldApprove, position
-from reviews.oversight.reading import read
+from reviews.oversight.reading import read_after
 from reviews.oversight.schedule import latest
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team, User
@@ -27,7 +27,7 @@ TIMELINE_PAGE = 200
 @require_safe
 @for_readers
 def log(request: HttpRequest) -> HttpResponse:
-    filters = Filters(request.GET)
+    filters, verified = Filters(request.GET), latest(Event.VERIFIED)
     context: dict[str, Any] = {
         **period_context(filters),
         "suggested": {
@@ -35,34 +35,36 @@ def log(request: HttpRequest) -> HttpResponse:
             "team": suggestions(Team),
             "repository": suggestions(Repository),
         },
-        "verified": latest(Event.VERIFIED),
+        "verified": verified,
         "contradiction": checkpoints.contradiction(),
     }
     if filters.is_valid():
         page = filters.page(PAGE_SIZE, before=position(request.GET, "before"), after=position(request.GET, "after"))
-        context |= {"page": page, "readings": read(page.entries, search=filters.cleaned_data["q"])}
+        context |= {"page": page, "readings": read_after(verified, page.entries, search=filters.cleaned_data["q"])}
     return render(request, "audit/log.html", context, status=400 if filters.errors else 200)
 
 
 @require_safe
 @for_readers
 def entry(request: HttpRequest, seq: int) -> HttpResponse:
-    (reading,) = read([get_object_or_404(Entry, seq=seq)])
-    return render(request, "audit/entry.html", {"reading": reading, "verified": latest(Event.VERIFIED)})
+    verified = latest(Event.VERIFIED)
+    (reading,) = read_after(verified, [get_object_or_404(Entry, seq=seq)])
+    return render(request, "audit/entry.html", {"reading": reading, "verified": verified})
 
 
 @require_safe
 @login_required
 def timeline(request: HttpRequest, thread: str) -> HttpResponse:
     entries = access.timeline(cast(User, request.user), thread)
-    (first,) = read(entries[:1])
+    verified = latest(Event.VERIFIED)
+    (first,) = read_after(verified, entries[:1])
     found = list(entries.filter(seq__gte=position(request.GET, "start") or 0)[: TIMELINE_PAGE + 1])
     context = {
         "thread": thread,
         "about": first.data,
         "approval": Approval.objects.filter(thread=thread).order_by("created_at").last(),
-        "readings": read(found[:TIMELINE_PAGE]),
-        "verified": latest(Event.VERIFIED),
+        "readings": read_after(verified, found[:TIMELINE_PAGE]),
+        "verified": verified,
         "more": found[TIMELINE_PAGE:],
     }
     return render(request, "audit/timeline.html", context)

@@ -216,10 +216,10 @@ def version_of(approval: Approval | None, decision_count: int, *more: object) ->
     return hashlib.sha256(repr((facts, decision_count, more)).encode()).hexdigest()[:16]
 
 
-def consultation_context(review: Review, form: DecidingForm) -> dict[str, object]:
+def consultation_context(review: Review, form: DecidingForm, *, has_asked: bool = True) -> dict[str, object]:
     if not form.is_owner or why_cannot_consult(review):
         return {}
-    asked = consultations_of(review.pk, form.user.pk)
+    asked = consultations_of(review.pk, form.user.pk) if has_asked else ()
     return {"may_consult": True, "consultations": place_consultations(asked, form.cards)}
 
 

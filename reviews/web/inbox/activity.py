@@ -28,7 +28,8 @@ SELECT (SELECT count(*) > 0 FROM review WHERE status = ANY(%(with_workers)s)),
        (SELECT count(*) > 0 FROM pulls_postedfinding found JOIN pull ON pull.id = pull_id
             WHERE found.state = 'looks_fixed'),
        EXISTS (SELECT FROM pulls_answer WHERE status = 'failed'),
-       EXISTS (SELECT FROM pulls_repository WHERE id = ANY(%(repositories)s) AND poll_error <> '')
+       EXISTS (SELECT FROM pulls_repository WHERE id = ANY(%(repositories)s) AND poll_error <> ''),
+       EXISTS (SELECT FROM teams_agent)
 """
 _LAST_OF_TEAMS = """
 SELECT seq, time FROM unnest(%s::bigint[]) team,
@@ -48,6 +49,7 @@ class Present(NamedTuple):
     fixes: bool
     failed_answers: bool
     poll_errors: bool
+    agents: bool
 
 
 def present_in(repository_ids: Collection[int]) -> Present:

@@ -17,10 +17,10 @@ from reviews.connections import links as links
 from reviews.connections.links import hosts_needing_links, lacks_link
 from reviews.repositories.models import Connection, Repository
 from reviews.teams.access import require_admin
-from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team, User
+from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team
 from reviews.text import listed
 from reviews.web.accounts.models import GroupMapping, Invitation
-from reviews.web.requests import PageRequest
+from reviews.web.requests import PageRequest, site_settings
 
 NAMED = 5
 
@@ -38,9 +38,9 @@ class Step:
         return [(label, reverse(f"admin:{page}")) for label, page in self.links.items()]
 
 
-def steps_for(user: User) -> list[Step]:
+def steps_for(request: PageRequest) -> list[Step]:
     """Every step, or none if the person is no admin, has hidden the list or has nothing left to do."""
-    if not (user.is_admin and SiteSettings.load().show_setup):
+    if not (request.user.is_admin and site_settings(request).show_setup):
         return []
     active = Repository.objects.filter(is_active=True)
     is_gated = active.exclude(gate=Repository.GateMode.OFF).exists()

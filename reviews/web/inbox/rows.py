@@ -15,13 +15,15 @@ from reviews.repositories.models import Repository
 from reviews.reviewing.signing import can_reopen
 from reviews.threads.models import Answer
 
-# All that `review_row` and its template read. A test counts the queries, so one left out here shows.
+# All that the rows read. Tests count the queries, so a column that is left out here shows.
+STATUS_COLUMNS = ("status", "is_carried", "is_unread", "left_findings_open", "is_unanalysed", "unchecked_files")
+_PENDING_COLUMNS = ("status", "kind", "severities", "expires_at", "escalated_at", "routed_to", "assignee__username")
+APPROVAL_COLUMNS = (*_PENDING_COLUMNS, "thread", "title", "context", "settled_at")
 REVIEW_COLUMNS = (
-    *("status", "is_unanalysed", "is_unread", "delays", "checks", "error", "note", "created_at", "ended_at"),
-    *("unchecked_files", "left_findings_open"),
+    *STATUS_COLUMNS,
+    *("delays", "checks", "error", "note", "created_at", "ended_at"),
     *("pull__title", "pull__number", "pull__author", "pull__repository__name"),
-    *("approval__status", "approval__severities", "approval__expires_at", "approval__escalated_at"),
-    *("approval__kind", "approval__routed_to", "approval__assignee__username"),
+    *(f"approval__{each}" for each in _PENDING_COLUMNS),
 )
 WITHOUT_MODEL = "Drafted without the model"
 ABSENT: dict[str, str] = {
@@ -73,7 +75,7 @@ def approval_row(approval: Approval) -> Row:
     context = approval.context
     of_review = approval.is_review
     return Row(
-        url=reverse("web:review", args=[approval.thread]) if of_review else approval.get_absolute_url(),
+        url=f"/reviews/{approval.thread}/" if of_review else approval.get_absolute_url(),
         title=approval.title,
         place=context["repository"] if of_review or approval.is_reply else f"{context.get('agent', 'outside')} agent",
         status="waiting" if approval.is_pending else approval.status,
@@ -136,13 +138,14 @@ def with_gates(rows: Sequence[Row]) -> list[Row]:
     """Adds the gate's state to the rows of reviews that a gate rests on."""
     gates = Gate.objects.filter(review__in=[row.review_id for row in rows if row.review_id]).exclude(reason="")
     reasons = {str(review_id): Reason.of(code) for review_id, code in gates.values_list("review", "reason")}
-    return [replace(row, gate=reasons.get(row.review_id, row.gate)) for row in rows]
+    return [replace(row, gate=reasons[row.review_id]) if row.review_id in reasons else row for row in rows]
 
 
 def with_absences(rows: Sequence[Row], absences: Mapping[str, str]) -> list[Row]:
     """Says on each waiting row what keeps it from being posted. `absences` are by the repository's name."""
     return [
-        replace(row, note=ABSENT.get(absences.get(row.place, ""), row.note)) if row.pending else row for row in rows
+        replace(row, note=note) if row.pending and (note := ABSENT.get(absences.get(row.place, ""))) else row
+        for row in rows
     ]
 
 

@@ -17,10 +17,11 @@ from reviews.repositories.models import Repository
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.threads.models import Answer, PostedFinding
 from reviews.web.inbox import paging
-from reviews.web.inbox.activity import NO_LEADS_TURN, WITH_WORKERS, present_in
+from reviews.web.inbox.activity import NO_LEADS_TURN, WITH_WORKERS, Present, present_in
 from reviews.web.inbox.filters import Filters
 from reviews.web.inbox.paging import Page, Source
 from reviews.web.inbox.rows import (
+    APPROVAL_COLUMNS,
     REVIEW_COLUMNS,
     SOON,
     Row,
@@ -62,7 +63,7 @@ def review_source(reviews: QuerySet[Review]) -> Source:
 
 
 def _approval_source(approvals: QuerySet[Approval]) -> Source:
-    return Source(approvals.select_related("assignee"), approval_row)
+    return Source(approvals.select_related("assignee").only(*APPROVAL_COLUMNS), approval_row)
 
 
 def _whether(condition: Q) -> ExpressionWrapper:
@@ -86,11 +87,11 @@ class Tabs:
     def reviews(self) -> QuerySet[Review]:
         return Review.objects.filter(self._filters.on_reviews(self.repositories))
 
-    @property
-    def open(self) -> dict[str, list[Source]]:
-        return {tab: self._sources(tab) for tab in OPEN}
+    @cached_property
+    def _present(self) -> Present:
+        return present_in(self.repositories)
 
-    def _sources(self, tab: str) -> list[Source]:
+    def sources(self, tab: str) -> list[Source]:
         before, after = self._others[tab]
         if tab == "attention":
             return before
@@ -112,7 +113,7 @@ class Tabs:
     @cached_property
     def _others(self) -> dict[str, tuple[list[Source], list[Source]]]:
         """For each open tab, the rows that come before its pending approvals, and those that come after."""
-        present = present_in(self.repositories)
+        present = self._present
         with_workers: list[Source] = []
         waiting: list[Source] = []
         under_way: list[Source] = []
@@ -183,7 +184,7 @@ class Tabs:
 
     def next_after(self, url: str, tab: str = "") -> str | None:
         """The address of the most urgent page that waits for this person, other than this one."""
-        for source in self._sources("mine" if tab == "mine" else "waiting"):
+        for source in self.sources("mine" if tab == "mine" else "waiting"):
             for row in map(source.as_row, source.objects[: paging.PAGE_SIZE]):
                 if row.url != url and not row.action:
                     return row.url
@@ -200,15 +201,17 @@ class Tabs:
 
     def _page(self, tab: str, start: str) -> Page:
         if tab in OPEN:
-            return paging.in_turn(self._sources(tab), start)
+            return paging.in_turn(self.sources(tab), start)
         reviews = review_source(self.reviews.filter(ended_at__isnull=False))
-        outside = _approval_source(self.approvals.filter(agent__isnull=False, settled_at__isnull=False))
-        replies = self.approvals.filter(answer__isnull=False, settled_at__isnull=False).select_related("answer")
-        sources = [(reviews, "ended_at"), (outside, "settled_at"), (Source(replies, answer_row), "settled_at")]
+        settled = self.approvals.filter(settled_at__isnull=False)
+        replies = settled.filter(answer__isnull=False).select_related("answer")
+        replies = replies.only(
+            "status", "kind", "severities", "thread", "title", "context", "settled_at", "answer__status"
+        )
+        sources = [(reviews, "ended_at"), (Source(replies, answer_row), "settled_at")]
+        if self._present.agents:
+            sources.append((_approval_source(settled.filter(agent__isnull=False)), "settled_at"))
         return paging.newest_first(sources, start)
-
-    def has_history(self) -> bool:
-        return self.approvals.exists() or self.reviews.exists()
 
     def _failed_at_the_head(self) -> QuerySet[Review]:
         later = Review.objects.filter(pull=OuterRef("pull"), created_at__gt=OuterRef("created_at"), is_follow_up=False)

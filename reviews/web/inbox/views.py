@@ -50,6 +50,6 @@ def inbox(request: PageRequest) -> HttpResponse:
         response = render(request, "inbox/page.html#list", context)
         response.headers["Inbox-Version"] = version
         return response
-    steps = steps_for(request.user)
+    steps = steps_for(request)
     next_step = next((step for step in steps if not step.is_done), None)
     return render(request, "inbox/page.html", context | {"steps": steps, "next_step": next_step})

@@ -17,7 +17,7 @@ from reviews.web.deciding.form import place_consultations
 from reviews.web.deciding.onwards import back_to, refusal_as_text
 from reviews.web.deciding.places import read_place
 from reviews.web.requests import PageRequest
-from reviews.web.review.page import review_form
+from reviews.web.review.form import ReviewForm
 from reviews.web.threads.reply import ReplyForm
 
 
@@ -62,7 +62,7 @@ def consultation(request: PageRequest, review_id: UUID, consultation_id: UUID) -
     if asked[0].due_at:
         return HttpResponse(status=204)
     reply = asked[0].reply_approval_id
-    form = ReplyForm(request.user, get_approval(request.user, reply)) if reply else review_form(request.user, review)
+    form = ReplyForm(request.user, get_approval(request.user, reply)) if reply else ReviewForm(request.user, review)
     place_consultations(asked, form.cards)
     card = next((each for each in form.cards if each.consultations), None)
     return render(request, "threads/consultation.html", {"asked": asked[0], "card": card, "form": form})

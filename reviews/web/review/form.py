@@ -11,17 +11,20 @@ from django.urls import reverse
 
 from agent.contract import SEVERITIES, Severity
 from reviews.approvals.choices import Choice, tidy
+from reviews.approvals.models import DecisionType
+from reviews.approvals.state import proposal_states
 from reviews.errors import Invalid
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.contributors import why_cannot_approve
 from reviews.pulls.models import Review
-from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_after, verdict_given, verdict_of
+from reviews.pulls.rounds import VERDICT_LABELS, Round, rounds_of, verdict_after, verdict_given, verdict_of
 from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Placer
 from reviews.reviewing.signing import may_only_add, review_standing
 from reviews.teams.models import Team, User
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm, Unsent
 from reviews.web.deciding.places import plain_place, read_place
+from reviews.web.review.contents import contents_of
 
 VERDICT_KEYS = {Verdict.COMMENT: "", Verdict.APPROVE: "y", Verdict.REQUEST_CHANGES: "x"}
 
@@ -44,7 +47,12 @@ class ReviewForm(DecidingForm):
     severities = SEVERITIES
     template_card = OwnCard("KEY")  # The browser copies this one, with another id.
 
-    def __init__(self, user: User, review: Review, rounds: Sequence[Round], posted: QueryDict | None = None) -> None:
+    def __init__(self, user: User, review: Review, posted: QueryDict | None = None) -> None:
+        self.contents = contents_of(review, user)
+        if review.approval and not self.contents.other_approvals:  # Its only round was loaded with it.
+            rounds = [Round(review.approval, proposal_states(review.approval))]
+        else:
+            rounds = rounds_of(review)
         super().__init__(user, review.repository.team_id, rounds, posted)
         self.review, self.placer = review, Placer(review)
         self.proposed_verdicts = [card for card in self.cards if card.is_mine and card.is_verdict]
@@ -167,6 +175,12 @@ class ReviewForm(DecidingForm):
         if asked not in VERDICT_KEYS:
             raise Invalid("Choose a verdict.")
         return Verdict.COMMENT if asked == self.resting_verdict else Verdict(asked)
+
+    def adds_nothing_to(self, choices: Sequence[Choice]) -> bool:
+        """Whether these choices are the whole decision, which then needs neither the diff nor the changed paths."""
+        if not choices or self.own or any(each.type == DecisionType.EDIT for each in choices):
+            return False
+        return not any(card.is_verdict for card in self.cards) and self.verdict() == Verdict.COMMENT
 
     def comments(self) -> list[OwnComment]:
         """Reads the lead's own comments. Marks each that cannot be posted with the reason, and raises Invalid."""

@@ -25,7 +25,8 @@ from reviews.web.diffs.patch import Patch
 from reviews.web.diffs.rows import Code, excerpt, lines_under
 from reviews.web.markdown import render_markdown
 from reviews.web.requests import PageRequest, whole_number
-from reviews.web.review.page import render_part, review_form, review_page
+from reviews.web.review.form import ReviewForm
+from reviews.web.review.page import render_part, review_page
 
 HELD_PER_PAGE = 25
 
@@ -80,11 +81,11 @@ def restore(request: PageRequest, review_id: UUID, held_id: int) -> HttpResponse
         if not request.htmx:
             raise
         found = get_review(request.user, review_id)
-        form = review_form(request.user, found)
+        form = ReviewForm(request.user, found)
         form.problem = refusal.detail
         return review_page(request, found, form, status=refusal.status)
     if request.htmx and waits_in.pk == review_id:
         found = get_review(request.user, review_id)
-        return review_page(request, found, review_form(request.user, found))
+        return review_page(request, found, ReviewForm(request.user, found))
     messages.success(request, "The finding is back, and needs a decision like any other.")
     return HttpResponseClientRedirect(waits_in.get_absolute_url()) if request.htmx else redirect(waits_in)

@@ -3,17 +3,14 @@
 import zlib
 from dataclasses import replace
 from functools import partial
-from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 
-from agent.contract import MUTED
 from reviews.approvals.models import Decision, DecisionType
 from reviews.gate.overrides import why_cannot_override
 from reviews.pulls.contributors import why_barred
-from reviews.pulls.models import HeldFinding, Review
+from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
 from reviews.repositories.muting import muted_in
 from reviews.reviewing.signing import can_reopen
@@ -23,6 +20,7 @@ from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import Unsent, consultation_context, version_of
 from reviews.web.inbox.activity import WITH_WORKERS
 from reviews.web.inbox.filters import inbox_query
+from reviews.web.inbox.rows import STATUS_COLUMNS
 from reviews.web.requests import PageRequest
 from reviews.web.review import files
 from reviews.web.review.form import ReviewForm
@@ -33,10 +31,6 @@ from reviews.web.threads.pull import shown_gate
 Status = Review.Status
 UNDECIDED = (Status.QUEUED, Status.DRAFTING, Status.WAITING)
 NEIGHBOURS = 20
-
-
-def review_form(user: User, review: Review, posted: QueryDict | None = None) -> ReviewForm:
-    return ReviewForm(user, review, rounds_of(review), posted)
 
 
 def review_version(review: Review, decision_count: int) -> str:
@@ -51,34 +45,24 @@ def progress_of(review: Review) -> str:
     return str(zlib.crc32(f"{review.note}{review.is_withdrawn}".encode()))
 
 
-def _held_counts(review_id: UUID) -> QuerySet[HeldFinding, tuple[int, int]]:
-    held = HeldFinding.objects.filter(review=review_id, restored_to=None, content__content__isnull=False)
-    return (
-        held.values("review")
-        .annotate(n=Count("*"), muted=Count("pk", filter=Q(reason=MUTED)))
-        .values_list("n", "muted")
-    )
-
-
 def review_page(request: PageRequest, review: Review, form: ReviewForm, status: int = 200) -> HttpResponse:
     commented = files.commented_files(review, form.cards, (request.POST or request.GET).get("opened", ""))
     coverage = files.coverage_of(review)
-    siblings = list(Review.objects.filter(pull=review.pull_id).order_by("-created_at")[:NEIGHBOURS])
+    siblings = _reviews_of_pull(review) if form.contents.other_reviews else [review]
     pull, other_count = review.pull, coverage.total - len(commented)
     # A contributor's comments make a follow-up, which does not outdate a review that is still to be decided.
     undecided = [each for each in siblings if each.status in UNDECIDED and each.revision == pull.revision]
     newer = siblings[0] if review not in (siblings[0], *undecided) else None
     if newer or (undecided and not form.only_adds):
         form.signs_afresh = False  # That is done on the other review's page.
-    held_counts = _held_counts(review.pk)
+    contents, is_barred = form.contents, bool(why_barred(pull, request.user))
     context = {
         "review": review,
         "pull": pull,
         "repository": review.repository,
         "form": form,
         "approval": form.approval,
-        "may_withdraw": (review.is_under_way or review.status == Status.FAILED)
-        and not bool(why_barred(review.pull, request.user)),
+        "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not is_barred,
         "questions": [card for card in form.cards if card.is_question],
         "verdicts": [card for card in form.cards if card.is_verdict and card.state.is_open and form.is_pending],
         "summary": [card for card in form.cards if card.is_comment and not card.anchor],
@@ -87,8 +71,8 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "other_count": other_count,
         "coverage": coverage,
         "is_covered": bool(coverage.read or coverage.reasons),
-        "held_count": sum(held for held, _ in held_counts),
-        "muted_count": sum(muted for _, muted in held_counts),
+        "held_count": contents.held,
+        "muted_count": contents.muted,
         "muted_rules": muted_in(pull.repository_id) if any(card.rule for card in form.cards) else {},
         "siblings": siblings,
         "newer": newer,
@@ -98,16 +82,23 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "progress": progress_of(review),
         "source_url": source_url(review) if form.is_owner else "",
         "post": form.may_add and request.POST.get("then") == "preview" and preview_of(form),
-        "may_act_on_lapse": form.is_owner and not bool(why_barred(review.pull, request.user)),
+        "may_act_on_lapse": form.is_owner and not is_barred,
         "reasons": {name: request.POST.get(f"message-{name}", "") for name in ("override", "dismiss")},
         "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
-        "findings": earlier_findings(review) if len(siblings) > 1 and not newer else [],
-        "may_settle": form.is_owner and not bool(why_barred(review.pull, request.user)),
-        **consultation_context(review, form),
+        "findings": earlier_findings(review) if contents.other_findings and not newer else [],
+        "may_settle": form.is_owner and not is_barred,
+        **consultation_context(review, form, has_asked=contents.consultations),
         "inbox_query": inbox_query(request),
     }
     return render(request, "review/page.html", context, status=status)
+
+
+def _reviews_of_pull(review: Review) -> list[Review]:
+    reviews = Review.objects.filter(pull=review.pull_id).only(
+        *STATUS_COLUMNS, "revision", "head_sha", "created_at", "approval"
+    )
+    return list(reviews.order_by("-created_at")[:NEIGHBOURS])
 
 
 def _gate_context(user: User, review: Review, form: ReviewForm) -> dict[str, object]:

@@ -25,14 +25,15 @@ from reviews.web.markdown import render_markdown
 from reviews.web.passkeys import ceremony_for
 from reviews.web.requests import PageRequest
 from reviews.web.review.files import commented_lines
-from reviews.web.review.page import review_form, review_page
+from reviews.web.review.form import ReviewForm
+from reviews.web.review.page import review_page
 from reviews.web.review.preview import preview_of
 
 
 def _refused(request: PageRequest, review_id: UUID, refusal: Refusal) -> HttpResponse:
     """Draws the review's page again, with the reason and all that was typed."""
     review = get_review(request.user, review_id)
-    form = review_form(request.user, review, request.POST)
+    form = ReviewForm(request.user, review, request.POST)
     form.refuse(refusal)
     return review_page(request, review, form, status=refusal.status)
 
@@ -41,7 +42,7 @@ def _refused(request: PageRequest, review_id: UUID, refusal: Refusal) -> HttpRes
 def sign(request: PageRequest, review_id: UUID) -> HttpResponse:
     review = get_review(request.user, review_id)
     require_owner(request.user, review.repository.team, "sign a review")
-    form = review_form(request.user, review, request.POST)
+    form = ReviewForm(request.user, review, request.POST)
     if request.POST.get("then") == "preview":
         return review_page(request, review, form)
     try:
@@ -68,7 +69,7 @@ def sign(request: PageRequest, review_id: UUID) -> HttpResponse:
 def preview_post(request: PageRequest, review_id: UUID) -> HttpResponse:
     review = get_review(request.user, review_id)
     require_owner(request.user, review.repository.team, "sign a review")
-    form = review_form(request.user, review, request.POST)
+    form = ReviewForm(request.user, review, request.POST)
     return render(request, "review/post_preview.html", {"post": preview_of(form), "repository": review.repository})
 
 
@@ -77,7 +78,7 @@ def preview_comment(request: PageRequest, review_id: UUID) -> HttpResponse:
     """Renders the one comment of the lead's own that the request holds, or says why it cannot be posted."""
     review = get_review(request.user, review_id)
     require_owner(request.user, review.repository.team, "comment")
-    form = review_form(request.user, review, request.POST)
+    form = ReviewForm(request.user, review, request.POST)
     try:
         comments = form.comments()
     except Invalid as error:

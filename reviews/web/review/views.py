@@ -13,17 +13,20 @@ from reviews.approvals.models import Decision
 from reviews.errors import NotFound
 from reviews.pulls.access import get_review
 from reviews.reviewing import actions
+from reviews.teams.access import roles_read_once
 from reviews.web.diffs.rows import chunk_of, stretch
 from reviews.web.requests import PageRequest, whole_number
 from reviews.web.review import files
-from reviews.web.review.page import progress_of, render_part, review_form, review_page, review_version
+from reviews.web.review.form import ReviewForm
+from reviews.web.review.page import progress_of, render_part, review_page, review_version
 
 
 @never_cache
 @require_safe
 def review(request: PageRequest, review_id: UUID) -> HttpResponse:
-    found = get_review(request.user, review_id)
-    return review_page(request, found, review_form(request.user, found))
+    with roles_read_once(request.user):
+        found = get_review(request.user, review_id)
+        return review_page(request, found, ReviewForm(request.user, found))
 
 
 @require_safe
@@ -32,7 +35,7 @@ def live(request: PageRequest, review_id: UUID) -> HttpResponse:
     found = get_review(request.user, review_id)
     version = review_version(found, Decision.objects.filter(proposal__approval__thread=str(found.pk)).count())
     if request.GET.get("seen") != version:
-        return review_page(request, found, review_form(request.user, found))
+        return review_page(request, found, ReviewForm(request.user, found))
     if request.GET.get("progress") == progress_of(found):
         return HttpResponse(status=204)
     context = {"review": found, "progress": progress_of(found)}

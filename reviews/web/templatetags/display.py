@@ -1,15 +1,12 @@
 """The tags and filters that pages share."""
 
 from datetime import datetime, timedelta
-from typing import Any
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from reviews.audit import alarms, witnesses
-from reviews.durations import format_duration
 from reviews.text import reveal
 from reviews.web.deciding.places import place_text
 from reviews.web.inbox.rows import SOON
@@ -33,16 +30,16 @@ TONES = {
     "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve", "approval carried"),
     "violet": ("queued", "drafting", "posting"),
 }
+_TONE_OF = {word: name for name, words in TONES.items() for word in words}
 
 register.filter("markdown", render_markdown)
 register.filter("reveal", reveal)
 register.filter("place_text", place_text)
-register.filter("duration", format_duration)
 
 
 @register.filter
 def tone(word: str) -> str:
-    return next((name for name, words in TONES.items() if word in words), "")
+    return _TONE_OF.get(word, "")
 
 
 @register.filter
@@ -56,8 +53,7 @@ def web_link(url: str) -> str:
     return url if url.lower().startswith(("http://", "https://")) else ""
 
 
-@register.filter
-def linked(text: str) -> str:
+def _linked(text: str) -> str:
     """Makes a link of a text that is only an address, as an analyser's reason often is."""
     is_address = web_link(text) and len(text.split()) == 1
     return format_html('<a href="{0}" rel="noreferrer nofollow">{0}</a>', text) if is_address else text
@@ -67,7 +63,7 @@ def linked(text: str) -> str:
 def reason(text: str, source_url: str, own_path: str | None) -> str:
     """A draft's reason, with links to what it cites. `source_url` is empty for someone who may not open files."""
     if not source_url or web_link(text):
-        return linked(text)
+        return _linked(text)
     return link_citations(text, source_url, own_path or "")
 
 
@@ -85,27 +81,20 @@ def time_ago(moment: datetime) -> SafeString:
 
 
 def _roughly(span: timedelta) -> str:
+    """As HTML."""
     minutes = int(span.total_seconds() // 60)
     if minutes >= 72 * 60:
         return f"{minutes // (24 * 60)} d"
-    return f"{minutes // 60} h" if minutes >= 60 else f"{minutes or '<1'} min"
+    return f"{minutes // 60} h" if minutes >= 60 else f"{minutes or '&lt;1'} min"
 
 
 def _time(moment: datetime, words: str, css: str = "") -> SafeString:
+    """Nothing here comes from a person, so nothing needs escaping."""
     exact = f"{timezone.localtime(moment):%Y-%m-%d %H:%M %Z}"
-    return format_html('<time datetime="{}" title="{}" class="{}">{}</time>', moment.isoformat(), exact, css, words)
+    return SafeString(f'<time datetime="{moment.isoformat()}" title="{exact}" class="{css}">{words}</time>')
 
 
 @register.filter
 def in_fours(fingerprint: str) -> str:
     """Groups a fingerprint's digits, so that two people can read it to each other."""
     return " ".join(fingerprint[start : start + 4] for start in range(0, len(fingerprint), 4))
-
-
-@register.simple_tag
-def audit_alarms() -> dict[str, Any]:
-    """Returns what every audit page warns of, or nothing. A refusal that is also an open alarm is listed once."""
-    unanswered = alarms.unanswered()
-    named = {alarms.facts_of(alarm.entry).get("witness") for alarm in unanswered}
-    refusing = [state for state in witnesses.refusing() if state.name not in named]
-    return {"unanswered": unanswered, "refusing": refusing} if unanswered or refusing else {}

@@ -12,7 +12,6 @@ from django.utils.safestring import SafeString
 from agent.contract import SEVERITIES
 from reviews.pulls.models import DiffFile, PullRequest, Review, files_at
 from reviews.threads.models import Answer, PostedFinding, ThreadMessage
-from reviews.threads.tracking import findings_of
 from reviews.threads.transcripts import Post, posts_in
 from reviews.web.diffs.patch import Patch
 from reviews.web.diffs.rows import Code, excerpt, lines_under
@@ -114,9 +113,7 @@ def cards_of(findings: Iterable[PostedFinding]) -> list[FindingCard]:
 
 def earlier_findings(review: Review) -> list[FindingCard]:
     """What earlier reviews posted that is still open, or that was open until this commit."""
-    states = {each.state for each in findings_of(review.pull_id) if each.review_id != review.pk}
-    if not states:
-        return []
+    states = set(review.pull.findings.exclude(review=review).values_list("state", flat=True))
     earlier, found = findings_on(review.pull).exclude(review=review), list[PostedFinding]()
     if states & set(PostedFinding.UNSETTLED):
         found += earlier.filter(state__in=PostedFinding.UNSETTLED)[:MOST_ON_A_REVIEW]

@@ -8,11 +8,11 @@ from reviews.errors import Conflict, Forbidden
 from reviews.teams import tokens
 from reviews.teams.models import Agent, User
 from reviews.teams.people import update_user
-from reviews.teams.tokens import create_token, holder_of, issue_token
+from reviews.teams.tokens import create_token, issue_token
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation
 from reviews.web.admin.base import page_of
-from tests.support.factories import AgentFactory, UserFactory
+from tests.support.factories import AgentFactory, UserFactory, holder_of
 from tests.support.racing import at_once
 from tests.web.accounts.helpers import link_in
 from tests.web.forms import Form

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 import pytest
 from django.utils import timezone
 
-from reviews.teams.tokens import holder_of, issue_token
+from reviews.teams.tokens import issue_token
+from tests.support.factories import holder_of
 from tests.web.accounts.helpers import logged
 
 

@@ -5,10 +5,9 @@ from playwright.sync_api import Error, expect
 
 from reviews.repositories.models import Repository
 from reviews.teams.models import User
-from reviews.teams.tokens import holder_of
 from reviews.web.admin.base import page_of
 from tests.support.browser import assert_accessible, browser, chromium
-from tests.support.factories import AgentFactory, RuleFactory, approval_of, refund
+from tests.support.factories import AgentFactory, RuleFactory, approval_of, holder_of, refund
 
 __all__ = ["browser", "chromium"]
 pytestmark = pytest.mark.slow

@@ -4,9 +4,9 @@ import pytest
 from django.test import Client
 
 from reviews.teams.models import Agent, Membership, SiteSettings, Team, User
-from reviews.teams.tokens import holder_of, issue_token
+from reviews.teams.tokens import issue_token
 from reviews.web.admin.base import page_of
-from tests.support.factories import RuleFactory, UserFactory
+from tests.support.factories import RuleFactory, UserFactory, holder_of
 from tests.web.accounts.helpers import logged, sign_in
 
 PASSWORD = {"password1": "eight ch", "password2": "eight ch"}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from django.urls import reverse
@@ -9,6 +10,7 @@ from reviews.audit.events import Event
 from reviews.audit.formats import Receipt, VerifierKey
 from reviews.audit.models import Text
 from reviews.oversight import tasks
+from reviews.teams.models import Team
 from reviews.web.audit.urls import urlpatterns
 from tests.audit.helpers import as_superuser, download, logged, write
 from tests.support.factories import approval_of
@@ -69,12 +71,12 @@ def test_characters_that_reorder_text_are_spelt_out_wherever_an_auditor_reads(as
         assert ("{U+202E}" in text, "\u202e" in text) == (True, False)
 
 
-def test_paging_keeps_the_filter_and_costs_the_same_on_every_page(as_auditor, django_assert_max_num_queries):
+def test_paging_keeps_the_filter_and_costs_the_same_on_every_page(as_auditor, django_assert_num_queries):
     write(70)
     checkpoints.sign()
     seen, query = [], "person=lead"
     for _ in range(3):
-        with django_assert_max_num_queries(16):
+        with django_assert_num_queries(14):
             answer = as_auditor.get(f"/audit/?{query}")
         page = answer.context["page"]
         seen += [entry.facts["number"] for entry in page.entries]
@@ -173,3 +175,22 @@ def test_django_admin_shows_entries_and_changes_none(client, admin):
 def test_the_chosen_event_stays_chosen(as_auditor):
     page = as_auditor.get("/audit/", {"event": " Approval.Decided"}).text
     assert (page.count(" selected>"), '<option value="approval.decided" selected>' in page) == (2, True)
+
+
+@pytest.mark.parametrize(("query", "queries"), [("person=lead&event=approval.decided", 14), ("q=risky", 15)])
+def test_a_page_of_decisions_takes_a_fixed_number_of_queries(
+    as_auditor, decided, django_assert_num_queries, query, queries
+):
+    checkpoints.sign()
+    with django_assert_num_queries(queries):
+        assert "<ins>risky" in as_auditor.get(f"/audit/?{query}").text
+
+
+def test_the_form_keeps_its_choices_and_suggests_names_as_text(as_auditor, decided):
+    Team.objects.update(name=f'">{HOSTILE}')
+    for event in ("approval.decided", "team.changed"):
+        page = as_auditor.get("/audit/", {"event": event.upper(), "outcome": "ok"}).text
+        assert re.findall(r'<option value="([^"]*)" selected>', page) == [event, "ok"]
+        assert '<option value="&quot;&gt;&lt;script&gt;' in page and HOSTILE not in page
+    refused = as_auditor.get("/audit/", {"event": "nothing", "outcome": "nothing"}).text
+    assert refused.count('aria-invalid="true"') == 2

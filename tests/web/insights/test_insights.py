@@ -79,7 +79,7 @@ def test_every_measure_is_given_by_source(look, history, lead):
 @pytest.mark.parametrize("by", ["week", "repository", "source"])
 def test_the_grouping_changes_no_total_and_no_query_count(look, client, history, lead, by, django_assert_num_queries):
     expected = headlines(look(lead))
-    with django_assert_num_queries(15 + (by == "source")):
+    with django_assert_num_queries(14 + (by == "source")):
         assert headlines(client.get("/insights/", {"by": by})) == expected
 
 

@@ -187,11 +187,11 @@ def test_the_list_of_what_is_left_follows_each_step_and_can_be_hidden(client, ad
     assert "Set up Countersign" not in client.post("/first-run/hide/", follow=True).text
 
 
-@pytest.mark.parametrize(("tab", "queries"), [("waiting", 13), ("under-way", 13), ("attention", 12), ("done", 15)])
+@pytest.mark.parametrize(("tab", "queries"), [("waiting", 12), ("under-way", 12), ("attention", 11), ("done", 13)])
 def test_a_tab_takes_a_fixed_number_of_queries(
     client, django_assert_num_queries, stored_review, team, lead, colead, tab, queries
 ):
-    for status in ("queued", "failed", "posted") * 2:
+    for status in ("queued", "failed", "posted", "clean") * 2:
         stored_review(status, status, approval=approval_of(team, assignee=colead))
         approval_of(team, assignee=lead)
     client.force_login(lead)
@@ -241,3 +241,14 @@ def test_a_pull_requests_name_finds_that_one_and_branches_are_searched(listed, t
     for search in ("web%237", "ACME/Web!7", "fix/web-7x"):
         assert listed(lead, f"tab={tab}&q={search}") == ["acme/web 7, for web 7"]
     assert len(listed(lead, f"tab={tab}&q=%237")) == 2
+
+
+def test_a_row_shows_what_people_typed_as_text(client, stored_review, lead):
+    trick = '"><script>x</script>'
+    review = stored_review(trick, "failed", error=trick)
+    PullRequest.objects.update(author=trick)
+    Repository.objects.update(name=trick)
+    client.force_login(lead)
+    listed = client.get("/", {"tab": "done"}).text.partition('id="rows"')[2]
+    assert review.get_absolute_url() in listed and "<script" not in listed
+    assert listed.count("&quot;&gt;&lt;script&gt;x") == 5  # The title twice, the repository, the author and the error.

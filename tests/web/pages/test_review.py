@@ -144,7 +144,7 @@ def test_a_huge_change_costs_about_the_queries_and_the_bytes_of_a_small_one(
     client, three_comments, django_assert_num_queries
 ):
     review, url = three_comments, three_comments.get_absolute_url()
-    with django_assert_num_queries(15):
+    with django_assert_num_queries(10):
         small = open_page(client, review)
     file = review.files.get()
     file.stored.text = file.patch.replace("+1,6 @@", "+1,50006 @@") + "+more();\n" * 50_000
@@ -152,7 +152,7 @@ def test_a_huge_change_costs_about_the_queries_and_the_bytes_of_a_small_one(
     DiffFile.objects.bulk_create(
         DiffFile(review=review, position=n, path=f"f{n}", old_path=f"f{n}", added=1, removed=0) for n in range(1, 3000)
     )
-    with django_assert_num_queries(16):  # One more, for the first page of other files.
+    with django_assert_num_queries(11):  # One more, for the first page of other files.
         large = open_page(client, review)
     assert len(large.content) < len(small.content) + 25_000
 

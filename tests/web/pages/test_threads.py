@@ -53,7 +53,9 @@ def test_no_page_says_clean_of_a_commit_that_left_a_finding_open(client, posted,
     assert "Earlier findings were still open at this commit." in client.get(url).text  # It did not fix the dropped one.
 
 
-def test_an_answer_is_refused_and_kept_if_a_reply_came_meanwhile_and_a_failed_one_is_retried(client, posted, lead):
+def test_an_answer_is_refused_and_kept_if_a_reply_came_meanwhile_and_a_failed_one_is_retried(
+    client, posted, lead, django_assert_num_queries
+):
     approval = posted.reply("<script>why</script>")
     client.force_login(lead)
     assert [(row.label, row.url, row.place) for row in rows(client)] == [
@@ -84,7 +86,9 @@ def test_an_answer_is_refused_and_kept_if_a_reply_came_meanwhile_and_a_failed_on
     (row,) = rows(client, "attention")
     assert client.post(row.action[1]).url == approval.get_absolute_url()
     assert (posted.answers(), rows(client, "attention")) == (["You are right.\nSorry."], [])
-    assert (rows(client, "done")[0].label, rows(client, "done")[0].status) == ("Reply", "posted")
+    with django_assert_num_queries(9):
+        done = rows(client, "done")[0]
+    assert (done.label, done.status) == ("Reply", "posted")
 
 
 def test_a_question_is_private_decides_nothing_is_limited_and_can_be_erased(

@@ -1,7 +1,8 @@
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from reviews.oversight.excerpts import word_diff
+from reviews.audit.words import words_in
+from reviews.oversight.excerpts import search_hits, word_diff
 
 
 def changed(side):
@@ -23,3 +24,10 @@ def test_each_side_is_its_whole_text_and_the_unmarked_parts_agree(old, new):
     sides = word_diff(old, new)
     assert ["".join(text for text, _ in side) for side in sides] == [old, new]
     assert len({"".join(text for text, is_changed in side if not is_changed) for side in sides}) == 1
+
+
+@given(st.text("aB1_ .", max_size=40), st.text("ab1 ", min_size=1, max_size=16).filter(str.strip))
+@example("A timeout, TIMEOUTS and no_timeout2 or mytimeout", "timeout a")
+def test_a_search_marks_the_same_words_in_plain_text_as_beside_an_accent(text, query):
+    wanted = words_in(query)
+    assert search_hits(text, wanted) == search_hits(f"{text} é", wanted)
