@@ -1,4 +1,7 @@
-"""Environment variables, read so that an empty one counts as unset and a wrong one is named."""
+"""Environment variables, read so that an empty one counts as unset and a wrong one is named.
+
+django-environ does neither, and it takes a value that begins with `$`, as a secret may, for another variable's name.
+"""
 
 import os
 
@@ -9,10 +12,10 @@ def text(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-def count(name: str, default: int) -> int:
+def count(name: str, default: int, least: int = 1) -> int:
     value = text(name) or str(default)
-    if not value.isdecimal() or int(value) < 1:
-        raise ImproperlyConfigured(f"{name} must be a whole number, 1 or more, not {value!r}.")
+    if not value.isdecimal() or int(value) < least:
+        raise ImproperlyConfigured(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
 
+from portal import environment
+
 FOLDER = "keys"
 GENERATORS = {
     "SECRET_KEY": lambda: secrets.token_urlsafe(48),
@@ -18,7 +20,7 @@ GENERATORS = {
 
 
 def given(name: str) -> str:
-    return os.environ.get(f"COUNTERSIGN_{name}", "").strip()
+    return environment.text(f"COUNTERSIGN_{name}")
 
 
 def path(data_dir: Path, name: str) -> Path:

@@ -1,5 +1,6 @@
 """A background process that any later command can find and stop, even when its starter was killed."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -9,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
-from portal.embedded import layout, locks
+from filelock import lock_descriptor
+
+from portal.embedded import layout
 
 MAX_LOG_BYTES = 10_000_000
 
@@ -49,6 +52,22 @@ def interruptions_deferred() -> Iterator[None]:
         signal.raise_signal(received[0])
 
 
+def open_lock(path: Path) -> TextIO:
+    """Opens a file for a lock on its descriptor. The kernel drops that when its holder dies, so none is ever stale."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.open("a+")
+
+
+def _is_locked(path: Path) -> bool:
+    """Tries a shared lock, so that two who only look do not take each other for the holder."""
+    with suppress(FileNotFoundError), path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Daemon:
     """Starts, finds and stops one named process through its pid file.
 
@@ -70,7 +89,7 @@ class Daemon:
     def pid(self) -> int | None:
         if self.child:
             self.child.poll()  # Reaps it.
-        return int(self.pid_file.read_text() or 0) or None if locks.is_held(self.pid_file) else None
+        return int(self.pid_file.read_text() or 0) or None if _is_locked(self.pid_file) else None
 
     @property
     def running(self) -> bool:
@@ -91,7 +110,8 @@ class Daemon:
 
     def spawn(self, command: Sequence[str | Path], **options: Any) -> None:
         self.kill()
-        with interruptions_deferred(), locks.exclusive(self.pid_file) as lock:
+        with interruptions_deferred(), open_lock(self.pid_file) as lock:
+            lock_descriptor(lock.fileno(), poll_interval=0.005)  # The child inherits it, and holds it until it ends.
             lock.truncate(0)
             self.child = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[lock.fileno()], start_new_session=True, **options

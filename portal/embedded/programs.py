@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 
-from portal.embedded import layout, locks
+from portal import environment
+from portal.embedded import layout
 from portal.embedded.daemon import StartupError, say
 
 
 def cache_dir() -> Path:
-    if given := os.environ.get("COUNTERSIGN_CACHE_DIR"):
+    if given := environment.text("COUNTERSIGN_CACHE_DIR"):
         return Path(given).expanduser().resolve()
     # PostgreSQL refuses root, and the user that it runs as instead cannot see into root's home.
     return Path("/var/cache/countersign") if os.geteuid() == 0 else platformdirs.user_cache_path("countersign")
@@ -30,7 +32,7 @@ def install(name: str, specs: Sequence[str]) -> Path:
     if not prefix.parent.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
         prefix.parent.chmod(0o755)
-    with locks.exclusive(prefix.parent / "install.lock"):
+    with FileLock(prefix.parent / "install.lock"):
         if not complete.exists():
             say(f"Downloading {' and '.join(specs)} from conda-forge into {prefix.parent} (first run only)")
             # In a process of its own, for the umask, and because rattler's threads would not survive a later fork.
@@ -52,7 +54,7 @@ async def _fetch(prefix: Path, specs: Sequence[str]) -> None:
 
     downloads = prefix.parent / "downloads"
     records = await rattler.solve(
-        [os.environ.get("COUNTERSIGN_CONDA_CHANNEL") or "conda-forge"],
+        [environment.text("COUNTERSIGN_CONDA_CHANNEL") or "conda-forge"],
         specs,
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),

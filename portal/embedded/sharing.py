@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from django.conf import settings
+from filelock import FileLock, lock_descriptor, unlock_descriptor
 
 from portal import keys
-from portal.embedded import layout, locks, processes
-from portal.embedded.daemon import StartupError, interruptions_deferred, say, stop_all
+from portal.embedded import layout, processes
+from portal.embedded.daemon import StartupError, interruptions_deferred, open_lock, say, stop_all
 from portal.embedded.servers import Postgres, Redis, Server
 
 
 def control() -> AbstractContextManager[object]:
     """Holds the lock under which anything is started or stopped."""
-    return locks.exclusive(layout.run_file(settings.DATA_DIR, "control.lock"))
+    return FileLock(layout.run_file(settings.DATA_DIR, "control.lock"))
 
 
 def claim_data_dir() -> None:
@@ -78,24 +79,24 @@ def workers_are_shared() -> bool:
     path = layout.run_file(settings.DATA_DIR, "workers.lock")
     if not path.exists():
         return False
-    with control(), locks.open_lock(path) as users:
-        return not locks.try_lock(users)
+    with control(), open_lock(path) as users:
+        return not lock_descriptor(users.fileno(), blocking=False)
 
 
 @contextmanager
 def _shared(name: str, start: Callable[[bool], None], stop: Callable[[], None]) -> Iterator[None]:
     """Stops shared processes when their last user leaves. Each holds a shared lock, so only the last can upgrade it."""
     owner = os.getpid()
-    with locks.open_lock(layout.run_file(settings.DATA_DIR, f"{name}.lock")) as users:
+    with open_lock(layout.run_file(settings.DATA_DIR, f"{name}.lock")) as users:
         try:
             with control():
-                first = locks.try_lock(users)
-                fcntl.flock(users, fcntl.LOCK_SH)
+                first = lock_descriptor(users.fileno(), blocking=False)
+                fcntl.flock(users, fcntl.LOCK_SH)  # filelock has no shared lock that can be upgraded.
                 start(first)
             yield
         finally:
             if os.getpid() == owner:  # Gunicorn's forks leave by this same stack.
                 with interruptions_deferred(), control():
-                    if locks.try_lock(users):
+                    if lock_descriptor(users.fileno(), blocking=False):
                         stop()
-                    fcntl.flock(users, fcntl.LOCK_UN)
+                    unlock_descriptor(users.fileno())

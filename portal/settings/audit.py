@@ -14,8 +14,7 @@ try:
 except Unproven as _error:
     raise ImproperlyConfigured(f"COUNTERSIGN_WITNESSES cannot be read. {_error}") from None
 # X-Forwarded-For is believed only as far back as this many proxies.
-_PROXIES = "COUNTERSIGN_TRUSTED_PROXIES"
-TRUSTED_PROXY_COUNT = 0 if environment.text(_PROXIES) in ("", "0") else environment.count(_PROXIES, 1)
+TRUSTED_PROXY_COUNT = environment.count("COUNTERSIGN_TRUSTED_PROXIES", 0, least=0)
 
 AUDIT_SCHEDULE = [
     ("reviews.oversight.schedule.sign_checkpoint", 60),

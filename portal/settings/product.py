@@ -31,8 +31,7 @@ REVIEW_MODEL_CALLS = environment.count("REVIEW_MODEL_CALLS", 50)
 POLL_SECONDS = environment.count("COUNTERSIGN_POLL_SECONDS", 30)
 SETTLE_SECONDS = environment.count("COUNTERSIGN_SETTLE_SECONDS", 5)
 POST_QUIET_SECONDS = environment.count("COUNTERSIGN_POST_QUIET_SECONDS", 30)
-_mirrors_off = environment.text("COUNTERSIGN_MIRRORS_MB") == "0"
-MIRRORS_MB = 0 if _mirrors_off else environment.count("COUNTERSIGN_MIRRORS_MB", 10_240)
+MIRRORS_MB = environment.count("COUNTERSIGN_MIRRORS_MB", 10_240, least=0)
 
 SCHEDULE = [
     ("reviews.reviewing.sweeps.enqueue_due_reviews", 1),

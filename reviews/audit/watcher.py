@@ -1,6 +1,5 @@
 """Follows a portal's log from another machine, keeping only its latest checkpoint. Needs no database."""
 
-import fcntl
 import json
 import re
 from base64 import b64decode
@@ -9,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
+from filelock import FileLock
 
 from reviews.audit import merkle
 from reviews.audit.checkpoints import write_whole
@@ -81,8 +81,7 @@ def watch(portal: Portal, key: VerifierKey, state: Path, quiet_after: timedelta 
         raise Invalid(f"An idle portal writes one entry a day, so allow at least {format_duration(SHORTEST_QUIET)}.")
     state = state.resolve()
     state.parent.mkdir(parents=True, exist_ok=True)
-    with state.with_name(f".{state.name}.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Or the slower of two runs could put an older checkpoint back.
+    with FileLock(state.with_name(f".{state.name}.lock")):  # Or the slower of two runs could put an older one back.
         kept, note = _kept(state, key), _newest(portal, key)
         if kept:
             _check_extends(portal, kept, note, state)

@@ -8,8 +8,8 @@ from django.contrib.auth import get_user_model
 from django.core.management import BaseCommand, call_command
 from django.db import connections
 
-from portal.embedded.supervisor import Supervisor
 from portal.management.commands.serve import add_port_argument
+from portal.supervisor import Supervisor
 
 
 class Command(BaseCommand):

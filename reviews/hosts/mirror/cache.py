@@ -4,7 +4,6 @@ Beside each mirror `NAME.git` are `NAME.lock`, whose time is that of the mirror'
 `NAME.history.failed` while a fetch that was too slow or too large is not tried again.
 """
 
-import fcntl
 import os
 import shutil
 import time
@@ -14,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
+
+from filelock import FileLock, Timeout
 
 from reviews.hosts import limits
 from reviews.hosts.git.command import Git
@@ -205,20 +206,17 @@ class Mirror:
     def locked(self, wait: float = fetching.MAX_SECONDS) -> Iterator[int]:
         """Keeps out other writers, in any thread or process. Yields the lock's file descriptor, or raises Busy."""
         self._cache.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        deadline = time.monotonic() + wait
-        with self._lock_file.open("a") as file:
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                if time.monotonic() >= deadline:
-                    raise Busy("Other reviews kept the repository's mirror busy for too long.")
-                time.sleep(0.05)
-            try:
-                self._require_own(file.fileno())
-                yield file.fileno()
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)
+        held: list[int] = []
+        lock = FileLock(self._lock_file, timeout=wait, preserve_lock_file=True, on_acquired=held.append)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise Busy("Other reviews kept the repository's mirror busy for too long.") from None
+        try:
+            self._require_own(held[0])
+            yield held[0]
+        finally:
+            lock.release()
 
 
 def _modified(path: Path) -> float:

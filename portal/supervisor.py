@@ -11,11 +11,12 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from django.conf import settings
 from django.db import connections
+from filelock import lock_descriptor
 
 from portal import addresses, health
 from portal.database import schema
-from portal.embedded import layout, locks, processes, sharing
-from portal.embedded.daemon import Daemon, StartupError, interruptions_deferred, say, wait_until
+from portal.embedded import layout, processes, sharing
+from portal.embedded.daemon import Daemon, StartupError, interruptions_deferred, open_lock, say, wait_until
 
 HOST = "127.0.0.1"
 READY_SECONDS = 180
@@ -120,8 +121,9 @@ class Supervisor:
 
 @contextmanager
 def _only_up() -> Iterator[None]:
-    with locks.open_lock(layout.run_file(settings.DATA_DIR, "up.pid")) as lock:
-        if not wait_until(lambda: locks.try_lock(lock), 0.5):  # Someone may only be looking at the lock.
+    with open_lock(layout.run_file(settings.DATA_DIR, "up.pid")) as lock:
+        # Someone may only be looking at the lock.
+        if not wait_until(lambda: lock_descriptor(lock.fileno(), blocking=False), 0.5):
             lock.seek(0)
             raise StartupError(
                 f"Countersign is already running on {settings.DATA_DIR}, at {settings.PORTAL_URL} (process"
