@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Protocol
@@ -116,22 +116,23 @@ class Pull:
     head_sha: str
     base_sha: str  # The tip of the base branch, where guidelines are read.
     title: str
+    _: KW_ONLY
     description: str = ""
+    url: str = ""
+    merge_base: str = ""  # Where its diff starts. `fetch_pull` sets it while it is open; a listing may not.
+    fork: str = ""  # The host's id of the repository that holds the head branch, if that is another one.
     author: str = ""
+    author_id: str = ""
     author_is_bot: bool = False
+    assignees: Sequence[Person] = ()
     draft: bool = False
     labels: Sequence[str] = ()
-    url: str = ""
     created_at: datetime | None = None
-    extra: Mapping[str, str] = field(default_factory=dict)  # The adapter's own; stored, and handed back to it.
+    updated_at: datetime | None = field(default=None, compare=False)  # A comment moves it too.
     merged_by: str = ""  # These three are set by `fetch_pull` once it is merged, as far as the host tells.
     merged_at: datetime | None = None
     merge_sha: str = ""
-    updated_at: datetime | None = field(default=None, compare=False)  # A comment moves it too.
-    merge_base: str = ""  # Where its diff starts. `fetch_pull` sets it while it is open; a listing may not.
-    author_id: str = ""
-    assignees: Sequence[Person] = ()
-    fork: str = ""  # The host's id of the repository that holds the head branch, if that is another one.
+    extra: Mapping[str, str] = field(default_factory=dict)  # The adapter's own; stored, and handed back to it.
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
-from reviews.hosts.gitea.account import our_user
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.gitea.commits import merge_base_of, still_preparing
 from reviews.hosts.gitea.contributions import contributions_to
@@ -35,13 +35,15 @@ from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
 from reviews.hosts.visits import visit
 
+MAX_PEOPLE = 500
+
 
 class Gitea(GiteaThreads):
     _api: GiteaApi
 
     def __init__(self, location: Location, credential: Credential, account: str = "") -> None:
         api = GiteaApi(location, credential)
-        super().__init__(api, Account(account, lambda: our_user(api)))
+        super().__init__(api, Account(account, lambda: _our_user(api)))
         self._name = location.name
 
     def check_access(self) -> str:
@@ -167,6 +169,29 @@ class Gitea(GiteaThreads):
             if not page or entries >= tree.number("total_count", 0):  # `truncated` stays true on the last page.
                 break
         return files
+
+
+def _our_user(api: GiteaApi) -> Record:
+    """Forgejo's tokens for specific repositories may not ask outright whose they are."""
+    reply = api.get_unless((403,), "/user")
+    return reply.record() if reply else _by_own_permission(api)
+
+
+def _by_own_permission(api: GiteaApi) -> Record:
+    """An account that is no admin may read its own permission and nobody else's. Only an admin may read the owner's."""
+    listed = [*api.listing("~/collaborators", {}), *api.get("~/reviewers").records()]
+    people = {each.text("login"): each for each in listed}
+
+    def may_ask_about(login: str) -> bool:
+        return api.get_unless((403,), f"~/collaborators/{quote(login, safe='')}/permission") is not None
+
+    if not may_ask_about(api.get("~").record().text("owner.login")):
+        for login in filter(may_ask_about, list(people)[:MAX_PEOPLE]):
+            return people[login]
+    raise HostRefused(
+        "The token lacks the scope `read:user`. Without it, its account must be a collaborator of the repository, "
+        "or in one of its teams, and not an admin."
+    )
 
 
 def _has_both_branches(pull: Record) -> bool:

@@ -16,7 +16,7 @@ from reviews.hosts.protocol import (
     SeenReview,
     Verdict,
 )
-from reviews.hosts.remote import markers, messages, verdicts
+from reviews.hosts.remote import fallbacks, markers, messages
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.failures import Refusal
@@ -51,7 +51,7 @@ class GiteaPosting:
         try:
             return self._create(pull, review, review.verdict)
         except Refusal as refusal:
-            if review.verdict == Verdict.COMMENT or not verdicts.is_about_verdict(refusal):
+            if review.verdict == Verdict.COMMENT or not fallbacks.is_about_verdict(refusal):
                 raise
             # On a closed pull request, Gitea stores the comments before it refuses the verdict.
             for pending in self._our_reviews(pull)[0]:
@@ -164,7 +164,7 @@ def _path(pull: Pull, review: Record) -> str:
 
 
 def _posted(pull: Pull, review: Record) -> PostedReview:
-    refused = verdicts.why_missing(review, "COMMENT")
+    refused = fallbacks.why_no_verdict(review, "COMMENT")
     return PostedReview(str(review.number("id")), review.link("html_url") or pull.url, verdict_refused=refused)
 
 

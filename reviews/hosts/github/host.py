@@ -1,5 +1,6 @@
 """The adapter for GitHub: access, pull requests, diffs, statuses and files."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 from agent.contract import Check
 from agent.diff.model import FileStatus
 from reviews.hosts import limits
-from reviews.hosts.github import checks, history, queue
+from reviews.hosts.github import checks, history
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
@@ -42,6 +43,7 @@ MAX_COMPARED_FILES = 300  # A comparison lists no more, and does not say whether
 SECONDS_BETWEEN_CHECK_RUNS = 24 * 3600
 _STATUSES: dict[str, FileStatus] = {"added": "added", "removed": "deleted", "renamed": "renamed", "copied": "copied"}
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_QUEUE_BRANCH = re.compile(r"refs/heads/gh-readonly-queue/.+/pr-([1-9][0-9]{0,8})-([0-9a-f]+)")
 
 
 class GitHub(GitHubThreads):
@@ -217,7 +219,21 @@ class GitHub(GitHubThreads):
                 self._check_run_due_at = time.time() + SECONDS_BETWEEN_CHECK_RUNS
 
     def queue_entries(self) -> Sequence[QueueEntry]:
-        return queue.read_entries(self._api)
+        """Reads the queues' branches. A branch's name gives its pull request and the commit below it."""
+        numbers: dict[str, int] = {}
+        below: dict[str, str] = {}
+        for ref in self._api.listing("~/git/matching-refs/heads/gh-readonly-queue/"):
+            if branch := _QUEUE_BRANCH.fullmatch(ref.text("ref")):
+                sha = ref.commit("object.sha")
+                numbers[sha], below[sha] = int(branch[1]), branch[2]
+
+        def held_by(sha: str) -> frozenset[int]:
+            held = {sha}
+            while (sha := below[sha]) in numbers and sha not in held:
+                held.add(sha)
+            return frozenset(numbers[each] for each in held)
+
+        return [QueueEntry(number, sha, held_by(sha) - {number}) for sha, number in numbers.items()]
 
     def read_file(self, sha: str, path: str) -> bytes | None:
         file = shapes.regular_file(self._api, sha, path)

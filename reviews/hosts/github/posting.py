@@ -22,7 +22,7 @@ from reviews.hosts.protocol import (
     Verdict,
 )
 from reviews.hosts.registry import GITHUB
-from reviews.hosts.remote import markers, messages, unplaced, verdicts
+from reviews.hosts.remote import fallbacks, markers, messages
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
@@ -64,7 +64,7 @@ class GitHubPosting:
         try:
             return self._create(pull, review, fields, review.verdict)
         except Refusal as refusal:
-            if not unplaced.is_about_place(refusal):
+            if not fallbacks.is_about_place(refusal):
                 raise
         summary = self._create(pull, review, {**fields, "comments": []}, review.verdict)
         return self._finish(pull, review, _Found(summary, ()))
@@ -77,7 +77,7 @@ class GitHubPosting:
             return _posted(self._api.write("POST", path, {**fields, "event": _EVENTS[verdict]}).record())
         except Refusal as refusal:
             found = self._find(pull, review.marker) if refusal.status == 422 else None
-            if found is None and verdict != Verdict.COMMENT and verdicts.is_about_verdict(refusal):
+            if found is None and verdict != Verdict.COMMENT and fallbacks.is_about_verdict(refusal):
                 return replace(self._create(pull, review, fields, Verdict.COMMENT), verdict_refused=str(refusal))
             if found is None:
                 raise
@@ -110,7 +110,7 @@ class GitHubPosting:
                 verdict = standing.get(posted.id, Verdict.COMMENT)
                 seen.append(SeenReview(posted.id, posted.url, body.marker, body.text, inside, verdict))
         for plain in plain_comments:
-            if not (_marker(plain) in known and unplaced.read(plain)):
+            if not (_marker(plain) in known and fallbacks.read_unplaced(plain)):
                 name = f"comment-{plain.number('id')}"
                 seen.append(SeenReview(name, plain.link("html_url"), None, plain.text("body"), ()))
         return seen + [messages.as_seen_reply(reply, reply.link("html_url")) for reply in replies]
@@ -130,7 +130,9 @@ class GitHubPosting:
                     return _Found(_posted(review), ())
                 plain = [c for c in self._ours(f"~/issues/{pull.ref.number}/comments") if _marker(c) == marker]
                 comments = _comments_of(review, self._ours(f"{path}/comments")) + _unplaced_of(review, plain)
-                posted = replace(_posted(review), complete=len(comments) >= body.parts, unplaced=unplaced.places(plain))
+                posted = replace(
+                    _posted(review), complete=len(comments) >= body.parts, unplaced=fallbacks.unplaced_among(plain)
+                )
                 return _Found(posted, comments)
         return None
 
@@ -151,7 +153,7 @@ class GitHubPosting:
                         f"Part of the review is public, but not the comment on {comment.path}:{place[2]}. {refusal}"
                     ) from refusal
                 public[place] += 1
-        return replace(found.review, complete=True, unplaced=found.review.unplaced + unplaced.places(sent))
+        return replace(found.review, complete=True, unplaced=found.review.unplaced + fallbacks.unplaced_among(sent))
 
     def _send_alone(self, pull: Pull, review: OutgoingReview, part: int, comment: OutgoingComment) -> Record:
         body = markers.hide(comment.body, review.marker, part, len(review.comments))
@@ -159,9 +161,9 @@ class GitHubPosting:
         try:
             return self._api.write("POST", f"~/pulls/{pull.ref.number}/comments", fields).record()
         except Refusal as refusal:
-            if not unplaced.is_about_place(refusal):
+            if not fallbacks.is_about_place(refusal):
                 raise
-        body = unplaced.write(comment, review, part, len(review.comments))
+        body = fallbacks.write_unplaced(comment, review, part, len(review.comments))
         return self._api.write("POST", f"~/issues/{pull.ref.number}/comments", {"body": body}).record()
 
 
@@ -174,7 +176,7 @@ def _place(comment: OutgoingComment) -> tuple[str, Side, int | None]:
 
 
 def _posted(review: Record) -> PostedReview:
-    refused = verdicts.why_missing(review, "COMMENTED")
+    refused = fallbacks.why_no_verdict(review, "COMMENTED")
     return PostedReview(str(review.number("id")), review.link("html_url"), verdict_refused=refused)
 
 
@@ -210,7 +212,9 @@ def _is_marked_reply(comment: Record) -> bool:
 
 def _unplaced_of(review: Record, plain_comments: Sequence[Record]) -> tuple[SeenComment, ...]:
     marker = _marker(review)
-    return tuple(seen for plain in plain_comments if _marker(plain) == marker and (seen := unplaced.read(plain)))
+    return tuple(
+        seen for plain in plain_comments if _marker(plain) == marker and (seen := fallbacks.read_unplaced(plain))
+    )
 
 
 def _comment_fields(comment: OutgoingComment) -> dict[str, object]:

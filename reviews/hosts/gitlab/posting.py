@@ -23,7 +23,7 @@ from reviews.hosts.protocol import (
     Verdict,
 )
 from reviews.hosts.registry import GITLAB
-from reviews.hosts.remote import markers, messages, unplaced
+from reviews.hosts.remote import fallbacks, markers, messages
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.replies import Record
@@ -49,7 +49,7 @@ class GitLabPosting:
         signed = _marked(first)
         has_verdict = signed.verdict == Verdict.COMMENT or self._verdicts.standing(pull) == signed.verdict
         complete = len(notes) >= signed.parts and has_verdict
-        return replace(_posted(pull, first), complete=complete, unplaced=unplaced.places(notes.values()))
+        return replace(_posted(pull, first), complete=complete, unplaced=fallbacks.unplaced_among(notes.values()))
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
         parts: list[tuple[str, OutgoingComment | None]] = [(comment.body, comment) for comment in review.comments]
@@ -74,13 +74,17 @@ class GitLabPosting:
                     notes[part] = self._send_note(pull, body)
                 else:
                     placed = self._send_on_line(pull, body, _position(comment, refs))
-                    notes[part] = placed or self._send_note(pull, unplaced.write(comment, review, part, len(parts)))
+                    notes[part] = placed or self._send_note(
+                        pull, fallbacks.write_unplaced(comment, review, part, len(parts))
+                    )
             except Refusal as refusal:
                 if not notes:
                     raise
                 raise HostRefused(f"{len(notes)} of the review's {len(parts)} notes are public. {refusal}") from refusal
         refused = self._verdicts.give(pull, review.verdict)
-        return replace(_posted(pull, notes[1]), verdict_refused=refused, unplaced=unplaced.places(notes.values()))
+        return replace(
+            _posted(pull, notes[1]), verdict_refused=refused, unplaced=fallbacks.unplaced_among(notes.values())
+        )
 
     def lift_verdict(self, pull: Pull, review_id: str, message: str) -> None:
         """Withdraws the verdict. GitLab has no place for the message."""
@@ -132,7 +136,7 @@ class GitLabPosting:
         try:
             thread = self._api.write("POST", path, {"body": body, "position": position}).record()
         except Refusal as refusal:
-            if not unplaced.is_about_place(refusal):
+            if not fallbacks.is_about_place(refusal):
                 raise
             return None
         return next(iter(thread.records("notes")), thread)
@@ -164,7 +168,7 @@ def _posted(pull: Pull, note: Record) -> PostedReview:
 def seen_comment(note: Record) -> SeenComment | None:
     """Reads a note as a comment on a line. A summary gives None."""
     if not note.has("position"):
-        return unplaced.read(note)
+        return fallbacks.read_unplaced(note)
     new, old = note.number("position.new_line", 0), note.number("position.old_line", 0)
     path = note.text("position.new_path", "")
     return SeenComment(_marked(note).text, path, "old" if old and not new else "new", new or old or None)
