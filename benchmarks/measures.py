@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 
-from benchmarks import auditing, connections, cost, gates, neighbours, pages, pipeline, polling, searching, sizes
+from benchmarks import auditing, connections, cost, gates, gitea, neighbours, pages, pipeline, polling, searching, sizes
 from benchmarks.figures import Figure
 from benchmarks.history import Company, company
 from benchmarks.scale import Scale
@@ -13,6 +13,7 @@ TITLES = {
     "small": "Small reviews on local git, from request through decision to post",
     "cost": "What the model is sent",
     "gitea": "One small review on a real Gitea",
+    "rival": "Small reviews on a real Gitea, in turn with PR-Agent's",
     "decision": "From sending a decision to the recorded post",
     "burst": "Many reviews at once, with a slow model",
     "large": "Large changes, from request to waiting",
@@ -46,7 +47,8 @@ def measure(names: Sequence[str], scale: Scale) -> Generator[tuple[str, Figure],
         measures: dict[str, Callable[[], Iterator[Figure]]] = {
             "small": lambda: pipeline.small(scale),
             "cost": cost.cost,
-            "gitea": pipeline.gitea,
+            "gitea": gitea.requests,
+            "rival": lambda: gitea.against_pr_agent(scale),
             "decision": lambda: pipeline.decision(scale),
             "burst": lambda: pipeline.burst(scale),
             "large": lambda: pipeline.large(scale),

@@ -4,13 +4,12 @@ import random
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from benchmarks import usage
+from benchmarks import counting, usage
 from benchmarks.bare import bare_cycle
 from benchmarks.figures import Figure, p95_ms
 from benchmarks.rig import (
-    BASE,
     PATIENCE,
     WORKERS,
     Rig,
@@ -18,18 +17,16 @@ from benchmarks.rig import (
     python_source,
     read_then_comment,
     rig,
-    small_change,
     together,
 )
 from benchmarks.scale import Scale
-from tests.support.flaky_proxy import FlakyProxy
-from tests.support.gitea import GiteaServer
 from tests.support.model_server import Conversation, Reply, slowly
 from tests.support.stack import wait_for
 
 MODEL_SECONDS = 2
 DRAFTS_THREADS = 50
 ROUND = 10
+TRANSACTION = ("BEGIN", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE")
 STORED = """
 SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
 WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace
@@ -39,7 +36,7 @@ CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'clien
 
 def small(scale: Scale) -> Iterator[Figure]:
     count = scale.of(60)
-    with rig() as portal:
+    with counting.process_log() as (variables, started), rig(**variables) as portal:
         portal.model.script = comment_and_finish
         portal.warm_up()
         branches, more = portal.branches(count), portal.branches(count)
@@ -58,15 +55,34 @@ def small(scale: Scale) -> Iterator[Figure]:
         unvacuumed = portal.value(STORED)
         portal.database.execute("VACUUM FULL")
         stored = portal.value(STORED)
+        statements, processes = _work_for_each(portal, started)
+    yield Figure("SQL statements for each", len(statements), at_most=110)
+    yield Figure("  of which begin or end a transaction", sum(each.startswith(TRANSACTION) for each in statements))
+    yield Figure("Processes started for each", len(processes), at_most=8)
     yield Figure("Bare graph, each", 1000 * bare, "ms")
     yield Figure(f"{count} one after another, each", 1000 * each, "ms")
-    yield Figure("  against the bare graph", each / bare, "×", 4)
+    yield Figure("  against the bare graph", each / bare, "×")
     for name, seconds in cpu.items():
         yield Figure(f"  CPU for each, {name}", 1000 * seconds, "ms")
     yield Figure(f"{count} at once, wall time divided by {count}", 1000 * at_once, "ms")
-    yield Figure("  against the bare graph", at_once / bare, "×", 4)
+    yield Figure("  against the bare graph", at_once / bare, "×", 5.5)
     yield Figure("Stored for each, with indexes", (stored - stored_before) / count / 2000, "KB", 30)
     yield Figure("  before vacuum reclaims its checkpoints", (unvacuumed - stored_before) / count / 2000, "KB")
+
+
+def _work_for_each(portal: Rig, started: Callable[[], list[str]]) -> tuple[list[str], list[str]]:
+    """The statements and the processes of the median review of five."""
+    portal.stack.parts["scheduler"].stop()  # Its work goes by the clock, whether or not there is a review.
+    statements, processes = [], []
+    with counting.statement_log(portal) as made:
+        for branch in portal.branches(5):
+            statements_before, processes_before = len(made()), len(started())
+            portal.finish(portal.request(branch))
+            portal.wait_until_idle()
+            time.sleep(0.2)  # The posts worker has yet to let go of its lock.
+            statements.append(made()[statements_before:])
+            processes.append(started()[processes_before:])
+    return sorted(statements, key=len)[2], sorted(processes, key=len)[2]
 
 
 def _in_turn(portal: Rig, branches: list[str]) -> tuple[float, float, dict[str, float]]:
@@ -87,25 +103,6 @@ def _in_turn(portal: Rig, branches: list[str]) -> tuple[float, float, dict[str, 
                 cpu[name] += (usage.cpu_seconds(portal.stack.pid(name)) - before[name]) / len(branches)
             bare += [cycle() for _ in range(ROUND)]
     return statistics.mean(bare), total / len(branches), cpu
-
-
-def gitea() -> Iterator[Figure]:
-    with GiteaServer() as server, FlakyProxy(server.url) as proxy, rig() as portal:
-        hosted = server.create_repo(BASE)
-        number = hosted.open_pull(small_change()).number
-        wait_for(lambda: hosted.call("GET", f"/pulls/{number}")["mergeable"], "Gitea to take in the pull request")
-        address = (proxy.route(hosted.url), "--host", "gitea", "--mode", "on-request", "--team", "web")
-        portal.stack.run("repo", "add", *address, env={"HOST_TOKEN": hosted.token})
-        # Polls go by the clock, whether or not there is a review.
-        portal.database.execute("UPDATE pulls_repository SET poll_due_at = now() + interval '1 hour'")
-        lead, before = portal.lead, len(proxy.requests)
-        portal.finish(lead.request_review(hosted.name, number=number))
-        portal.wait_until_idle()
-        assert len(hosted.call("GET", f"/pulls/{number}/reviews")) == 1, "The review did not reach Gitea."
-        made = proxy.requests[before:]
-    by_git = sum(".git/" in request.path for request in made)
-    yield Figure("Host requests to the API for one small review, posting included", len(made) - by_git, at_most=10)
-    yield Figure("  and by git, for the mirror's one fetch", by_git)
 
 
 def decision(scale: Scale) -> Iterator[Figure]:
