@@ -14,8 +14,6 @@ from pathlib import Path
 import certifi
 from django.core.exceptions import ImproperlyConfigured
 
-from portal import environment
-
 # Read by OpenSSL and httpx (hosts, models, mail, Redis), by requests (chat, single sign-on), and by git.
 VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO")
 _CERTIFICATE = re.compile(rb"-----BEGIN [A-Z0-9 ]*CERTIFICATE-----[^-]+-----END [A-Z0-9 ]*CERTIFICATE-----")
@@ -23,7 +21,7 @@ _CERTIFICATE = re.compile(rb"-----BEGIN [A-Z0-9 ]*CERTIFICATE-----[^-]+-----END 
 
 def trust(data_dir: Path) -> None:
     """Points every client at one bundle, of the given authorities and those that any client trusted already."""
-    if not (given := environment.text("SSL_CERT_FILE")):
+    if not (given := os.environ.get("SSL_CERT_FILE", "").strip()):
         return
     try:
         certificates = _certificates_in(given)

@@ -11,13 +11,12 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from portal import environment
 from portal.embedded import layout
 from portal.embedded.daemon import StartupError, say
 
 
 def cache_dir() -> Path:
-    if given := environment.text("COUNTERSIGN_CACHE_DIR"):
+    if given := os.environ.get("COUNTERSIGN_CACHE_DIR"):
         return Path(given).expanduser().resolve()
     # PostgreSQL refuses root, and the user that it runs as instead cannot see into root's home.
     return Path("/var/cache/countersign") if os.geteuid() == 0 else platformdirs.user_cache_path("countersign")
@@ -54,7 +53,7 @@ async def _fetch(prefix: Path, specs: Sequence[str]) -> None:
 
     downloads = prefix.parent / "downloads"
     records = await rattler.solve(
-        [environment.text("COUNTERSIGN_CONDA_CHANNEL") or "conda-forge"],
+        [os.environ.get("COUNTERSIGN_CONDA_CHANNEL") or "conda-forge"],
         specs,
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),

@@ -13,7 +13,7 @@ from reviews.notices.wording import INVISIBLE_BREAK, SETTINGS_PATH, Message
 from reviews.text import shorten
 
 
-def mail_deadline() -> AbstractContextManager[None]:
+def mail_deadline() -> AbstractContextManager[object]:
     """Limits a whole exchange with the mail server. `EMAIL_TIMEOUT` alone limits only each silence."""
     return deadline(3 * settings.EMAIL_TIMEOUT)
 

@@ -39,6 +39,13 @@ def test_the_note_is_for_people_to_read_and_keeps_what_was_there(repo, pull):
     assert [(r.marker, r.summary) for r in repo.host().own_reviews(pull)] == [("cs-1", "Fine."), (None, "Earlier.")]
 
 
+@pytest.mark.parametrize("body", ["# A\n\n  b", "a \nb", "a\r\nb", "a\n\n\nb", "a\n", "\na", "a\t"])
+def test_git_tidies_nothing_out_of_a_note(repo, pull, body):
+    publish(repo.host(), pull, OutgoingReview("cs-1", "", [comment(body, new=1)]))
+
+    assert [seen.body for seen in repo.host().own_reviews(pull)[0].comments] == [body]
+
+
 def by_hand(text, pull):
     return "notes", "--ref=countersign", "add", "-m", text, pull.head_sha
 

@@ -44,7 +44,7 @@ ABANDONED_LOCK_SECONDS = 10  # A live git holds it for as long as it takes to wr
 MAX_FOLDER_BYTES = 8 * 2**20
 MAX_SUBJECTS = 100
 NOTES_AT_ONCE = 200
-_UNTIDY = re.compile(r"[^\S\n]\n|\n\n\n|\0")  # What git would tidy or refuse in a message.
+_UNTIDY = re.compile(r"[^\S\n]\n|\n\n\n|\n\n\Z|\0")  # What git would tidy or refuse in a message.
 
 
 class Listing(NamedTuple):
