@@ -2,7 +2,7 @@
 
 from json import detect_encoding
 
-from charset_normalizer import from_bytes
+import chardet
 
 from reviews.text import clean
 
@@ -24,10 +24,4 @@ def decode(content: bytes) -> str | None:
     try:
         return clean(content.decode())
     except UnicodeDecodeError:
-        guesses = from_bytes(content)
-    best = guesses.best()
-    if best is None:
-        return clean(content.decode(errors="replace"))
-    # A few accents fit dozens of code pages equally well, and the Western one is by far the most common.
-    western = (each for each in guesses if "cp1252" in each.could_be_from_charset and each.chaos <= best.chaos)
-    return clean(str(best if best.multi_byte_usage else next(western, best)))
+        return clean(content.decode(chardet.detect(content)["encoding"] or "utf-8", "replace"))

@@ -14,6 +14,8 @@ from agent.files.encodings import decode
         ("# coding=cp1251\ngreeting = 'привет мир'\n", "cp1251"),
         ("// Größe des Puffers für die Übergabe, à côté\nint size = 3;\n", "cp1252"),
         ("name = 'café'\n", "cp1252"),
+        ("// Très élevé, déjà vérifié où ça échoue\n", "cp1252"),
+        ("// Velikost vyrovnávací paměti pro přenos řádků\n", "cp1250"),
         ("Write-Host 'größe'\r\n", "utf-16"),
         ("Write-Host 'größe'\r\n", "utf-32"),
     ],
