@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Durability, Interrupt
 from langsmith import tracing_context
 from psycopg import Connection
 
@@ -73,8 +73,10 @@ def advance(
         start = None
     else:
         return _finished(snapshot.values)
+    # With no model, no step costs enough to be worth a checkpoint of its own.
+    durability: Durability = "sync" if run.model else "exit"
     with tracing_context(enabled=False):
-        state: Any = reviewer.invoke(start, config, context=RunContext(run), durability="sync")
+        state: Any = reviewer.invoke(start, config, context=RunContext(run), durability=durability)
     pauses = state.get("__interrupt__")
     return _paused(pauses[0], state, run) if pauses else _finished(state)
 

@@ -45,11 +45,11 @@ def organisation(scale: Scale) -> Iterator[Figure]:
 
         address = f"{stack.url}/webhooks/connections/{portal.value('SELECT id FROM pulls_connection')}/"
         deliver(client, address, "ping", {})
-        busy = "SELECT (SELECT count(*) FROM pulls_gate WHERE due_at IS NOT NULL) + count(*) FROM pulls_repository"
-        busy += " WHERE poll_due_at < now() + interval '35 seconds'"
+        busy = "SELECT count(*) FROM jobs_job WHERE kind = 'gate'"
+        busy += " OR kind = 'poll' AND due_at < now() + interval '35 seconds'"
         wait_for(lambda: not portal.value(busy), "the first polls and statuses", seconds=200)
         # A smaller run has a shorter window, so its polls are brought forward to fall within it.
-        spread = "UPDATE pulls_repository SET poll_due_at = now() + id * %s * interval '1 second'"
+        spread = "UPDATE jobs_job SET due_at = now() + subject::int * %s * interval '1 second' WHERE kind = 'poll'"
         portal.database.execute(spread, [0.95 * window / count])
         asked, counted = len(github.requests), github.spent[token]
         idle = _percent_of_a_core(portal, window)

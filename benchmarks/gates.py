@@ -13,15 +13,15 @@ from tests.support.fake_github import FakeGitHub
 SAMPLES = 10
 PAUSE_SECONDS = 0.5  # Lets the last sample's post end.
 CONTEXTS = ("countersign", "countersign/main")
-DUE = "SELECT count(*) FROM pulls_gate WHERE due_at IS NOT NULL"
+DUE = "SELECT count(*) FROM jobs_job WHERE kind = 'gate'"
 # Examining each of the others would take a quarter of an hour, and is no part of what is timed.
 STORE_AS_EXAMINED = """
 INSERT INTO pulls_revision (
     pull_id, number, head_sha, base_ref, merge_base, change, replay_gap, uncompared, commits, contributors_gap,
-    paths, unlisted_files, lines, owned, checks, checks_read_at, created_at, delays, error
+    paths, unlisted_files, lines, owned, checks, checks_read_at, created_at, is_given_up, error
 )
 SELECT id, revision, head_sha, base_ref, merge_base, revision, '', '[]', ARRAY[head_sha], '',
-       jsonb_build_array(number || '.txt'), 0, 1, '[]', '[]', now(), now(), 0, ''
+       jsonb_build_array(number || '.txt'), 0, 1, '[]', '[]', now(), now(), false, ''
 FROM pulls_pullrequest WHERE number > %s
 """
 

@@ -89,4 +89,4 @@ def _connect(portal: Rig, hosted: GiteaRepo, url: str) -> None:
     options = ("--host", "gitea", "--mode", "on-request", "--team", "web")
     portal.stack.run("repo", "add", url, *options, env={"HOST_TOKEN": hosted.token})
     # Polls go by the clock, whether or not there is a review.
-    portal.database.execute("UPDATE pulls_repository SET poll_due_at = now() + interval '1 hour'")
+    portal.database.execute("DELETE FROM jobs_job WHERE kind = 'poll'")

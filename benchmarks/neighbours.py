@@ -20,7 +20,10 @@ SAMPLES = 8
 NOTICE_SWEEP_SECONDS = 2
 ADDRESS = "lead@example.com"
 NAMES = ("A small review", "A webhook", "A notification")
-UNHANDLED = "SELECT count(*) FROM pulls_delivery WHERE repository_id = %s AND number = %s AND due_at IS NOT NULL"
+UNHANDLED = """
+SELECT count(*) FROM pulls_delivery delivery JOIN jobs_job ON line = 'delivery:' || delivery.id
+WHERE repository_id = %s AND number = %s
+"""
 QUEUED = "SELECT count(*) FROM pulls_review WHERE status = 'queued'"
 
 
@@ -89,8 +92,6 @@ def hung(scale: Scale) -> Iterator[Figure]:
             addresses,
             team_id=other,
             mode="every",
-            poll_due_at="epoch",
-            poll_leased_until=None,
         ):
             send_webhook(portal.lead, portal.stack, repository_id, 1)
         seconds_until(lambda: hanging.open and dripping.open, time.perf_counter())

@@ -55,9 +55,6 @@ def quiet(scale: Scale) -> Iterator[Figure]:
             addresses,
             is_active=True,
             backlog_known=False,
-            poll_due_at=long_ago,
-            poll_queued_at=None,
-            poll_leased_until=None,
             created_at=long_ago,
             merges_known_until=long_ago,
         )
@@ -65,7 +62,9 @@ def quiet(scale: Scale) -> Iterator[Figure]:
         def all_listed(times: int) -> bool:
             return all(len(github.listed_at[repo.id]) >= times for repo in repos)
 
-        unfinished = "SELECT count(*) FROM pulls_repository WHERE is_active AND poll_queued_at IS NOT NULL"
+        unfinished = (
+            "SELECT count(*) FROM jobs_job WHERE kind = 'poll' AND (due_at <= now() OR leased_until IS NOT NULL)"
+        )
         wait_for(lambda: all_listed(1) and not portal.value(unfinished), "the first round of polls")
         began, cpu = time.monotonic(), sum(usage.cpu_seconds(stack.pid(name)) for name in PROCESSES)
         first_round = github.spent[first.token]

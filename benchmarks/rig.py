@@ -132,7 +132,7 @@ class Rig:
     def wait_until_idle(self) -> None:
         """A review is still due after its post, until the head has been checked again and its checkpoints are gone."""
         deadline = time.monotonic() + PATIENCE
-        while self.value("SELECT count(*) FROM pulls_review WHERE due_at IS NOT NULL"):
+        while self.value("SELECT count(*) FROM jobs_job WHERE kind = 'review'"):
             assert time.monotonic() < deadline, "The workers still owe something."
             time.sleep(0.003)
 

@@ -7,5 +7,4 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")  # Django's checks import every
 
 app = Celery("countersign")
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks()
 app.set_default()  # Without it, `current_app` in any other thread is a new app that talks to RabbitMQ on localhost.

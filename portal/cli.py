@@ -24,7 +24,7 @@ from portal.embedded.daemon import StartupError
 from portal.embedded.processes import SUPERVISED
 from reviews.audit.origin import acting
 from reviews.errors import Refusal
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 
 WORKER_SECONDS = 10
 SERVICES = {"serve", "worker", "scheduler"}

@@ -24,7 +24,7 @@ from reviews.connections.organisations import set_credential
 from reviews.errors import Refusal
 from reviews.hosts.mirror.replaying import why_git_cannot_replay
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 from reviews.llms.profiles import CalledNoTool, check_model, model_settings, profiles_in_use
 from reviews.llms.spending import unpriced_warnings
 from reviews.notices.mail import explain, mail_deadline

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import psycopg
+from celery import shared_task
 from django.conf import settings
 from django.core.cache import cache
 from django.db import Error, connections
@@ -15,7 +16,8 @@ from portal import progress
 from portal.celery import app
 from portal.embedded.daemon import wait_until
 from reviews.audit import alarms, witnesses
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.kinds import Lane
+from reviews.jobs.queue import send
 
 HEARTBEAT_SECONDS = 15
 LONGEST_SILENCE = timedelta(minutes=2)
@@ -88,6 +90,18 @@ def beat(process: str) -> None:
     cache.set(f"heartbeat:{process}", timezone.now(), timeout=None)
 
 
+@shared_task(name="portal.heartbeat")
+def heartbeat(lane: str) -> None:
+    progress.report(lane)
+    beat(lane)
+
+
+def beat_for_scheduler() -> None:
+    beat("scheduler")
+    for lane in Lane:
+        send(heartbeat, lane.value, lane=lane)
+
+
 def last_beat(process: str) -> datetime | None:
     """When "scheduler" last went round, or the worker of the lane so named last took the scheduler's heartbeat task."""
     return cache.get(f"heartbeat:{process}")
@@ -96,5 +110,5 @@ def last_beat(process: str) -> datetime | None:
 def worker_answers(lane: Lane, seconds: float) -> bool:
     """Whether a worker of the lane takes a heartbeat task within `seconds`."""
     before = last_beat(lane)  # Compared with itself, since the worker's clock may not be ours.
-    enqueue_on_commit("portal.heartbeat", str(lane), lane=lane, expires=4 * HEARTBEAT_SECONDS)
+    send(heartbeat, lane.value, lane=lane)
     return wait_until(lambda: last_beat(lane) != before, seconds)

@@ -22,10 +22,9 @@ from reviews.approvals.models import Approval
 from reviews.audit import alarms, witnesses
 from reviews.audit.events import Event
 from reviews.errors import Forbidden
-from reviews.intake.models import Delivery
-from reviews.jobs.queue import Lane
-from reviews.notices.models import Channel, Notice, Subscription
-from reviews.oversight.schedule import latest
+from reviews.jobs.kinds import Lane
+from reviews.notices.models import Channel, Subscription
+from reviews.oversight.models import latest
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.teams.models import Agent, SiteSettings, Team, User
@@ -60,20 +59,10 @@ class Portal:
 
 
 def _queues() -> Iterator[Metric]:
-    due = Review.objects.filter(due_at__lte=timezone.now())
-    waiting = Review.objects.filter(status=Status.WAITING)
-    oldest = {
-        Lane.DRAFTS: [due.filter(status=Status.QUEUED).aggregate(at=Min("due_at"))],
-        Lane.POSTS: [
-            due.filter(status=Status.POSTING).aggregate(at=Min("due_at")),
-            waiting.aggregate(at=Min("approval__settled_at")),
-        ],
-        Lane.CHORES: [
-            Delivery.objects.filter(due_at__isnull=False).aggregate(at=Min("received_at")),
-            Notice.objects.filter(due_at__isnull=False).aggregate(at=Min("due_at")),
-        ],
-    }
-    ages = {lane.value: max(_age(each["at"]) for each in found) for lane, found in oldest.items()}
+    urgent = {
+        lane.value: progress.waiting_jobs(lane).filter(rank=0) for lane in Lane
+    }  # Not gates that are due in bulk.
+    ages = {lane: _age(jobs.aggregate(at=Min("due_at"))["at"]) for lane, jobs in urgent.items()}
     yield _gauges("queue_age_seconds", "How long the oldest work due in this lane has waited.", "lane", ages)
     beats = {name: health.last_beat(name) for name in health.PROCESSES}
     times = {name: at.timestamp() if at else 0 for name, at in beats.items()}
@@ -112,7 +101,7 @@ def _reviews() -> Iterator[Metric]:
 
 
 def _failures() -> Iterator[Metric]:
-    delayed = Review.objects.filter(status__in=Review.UNDER_WAY, delays__gt=0).count()
+    delayed = Review.objects.filter(status__in=Review.UNDER_WAY, is_delayed=True).count()
     yield _gauge("reviews_delayed", "Reviews under way that are waiting for a code host to answer.", delayed)
     unreachable = Repository.objects.filter(is_active=True).exclude(poll_error="").count()
     yield _gauge("repositories_failing", "Active repositories whose last poll failed.", unreachable)

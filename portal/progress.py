@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
 from django.core.cache import cache
-from django.db.models import Q
+from django.db.models import CharField, QuerySet
+from django.db.models.functions import Cast
 from django.utils import timezone
 
-from reviews.intake.models import Delivery
 from reviews.intake.polling import polled_repositories
-from reviews.jobs.queue import Lane, last_progress
+from reviews.jobs.kinds import Kind, Lane
+from reviews.jobs.models import Job
+from reviews.jobs.queue import last_progress
 from reviews.pulls.models import Review
 
 Status = Review.Status
@@ -33,17 +35,14 @@ def is_stalled(lane: Lane) -> bool:
 
 
 def _has_work_due(lane: Lane, since: datetime) -> bool:
-    if lane is Lane.CHORES:
-        deliveries = Delivery.objects.filter(due_at__isnull=False, received_at__lt=since)
-        next_try = timezone.now() + timedelta(minutes=1)  # One that is put off for longer waits for its host.
-        polls = polled_repositories().filter(poll_queued_at__lt=since)
-        return deliveries.filter(due_at__lt=next_try).exists() or polls.exists()
-    if lane is Lane.DRAFTS:
-        overdue = Q(status=Status.QUEUED, due_at__lt=since)
-        overdue |= Q(status=Status.DRAFTING, due_at__lt=timezone.now() - LONGEST_DRAFT)
-    else:
-        overdue = Q(status=Status.POSTING, due_at__lt=since) | Q(status=Status.WAITING, approval__settled_at__lt=since)
-    return Review.objects.filter(overdue).exists()
+    is_drafting_for_ever = Job.objects.filter(lane=lane, due_at__lt=timezone.now() - LONGEST_DRAFT)
+    return waiting_jobs(lane).filter(due_at__lt=since).exists() or is_drafting_for_ever.exists()
+
+
+def waiting_jobs(lane: Lane) -> QuerySet[Job]:
+    """Leaves out the reviews that are being drafted, since a model may take long."""
+    drafting = Review.objects.filter(status=Status.DRAFTING).values(subject=Cast("pk", CharField()))
+    return Job.objects.filter(lane=lane).exclude(kind=Kind.REVIEW, subject__in=drafting)
 
 
 def host_outages() -> dict[str, datetime | None]:

@@ -14,7 +14,7 @@ from kombu import Connection
 
 from portal.celery import app
 from reviews.jobs import turns
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 
 logger = logging.getLogger(__name__)
 

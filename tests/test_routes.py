@@ -11,13 +11,12 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from reviews.audit import checkpoints
 from reviews.audit.texts import store_text
-from reviews.connections.repositories import update_repository
 from reviews.repositories.lessons import add_lesson
 from reviews.teams.models import TokenScope, User
 from reviews.teams.tokens import issue_token
 from reviews.threads.models import Consultation, PostedFinding
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, member
-from tests.support.pipeline import BUGGY, drafted, sign
+from tests.support.pipeline import BUGGY, drafted, save_changes, sign
 
 IN, SIGN_IN = "let in", "asked to sign in"
 PEOPLE = ("outsider", "viewer", "lead", "senior", "auditor", "admin")
@@ -163,7 +162,7 @@ class World:
         self.tokens |= {scope: issue_token(chief, scope=scope) for scope in TokenScope.values}
         self.tokens["elsewhere"] = issue_token(chief, repository_ids=[repository.pk + 1])
         repository.max_findings = 1
-        update_repository(actor=None, repository=repository)
+        save_changes(repository)
         sign(self.cast["lead"], drafted(repository, git_repo.open_pull({"posted.py": BUGGY})).approval)
         review = drafted(repository, git_repo.open_pull({"run.py": BUGGY}))
         self.review, self.asked = review, approval_of(team, agent=self.cast["agent"])

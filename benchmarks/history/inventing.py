@@ -24,7 +24,6 @@ from reviews.audit.models import Mention, Text
 from reviews.audit.texts import SALT_SIZE, salted_hash
 from reviews.audit.words import vector
 from reviews.pulls.drafts import NOT_TOO_LONG
-from reviews.pulls.lifecycle import ADVANCE_TASK
 from reviews.pulls.models import DiffFile, PullRequest, Review, StoredPatch
 from reviews.repositories.models import Repository
 from reviews.teams.models import User
@@ -113,7 +112,7 @@ class Batch:
 
     def _review(self, story: Story, pushes: int = 1) -> Row:
         review = self._add(Review, id=story.new_id(), pull_id=story.pull["id"], base_sha=story.new_commit(), **MODEL)
-        review |= {"created_at": story.now, "due_at": None, "checks": [], "is_automatic": True}
+        review |= {"created_at": story.now, "checks": [], "is_automatic": True}
         review |= {"input_tokens": story.chance.randrange(4000, 40_000), "output_tokens": story.chance.randrange(2000)}
         story.about["review"] = review["id"]
         for _ in range(pushes):
@@ -147,7 +146,7 @@ class Batch:
         approval = self._add(Approval, id=about["approval"], team_id=about["team_id"], thread=review["id"])
         approval |= {"key": story.new_commit()[:32], "title": story.pull["title"], "subject": commit, "digest": digest}
         approval |= {"kind": "comment", "context": context | {"author": story.pull["author"], "ci": "none", **MODEL}}
-        approval |= {"severities": {each["details"]["severity"]: 1 for each in proposals}, "on_settled": ADVANCE_TASK}
+        approval |= {"severities": {each["details"]["severity"]: 1 for each in proposals}, "on_settled": "review"}
         approval |= {"created_at": story.now, "expires_at": expires_at}
 
         if story.chance.random() < 0.03:

@@ -6,7 +6,6 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from django.db.models import Q
-from django.utils import timezone
 
 from portal.demo import sample
 from portal.demo.stories import APPROVE, STORIES, Story
@@ -16,7 +15,6 @@ from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.access import all_reviews
-from reviews.pulls.lifecycle import due
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.reviewing.actions import request_review
@@ -73,7 +71,9 @@ def _decide(signer: User, review: Review, story: Story) -> None:
 
 def _wait_for_workers(repository: Repository) -> None:
     deadline, reviews = time.monotonic() + PATIENCE_SECONDS, Review.objects.filter(pull__repository=repository)
-    while reviews.filter(Q(status__in=WITH_WORKERS) | due(timezone.now())).exists():
+    while reviews.filter(
+        Q(status__in=WITH_WORKERS) | Q(status=Review.Status.WAITING, approval__settled_at__isnull=False)
+    ).exists():
         if time.monotonic() > deadline:
             raise Conflict("The workers did not finish the demo's reviews. Run `countersign doctor`.")
         time.sleep(0.1)

@@ -9,7 +9,7 @@ from typing import IO
 
 from portal.embedded import layout
 from portal.embedded.daemon import Daemon, say
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 
 SUPERVISED = "COUNTERSIGN_SUPERVISED"  # Tells a process that its starter has seen to the servers and the tables.
 

@@ -15,8 +15,3 @@ except Unproven as _error:
     raise ImproperlyConfigured(f"COUNTERSIGN_WITNESSES cannot be read. {_error}") from None
 # X-Forwarded-For is believed only as far back as this many proxies.
 TRUSTED_PROXY_COUNT = environment.count("COUNTERSIGN_TRUSTED_PROXIES", 0, least=0)
-
-AUDIT_SCHEDULE = [
-    ("reviews.oversight.schedule.sign_checkpoint", 60),
-    ("reviews.oversight.schedule.enqueue_checks", 60),
-]

@@ -17,6 +17,7 @@ USE_I18N = False
 
 INSTALLED_APPS = [
     "portal",
+    "reviews.jobs",
     "reviews.audit",
     "reviews.teams",
     "reviews.approvals",

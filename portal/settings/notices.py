@@ -47,12 +47,3 @@ _own_domain = re.sub(r"^\w+://|(:\d+)?/*$", "", environment.text("COUNTERSIGN_UR
 DEFAULT_FROM_EMAIL = SERVER_EMAIL = environment.text("EMAIL_FROM") or f"Countersign <countersign@{_own_domain}>"
 if environment.text("EMAIL_FROM") and "@" not in parseaddr(DEFAULT_FROM_EMAIL)[1].strip("@"):
     raise ImproperlyConfigured("EMAIL_FROM must be like reviews@example.com or Countersign <reviews@example.com>.")
-
-NOTICES_SCHEDULE = [
-    ("reviews.notices.announcing.sweep", 2),
-    ("reviews.notices.announcing.prune", 30),
-    ("reviews.notices.budgets.sweep", 30),
-    ("reviews.notices.credentials.sweep", 10),
-    ("reviews.notices.overrides.sweep", 10),
-    ("reviews.notices.audit_alarms.sweep", 30),
-]

@@ -1,11 +1,9 @@
-"""The model, intake, posting, and what the scheduler runs."""
+"""The model, intake, posting, and background work."""
 
 from django.core.exceptions import ImproperlyConfigured
 
 from agent.llm.capacity import SMALLEST_CONTEXT
 from portal import environment
-from portal.settings.audit import AUDIT_SCHEDULE
-from portal.settings.notices import NOTICES_SCHEDULE
 
 _google_key = environment.text("GOOGLE_API_KEY")
 REVIEW_MODEL = environment.text("REVIEW_MODEL") or ("gemini-3.8-flash" if _google_key else "")
@@ -33,19 +31,4 @@ SETTLE_SECONDS = environment.count("COUNTERSIGN_SETTLE_SECONDS", 5)
 POST_QUIET_SECONDS = environment.count("COUNTERSIGN_POST_QUIET_SECONDS", 30)
 MIRRORS_MB = environment.count("COUNTERSIGN_MIRRORS_MB", 10_240, least=0)
 
-SCHEDULE = [
-    ("reviews.reviewing.sweeps.enqueue_due_reviews", 1),
-    ("reviews.gate.due.enqueue_due_gates", 2),
-    ("reviews.reviewing.revisions.enqueue_due", 2),
-    ("reviews.threads.due.enqueue_due", 2),
-    ("reviews.replies.answers.open_neglected_answers", 60),
-    ("reviews.approvals.settling.sweep", 5),
-    ("reviews.intake.webhooks.enqueue_unhandled", 5),
-    ("reviews.intake.polling.enqueue_due_polls", 2),
-    ("reviews.connections.discovery.enqueue_due_discoveries", 2),
-    ("reviews.reviewing.sweeps.enqueue_retention", 3600),
-    ("reviews.connections.links.enqueue_look_up", 3600),
-    ("portal.scheduler.clear_expired_sessions", 3600),
-    *AUDIT_SCHEDULE,
-    *NOTICES_SCHEDULE,
-]
+JOB_HANDLERS = "portal.work.HANDLERS"

@@ -122,7 +122,9 @@ class Repositories(GenericAPIView):
     def post(self, request: Request) -> Response:
         """Connect one repository, after testing the credential."""
         require_admin(person(request), "connect a repository")
-        added = repositories.add_repository(actor=person(request), **valid_body(NewRepositorySerializer, request))
+        added = repositories.save_repository(
+            actor=person(request), repository=Repository(), **valid_body(NewRepositorySerializer, request)
+        )
         return Response(RepositorySerializer(added).data, status=201)
 
 
@@ -139,7 +141,7 @@ class RepositoryDetail(APIView):
         require_admin(person(request), "change a repository")
         sent = RepositorySerializer(data=request.data, partial=True)
         sent.is_valid(raise_exception=True)
-        changed = repositories.change_repository(actor=person(request), repository=repository, **sent.validated_data)
+        changed = repositories.save_repository(actor=person(request), repository=repository, **sent.validated_data)
         return Response(RepositorySerializer(changed).data)
 
     @extend_schema(responses={204: None, **errors(409)})

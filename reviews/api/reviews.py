@@ -137,7 +137,7 @@ class ReviewSerializer(ReviewSummarySerializer):
 
     @extend_schema_field(FindingSerializer(many=True))
     def get_open_findings(self, review: Review) -> Any:
-        return FindingSerializer(unsettled_findings(review.pull_id), many=True).data
+        return FindingSerializer(unsettled_findings(review.pull), many=True).data
 
     def get_contributors(self, review: Review) -> list[str]:
         return names_of(review.pull)
@@ -152,16 +152,16 @@ class ReviewSerializer(ReviewSummarySerializer):
 
     @extend_schema_field(CoverageSerializer(many=True))
     def get_coverage(self, review: Review) -> list[Any]:
-        files = review.files.values("path", "reviewed", "reason", "checked_by")
+        files = review.files.values("path", "reviewed", "reason", "checked_by") if review.has_begun else []
         return [{**file, "checked_by": file["checked_by"].replace(",", "").split()} for file in files]
 
     @extend_schema_field(HeldBackSerializer(many=True))
     def get_held_back(self, review: Review) -> list[dict[str, Any]]:
-        held = held_findings(review, self.context.get("held_after", 0), MAX_HELD_BACK)
+        held = held_findings(review, self.context.get("held_after", 0), MAX_HELD_BACK) if review.has_begun else []
         return [{"id": row.pk, "reason": row.reason, **asdict(finding)} for row, finding in held]
 
     def get_held_back_count(self, review: Review) -> int:
-        return still_held(review).count()
+        return still_held(review).count() if review.has_begun else 0
 
 
 class ReviewQuerySerializer(serializers.Serializer):

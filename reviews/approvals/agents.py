@@ -1,8 +1,5 @@
 """Changing an outside agent. What it has asked for moves with it to another team."""
 
-import warnings
-from typing import Any
-
 from reviews.approvals.models import Approval
 from reviews.audit import log
 from reviews.teams.access import require_admin
@@ -16,15 +13,4 @@ def update_agent(*, actor: User | None, agent: Agent) -> None:
     require_admin(actor, "change an agent")
     require_valid(agent)
     Agent.objects.filter(pk=agent.pk).update(name=agent.name, team=agent.team, is_active=agent.is_active)
-    _move_approvals(agent)
-
-
-def _move_approvals(agent: Agent) -> None:
     Approval.objects.filter(agent=agent, status=Approval.Status.PENDING).move_to(agent.team)
-
-
-def follow_direct_save(instance: Agent, created: bool, **signal: Any) -> None:
-    """Keeps released programs safe that change an agent with `save()`: its old team must not go on deciding."""
-    if not created:
-        warnings.warn("Changing an agent is now update_agent.", DeprecationWarning, stacklevel=2)
-        _move_approvals(instance)

@@ -6,7 +6,6 @@ class ApprovalsConfig(AppConfig):
     name = "reviews.approvals"
 
     def ready(self) -> None:
-        from reviews.approvals.agents import follow_direct_save
         from reviews.approvals.models import Rule
         from reviews.approvals.policy import (
             switch_off_lapsed_rules,
@@ -15,7 +14,7 @@ class ApprovalsConfig(AppConfig):
         )
         from reviews.audit.log import About
         from reviews.audit.watch import watch
-        from reviews.teams.models import Agent, Membership, User
+        from reviews.teams.models import Membership, User
 
         watch(
             Rule,
@@ -23,7 +22,6 @@ class ApprovalsConfig(AppConfig):
             fields=[*Rule.VERSIONED, "version", "switched_on_by_id"],
             about=lambda rule: About(team=rule.team.name, team_id=rule.team_id),
         )
-        post_save.connect(follow_direct_save, sender=Agent)
         pre_save.connect(switch_off_rules_after_changed, sender=Rule)
         pre_delete.connect(switch_off_rules_after_deleted, sender=Rule)
         # Signals, because the teams app sits below this one and cannot call it.

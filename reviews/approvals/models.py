@@ -128,7 +128,7 @@ class Approval(models.Model):
     code_owners = user_ids("The approvers whom CODEOWNERS names for it.")
     routed_to = user_ids("Those of them who are not away, and the others' deputies. Any approver may still decide.")
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, blank=True, related_name="approvals")
-    on_settled = models.CharField(max_length=100, blank=True, help_text="The task to queue, with the thread.")
+    on_settled = models.CharField(max_length=100, blank=True, help_text="The kind of job that is then due.")
 
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()

@@ -42,14 +42,14 @@ def as_text(text_arg: str, args: Mapping[str, Any]) -> str:
     return str(args[text_arg]) if text_arg else json.dumps(args, indent=2, ensure_ascii=False)
 
 
-@log.atomic()
+@log.atomic(savepoint=False)
 def open_approval(approval: Approval, drafts: Sequence[Draft], *, paths: Sequence[str] = ()) -> Approval:
     """Saves the unsaved `approval`. Rules may have settled it by the time this returns."""
     _propose(approval, [], drafts, paths, Event.APPROVAL_OPENED)
     return approval
 
 
-@log.atomic()
+@log.atomic(savepoint=False)
 def add_proposals(approval: Approval, drafts: Sequence[Draft], *, paths: Sequence[str] = ()) -> None:
     """Adds to an approval, which the caller has locked and seen to be pending."""
     _propose(approval, proposal_states(approval), drafts, paths, Event.APPROVAL_CHANGED)

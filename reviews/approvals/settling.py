@@ -15,7 +15,8 @@ from reviews.approvals.routing import may_decide_if_assigned, stand_in
 from reviews.approvals.state import ProposalState, proposal_states
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import owner_of, schedule
 from reviews.teams.models import OWNER_ROLES, Membership, Role, User
 
 Status = Approval.Status
@@ -30,7 +31,8 @@ def _settle(approval: Approval, status: Status) -> None:
     approval.status, approval.settled_at = status, timezone.now()
     approval.save(update_fields=["status", "settled_at"])
     if approval.on_settled:
-        enqueue_on_commit(approval.on_settled, approval.thread, lane=Lane.POSTS)
+        subject = approval.pk if approval.is_reply else approval.thread  # Several answers can wait on one thread.
+        schedule(Kind(approval.on_settled), subject, owner=owner_of(approval.team_id, approval.host))
 
 
 def settle_if_complete(approval: Approval, current: Sequence[ProposalState]) -> None:
@@ -107,7 +109,7 @@ def _escalate(approval: Approval, now: datetime) -> None:
     log.record(Event.APPROVAL_ESCALATED, about=approval.about)
 
 
-def sweep() -> None:
+def settle_overdue() -> None:
     while expire(Approval.objects.all()) == SWEEP_BATCH:
         pass
     follow_absences()

@@ -79,10 +79,10 @@ def as_logged(value: Any) -> Any:
 
 
 @contextmanager
-def atomic() -> Iterator[None]:
+def atomic(*, savepoint: bool = True) -> Iterator[None]:
     """Opens a transaction whose entries are appended as it ends, so that the log's lock is the last one taken."""
     outermost = not _buffering.get()
-    with transaction.atomic():
+    with transaction.atomic(savepoint=savepoint):
         token = _buffering.set(True)
         try:
             yield

@@ -7,9 +7,6 @@ class ConnectionsConfig(AppConfig):
 
     def ready(self) -> None:
         from reviews.connections.links import before_user_is_saved
-        from reviews.connections.repositories import follow_direct_save
-        from reviews.repositories.models import Repository
         from reviews.teams.models import User
 
-        pre_save.connect(follow_direct_save, sender=Repository)
         pre_save.connect(before_user_is_saved, sender=User)

@@ -10,8 +10,9 @@ from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.gate.due import mark_all_due
 from reviews.hosts.protocol import Pull
-from reviews.pulls import pull_requests
+from reviews.pulls import contributors
 from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.pull_requests import columns
 from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.models import Repository
 
@@ -37,18 +38,18 @@ def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datet
     reviewed = set(repository.pulls.filter(wanted=True, is_backlog=False).values_list("number", flat=True))
     reviewed |= set(repository.pulls.filter(reviews__status__in=Review.UNDER_WAY).values_list("number", flat=True))
     erased = erased_secrets()
-    rows = [
-        PullRequest(
+    rows = []
+    for pull in (each for each in pulls if each.ref.number not in reviewed):
+        row = PullRequest(
             repository=repository,
             number=pull.ref.number,
             is_backlog=True,
             merge_base=pull.merge_base,
             seen_at=listed_at,
-            **pull_requests.columns(repository, pull, erased),
+            **columns(repository, pull, erased),
         )
-        for pull in pulls
-        if pull.ref.number not in reviewed
-    ]
+        contributors.add_opener(row, pull)
+        rows.append(row)
     # A known row keeps its head and state, so that `observe` is the one to notice a new revision.
     PullRequest.objects.bulk_create(
         rows,

@@ -6,56 +6,42 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from reviews.audit import log
-from reviews.connections.backlog import LISTING_LAG, Backlog, note_backlog
+from reviews.connections.backlog import LISTING_LAG, Backlog
 from reviews.connections.following import follow, free_name, switch_off, vacate
+from reviews.connections.repositories import Change, store_change
 from reviews.database import release_connection
 from reviews.errors import Conflict
 from reviews.hosts.protocol import HostError, HostRefused, ListedRepository
 from reviews.hosts.remote.callers import Caller, calling_as, current_caller
 from reviews.hosts.remote.failures import Refusal
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.models import Job
 from reviews.repositories import credentials
 from reviews.repositories.access import lock_connection
 from reviews.repositories.models import AnotherRepository, Connection, Patterns, Repository, pin
 
 logger = logging.getLogger(__name__)
 
-DISCOVERY_TASK = "pulls.discovery"
 POLLS_BETWEEN = 4
-MAX_SECONDS_BETWEEN = 120  # So that a lost message still leaves a new repository found within five minutes.
+MAX_SECONDS_BETWEEN = 120
 AT_ONCE = 4
 MAX_REFUSED_PROBES = 5
 
 
-def interval() -> timedelta:
-    return timedelta(seconds=min(POLLS_BETWEEN * settings.POLL_SECONDS, MAX_SECONDS_BETWEEN))
+def seconds_between_discoveries() -> float:
+    return min(POLLS_BETWEEN * settings.POLL_SECONDS, MAX_SECONDS_BETWEEN)
 
 
-@transaction.atomic
-def enqueue_due_discoveries() -> None:
-    due = Connection.objects.filter(discovery_due_at__lte=timezone.now()).exclude(sealed_token="")
-    for connection_id in due.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True):
-        postpone_discovery(connection_id)
-        enqueue_on_commit(DISCOVERY_TASK, connection_id, lane=Lane.CHORES, expires=MAX_SECONDS_BETWEEN)
-
-
-def request_discovery(connection_id: int) -> None:
-    """Makes it due. The scheduler queues it, so that a burst of webhooks costs one listing."""
-    now = timezone.now()
-    Connection.objects.filter(pk=connection_id, discovery_due_at__gt=now).update(discovery_due_at=now)
-
-
-def postpone_discovery(connection_id: int) -> None:
-    Connection.objects.filter(pk=connection_id).update(discovery_due_at=timezone.now() + interval())
+def keep_discovering(job: Job) -> None:
+    if Connection.objects.filter(pk=job.subject_id).exists():
+        job.again(seconds_between_discoveries())  # First, so that a webhook which comes meanwhile can hasten the next.
+        discover(job.subject_id)
 
 
 def discover(connection_id: int) -> None:
@@ -225,7 +211,7 @@ def connect_newcomer(connection_id: int, newcomer: Newcomer) -> None:
     if Repository.objects.filter(is_same).exists():
         return
     vacate(location, listed.id)
-    repository = Repository.objects.create(
+    repository = Repository(
         connection=connection,
         host_id=listed.id,
         name=free_name(location),
@@ -238,7 +224,6 @@ def connect_newcomer(connection_id: int, newcomer: Newcomer) -> None:
         gate=connection.gate if newcomer.can_write_statuses else Repository.GateMode.OFF,
         frame=Repository.Frame.NAMED,
         can_write_statuses=newcomer.can_write_statuses,
-        poll_due_at=timezone.now() + timedelta(seconds=random.uniform(0, settings.POLL_SECONDS)),
     )
-    if newcomer.backlog:
-        note_backlog(repository, newcomer.backlog.pulls, newcomer.backlog.listed_at)
+    store_change(repository, Change({}, newcomer.backlog))
+    repository.schedule_poll(random.uniform(0, settings.POLL_SECONDS))  # Or hundreds would be polled at once.

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from django.db.models import F, Func, JSONField, Value
 from django.db.models.functions import Concat, Substr
-from django.utils import timezone
 
 from reviews.approvals.models import Approval
 from reviews.audit import log
@@ -22,7 +21,7 @@ from reviews.pulls.lifecycle import retry_if_current
 from reviews.pulls.models import Review
 from reviews.repositories.access import lock_connection, lock_repository
 from reviews.repositories.models import Connection, Patterns, Repository
-from reviews.threads.due import retry_discussions
+from reviews.threads.findings import retry_discussions
 
 Absence = Repository.Absence
 MAX_NAME_CHARS = 200
@@ -65,7 +64,7 @@ def switch_off(repository: Repository, absence: str) -> None:
 def _switch_on(repository: Repository) -> None:
     lock_repository(repository.pk)
     absent = Repository.objects.filter(pk=repository.pk).exclude(absence="")
-    if absent.update(is_active=True, absence="", backlog_known=False, poll_due_at=timezone.now()):
+    if absent.update(is_active=True, absence="", backlog_known=False):
         resume(repository)
 
 
@@ -142,9 +141,12 @@ def _has_default_name(repository: Repository) -> bool:
 
 
 def resume(repository: Repository) -> None:
-    """The caller has locked the repository. Each post still looks for an earlier attempt first, so none is doubled."""
+    """Sets going again what the host refused, once the credential is replaced or it is no longer archived.
+
+    The caller has locked the repository. Each post still looks for an earlier attempt first, so none is doubled.
+    """
     reviews = all_reviews().filter(pull__repository=repository)
-    for review in reviews.filter(status__in=Review.UNDER_WAY, delays__gt=0, due_at__isnull=False):
+    for review in reviews.filter(status__in=Review.UNDER_WAY, is_delayed=True):
         lifecycle.make_due(review)
     failed = reviews.filter(status=Review.Status.FAILED, error__regex=REFUSED, pull__state="open")
     for review in failed.order_by("-created_at"):
@@ -152,4 +154,4 @@ def resume(repository: Repository) -> None:
             retry_if_current(review)
     retry_discussions(repository.pk, REFUSED)
     mark_all_due(repository)
-    Repository.objects.filter(pk=repository.pk).exclude(poll_error="").update(poll_due_at=timezone.now())
+    repository.schedule_poll()

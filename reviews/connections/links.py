@@ -14,7 +14,8 @@ from django.db.models import QuerySet
 
 from reviews.audit import log, origin
 from reviews.hosts.protocol import HostError, HostRefused, Person
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import SITE, schedule
 from reviews.pulls import contributors
 from reviews.pulls.access import lock_pull
 from reviews.pulls.models import PullRequest
@@ -25,7 +26,6 @@ from reviews.teams.models import OWNER_ROLES, Linkable, User
 logger = logging.getLogger(__name__)
 
 
-LOOK_UP_TASK = "pulls.look_up_accounts"
 LISTING_SECONDS = 15  # No further organisation is asked after this, so that a page comes before a proxy gives up.
 
 
@@ -115,9 +115,9 @@ def set_accounts(person: Linkable, host: str, accounts: Iterable[HostAccount]) -
     person.host_accounts = [asdict(each) for each in (*elsewhere, *accounts)]
 
 
-def enqueue_look_up() -> None:
+def request_look_up() -> None:
     if _on_hosts().exists():
-        enqueue_on_commit(LOOK_UP_TASK, lane=Lane.CHORES)
+        schedule(Kind.HOST_ACCOUNTS, SITE)
 
 
 def look_up_accounts() -> None:
@@ -159,7 +159,7 @@ def before_user_is_saved(instance: User, update_fields: frozenset[str] | None, *
         return
     stored = User.objects.filter(pk=instance.pk).first() if instance.pk else None
     if instance.typed_logins - (stored.typed_logins if stored else set()):
-        enqueue_look_up()
+        request_look_up()
     actor = origin.current().who()
     is_changed = any(getattr(stored, name, None) != getattr(instance, name) for name in User.IDENTIFYING)
     if stored and is_changed and actor and actor.id == stored.pk:

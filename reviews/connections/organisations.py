@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from itertools import islice
 
 from django.db.models import F, Q
-from django.utils import timezone
 
 from reviews.audit import log
 from reviews.connections.discovery import look_up
 from reviews.connections.following import resume, switch_off
-from reviews.connections.repositories import update_repository
+from reviews.connections.repositories import Change, store_change
 from reviews.errors import Conflict, Invalid, NotFound
 from reviews.hosts.github import manifest
 from reviews.hosts.locate import locate_organisation
@@ -126,12 +125,14 @@ def save_connection(*, actor: User | None, connection: Connection) -> Patterns:
         raise Invalid(f"{twin} is connected already.")
     if connection.pk is None:
         save_valid(connection)
+        connection.schedule_discovery()
         return connection.patterns()
     require_valid(connection)
     lock_connection(connection.pk)
     this = Connection.objects.filter(pk=connection.pk)
     stored = this.get()
-    this.update(**{name: getattr(connection, name) for name in SETTINGS}, discovery_due_at=timezone.now())
+    this.update(**{name: getattr(connection, name) for name in SETTINGS})
+    connection.schedule_discovery()
     if stored.url != connection.url:
         this.update(host_id=None)
     if stored.sealed_webhook_secret != connection.sealed_webhook_secret:
@@ -163,16 +164,14 @@ def add_team_pattern(connection: Connection, pattern: str, team: Team) -> None:
 @log.atomic()
 def apply_patterns(*, actor: User | None, connection: Connection, before: Patterns) -> None:
     """Moves or switches off what the changed patterns treat differently. One that was moved by hand stays."""
+    require_admin(actor, "change a connection")
     now = connection.patterns()
     for repository in connection.repositories.order_by("pk"):
         name = repository.path
         if now.holds(name) and before.includes(name) and not now.includes(name):
             switch_off(repository, Repository.Absence.EXCLUDED)
         elif now.holds(name) and repository.team_id == before.team_id(name) != now.team_id(name):
-            lock_repository(repository.pk)
-            repository.refresh_from_db()
-            repository.team_id = now.team_id(name)
-            update_repository(actor=actor, repository=repository)
+            store_change(repository, Change({"team_id": now.team_id(name)}))
 
 
 def connection_for(repository: Repository) -> Connection:

@@ -1,8 +1,10 @@
-"""Connecting and changing a repository. The host is asked first, outside any transaction."""
+"""Connects, changes and removes a repository.
+
+Every change takes two steps. `check_change` asks the host, outside any transaction, and `store_change` writes.
+"""
 
 import copy
 import time
-import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,11 +33,12 @@ from reviews.repositories.models import (
     AnotherRepository,
     Connection,
     Repository,
+    TeamDefaults,
     has_reviewed_commits,
     pin,
     twin_of,
 )
-from reviews.repositories.settings import defaults_of, follow_team, followed, inherit
+from reviews.repositories.settings import defaults_of, followed, inherit
 from reviews.sealing import seal
 from reviews.teams.access import require_admin, role_in
 from reviews.teams.models import Role, Team, User
@@ -46,8 +49,109 @@ ADDRESS = {"url", "kind", "api_url", "app_id"}
 BULK_SECONDS = 20  # Some changes ask the host about each repository, and a page must answer in time.
 
 
-def set_address(repository: Repository, address: str, *, token: str = "", webhook_secret: str = "") -> None:
-    """Fill in where it is from an address as people paste it, and test the credential. Empty secrets are kept."""
+@dataclass(frozen=True)
+class Change:
+    values: Mapping[str, Any]  # By column. None makes a review setting follow the team's default.
+    backlog: Backlog | None = None  # Of a new repository. None leaves it to the first poll.
+    own: Collection[str] = ()  # Review settings that stop following the team, even if they have its value.
+
+
+def save_repository(*, actor: User | None, repository: Repository, **asked: Any) -> Repository:
+    """Connects an unsaved repository, or changes a stored one. No actor means a command."""
+    require_admin(actor, "change a repository" if repository.pk else "connect a repository")
+    return store_change(repository, check_change(repository, **asked))
+
+
+def check_change(
+    repository: Repository, *, token: str = "", webhook_secret: str = "", backlog: bool = False, **values: Any
+) -> Change:
+    """Gives what differs, with what follows from it. With `backlog`, a new one's open pull requests are reviewed."""
+    wanted, is_new = copy.copy(repository), repository.pk is None
+    if is_new:
+        values = {"frame": Repository.Frame.NAMED, "gate": None, **values}
+    for name in values.keys() - {"gate"}:
+        setattr(wanted, name, values[name])
+    if is_readdressed := bool(token or webhook_secret or ADDRESS & values.keys()):
+        if not is_new and wanted.url.split("/")[:3] != repository.url.split("/")[:3]:  # Another host.
+            wanted.kind, wanted.api_url = values.get("kind", ""), values.get("api_url", "")
+        _set_address(wanted, wanted.url, token=token, webhook_secret=webhook_secret)
+    if "gate" in values:
+        _choose_gate(wanted, values["gate"], may_trust=not is_readdressed)
+    if wanted.is_active and not repository.is_active and wanted.absence not in ("", Repository.Absence.EXCLUDED):
+        raise Conflict(f"{repository} cannot be switched on. {wanted.get_absence_display()}")
+    columns = [each.attname for each in Repository._meta.concrete_fields]
+    changed = {name: getattr(wanted, name) for name in columns if getattr(wanted, name) != getattr(repository, name)}
+    if not is_new:
+        return Change(changed)
+    return Change(changed, Backlog((), timezone.now()) if backlog else list_backlog(wanted))
+
+
+@log.atomic()
+def store_change(repository: Repository, change: Change) -> Repository:
+    """Writes only the named columns, so that no change made meanwhile is undone. The caller has authorised it."""
+    before = locked_repository(repository.pk) if repository.pk else None
+    after = copy.copy(before) if before else repository
+    for name, value in change.values.items():
+        setattr(after, name, value)
+    kept = set(followed(after, defaults_of(before.team_id) if before else TeamDefaults())) - set(change.own)
+    inherit(
+        after,
+        [name for name in INHERITABLE if name in kept or getattr(after, name) is None],
+        defaults_of(after.team_id),
+    )
+    if before:
+        _update(before, after)
+    else:
+        save_valid(after)
+        if change.backlog:
+            note_backlog(after, change.backlog.pulls, change.backlog.listed_at)
+        after.schedule_poll(1)
+    return after
+
+
+def locked_repository(repository_id: int) -> Repository:
+    """No approval can open meanwhile, under the old team or the old rule on authors."""
+    lock_repository(repository_id)
+    if stored := visible_repositories(None).filter(pk=repository_id).first():
+        return stored
+    raise NotFound("That repository has been removed.")
+
+
+def _update(before: Repository, after: Repository) -> None:
+    def differ(names: Iterable[str]) -> list[str]:
+        return [name for name in names if getattr(before, name) != getattr(after, name)]
+
+    require_valid(after)
+    if differ(["url", *Repository.INTAKE_SETTINGS]):  # Wider settings must not set off a review of every old one.
+        after.backlog_known = False
+    changed = differ(each.attname for each in Repository._meta.concrete_fields)
+    if not changed:
+        return
+    Repository.objects.filter(pk=after.pk).update(**{name: getattr(after, name) for name in changed})
+    _update_approvals(after)
+    if differ(["name"]):
+        following.show_name(after.pk, after.name)
+    if differ(ACCESS):
+        credentials.faults_of(after).filter(connection=None).delete()
+        resume(after)
+    else:
+        mark_all_due(after)
+        after.poll_soon()
+
+
+def _update_approvals(repository: Repository) -> None:
+    threads = Review.objects.filter(pull__repository=repository).values(thread=Cast("pk", CharField()))
+    approvals = Approval.objects.filter(thread__in=threads)
+    approvals.move_to(repository.team)
+    pending = approvals.filter(status=Approval.Status.PENDING)
+    waiting = Review.objects.filter(pk__in=list(pending.values_list("thread", flat=True)))
+    for pull in PullRequest.objects.filter(pk__in=waiting.values("pull")):
+        pull.repository = repository
+        contributors.update_approvals(pull)
+
+
+def _set_address(repository: Repository, address: str, *, token: str = "", webhook_secret: str = "") -> None:
+    """Fills in where it is from an address as people paste it, and tests the credential. Empty secrets are kept."""
     try:
         location = locate(address, cast(HostKind | None, repository.kind or None), repository.api_url)
     except ValueError as error:
@@ -122,12 +226,13 @@ def _require_same_history(repository: Repository, host: CodeHost) -> None:
         )
 
 
-def choose_gate(repository: Repository, mode: str | None) -> None:
-    """Sets the gate, after asking the host whether the credential can write statuses.
+def _choose_gate(repository: Repository, mode: str | None, *, may_trust: bool) -> None:
+    """Sets the gate, after asking the host whether the credential can write statuses, unless it is known to.
 
     With no mode, as for a new repository, the gate is `sign-off` if it can and `off` if it cannot.
     """
-    if repository.capabilities.statuses and mode != Repository.GateMode.OFF:
+    is_known = may_trust and repository.can_write_statuses
+    if repository.capabilities.statuses and mode != Repository.GateMode.OFF and not is_known:
         with host_errors_as_refusals():
             repository.can_write_statuses = repository.host().can_write_statuses()
         if mode and not repository.can_write_statuses:
@@ -137,123 +242,6 @@ def choose_gate(repository: Repository, mode: str | None) -> None:
     repository.gate = mode or (
         Repository.GateMode.SIGN_OFF if repository.can_write_statuses else Repository.GateMode.OFF
     )
-
-
-@log.atomic()
-def save_new(repository: Repository, backlog: Backlog | None) -> None:
-    """With no backlog, every open pull request counts as new and is reviewed at the first poll."""
-    save_valid(repository)
-    note_backlog(repository, backlog.pulls if backlog else (), backlog.listed_at if backlog else timezone.now())
-
-
-@log.atomic()
-def update_repository(*, actor: User | None, repository: Repository) -> None:
-    """Stores a repository's changed settings, and brings its approvals into line. No actor means a command."""
-    require_admin(actor, "change a repository")
-    lock_repository(repository.pk)
-    follow_team(repository)
-    store_changes(repository)
-
-
-def store_changes(repository: Repository) -> None:
-    """Stores a change that the caller has authorised, in the caller's transaction."""
-    require_valid(repository)
-    _apply_changes(repository)
-    edited = [field.attname for field in Repository._meta.fields if field.editable and not field.primary_key]
-    names = [*edited, "inherited", "path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses"]
-    if repository.connection_id is None:
-        names += ("connection_id", "absence")
-        names += ["host_id"] if repository.host_id else []  # A worker may have learnt it meanwhile.
-    this = Repository.objects.filter(pk=repository.pk)
-    has_new_access = not this.filter(**{name: getattr(repository, name) for name in ACCESS}).exists()
-    if this.exclude(name=repository.name).exists():
-        following.show_name(repository.pk, repository.name)
-    this.update(**{name: getattr(repository, name) for name in names})
-    if has_new_access:
-        credentials.faults_of(repository).filter(connection=None).delete()
-        resume(repository)
-    else:
-        mark_all_due(repository)
-
-
-def _apply_changes(repository: Repository) -> None:
-    lock_repository(repository.pk)  # No approval may open meanwhile, under the old team or the old rule on authors.
-    this = Repository.objects.filter(pk=repository.pk)
-    # Wider settings must not set off a review of every old pull request.
-    intake = {name: getattr(repository, name) for name in Repository.INTAKE_SETTINGS}
-    if this.exclude(**intake).update(backlog_known=False):
-        repository.backlog_known = False
-    threads = Review.objects.filter(pull__repository=repository).values(thread=Cast("pk", CharField()))
-    approvals = Approval.objects.filter(thread__in=threads)
-    approvals.move_to(repository.team)
-    pending = approvals.filter(status=Approval.Status.PENDING)
-    waiting = Review.objects.filter(pk__in=list(pending.values_list("thread", flat=True)))
-    for pull in PullRequest.objects.filter(pk__in=waiting.values("pull")):
-        pull.repository = repository
-        contributors.update_approvals(pull)
-
-
-def follow_direct_save(instance: Repository, **signal: Any) -> None:
-    """Keeps released programs safe that change a repository with `save()`: its old team must not go on deciding."""
-    if not signal.get("raw"):  # A new repository takes its team's defaults here, whoever adds it.
-        follow_team(instance)
-    if instance.pk:
-        warnings.warn("Changing a repository is now update_repository.", DeprecationWarning, stacklevel=2)
-        _apply_changes(instance)
-
-
-def add_repository(
-    *, actor: User, url: str, token: str = "", webhook_secret: str = "", backlog: bool = False, **values: Any
-) -> Repository:
-    require_admin(actor, "connect a repository")
-    gate = values.pop("gate", None)
-    repository = Repository(**{"frame": Repository.Frame.NAMED, **values})
-    set_address(repository, url, token=token, webhook_secret=webhook_secret)
-    choose_gate(repository, gate)
-    save_new(repository, None if backlog else list_backlog(repository))
-    return repository
-
-
-def change_repository(
-    *, actor: User, repository: Repository, token: str = "", webhook_secret: str = "", **values: Any
-) -> Repository:
-    """Asks the host first if it must, and then stores just what differs, so that no change made meanwhile is undone."""
-    require_admin(actor, "change a repository")
-    wanted = copy.copy(repository)
-    for name, value in values.items():
-        setattr(wanted, name, value)
-    if token or webhook_secret or ADDRESS & values.keys():
-        if wanted.url.split("/")[:3] != repository.url.split("/")[:3]:
-            wanted.kind, wanted.api_url = values.get("kind", ""), values.get("api_url", "")
-        set_address(wanted, wanted.url, token=token, webhook_secret=webhook_secret)
-    if wanted.gate != repository.gate and (token or not wanted.can_write_statuses):
-        choose_gate(wanted, wanted.gate)
-    if wanted.is_active and not repository.is_active:
-        _require_present(wanted)
-    names = [each.attname for each in Repository._meta.concrete_fields]
-    changed = [name for name in names if getattr(wanted, name) != getattr(repository, name)]
-    if not changed:
-        return repository
-    with log.atomic():
-        stored = _locked(repository)
-        for name in changed:
-            setattr(stored, name, getattr(wanted, name))
-        update_repository(actor=actor, repository=stored)
-        if "url" in changed:
-            Repository.objects.filter(pk=stored.pk).update(backlog_known=False)
-    return stored
-
-
-def _require_present(repository: Repository) -> None:
-    if repository.absence not in ("", Repository.Absence.EXCLUDED):
-        raise Conflict(f"{repository} cannot be switched on. {repository.get_absence_display()}")
-
-
-def _locked(repository: Repository) -> Repository:
-    lock_repository(repository.pk)
-    if stored := Repository.objects.filter(pk=repository.pk).first():
-        return stored
-    raise NotFound(f"{repository} has been removed.")
 
 
 def why_kept(repository: Repository) -> str:
@@ -268,7 +256,7 @@ def why_kept(repository: Repository) -> str:
 @log.atomic()
 def remove_repository(*, actor: User, repository: Repository) -> None:
     require_admin(actor, "remove a repository")
-    stored = _locked(repository)
+    stored = locked_repository(repository.pk)
     if reason := why_kept(stored):
         raise Conflict(reason)
     stored.delete()
@@ -306,11 +294,6 @@ def require_may_change(user: User, team: Team) -> None:
         raise Forbidden(f"Only a senior of {team}, or an admin, can change its review settings.")
 
 
-def locked_repository(repository_id: int) -> Repository:
-    lock_repository(repository_id)
-    return visible_repositories(None).get(pk=repository_id)
-
-
 def lock_defaults(team: Team) -> None:
     """Locks the team, since its defaults may have no row yet. This comes before any repository's lock."""
     Team.objects.select_for_update(no_key=True).get(pk=team.pk)
@@ -322,14 +305,7 @@ def change_settings(*, actor: User, repository_id: int, values: Mapping[str, Any
     repository = locked_repository(repository_id)
     require_may_change(actor, repository.team)
     _require_review_settings(values)
-    defaults = defaults_of(repository.team_id)
-    kept = followed(repository, defaults)
-    for name, value in values.items():
-        setattr(repository, name, value)
-    names = [name for name in INHERITABLE if (values[name] is None if name in values else name in kept)]
-    inherit(repository, names, defaults)
-    store_changes(repository)
-    return repository
+    return store_change(repository, Change(values, own=values))
 
 
 @log.atomic()
@@ -349,8 +325,7 @@ def change_defaults(*, actor: User, team: Team, values: Mapping[str, Any], for_a
         names = [name for name in INHERITABLE if name in kept or name in for_all]
         differs = names != kept or any(getattr(repository, name) != getattr(defaults, name) for name in names)
         if differs and repository.team_id == team.pk:
-            inherit(repository, names, defaults)
-            store_changes(repository)
+            store_change(repository, Change(dict.fromkeys(names), own=INHERITABLE))
             changed += 1
     return changed
 

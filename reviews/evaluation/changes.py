@@ -18,7 +18,7 @@ from reviews.repositories.lessons import lessons_for
 from reviews.repositories.mirrors import RepositoryWorkspace, mirror_of, reader_of
 from reviews.repositories.models import Repository
 from reviews.repositories.patches import recoded, without_erased
-from reviews.repositories.settings import files_at, read_default_branch, with_default_skips, with_settings
+from reviews.repositories.settings import Settings
 from reviews.text import clean
 
 
@@ -58,9 +58,9 @@ def files_in(case: Case) -> list[FileDiff]:
 def brief_of(case: Case) -> Brief:
     """The brief of a first reading, without what was learned from the decisions that the case is judged by."""
     repository, review = case.repository, case.review
-    file = with_default_skips(files_at(repository, workspace_of(case)), read_default_branch(repository))
-    if file.model_refusal:
-        raise Conflict(file.model_refusal)
+    settings = Settings.read(repository, "", workspace_of(case))
+    if refusal := settings.file.model_refusal:
+        raise Conflict(refusal)
     lessons = lessons_for(repository.pk, repository.team_id)
     if review:
         first = review.pull.reviews.filter(head_sha=review.head_sha).earliest("created_at")
@@ -72,7 +72,7 @@ def brief_of(case: Case) -> Brief:
         dialect=dialect(repository.location.kind),
         lessons=[lesson.text for lesson in lessons],
     )
-    brief = with_settings(brief, repository, file)
+    brief = settings.applied_to(brief)
     if review is None:
         return brief
     return replace(brief, checks=[Check(**check) for check in review.checks or ()], earlier=decided_before(review))

@@ -73,7 +73,7 @@ def start(model: ModelSettings, cases: Sequence[Case]) -> Evaluation:
 @contextmanager
 def running(evaluation: Evaluation, model: ModelSettings) -> Iterator[list[EvaluationCase]]:
     """Holds the run's lock, logs whose code is about to go to the model, and gives the unfinished cases."""
-    with locks.thread_lock(f"evaluation:{evaluation.pk}") as connection:
+    with locks.holding(f"evaluation:{evaluation.pk}") as connection:
         if connection is None:
             raise Conflict(f"Another command is working on run {evaluation.pk}.")
         # Failed cases go last, or a few that always fail would keep a resumed run from the rest.

@@ -23,10 +23,9 @@ def protected_paths(paths: Iterable[str]) -> list[str]:
 
 def unread_paths(readings: Sequence[Review]) -> list[str]:
     """The code that neither the model nor an analyser of its language read, in the best of these reviews."""
-    reviews = {each.pk: each for each in readings}
-    unread: dict[UUID, list[str]] = {key: [] for key in reviews}
-    for file in DiffFile.objects.filter(review__in=reviews).exclude(checked_by__regex=rf"(^|, ){MODEL_SOURCE}(,|$)"):
-        if _is_code(file) and not _was_read(file, reviews[file.review_id]):
+    unread: dict[UUID, list[str]] = {each.pk: [] for each in readings}
+    for file in DiffFile.objects.filter(review__in=unread).exclude(checked_by__regex=rf"(^|, ){MODEL_SOURCE}(,|$)"):
+        if _is_code(file) and not _was_read(file):
             unread[file.review_id].append(file.path)
     return min(unread.values(), key=len)
 
@@ -40,7 +39,7 @@ def _is_code(file: DiffFile) -> bool:
     return any(row.startswith(("Binary files ", "GIT binary patch", "new mode ")) for row in file.patch.split("\n"))
 
 
-def _was_read(file: DiffFile, review: Review) -> bool:
-    if not file.checked_by:  # Version 0.1 stored only whether it was read.
-        return file.reviewed and bool(review.model) and not review.is_unread
-    return Coverage(file.path, file.reviewed, checked_by=file.checked_by.split(", ")).is_analysed
+def _was_read(file: DiffFile) -> bool:
+    return (
+        bool(file.checked_by) and Coverage(file.path, file.reviewed, checked_by=file.checked_by.split(", ")).is_analysed
+    )

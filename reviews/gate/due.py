@@ -1,63 +1,73 @@
-"""Marks a gate as due, in the transaction that changes what it rests on."""
+"""Marks a gate as due, in the transaction that changes what it rests on.
 
-from collections.abc import Iterable
+A team's rules and people are watched by signals, since their apps sit below this one.
+"""
+
+from collections.abc import Collection, Iterable
+from enum import IntEnum
 from typing import Any
 
-from django.db.models import F
-from django.utils import timezone
+from django.db import transaction
+from django.db.models import CharField, Exists, F, OuterRef
+from django.db.models.functions import Cast
 
 from reviews.approvals.models import Rule
 from reviews.approvals.policy import AUTOMATIC
 from reviews.gate.models import Gate
 from reviews.gate.rules import reads_ci
-from reviews.jobs.queue import Lane, enqueue_on_commit
-from reviews.pulls.models import PullRequest, Revision
+from reviews.gate.statuses import SHOWS_SUCCESS
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.pulls.models import Revision
+from reviews.pulls.pull_requests import schedule_gates
 from reviews.repositories.models import Repository
 from reviews.teams.models import Membership, Team, User
 
-GATE_TASK = "pulls.gate"
-MESSAGE_LIFETIME = 30  # Seconds. The scheduler sends another for as long as a gate is due.
+
+class Rank(IntEnum):
+    """The order of due gates. One that turns out to open steps down, behind those that may shut."""
+
+    OWN_CHANGE = 0
+    OWN_CHANGE_OPENS = 1
+    BULK_SHOWN_OPEN = 2  # It has the most to lose by waiting.
+    BULK = 3
+    BULK_OPENS = 4
+
+    @property
+    def is_bulk(self) -> bool:
+        return self >= Rank.BULK_SHOWN_OPEN
 
 
-def mark_due(repository: Repository, pull_ids: Iterable[int]) -> None:
-    """Marks gates for a change of their own, which puts them ahead of any that were marked in bulk."""
-    _mark(repository, pull_ids, rank=Gate.Rank.OWN_CHANGE)
+def mark_due(repository: Repository, pull_ids: Iterable[int], rank: Rank = Rank.OWN_CHANGE) -> None:
+    """A gate's job is always locked before its row."""
+    pull_ids = sorted(set(pull_ids))
+    schedule_gates(repository, pull_ids, rank)
+    Gate.objects.bulk_create([Gate(pull_id=pull_id) for pull_id in pull_ids], ignore_conflicts=True)
 
 
-def mark_in_doubt(repository: Repository, pull_ids: Iterable[int]) -> None:
+@transaction.atomic(savepoint=False)
+def mark_in_doubt(repository: Repository, pull_ids: Collection[int], rank: Rank = Rank.OWN_CHANGE) -> None:
     """Has the gates' statuses written again, since the host may not show what it was last sent."""
-    _mark(repository, pull_ids, rank=Gate.Rank.OWN_CHANGE, confirmed_at=None)
+    mark_due(repository, pull_ids, rank)
+    Gate.objects.filter(pk__in=pull_ids).update(confirmed_at=None)
 
 
-def mark_due_if_gated(pull: PullRequest) -> None:
-    """Marks the pull request's gate, if it has one or if a verdict of ours on the host may need lifting."""
-    if pull.repository.is_gated or pull.has_had_verdict:
-        mark_due(pull.repository, [pull.pk])
-
-
+@transaction.atomic(savepoint=False)
 def mark_all_due(repository: Repository) -> None:
     """Marks the gate of every open pull request, after a change to the repository's settings or credential."""
+    gates = Gate.objects.filter(pull__repository=repository)
     if repository.is_gated:
-        _mark(repository, repository.pulls.filter(state="open").values_list("pk", flat=True))
+        mark_due(repository, repository.pulls.filter(state="open").values_list("pk", flat=True), Rank.BULK)
+        shown_open = gates.filter(SHOWS_SUCCESS, pull__state="open").values_list("pk", flat=True)
+        schedule_gates(repository, shown_open, Rank.BULK_SHOWN_OPEN)
     else:
-        Gate.objects.filter(pull__repository=repository).update(reason="", statuses=[], confirmed_at=None, error="")
+        gates.update(reason="", statuses=[], confirmed_at=None, error="")
 
 
-def _mark(repository: Repository, pull_ids: Iterable[int], **columns: Any) -> None:
-    columns |= dict.fromkeys(("due_at", "changed_at"), timezone.now())
-    if gates := [Gate(pull_id=pull_id, **columns) for pull_id in sorted(set(pull_ids))]:
-        Gate.objects.bulk_create(gates, update_conflicts=True, unique_fields=["pull"], update_fields=list(columns))
-        enqueue_writer(repository.pk)
-
-
-def enqueue_writer(repository_id: int) -> None:
-    enqueue_on_commit(GATE_TASK, repository_id, lane=Lane.POSTS, expires=MESSAGE_LIFETIME)
-
-
-def enqueue_due_gates() -> None:
-    due = Gate.objects.filter(due_at__lte=timezone.now())
-    for repository_id in due.values_list("pull__repository", flat=True).distinct():
-        enqueue_writer(repository_id)
+def due_for_own_change() -> Exists:
+    """A filter for the gates whose stored reason is out of date."""
+    subject = Cast(OuterRef("pk"), CharField())
+    return Exists(Job.objects.filter(kind=Kind.GATE, subject=subject, rank__lte=Rank.OWN_CHANGE_OPENS))
 
 
 def before_rule_is_saved(instance: Rule, **signal: Any) -> None:
@@ -65,12 +75,12 @@ def before_rule_is_saved(instance: Rule, **signal: Any) -> None:
     is_switched_on_now = instance.switched_on_by_id and not (stored and stored.switched_on_by_id)
     if is_switched_on_now and instance.action == Rule.Action.LET_MERGE and reads_ci(instance):
         _forget_passed_checks(instance.team_id)
-    _mark_due(rule.team_id for rule in (stored, instance) if rule and rule.action not in AUTOMATIC)
+    _mark_teams(rule.team_id for rule in (stored, instance) if rule and rule.action not in AUTOMATIC)
 
 
 def after_rule_is_deleted(instance: Rule, **signal: Any) -> None:
     if instance.action not in AUTOMATIC:
-        _mark_due([instance.team_id])
+        _mark_teams([instance.team_id])
 
 
 def before_membership_is_saved(instance: Membership, **signal: Any) -> None:
@@ -94,15 +104,15 @@ def before_user_is_saved(instance: User, update_fields: Iterable[str] | None, **
 def before_team_is_saved(instance: Team, **signal: Any) -> None:
     """A group in CODEOWNERS means the team of that name."""
     if instance.pk and Team.objects.filter(pk=instance.pk).exclude(name=instance.name).exists():
-        _mark_due(Repository.objects.filter(require_owners=True).values_list("team", flat=True))
+        _mark_teams(Repository.objects.filter(require_owners=True).values_list("team", flat=True))
 
 
 def _mark_teams_of(user_id: int, *more: int) -> None:
     """Their other teams too, where being in this one can make them a code owner."""
-    _mark_due([*Membership.objects.filter(user=user_id).values_list("team", flat=True), *more])
+    _mark_teams([*Membership.objects.filter(user=user_id).values_list("team", flat=True), *more])
 
 
-def _mark_due(team_ids: Iterable[int]) -> None:
+def _mark_teams(team_ids: Iterable[int]) -> None:
     for repository in Repository.objects.filter(team__in=set(team_ids)).order_by("pk"):
         if repository.is_gated:
             mark_all_due(repository)

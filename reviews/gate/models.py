@@ -14,14 +14,6 @@ from reviews.teams.models import User
 class Gate(models.Model):
     """A pull request's gate as last worked out, and how far the host has been told."""
 
-    class Rank(models.IntegerChoices):
-        """The order of due gates. One that turns out to open steps down a rank, behind those that may shut."""
-
-        OWN_CHANGE = 0
-        OWN_CHANGE_OPENS = 1
-        BULK = 2
-        BULK_OPENS = 3
-
     pull = models.OneToOneField("pulls.PullRequest", models.CASCADE, primary_key=True, related_name="gate")
     reason = models.CharField(max_length=30, blank=True, help_text="For lists. Empty unless it is open and gated.")
     review = models.ForeignKey("pulls.Review", models.SET_NULL, null=True, related_name="+", db_index=False)
@@ -35,19 +27,15 @@ class Gate(models.Model):
     restore_seen = models.DateTimeField(null=True, help_text="The last restore after which the host was read.")
     recovered_review = models.TextField(blank=True, db_default="", help_text="The host's id of a block found then.")
 
-    due_at = models.DateTimeField(null=True, help_text="When a worker next works it out and tells the host.")
-    rank = models.PositiveSmallIntegerField(choices=Rank, default=Rank.BULK, db_default=Rank.BULK)
-    changed_at = models.DateTimeField(default=timezone.now, help_text="Tells a worker that it changed meanwhile.")
+    changed_at = models.DateTimeField(default=timezone.now, help_text="When its reason last changed.")
     statuses = models.JSONField(default=list, db_default=[], help_text="Those that it answers for, as last written.")
     confirmed_at = models.DateTimeField(null=True, help_text="When the host was known to have them. Empty if in doubt.")
     unsure_until = models.DateTimeField(null=True, help_text="Until then an unanswered write may still arrive.")
-    delays = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
 
     class Meta:
         app_label = "pulls"
         indexes = [
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="gates_due"),
             models.Index(fields=["reason"], condition=~Q(reason=""), name="gates_by_reason"),
         ]
 
@@ -55,7 +43,7 @@ class Gate(models.Model):
         return f"Gate of {self.pull}"
 
     def store(self, **columns: Any) -> None:
-        """Writes only these columns, since the gate may be marked as due meanwhile."""
+        """Writes only these columns, since others may change the rest meanwhile."""
         Gate.objects.filter(pk=self.pk).update(**columns)
         for name, value in columns.items():
             setattr(self, name, value)

@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from reviews.hosts.codeowners import Claim, TooSlow
-from reviews.hosts.mirror.workspace import MirrorWorkspace
+from reviews.hosts.codeowners import Claim, CodeOwners, TooSlow
 from reviews.pulls.contributors import why_barred
-from reviews.pulls.models import PullRequest, Review, Revision
-from reviews.repositories.settings import default_files, owners_file
+from reviews.pulls.models import PullRequest, Revision
+from reviews.repositories.settings import Settings
 from reviews.teams.host_accounts import fold_login
 from reviews.teams.models import OWNER_ROLES, Membership, User
 from reviews.text import listed
@@ -18,9 +17,8 @@ from reviews.text import listed
 MAX_CLAIMS_NAMED = 3
 
 
-def owned_files(review: Review, workspace: MirrorWorkspace, paths: Iterable[str]) -> list[dict[str, Any]]:
-    """For `Revision.owned`: each claim, or why they are not known. Call `read_files_for` first. Raises HostError."""
-    file = owners_file(review, workspace)
+def owned_files(file: CodeOwners, paths: Iterable[str]) -> list[dict[str, Any]]:
+    """For `Revision.owned`: each claim, or why they are not known."""
     try:
         return [{"gap": file.gap}] if file.gap else [asdict(claim) for claim in file.claims(paths)]
     except TooSlow as error:
@@ -52,7 +50,7 @@ def missing_owners(pull: PullRequest, revision: Revision, approver_ids: Collecti
 
 
 def _has_owners_file(pull: PullRequest) -> bool:
-    files = default_files(pull.repository_id)
+    files = Settings.stored(pull.repository).default
     return bool(files and files.owners_path)
 
 

@@ -1,4 +1,4 @@
-"""A restore goes back in time: the hosts may hold reviews that this database has never heard of."""
+"""After a restore, the host may show a block that the backup lacks. It is taken over before a status can erase it."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.audit.checkpoints import start_new_origin
 from reviews.audit.events import Event
 from reviews.database import release_connection
-from reviews.gate.due import mark_due
+from reviews.gate.due import Rank, mark_due, mark_in_doubt
 from reviews.gate.models import Gate
 from reviews.gate.reasons import STRICTNESS, Reason
 from reviews.gate.state import GateState
@@ -16,6 +17,7 @@ from reviews.gate.statuses import LEFT, UNKNOWN, Place, Places, is_same_wording,
 from reviews.hosts.protocol import CodeHost, CommitStatus, HostRefused, Pull, SeenReview, Verdict
 from reviews.pulls.access import lock_pull
 from reviews.pulls.models import Merge, PullRequest
+from reviews.repositories.models import Repository
 from reviews.teams.models import SiteSettings
 
 CLOCKS_APART = timedelta(minutes=10)
@@ -23,13 +25,14 @@ BLOCK_WORDING = tuple(each.description for each in Reason if each.outcome == Mer
 
 
 def after_restore() -> None:
-    from reviews.audit.checkpoints import start_new_origin
-
+    """A restore goes back in time: the hosts may hold reviews that this database has never heard of."""
     with log.atomic():
         site = SiteSettings.load()
         site.posting_paused, site.restored_at = True, timezone.now()
         site.save()
-        Gate.objects.filter(pull__state="open").update(confirmed_at=None, due_at=site.restored_at)
+        gates = Gate.objects.filter(pull__state="open")
+        for repository in Repository.objects.filter(pk__in=gates.values("pull__repository")).order_by("pk"):
+            mark_in_doubt(repository, gates.filter(pull__repository=repository).values_list("pk", flat=True), Rank.BULK)
         log.record(Event.RESTORED)
     start_new_origin()
 

@@ -1,86 +1,78 @@
-"""Works through a repository's due gates: stores what each shows, and has the host told.
+"""Brings a due gate up to date: stores what it shows, has the host told, and lifts a verdict that no longer stands.
 
 One worker at a time does this for a repository, and it works the gate out just before it writes. So retries and
 messages that arrive out of order end on the newest state.
 """
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 
-from django.db.models import QuerySet
+from django.db import transaction
 from django.utils import timezone
 
 from reviews.approvals.models import Decision
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.database import release_connection
-from reviews.gate.due import enqueue_writer, mark_due
+from reviews.gate.due import Rank, mark_due
 from reviews.gate.models import Gate
 from reviews.gate.recovery import recover_block
 from reviews.gate.state import GateState, gate_of
-from reviews.gate.statuses import SUCCESS_FIRST, UNKNOWN, last_written, tell_host
+from reviews.gate.statuses import UNKNOWN, last_written, tell_host
 from reviews.hosts.protocol import HostError, Pull, StatusForbidden, Verdict
 from reviews.hosts.remote.callers import Caller, calling_as
-from reviews.intake.polling import poll_soon
-from reviews.jobs import locks
-from reviews.jobs.backoff import LONGEST_BACKOFF_SECONDS, seconds_to_wait
-from reviews.jobs.queue import note_progress
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.pulls import lapses, lifecycle
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories import credentials
-from reviews.repositories.models import Repository
-from reviews.reviewing import revisions
 from reviews.teams.models import SiteSettings
 
 logger = logging.getLogger(__name__)
 
-GATES_IN_TURN = 50  # Then other jobs have their turn, and a new message brings the worker back.
 PAUSED_SECONDS = 5
-Rank = Gate.Rank
-WHEN_OPENING: dict[int, Rank] = {Rank.OWN_CHANGE: Rank.OWN_CHANGE_OPENS, Rank.BULK: Rank.BULK_OPENS}
+WHEN_OPENING: dict[int, Rank] = {
+    Rank.OWN_CHANGE: Rank.OWN_CHANGE_OPENS,
+    Rank.BULK_SHOWN_OPEN: Rank.BULK_OPENS,
+    Rank.BULK: Rank.BULK_OPENS,
+}
 LIFTED: dict[str, str] = {
     Verdict.APPROVE: "This approval, signed in Countersign, no longer applies to the pull request as it now is.",
     Verdict.REQUEST_CHANGES: "This request for changes was lifted in Countersign.",
 }
 
 
-def write_due_gates(repository_id: int) -> None:
-    note_progress()
-    with locks.thread_lock(f"gates:{repository_id}") as connection:
-        if connection is None:
-            return
-        for _ in range(GATES_IN_TURN):
-            due = _due(repository_id).select_related("pull__repository__team")
-            # Within a rank, those that the host shows as open have the most to lose by waiting.
-            if (gate := due.order_by("rank", SUCCESS_FIRST, "due_at", "pk").first()) is None:
-                break
-            _take_turn(gate)
-    if _due(repository_id).exists():  # Asked after the lock is free, since a message that met it was dropped.
-        enqueue_writer(repository_id)
-
-
-def _due(repository_id: int) -> QuerySet[Gate]:
-    return Gate.objects.filter(pull__repository=repository_id, due_at__lte=timezone.now())
-
-
-def _take_turn(gate: Gate) -> None:
+def update_gate(job: Job) -> None:
+    gate = Gate.objects.filter(pk=job.subject_id).select_related("pull__repository__team").first()
+    if gate is None:
+        for pull in PullRequest.objects.filter(pk=job.subject_id):
+            mark_due(pull.repository, [pull.pk], Rank(job.rank))  # That makes its row.
+        return
     if gate.unsure_until and gate.unsure_until <= timezone.now():
         gate.store(unsure_until=None)
     try:
-        _write(gate)
+        _write(gate, job)
     except HostError as error:
         logger.warning("Could not update the gate of %s: %s", gate.pull, error)
-        _try_again(gate, seconds_to_wait(error, gate.delays), str(error))
+        gate.store(error=str(error))
+        _end_turn(gate, partial(job.back_off, error))
     except Exception:
-        logger.exception("Could not update the gate of %s", gate.pull)
-        problem = f"The gate of #{gate.pull.number} met an unexpected error, which the posts worker has logged."
-        _try_again(gate, LONGEST_BACKOFF_SECONDS, problem)
+        gate.store(error=f"The gate of #{gate.pull.number} met an unexpected error, which the posts worker has logged.")
+        raise
 
 
-def _write(gate: Gate) -> None:
+@transaction.atomic
+def _end_turn(gate: Gate, set_next_turn: Callable[[], bool]) -> None:
+    """The host is known to have the statuses only if nothing has put them in doubt while we worked."""
+    if set_next_turn():
+        gate.store(confirmed_at=gate.confirmed_at)
+
+
+def _write(gate: Gate, job: Job) -> None:
     pull, site = gate.pull, SiteSettings.load()
     restored_at = site.restored_at if pull.repository.is_gated and gate.restore_seen != site.restored_at else None
     if pull.state != "open":
@@ -95,11 +87,11 @@ def _write(gate: Gate) -> None:
     try:
         if pull.state == "open":
             _note(gate, state)
-        with calling_as(Caller(is_background=_can_wait(gate, state))):
+        with calling_as(Caller(is_background=Rank(job.rank).is_bulk and _can_wait(gate, state))):
             if not (restored_at and pull.state != "merged" and recover_block(gate, state, restored_at)):
-                _tell(gate, state, is_paused=site.posting_paused)
+                _tell(gate, job, state, is_paused=site.posting_paused)
     finally:
-        if pull.repository.is_gated and gate.rank < Rank.BULK:  # In bulk, they are all due anyway.
+        if pull.repository.is_gated and not Rank(job.rank).is_bulk:  # In bulk, they are all due anyway.
             mark_due(pull.repository, [each.pk for each in state.relatives if _is_outdated(each)])
         if pull.state == "open":
             _act_on(state)
@@ -108,7 +100,8 @@ def _write(gate: Gate) -> None:
 def _act_on(state: GateState) -> None:
     """Does what the gate waits for that needs no lead, and takes back a request for a sign-off once it is open."""
     if state.awaits_examination:
-        revisions.examine_soon(state.pull)
+        owner = f"{state.pull.repository.api_url} examinations"
+        schedule(Kind.EXAMINATION, f"{state.pull.pk} {state.pull.revision}", owner=owner, hastens=True)
     if state.owed and state.review and state.review.has_diff:
         with locked_for_step(state.review) as review:
             if review.is_at_head and review.has_diff and lapses.excuse_without_code(review):
@@ -133,7 +126,7 @@ def _shows_statuses(pull: PullRequest) -> bool:
 def _can_wait(gate: Gate, state: GateState) -> bool:
     """Whether to leave the end of the host's quota alone, so that thousands of gates cannot spend it all."""
     shows_success = any(each and each.state == "success" for each in last_written(gate).values())
-    return gate.rank >= Rank.BULK and not (shows_success and state.status.state != "success")
+    return not (shows_success and state.status.state != "success")
 
 
 def _note(gate: Gate, state: GateState | None) -> None:
@@ -145,9 +138,10 @@ def _note(gate: Gate, state: GateState | None) -> None:
         mark_due(pull.repository, queued.filter(queued_behind__contains=[pull.number]).values_list("pk", flat=True))
     if state and reason != gate.reason and state.reason.state == "success":
         # While it was shut its base was not watched, and may have been rewound.
-        poll_soon(Repository.objects.filter(pk=pull.repository_id))
+        pull.repository.poll_soon()
     if state:
-        gate.store(reason=reason, review=state.review, approved_by=list(state.approved_by))
+        changed_at = gate.changed_at if reason == gate.reason else timezone.now()
+        gate.store(reason=reason, changed_at=changed_at, review=state.review, approved_by=list(state.approved_by))
     else:
         gate.store(reason=reason, queue_sha="")
 
@@ -162,11 +156,11 @@ def _is_outdated(relative: PullRequest) -> bool:
     return not Gate.objects.filter(pull=relative, reason=code).exists()
 
 
-def _tell(gate: Gate, state: GateState, *, is_paused: bool) -> None:
+def _tell(gate: Gate, job: Job, state: GateState, *, is_paused: bool) -> None:
     @cache
     def may_open() -> bool:
-        rivals = _due(gate.pull.repository_id).filter(rank__lte=gate.rank).exclude(pk=gate.pk)
-        return not is_paused and not (gate.rank in WHEN_OPENING and rivals.exists())
+        rivals = Job.objects.filter(line=job.line, due_at__lte=timezone.now()).exclude(pk=job.pk)
+        return not (is_paused or (job.rank in WHEN_OPENING and rivals.filter(rank__lt=WHEN_OPENING[job.rank]).exists()))
 
     must_lift = gate.pull.state == "open" and has_verdict_to_lift(gate, state)
     try:
@@ -177,29 +171,17 @@ def _tell(gate: Gate, state: GateState, *, is_paused: bool) -> None:
             lift_verdicts(gate, state)  # The refusal may last, and a verdict must not stand for as long.
         raise
     if not is_told or (must_lift and is_paused):
-        next_turn = _in(PAUSED_SECONDS) if is_paused else gate.due_at
-        _finish(gate, next_turn, rank=WHEN_OPENING.get(gate.rank, gate.rank))
+        rank = WHEN_OPENING.get(job.rank, job.rank)
+        _end_turn(gate, partial(job.again, PAUSED_SECONDS if is_paused else 0, rank=rank))
         return
     if must_lift:
         lift_verdicts(gate, state)
-    if gate.error or gate.delays:
-        gate.store(error="", delays=0)
-    _finish(gate, gate.unsure_until, rank=gate.rank if gate.unsure_until else Rank.BULK)
-
-
-def _in(seconds: float) -> datetime:
-    return timezone.now() + timedelta(seconds=seconds)
-
-
-def _try_again(gate: Gate, seconds: float, error: str) -> None:
-    gate.store(error=error, delays=gate.delays + 1)
-    _finish(gate, _in(seconds), rank=gate.rank)
-
-
-def _finish(gate: Gate, due_at: datetime | None, *, rank: int) -> None:
-    """Sets the gate's next turn, unless it changed while we worked and so is due again."""
-    unchanged = Gate.objects.filter(pk=gate.pk, changed_at=gate.changed_at)
-    unchanged.update(due_at=due_at, rank=rank, confirmed_at=gate.confirmed_at)
+    if gate.error:
+        gate.store(error="")
+    if gate.unsure_until:
+        _end_turn(gate, partial(job.again, (gate.unsure_until - timezone.now()).total_seconds()))
+    else:
+        _end_turn(gate, job.finish)
 
 
 def has_verdict_to_lift(gate: Gate, state: GateState) -> bool:

@@ -11,11 +11,11 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
-from reviews.gate.due import mark_due_if_gated
 from reviews.gate.rules import TeamRules, reads_ci, rules_in_force
 from reviews.hosts.protocol import Pull
 from reviews.pulls.access import all_reviews, lock_pull, locked
 from reviews.pulls.models import Review, Revision
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.repositories.models import Repository
 from reviews.reviewing.additions import join_ci
 

@@ -1,7 +1,6 @@
 """The webhooks that were received."""
 
 from django.db import models
-from django.db.models import Q
 from django.utils import timezone
 
 from reviews.repositories.models import Repository
@@ -16,13 +15,11 @@ class Delivery(models.Model):
     queue_sha = models.CharField(max_length=64, blank=True)
     is_discussion = models.BooleanField(default=False, help_text="It tells of a comment, and of no new code.")
     received_at = models.DateTimeField(default=timezone.now, db_index=True)
-    due_at = models.DateTimeField(null=True, help_text="When to ring for it again. Empty once handled.")
 
     class Meta:
         app_label = "pulls"
         verbose_name_plural = "deliveries"
         constraints = [models.UniqueConstraint(fields=["repository", "delivery_id"], name="one_delivery_per_id")]
-        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="deliveries_due")]
 
     def __str__(self) -> str:
         return self.delivery_id

@@ -1,13 +1,12 @@
 """Asks each host what has changed, so that no webhook is needed and a missed one costs only time."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import Error, connections, transaction
+from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -24,17 +23,17 @@ from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.intake import late_ci
 from reviews.intake.status_watch import watch_statuses
-from reviews.jobs.queue import Lane, enqueue_on_commit, note_progress
-from reviews.pulls import contributors, lifecycle, pull_requests
+from reviews.jobs.models import Job
+from reviews.pulls import contributors, pull_requests
 from reviews.pulls.models import PullRequest, Review
+from reviews.replies.discussion import FIRST_LOOK_BACK
 from reviews.repositories import credentials
 from reviews.repositories.models import Connection, Repository
 from reviews.reviewing import observing
-from reviews.threads.due import FIRST_LOOK_BACK, mark_discussion_due
+from reviews.threads.findings import mark_discussion_due
 
 logger = logging.getLogger(__name__)
 
-POLL_TASK = "pulls.poll"
 COMPARED = ("head_sha", "base_ref", "state", "is_draft", "wanted", "skip_reason", "title", "description")
 BRANCHES_IN_POLL = 10
 QUIET_AFTER = timedelta(hours=1)
@@ -43,42 +42,24 @@ QUIET_WITH_WEBHOOKS_FACTOR = 4
 CONNECTION_WEBHOOK_FACTOR = 10
 DELIVERY_LAG = timedelta(seconds=20)  # A poll can overtake a delivery that is waiting for a worker.
 POLLS_FOR_MERGES = 5
-LEASE = timedelta(seconds=25)  # How long a worker that died in mid-poll holds up the next one.
-RENEW_SECONDS = 8
+SWITCHED_OFF_FACTOR = 10
 WATCH_BRANCHES_FOR = timedelta(days=30)
 
 
-@transaction.atomic
-def enqueue_due_polls() -> None:
-    now = timezone.now()
-    due = polled_repositories().filter(not_leased(now), poll_due_at__lte=now)
-    ids = list(
-        due.order_by("poll_due_at").select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True)
-    )
-    Repository.objects.filter(pk__in=ids).update(
-        poll_due_at=now + timedelta(seconds=settings.POLL_SECONDS),  # In case the message is lost.
-        poll_queued_at=Coalesce("poll_queued_at", now),
-    )
-    for repository_id in ids:
-        enqueue_on_commit(POLL_TASK, repository_id, lane=Lane.CHORES, expires=lifecycle.MESSAGE_LIFETIME)
+def poll(job: Job) -> None:
+    """Each repository has this job for as long as it exists, whether or not its host is asked."""
+    this = Repository.objects.filter(pk=job.subject_id)
+    if repository := polled_repositories().filter(pk=job.subject_id).select_related("team", "connection").first():
+        job.again(settings.POLL_SECONDS)  # First, so that a webhook which comes meanwhile can keep the gap short.
+        _poll(repository, job)
+    elif repository := this.first():
+        job.again(settings.POLL_SECONDS * (1 if repository.is_active else SWITCHED_OFF_FACTOR))
 
 
-def poll(repository: Repository) -> None:
-    """Polls the repository and sets the time of its next poll, unless a poll of it is running already."""
-    with lease(repository) as is_ours:
-        if is_ours:
-            _poll(repository)
-            note_progress()
-
-
-def _poll(repository: Repository) -> None:
+def _poll(repository: Repository, job: Job) -> None:
     began, caller = timezone.now(), Caller(is_background=True)
-    watched = {
-        row.number: row.ref
-        for row in PullRequest.objects.filter(
-            repository=repository.pk, state="open", reviews__status__in=Review.UNDER_WAY
-        )
-    }
+    under_review = repository.pulls.filter(state="open", reviews__status__in=Review.UNDER_WAY)
+    watched = {row.number: row.ref for row in under_review}
     refusals: list[str] = []
     outage = None
     try:
@@ -112,12 +93,9 @@ def _poll(repository: Repository) -> None:
     if repository.poll_found_at == began:
         note_missed_webhook(repository, began)
     gap = seconds_between_polls(repository, has_reviews_under_way=bool(watched))
-    due_at = began + timedelta(seconds=max(gap, settings.POLL_SECONDS * caller.slowdown))
-    if outage and outage.retry_after:
-        due_at = max(due_at, timezone.now() + timedelta(seconds=outage.retry_after))
+    wait = max(gap, settings.POLL_SECONDS * caller.slowdown) - (timezone.now() - began).total_seconds()
+    job.again(max(wait, (outage and outage.retry_after) or 0), delays=int(bool(refusals)))
     Repository.objects.filter(pk=repository.pk).update(
-        poll_due_at=due_at,
-        poll_queued_at=None,
         poll_found_at=repository.poll_found_at,
         merges_known_until=repository.merges_known_until,
         poll_error=next(iter(refusals), ""),
@@ -191,7 +169,9 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
     known = {row["number"]: row for row in rows}
     for number in known.keys() & listed.keys():
         if (updated_at := listed[number].updated_at) and updated_at != known[number]["host_updated_at"]:
-            _note_activity(known[number]["pk"], updated_at, is_first=known[number]["host_updated_at"] is None)
+            _note_activity(
+                repository, known[number]["pk"], updated_at, is_first=known[number]["host_updated_at"] is None
+            )
 
     erased = erased_secrets()
 
@@ -211,14 +191,14 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
 
 
 @transaction.atomic
-def _note_activity(pull_id: int, updated_at: datetime, *, is_first: bool) -> None:
+def _note_activity(repository: Repository, pull_id: int, updated_at: datetime, *, is_first: bool) -> None:
     """Has the pull request's comments read, since a comment changes nothing else that a listing shows."""
     age = timezone.now() - updated_at
     # The pull request's row is locked before its discussion's, as everywhere.
     if abs(age) > 2 * CLOCK_STEP:  # Otherwise another comment could still come in the same second.
         PullRequest.objects.filter(pk=pull_id).update(host_updated_at=updated_at)
     if not is_first or age < FIRST_LOOK_BACK:
-        mark_discussion_due(pull_id, soon=True)
+        mark_discussion_due(PullRequest(pk=pull_id, repository=repository), soon=True)
 
 
 def polled_repositories() -> QuerySet[Repository]:
@@ -235,10 +215,6 @@ def unmerged_branches() -> QuerySet[PullRequest]:
     return PullRequest.objects.filter(Exists(recent), state="open")
 
 
-def not_leased(now: datetime) -> Q:
-    return Q(poll_leased_until=None) | Q(poll_leased_until__lte=now)
-
-
 def seconds_between_polls(repository: Repository, *, has_reviews_under_way: bool) -> float:
     """Gives a quiet repository a longer gap, and longer still if a webhook announced its last change."""
     changed_at = repository.poll_found_at or repository.created_at
@@ -251,12 +227,6 @@ def seconds_between_polls(repository: Repository, *, has_reviews_under_way: bool
     return settings.POLL_SECONDS * (QUIET_WITH_WEBHOOKS_FACTOR if active_at > changed_at else QUIET_FACTOR)
 
 
-def poll_soon(repositories: QuerySet[Repository]) -> None:
-    """Ends the long gap that a working webhook earned them."""
-    soon = timezone.now() + timedelta(seconds=settings.POLL_SECONDS)
-    repositories.filter(poll_due_at__gt=soon, poll_error="").update(poll_due_at=soon)
-
-
 def note_missed_webhook(repository: Repository, found_at: datetime) -> None:
     """Stops relying on a connection's webhook, after a poll was the first to find a change."""
     if repository.connection_id is None or found_at - repository.created_at < timedelta(seconds=settings.POLL_SECONDS):
@@ -266,7 +236,8 @@ def note_missed_webhook(repository: Repository, found_at: datetime) -> None:
     working = Q(webhook_missed_at=None) | Q(webhook_missed_at__lte=F("webhook_at"))
     relied_on = Connection.objects.filter(working, repositories=repository, webhook_at__lt=found_at)
     if relied_on.update(webhook_missed_at=found_at):
-        poll_soon(Repository.objects.filter(connection=repository.connection_id))
+        for each in Repository.objects.filter(connection=repository.connection_id).order_by("pk"):
+            each.poll_soon()
 
 
 def merges_are_due(repository: Repository, *, has_reviews_under_way: bool) -> bool:
@@ -274,33 +245,3 @@ def merges_are_due(repository: Repository, *, has_reviews_under_way: bool) -> bo
     gap = seconds_between_polls(repository, has_reviews_under_way=has_reviews_under_way)
     is_quiet = gap > settings.POLL_SECONDS and repository.capabilities.pull_requests
     return not is_quiet or timezone.now() - repository.merges_known_until > timedelta(seconds=POLLS_FOR_MERGES * gap)
-
-
-@contextmanager
-def lease(repository: Repository) -> Iterator[bool]:
-    """Gives False when another poll is running. Otherwise the lease is renewed until the block ends.
-
-    It is a column and not an advisory lock, so that a poll holds no connection while it waits for its host.
-    """
-    this, now = Repository.objects.filter(pk=repository.pk), timezone.now()
-    if not this.filter(not_leased(now)).update(poll_leased_until=now + LEASE):
-        yield False
-        return
-    ended = threading.Event()
-    threading.Thread(target=_renew, args=(repository.pk, ended), daemon=True).start()
-    try:
-        yield True
-    finally:
-        ended.set()
-        this.update(poll_leased_until=None)
-
-
-def _renew(repository_id: int, ended: threading.Event) -> None:
-    while not ended.wait(RENEW_SECONDS):
-        try:
-            leased = Repository.objects.filter(pk=repository_id, poll_leased_until__isnull=False)
-            leased.update(poll_leased_until=timezone.now() + LEASE)
-        except Error as error:
-            logger.warning("A poll's lease could not be renewed: %s", error)
-        finally:
-            connections.close_all()

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from reviews.database import release_connection
-from reviews.gate.due import mark_due, mark_in_doubt
+from reviews.gate.due import due_for_own_change, mark_due, mark_in_doubt
 from reviews.gate.models import Gate
 from reviews.gate.reasons import Reason
 from reviews.gate.statuses import SHOWS_SUCCESS, SUCCESS_FIRST, Place, is_same_wording, last_written
@@ -43,8 +43,9 @@ def _open_gates(repository: Repository) -> QuerySet[Gate]:
 def resting_on_bases(repository: Repository) -> QuerySet[Gate]:
     """The gates that are open or may be about to open, on a diff that changes if their base is rewound."""
     under_way = Review.objects.filter(pull=OuterRef("pull"), status__in=Review.UNDER_WAY)
-    has_changed = Q(due_at__isnull=False, rank__lt=Gate.Rank.BULK)  # Its stored reason is out of date.
-    return _open_gates(repository).filter(~Q(reason="") & (~SHUT | SHOWS_SUCCESS | Exists(under_way)) | has_changed)
+    return _open_gates(repository).filter(
+        ~Q(reason="") & (~SHUT | SHOWS_SUCCESS | Exists(under_way)) | due_for_own_change()
+    )
 
 
 def follow_bases(repository: Repository) -> None:

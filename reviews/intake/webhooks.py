@@ -5,29 +5,28 @@ import logging
 from collections.abc import Mapping
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
-from reviews.connections.discovery import request_discovery
 from reviews.errors import Forbidden, Invalid, NotFound
-from reviews.hosts.protocol import HostRefused, HostUnavailable, PullRef
+from reviews.hosts.protocol import HostRefused, PullRef
 from reviews.hosts.registry import kinds_with
 from reviews.hosts.webhooks import BadSignature, read_delivery
 from reviews.hosts.webhooks import Delivery as HostDelivery
-from reviews.intake import polling
 from reviews.intake.models import Delivery
 from reviews.intake.status_watch import follow_bases, follow_merge_queue, note_status, resting_on_bases
-from reviews.jobs.queue import Lane, enqueue_on_commit, note_progress
-from reviews.pulls.lifecycle import MESSAGE_LIFETIME
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.repositories.models import Connection, Repository
 from reviews.reviewing import observing
 from reviews.sealing import OtherKey, unseal
-from reviews.threads.due import mark_discussion_due
+from reviews.threads.findings import mark_discussion_due
 
 logger = logging.getLogger(__name__)
 
 
-DELIVERY_TASK = "pulls.delivery"
-ENQUEUE_AGAIN = timedelta(seconds=20)
+DELIVERY_LIFETIME = timedelta(days=8)  # Longer than any host allows a redelivery.
 BASE_PUSHED = 0  # Stands for the pull request's number in a delivery that tells of a push to a base branch.
 
 
@@ -58,7 +57,7 @@ def receive_for_connection(connection_id: int, headers: Mapping[str, str], body:
         is_known = Repository.objects.filter(api_url=connection.api_url, host_id=source.id, absence="").exists()
         is_news = not is_known and connection.patterns().includes(source.name)
     if is_news or source.changes_listing:
-        request_discovery(connection_id)
+        connection.schedule_discovery(hastens=True)
 
 
 def _read(receiver: Repository | Connection, headers: Mapping[str, str], body: bytes) -> HostDelivery:
@@ -81,39 +80,30 @@ def _store(repository: Repository, delivery: HostDelivery) -> None:
     if number is None:
         return
     about = {"number": number, "queue_sha": delivery.queue_sha, "is_discussion": delivery.discussed is not None}
-    stored, is_new = Delivery.objects.get_or_create(
-        repository=repository,
-        delivery_id=hashlib.sha256(delivery.id.encode(errors="replace")).hexdigest(),
-        defaults={**about, "due_at": timezone.now() + ENQUEUE_AGAIN},
-    )
-    if is_new:
-        enqueue_on_commit(DELIVERY_TASK, stored.pk, lane=Lane.CHORES, expires=MESSAGE_LIFETIME)
+    delivery_id = hashlib.sha256(delivery.id.encode(errors="replace")).hexdigest()
+    with transaction.atomic():
+        stored, is_new = Delivery.objects.get_or_create(repository=repository, delivery_id=delivery_id, defaults=about)
+        if is_new:
+            schedule(Kind.DELIVERY, stored.pk, owner=repository.job_owner)
 
 
-def handle(delivery_id: int) -> None:
-    unhandled = Delivery.objects.filter(pk=delivery_id, due_at__isnull=False)
-    delivery = unhandled.select_related("repository__team").first()
-    if delivery is None:
-        return
-    note_progress()
-    try:
-        _act_on(delivery)
-    except HostUnavailable as outage:
-        unhandled.update(due_at=timezone.now() + max(timedelta(seconds=outage.retry_after or 0), ENQUEUE_AGAIN))
-        return
-    except HostRefused as refusal:
-        logger.warning("A webhook for %s named a pull request that cannot be read: %s", delivery.repository, refusal)
-    unhandled.update(due_at=None)
-    Repository.objects.filter(pk=delivery.repository_id).update(webhook_at=timezone.now())
-    if delivery.repository.connection_id:  # It may now have a review, whose late CI only polls find.
-        polling.poll_soon(Repository.objects.filter(pk=delivery.repository_id))
+def handle(job: Job) -> None:
+    for delivery in Delivery.objects.filter(pk=job.subject_id).select_related("repository__team"):
+        repository = delivery.repository
+        try:
+            _act_on(delivery)
+        except HostRefused as refusal:
+            logger.warning("A webhook for %s named a pull request that cannot be read: %s", repository, refusal)
+        Repository.objects.filter(pk=repository.pk).update(webhook_at=timezone.now())
+        if repository.connection_id:  # It may now have a review, whose late CI only polls find.
+            repository.poll_soon()
 
 
 def _act_on(delivery: Delivery) -> None:
     repository, ref = delivery.repository, PullRef(delivery.number)
     if delivery.is_discussion:
         pull = repository.pulls.filter(number=ref.number).first() or observing.sync(repository, ref)
-        mark_discussion_due(pull.pk, soon=True)
+        mark_discussion_due(pull, soon=True)
     elif delivery.number == BASE_PUSHED:
         follow_bases(repository)
     elif delivery.queue_sha:
@@ -122,9 +112,5 @@ def _act_on(delivery: Delivery) -> None:
         observing.sync(repository, ref, active=True)
 
 
-def enqueue_unhandled() -> None:
-    now = timezone.now()
-    ids = list(Delivery.objects.filter(due_at__lte=now).order_by("due_at").values_list("pk", flat=True)[:500])
-    Delivery.objects.filter(pk__in=ids, due_at__lte=now).update(due_at=now + ENQUEUE_AGAIN)
-    for delivery_id in ids:
-        enqueue_on_commit(DELIVERY_TASK, delivery_id, lane=Lane.CHORES, expires=MESSAGE_LIFETIME)
+def forget_old_deliveries() -> None:
+    Delivery.objects.filter(received_at__lt=timezone.now() - DELIVERY_LIFETIME).delete()

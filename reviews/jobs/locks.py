@@ -1,4 +1,8 @@
-"""The connections on which workers hold a review's lock. Drafts get only those that other processes cannot need."""
+"""The advisory locks that drafts and posts workers hold while they run a job, each on a connection of its own.
+
+A review's checkpoints are written through that connection, so a worker that loses its lock can write none. Drafts get
+only the connections that other processes cannot need.
+"""
 
 import hashlib
 import logging
@@ -35,7 +39,7 @@ SELECT count(*) FILTER (WHERE is_draft) AS drafts,
        ) AS allowed
 FROM (SELECT *, datname = current_database() AND starts_with(application_name, %s) AS is_draft FROM pg_stat_activity) s
 """
-Connection = psycopg.Connection[DictRow]
+LockConnection = psycopg.Connection[DictRow]
 
 
 class Connections:
@@ -115,12 +119,12 @@ def _key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
 
 
-def try_lock(connection: Connection, name: str) -> bool:
+def try_lock(connection: LockConnection, name: str) -> bool:
     row = connection.execute("SELECT pg_try_advisory_lock(%s) AS got", [_key(name)]).fetchone()
     return bool(row and row["got"])
 
 
-def lock_within(connection: Connection, name: str, seconds: float) -> bool:
+def lock_within(connection: LockConnection, name: str, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not try_lock(connection, name):
         if time.monotonic() > deadline:
@@ -129,20 +133,20 @@ def lock_within(connection: Connection, name: str, seconds: float) -> bool:
     return True
 
 
-def unlock(connection: Connection, name: str) -> None:
+def unlock(connection: LockConnection, name: str) -> None:
     connection.execute("SELECT pg_advisory_unlock(%s)", [_key(name)])
 
 
 @contextmanager
-def thread_lock(thread_id: str, *, for_draft: bool = False) -> Iterator[Connection | None]:
-    """Gives a connection that holds the thread's lock, or None if another worker has it or a draft finds no room."""
+def holding(name: str, *, for_draft: bool = False) -> Iterator[LockConnection | None]:
+    """Gives a connection that holds the lock, or None if another worker has it or a draft finds no room."""
     connections = _for_drafts if for_draft else _for_posts
     connection = connections.take()
     if connection is None:
         yield None
         return
     try:
-        yield connection if try_lock(connection, f"thread:{thread_id}") else None
+        yield connection if try_lock(connection, name) else None
     finally:
         try:
             connection.execute("SELECT pg_advisory_unlock_all()")

@@ -1,6 +1,6 @@
 """Shares a worker's threads between teams and hosts, so that a long queue or a host that hangs delays only its own.
 
-Celery delivers messages in the order sent. A task therefore only adds its job to a queue for its team or host, and then
+Celery delivers messages in the order sent. A task therefore only adds its job to a queue for its owner, and then
 runs whichever jobs are next, if there is room. The queues are in memory and can be lost: the scheduler sends again what
 is still due.
 """
@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 from django.conf import settings
 
 from reviews.database import release_connection
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Kind, Lane
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Hashable)
-Job = tuple[Callable[[Any], object], Hashable]
+Call = tuple[Callable[[Any], object], Hashable]
 stopping = threading.Event()  # Once it is set, jobs that have begun are finished and no more are begun.
 
 
@@ -66,7 +66,7 @@ class Turns:
         self.threads = places + spare
         self._places, self._pace = places, pace
         self._lock = threading.Lock()
-        self._waiting: dict[Hashable, dict[Job, None]] = {}  # The owner that was served longest ago comes first.
+        self._waiting: dict[Hashable, dict[Call, None]] = {}  # The owner that was served longest ago comes first.
         self._running: Counter[Hashable] = Counter()
         self._runners = 0
 
@@ -129,6 +129,18 @@ drafts = Turns(
 )
 posts = Turns(settings.WORKER_THREADS[Lane.POSTS], settings.SPARE_THREADS)
 polls = Turns(settings.WORKER_THREADS[Lane.CHORES], spare=32)
+# Apart, so that a mail server, a chat service or a witness that hangs holds up nothing else.
+mail, chat, upkeep = Turns(3, spare=0), Turns(3, spare=0), Turns(1, spare=6)
+
+
+def threads_for(kind: Kind, lane: Lane) -> Turns:
+    if lane is not Lane.CHORES:
+        return drafts if lane is Lane.DRAFTS else posts
+    if kind in (Kind.POLL, Kind.EXAMINATION, Kind.DEFAULT_BRANCH, Kind.DISCOVERY):
+        return polls
+    return {Kind.DELIVERY: deliveries, Kind.MAIL: mail, Kind.CHAT: chat}.get(kind, upkeep)
+
+
 deliveries = Turns(settings.WORKER_THREADS[Lane.CHORES], spare=32)
 
 

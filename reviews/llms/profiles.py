@@ -10,13 +10,13 @@ from agent.contract import ModelFailed, ModelSettings
 from reviews.audit import log
 from reviews.database import release_connection
 from reviews.errors import Conflict, Invalid, NotFound
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.repositories.models import Repository
 from reviews.sealing import seal
 from reviews.teams.model_profiles import ModelCheck, ModelProfile
 from reviews.teams.models import Team
-
-CHECK_TASK = "pulls.check_model"
 
 
 def model_settings() -> ModelSettings | None:
@@ -56,11 +56,9 @@ def profile_named(name: str) -> ModelProfile:
     raise NotFound(f"There is no model named {name!r}. The command “model list” shows those that there are.")
 
 
-def choose_models(chooser: Repository | Team, **names: str | None) -> None:
-    """Sets `model` and `fallback_model` by name, unsaved. An empty name clears the choice, and None keeps it."""
-    for field, name in names.items():
-        if name is not None:
-            setattr(chooser, field, profile_named(name) if name.strip() else None)
+def models_named(**names: str | None) -> dict[str, ModelProfile | None]:
+    """For `model` and `fallback_model`. An empty name clears the choice, and None leaves it out."""
+    return {field: profile_named(name) if name.strip() else None for field, name in names.items() if name is not None}
 
 
 def set_key(profile: ModelProfile, key: str | None) -> None:
@@ -85,7 +83,7 @@ def request_check(profile: ModelProfile) -> None:
     with transaction.atomic():
         ModelCheck.objects.filter(profile=profile).delete()
         check = ModelCheck.objects.create(profile=profile)
-        enqueue_on_commit(CHECK_TASK, check.pk, lane=Lane.DRAFTS, expires=ModelCheck.PATIENCE.total_seconds())
+        schedule(Kind.MODEL_CHECK, check.pk)
 
 
 @log.atomic()
@@ -113,8 +111,8 @@ def check_model(model: ModelSettings) -> str:
     return f"{name} called a tool and read its result."
 
 
-def run_check(check_id: int) -> None:
-    unfinished = ModelCheck.objects.filter(pk=check_id, passed=None)
+def run_check(job: Job) -> None:
+    unfinished = ModelCheck.objects.filter(pk=job.subject_id, passed=None)
     for asked in unfinished.select_related("profile"):
         release_connection()
         try:

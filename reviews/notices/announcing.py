@@ -1,7 +1,7 @@
-"""Scheduler jobs that find changed approvals, store a notice for each message, and queue the senders."""
+"""Finds the approvals that have changed, and stores a notice for each message."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
@@ -12,13 +12,11 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval, Decision, Proposal
 from reviews.approvals.state import ProposalState, proposal_states_by_approval
-from reviews.jobs.queue import Lane, enqueue_on_commit
-from reviews.notices.audience import is_wanted, should_notify
-from reviews.notices.models import TESTS, Announced, Notice, Occasion, Subscription
+from reviews.notices.audience import notices_for, should_notify, store_notices
+from reviews.notices.models import TESTS, Announced, Notice, Occasion
 from reviews.teams.access import active_seniors
 from reviews.teams.models import OWNER_ROLES, Membership, User
 
-SEND_TASK = "notices.send"
 BATCH = 200
 EARLIEST_REMINDER = timedelta(hours=24)
 TEST_LIFETIME = timedelta(minutes=2)
@@ -26,18 +24,12 @@ NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 PENDING = Approval.Status.PENDING
 
 
-def sweep() -> None:
+def announce_approvals() -> None:
     now = timezone.now()
     unseen = Approval.objects.filter(status=PENDING, announced=None).only("created_at", "expires_at")
     rows = [Announced(approval=each, remind_at=reminder_time(each)) for each in unseen[:BATCH]]
     Announced.objects.bulk_create(rows, ignore_conflicts=True)
-    _store_notices(now)
-    for channel in Notice.objects.filter(due_at__lte=now).values_list("channel", flat=True).distinct():
-        enqueue_sender(channel)
-
-
-def enqueue_sender(channel: str) -> None:
-    enqueue_on_commit(SEND_TASK, str(channel), lane=Lane.CHORES, expires=30)
+    _announce_changes(now)
 
 
 def reminder_time(approval: Approval) -> datetime:
@@ -54,7 +46,7 @@ def prune() -> None:
 
 
 @transaction.atomic
-def _store_notices(now: datetime) -> None:
+def _announce_changes(now: datetime) -> None:
     same = Q(
         team_id=F("approval__team_id"), assignee_id=Coalesce("approval__assignee_id", 0), digest=F("approval__digest")
     ) & Q(routed_to=F("approval__routed_to"))
@@ -82,10 +74,12 @@ def _store_notices(now: datetime) -> None:
         people: dict[User, str | None] = dict.fromkeys(admins if each.lacks_senior_now else [])
         people |= {member.user: member.role for member in owners[each.approval.team_id]}
         occasions = _advance(each, now, states[each.pk])
-        for notice in _notices(each.approval, occasions, people, states[each.pk]):
-            if notice.occasion != Occasion.OPENED or (each.pk, notice.user_id, notice.channel) not in told:
-                notices.append(notice)
-    Notice.objects.bulk_create(notices, ignore_conflicts=True, batch_size=1000)
+        for user, role in people.items():
+            theirs = [one for one in occasions if should_notify(one, user, role, each.approval, states[each.pk])]
+            for notice in notices_for(user, theirs, approval=each.approval):
+                if notice.occasion != Occasion.OPENED or (each.pk, user.pk, notice.channel) not in told:
+                    notices.append(notice)
+    store_notices(notices)
     fields = ["team_id", "assignee_id", "digest", "escalated_at", "remind_at", "senior_proposals", "lacks_senior"]
     Announced.objects.bulk_update(changed, [*fields, "routed_to"])
 
@@ -121,7 +115,7 @@ def _forget_outdated(changed: Sequence[Announced], escalated: Sequence[UUID]) ->
         Q(approval__in=reassigned, occasion=Occasion.ASSIGNED, user=F("approval__assignee"))
         | Q(approval__in=escalated, occasion=Occasion.ESCALATED)
         # They have done what it asked, so a voided signature or another proposal is news to them.
-        | Q(Exists(decided_since), approval__in=[each.pk for each in changed], due_at=None)
+        | Q(Exists(decided_since), approval__in=[each.pk for each in changed], is_taken=True)
     ).delete()
 
 
@@ -142,20 +136,6 @@ def _advance(announced: Announced, now: datetime, states: Sequence[ProposalState
     if happened[Occasion.EXPIRING]:
         announced.remind_at = None
     return [occasion for occasion, has in happened.items() if has]
-
-
-def _notices(
-    approval: Approval,
-    occasions: Sequence[Occasion],
-    people: Mapping[User, str | None],
-    states: Sequence[ProposalState],
-) -> Iterator[Notice]:
-    """Yields a notice for each person, given with their role, and channel: of the most pressing occasion alone."""
-    for user, role in people.items():
-        theirs = [each for each in occasions if should_notify(each, user, role, approval, states)]
-        for channel, subscription in Subscription.all_of(user).items():
-            if occasion := next((each for each in theirs if is_wanted(subscription, each, approval)), None):
-                yield Notice(approval=approval, user=user, channel=channel, occasion=occasion)
 
 
 def _owners_by_team(team_ids: set[int]) -> dict[int, list[Membership]]:

@@ -1,4 +1,4 @@
-"""Subscriptions, and the notices that are due. No title or text is kept here: it is read when a notice is sent."""
+"""Subscriptions, and notices. No title or text is kept here: it is read when a notice is sent."""
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -135,7 +135,7 @@ class Notice(models.Model):
     channel = models.CharField(max_length=5, choices=Channel)
     occasion = models.CharField(max_length=10, choices=Occasion, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
-    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="Empty once a sender has taken it.")
+    is_taken = models.BooleanField(default=False, db_default=False, help_text="It was sent, or may have been.")
     attempts = models.PositiveSmallIntegerField(default=0)
 
     class Meta:
@@ -143,7 +143,6 @@ class Notice(models.Model):
             models.UniqueConstraint(fields=["approval", "user", "channel", "occasion"], name="one_notice_per_occasion"),
             models.UniqueConstraint(fields=["user", "channel"], condition=TESTS, name="one_test_at_a_time"),
         ]
-        indexes = [models.Index(fields=["channel", "due_at"], condition=Q(due_at__isnull=False), name="notices_due")]
 
     def __str__(self) -> str:
         return f"{self.occasion or 'test'} notice to {self.user} by {self.channel}"

@@ -8,7 +8,7 @@ from django.db import transaction
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.errors import Invalid
-from reviews.notices.announcing import enqueue_sender
+from reviews.notices.audience import store_notices
 from reviews.notices.chat import read_webhook
 from reviews.notices.models import TESTS, Channel, Notice, Occasion, Subscription
 from reviews.sealing import seal
@@ -41,8 +41,7 @@ def disconnect_chat(user: User) -> None:
 def request_test(user: User, channel: str) -> None:
     if not Subscription.all_of(user)[channel].is_reachable:
         raise Invalid(f"There is nowhere to send a test by {channel} yet.")
-    Notice.objects.bulk_create([Notice(user=user, channel=channel)], ignore_conflicts=True)
-    enqueue_sender(channel)
+    store_notices([Notice(user=user, channel=channel)])
 
 
 def channels_under_test(user: User) -> set[str]:

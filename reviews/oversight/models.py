@@ -1,11 +1,12 @@
 from django.db import models
 from django.utils import timezone
 
-from reviews.audit.models import Text
+from reviews.audit.events import Event, Outcome
+from reviews.audit.models import Entry, Text
 
 
 class Run(models.Model):
-    """A verification or reconciliation that is due. The row is deleted once its result is in the log."""
+    """A request for a verification or a reconciliation. The row is deleted once its result is in the log."""
 
     class Kind(models.TextChoices):
         VERIFY = "verify"
@@ -27,3 +28,8 @@ class PostedSecret(models.Model):
 
     def __str__(self) -> str:
         return f"Secret erased from {self.text_id[:12]}"
+
+
+def latest(event: Event) -> Entry | None:
+    """Returns the newest entry of this type, passing over refused runs, which checked nothing."""
+    return Entry.objects.filter(type=event).exclude(outcome=Outcome.REFUSED).order_by("-seq").first()

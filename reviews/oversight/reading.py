@@ -254,12 +254,17 @@ class Reading:
     @property
     def changes(self) -> list[tuple[str, str | None, str | None]]:
         """Lists each changed field, with its value before and after. A secret has neither."""
-        return [
-            (_label(name), self._in_words(name, one["before"]), self._in_words(name, one["after"]))
-            if isinstance(one, dict)
-            else (_label(name), None, None)
-            for name, one in self.facts.get("changes", {}).items()
-        ]
+        rows: list[tuple[str, str | None, str | None]] = []
+        for name, one in self.facts.get("changes", {}).items():
+            if not isinstance(one, dict):
+                rows.append((_label(name), None, None))
+            elif name == "inherited":  # Both lists are long, and differ in a name or two.
+                before, after = set(one["before"] or ()), set(one["after"] or ())
+                rows += [(_label(each), "the team's default", "its own") for each in sorted(before - after)]
+                rows += [(_label(each), "its own", "the team's default") for each in sorted(after - before)]
+            else:
+                rows.append((_label(name), self._in_words(name, one["before"]), self._in_words(name, one["after"])))
+        return rows
 
     @property
     def details(self) -> list[tuple[str, str]]:

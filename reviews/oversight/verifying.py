@@ -17,8 +17,8 @@ from reviews.audit.signatures import Pins
 from reviews.audit.texts import salted_hash
 from reviews.audit.verifier import Progress, Verified
 from reviews.oversight.crosscheck import check_stored_decisions
+from reviews.oversight.models import latest
 from reviews.oversight.passkeys import check_stored_signatures
-from reviews.oversight.schedule import latest
 
 # Daily runs are a little over a day apart, so this makes every seventh a full one.
 FULL_AFTER = timedelta(days=6, hours=12)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any, TypedDict
 
 from django.db.models import CharField, Q
-from django.db.models.functions import Cast, Lower
-from django.db.models.lookups import In
+from django.db.models.functions import Cast
 
 from reviews.approvals import rights
 from reviews.approvals.models import Approval
@@ -40,8 +41,6 @@ def add_opener(row: PullRequest, pull: Pull) -> None:
     """Adds whoever opened it and, on a bot's, its assignees. As with the next three, the caller saves the row."""
     people = [("opened", Person(pull.author, pull.author_id))]
     people += [("assigned", each) for each in pull.assignees if pull.author_is_bot]
-    if row.author != pull.author:  # An earlier release stored only the login, which has been renamed since.
-        row.contributors = _all_of(row)
     _add(row, (_contributor(row, how, person) for how, person in people))
 
 
@@ -53,7 +52,7 @@ def add_contributions(row: PullRequest, commits: Sequence[PullCommit], pushes: S
 
 
 def inherit(row: PullRequest, other_row: PullRequest) -> None:
-    _add(row, (Contributor(how="inherited", name=each["name"], marks=each["marks"]) for each in _all_of(other_row)))
+    _add(row, (Contributor(how="inherited", name=each["name"], marks=each["marks"]) for each in other_row.contributors))
 
 
 def bind(row: PullRequest, user: User) -> None:
@@ -94,17 +93,9 @@ def _rank(contributor: Contributor) -> int:
     return list(WAYS).index(contributor["how"])
 
 
-def _all_of(row: PullRequest) -> list[Contributor]:
-    """A row that was last seen by an earlier release has only its author."""
-    if not row.author or any(each["how"] == "opened" for each in row.contributors):
-        return list(row.contributors)
-    marks = sorted(identities.marks_of_person(Person(row.author)))
-    return [Contributor(how="opened", name=row.author, marks=marks), *row.contributors]
-
-
 def names_of(row: PullRequest) -> list[str]:
     """Each contributor's newest login, or else their address or name. Whoever opened it comes first."""
-    everyone = _all_of(row)
+    everyone = row.contributors
     by_id = {mark: each["name"] for each in everyone for mark in each["marks"] if mark.startswith("id:")}
     logins: dict[str, str] = {}
     for each in everyone:
@@ -122,7 +113,7 @@ def names_of(row: PullRequest) -> list[str]:
 
 def _theirs(row: PullRequest, user: User) -> Iterator[Contributor]:
     marks = identities.marks_of_user(user, row.repository.api_url)
-    return (each for each in _all_of(row) if marks.intersection(each["marks"]))
+    return (each for each in row.contributors if marks.intersection(each["marks"]))
 
 
 def how_contributed(row: PullRequest, user: User) -> str:
@@ -157,12 +148,7 @@ def contributed(user: User, prefix: str = "") -> Q:
         return Q(**{f"{prefix}contributors__contains": [item]})
 
     def on(host: str) -> Q:
-        marks = sorted(identities.marks_of_user(user, host))
-        logins = [mark.removeprefix("login:") for mark in marks if mark.startswith("login:")]
-        found = Q(In(Lower(f"{prefix}author"), logins)) & ~holds(how="opened")
-        for mark in marks:
-            found |= holds(marks=[mark])
-        return found
+        return reduce(or_, (holds(marks=[mark]) for mark in sorted(identities.marks_of_user(user, host))))
 
     return identities.on_each_host(user, f"{prefix}repository__api_url", on)
 
@@ -172,7 +158,7 @@ def approval_fields(row: PullRequest) -> dict[str, Any]:
     repository = row.repository
     return {
         "host": repository.api_url,
-        "contributors": sorted({mark for each in _all_of(row) for mark in each["marks"]}),
+        "contributors": sorted({mark for each in row.contributors for mark in each["marks"]}),
         "bars_contributors": not repository.authors_may_decide,
         "needs_login": repository.needs_sign_off and not repository.authors_may_decide,
     }

@@ -7,15 +7,14 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from agent.diff.model import FileDiff
-from reviews.audit.erased import erased_secrets
+from reviews.audit.erased import Erased
 from reviews.database import copy_in
 from reviews.pulls.models import DiffFile, Review, StoredPatch
 from reviews.repositories.patches import without_erased
 
 
-def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, str]) -> None:
-    """Call with the review locked. `gaps` says, by path, why the host sent no lines for a file."""
-    erased = erased_secrets()
+def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, str], erased: Erased) -> list[FileDiff]:
+    """Call with the review locked. `gaps` says, by path, why the host sent no lines. Returns the files as stored."""
     digested = [(file, _digest(file.patch)) for file in (without_erased(erased, file) for file in files)]
     patches = StoredPatch.objects.filter(pull=review.pull_id, digest__in=[digest for _, digest in digested])
     known = set(map(bytes, patches.values_list("digest", flat=True)))
@@ -33,6 +32,7 @@ def store_files(review: Review, files: Iterable[FileDiff], gaps: Mapping[str, st
         for position, (file, digest) in enumerate(digested)
     )
     copy_in(DiffFile, rows)
+    return [file for file, _ in digested]
 
 
 def _digest(patch: str) -> bytes:

@@ -1,7 +1,7 @@
 """All that was reviewed, signed and overridden on a pull request, and on those with its branch or its work."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
 
@@ -28,27 +28,14 @@ def _gist(state: ProposalState) -> tuple[object, ...]:
     return draft.draft.body, draft.fingerprint, draft.details.get("path"), draft.details.get("severity")
 
 
-class History:
-    """With `until`, it holds only what had happened by then. That is the host's time of a merge."""
+class Family:
+    """A pull request's revisions, and the other pull requests that have its branch or its work."""
 
-    def __init__(self, pull: PullRequest, until: datetime | None = None) -> None:
-        self.pull, self.until = pull, until
-        self.revisions = {each.number: each for each in pull.revisions.all()}
+    def __init__(self, pull: PullRequest, revisions: Iterable[Revision]) -> None:
+        self.pull, self.revisions = pull, {each.number: each for each in revisions}
         self.commits = {pull.head_sha, *(sha for each in self.revisions.values() for sha in each.commits)} - {""}
         copies, self.copied_heads = self._find_copies()
         self.relatives = self._find_relatives(copies)
-        pulls = {each.pk: each for each in (pull, *self.relatives)}
-        found = Review.objects.filter(pull__in=pulls).order_by("created_at")
-        self._reviews: dict[int, list[Review]] = defaultdict(list)
-        for review in found:
-            review.pull = pulls[review.pull_id]
-            if not review.is_after_merge and self.was_in_time(review.created_at, review):
-                self._reviews[review.pull_id].append(review)
-        self._rounds: dict[str, list[Round]] = defaultdict(list)
-        for each in rounds_of(*found):
-            self._rounds[each.approval.thread].append(each)
-        self.reviews = self.reviews_of(pull)
-        self.current = [each for each in self.reviews if each.is_of_current_revision]
 
     def _find_copies(self) -> tuple[set[int], set[str]]:
         """The ids of the pull requests whose change has held its own or been held by it, and the heads that it held.
@@ -89,6 +76,30 @@ class History:
         return found
 
     @property
+    def forerunners(self) -> list[PullRequest]:
+        return [each for each in self.relatives if each.number < self.pull.number]
+
+
+class History(Family):
+    """With `until`, it holds only what had happened by then. That is the host's time of a merge."""
+
+    def __init__(self, pull: PullRequest, until: datetime | None = None) -> None:
+        super().__init__(pull, pull.revisions.all())
+        self.until = until
+        pulls = {each.pk: each for each in (pull, *self.relatives)}
+        found = Review.objects.filter(pull__in=pulls).order_by("created_at")
+        self._reviews: dict[int, list[Review]] = defaultdict(list)
+        for review in found:
+            review.pull = pulls[review.pull_id]
+            if not review.is_after_merge and self.was_in_time(review.created_at, review):
+                self._reviews[review.pull_id].append(review)
+        self._rounds: dict[str, list[Round]] = defaultdict(list)
+        for each in rounds_of(*found):
+            self._rounds[each.approval.thread].append(each)
+        self.reviews = self.reviews_of(pull)
+        self.current = [each for each in self.reviews if each.is_of_current_revision]
+
+    @property
     def revision(self) -> Revision | None:
         return self.revisions.get(self.pull.revision)
 
@@ -98,10 +109,6 @@ class History:
         change = self.revision and self.revision.change
         same = {number for number, each in self.revisions.items() if change and each.change == change}
         return same | {self.pull.revision}
-
-    @property
-    def forerunners(self) -> list[PullRequest]:
-        return [each for each in self.relatives if each.number < self.pull.number]
 
     def reviews_of(self, pull: PullRequest) -> list[Review]:
         return self._reviews[pull.pk]

@@ -1,7 +1,7 @@
 """A review's state machine: the moves that are allowed, and one function for each.
 
-Nothing else writes a review's status. Each function sets the columns that schedule the next step and writes the audit
-entry. Call them with the review locked (`reviews.pulls.access`).
+Nothing else writes a review's status. Each function writes the audit entry, and asks for the next step unless the
+worker that calls it goes on to take that. Call them with the review locked (`reviews.pulls.access`).
 """
 
 import uuid
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Max, Q
+from django.db.models import Max
 from django.utils import timezone
 
 from reviews.approvals.models import Approval
@@ -18,19 +18,17 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict
-from reviews.gate.due import mark_due_if_gated
 from reviews.hosts.protocol import PostedReview, Pull, Verdict
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.kinds import Kind, Lane
+from reviews.jobs.queue import schedule
 from reviews.pulls import lapses
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.rounds import is_ready_to_post, rounds_of, verdict_of
 from reviews.text import clean
 
 Status = Review.Status
-ADVANCE_TASK = "pulls.advance"
-DRAFT_TASK = "pulls.draft"
-MESSAGE_LIFETIME = 600  # Seconds. Older messages are dropped unread, so that workers that were down meet no backlog.
 _INTERRUPTED = {Status.STALE, Status.CANCELLED, Status.FAILED}
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.DRAFTING, Status.WAITING, *_INTERRUPTED},
@@ -64,37 +62,21 @@ def _move(review: Review, status: str | None = None, **columns: Any) -> None:
         mark_due_if_gated(review.pull)
 
 
-def _due_now() -> dict[str, Any]:
-    """For a step that this worker takes itself, or whose message is being sent. `rung_at` is when one last was."""
-    return dict.fromkeys(("due_at", "rung_at"), timezone.now())
-
-
-def _due_in(seconds: float) -> dict[str, Any]:
-    """The scheduler sends the message when the time comes, so no worker is held meanwhile."""
-    return {"due_at": timezone.now() + timedelta(seconds=seconds), "rung_at": None}
-
-
-def due(now: datetime) -> Q:
-    """A filter for the reviews that a worker should be working on."""
-    return Q(due_at__lte=now) | Q(status=Status.WAITING, approval__settled_at__isnull=False)
-
-
-def enqueue_step(review_id: object, status: str) -> None:
-    """Sends the message for a review's next step to the queue that suits its status."""
-    drafts = status in (Status.QUEUED, Status.DRAFTING)
-    task, lane = (DRAFT_TASK, Lane.DRAFTS) if drafts else (ADVANCE_TASK, Lane.POSTS)
-    enqueue_on_commit(task, str(review_id), lane=lane, expires=MESSAGE_LIFETIME)
+def schedule_step(review: Review, after: float = 0) -> None:
+    """Asks for the review's next step, in the lane that suits its status."""
+    lane = Lane.DRAFTS if review.status in (Status.QUEUED, Status.DRAFTING) else Lane.POSTS
+    schedule(Kind.REVIEW, review.pk, owner=review.repository.job_owner, after=after, lane=lane)
 
 
 def make_due(review: Review, **values: Any) -> None:
-    """Queues the review's next step at once."""
-    _move(review, **_due_now(), **values)
-    enqueue_step(review.pk, review.status)
+    _move(review, **values)
+    schedule_step(review)
 
 
 def postpone(review: Review, seconds: float, note: str, **values: Any) -> None:
     """Sets the review's next step for later, with a note that says why."""
-    _move(review, **_due_in(seconds), note=note, starts=0, **values)
+    _move(review, note=note, starts=0, **values)
+    schedule_step(review, seconds)
 
 
 def time_after(previous: datetime | None) -> datetime:
@@ -120,16 +102,16 @@ def _log_request(review: Review, cause: str) -> None:
 
 def start(row: PullRequest, pull: Pull, *, cause: str, after: float = 0, **values: Any) -> Review:
     """Creates a queued review of the pull request's head, to be drafted in `after` seconds."""
-    review = _create(row, **target(row, pull), **(_due_in(after) if after else _due_now()), **values)
+    review = _create(row, **target(row, pull), **values)
     _log_request(review, cause)
-    if not after:
-        enqueue_step(review.pk, review.status)
+    schedule_step(review, after)
     return review
 
 
 def retarget(review: Review, pull: Pull, *, after: float) -> None:
     """Points a review that has not begun at the new head, so that a burst of pushes gives one review."""
-    _move(review, **target(review.pull, pull), **_due_in(after))
+    _move(review, **target(review.pull, pull))
+    schedule_step(review, after)
     _log_request(review, "new commit before it began")
 
 
@@ -159,18 +141,18 @@ def begin_drafting(review: Review, model: str, profile: str) -> None:
 
 def await_decision(review: Review, approval: Approval) -> None:
     """Leaves the review to people. Nothing is due until the approval settles."""
-    idle: dict[str, Any] = {"due_at": None, "rung_at": None, "delays": 0, "starts": 0, "model_tries": 0}
+    idle: dict[str, Any] = {"is_delayed": False, "starts": 0, "model_tries": 0}
     _move(review, Status.WAITING, approval=approval, note="", ended_at=None, **idle)
 
 
 def return_to_model(review: Review) -> None:
     """Sends a decided review back to drafting, with an answer or with drafts to write again."""
-    _move(review, Status.DRAFTING, **_due_now())
+    make_due(review, status=Status.DRAFTING)
 
 
 def ready_to_post(review: Review) -> None:
     """Hands a review whose last round is decided to the publisher."""
-    _move(review, Status.POSTING, **_due_now())
+    _move(review, Status.POSTING)
 
 
 def postpone_post(review: Review, seconds: float, note: str) -> None:
@@ -178,16 +160,16 @@ def postpone_post(review: Review, seconds: float, note: str) -> None:
     postpone(review, seconds, note, status=Status.POSTING)
 
 
-def back_off(review: Review, seconds: float, cause: str) -> None:
-    """Waits for a host that did not answer. The first delay of a post is logged."""
-    if review.status == Status.POSTING and not review.delays:
+def note_delay(review: Review, cause: str) -> None:
+    """Says that it waits for a host that did not answer. The first delay of a post is logged."""
+    if review.status == Status.POSTING and not review.is_delayed:
         log.record(Event.REVIEW_POST_DELAYED, outcome="failed", about=review.about, cause=store_text(cause))
-    postpone(review, seconds, f"{cause.rstrip('.')}. Trying again until the host answers.", delays=review.delays + 1)
+    _move(review, note=f"{cause.rstrip('.')}. Trying again until the host answers.", starts=0, is_delayed=True)
 
 
 def wait_for_model(review: Review, seconds: float, note: str, tries: int) -> None:
     """Sets the next call of a model that had a passing fault for later."""
-    postpone(review, seconds, note, model_tries=tries, delays=review.delays + 1)
+    postpone(review, seconds, note, model_tries=tries, is_delayed=True)
 
 
 def fall_back(review: Review, model: str, cause: str) -> None:
@@ -216,7 +198,6 @@ def _unchecked(review: Review) -> dict[str, Any]:
 
 
 def mark_posted(review: Review, posted: PostedReview, verdict: Verdict = Verdict.COMMENT, **facts: Any) -> None:
-    """Records the post. The step that is then due deletes the checkpoints."""
     where: dict[str, Any] = {"posted_id": posted.id, "posted_url": posted.url}
     if verdict != Verdict.COMMENT:
         facts |= {"verdict": verdict, "verdict_refused": store_text(why) if (why := posted.verdict_refused) else None}
@@ -228,7 +209,7 @@ def mark_posted(review: Review, posted: PostedReview, verdict: Verdict = Verdict
     if posted.unplaced:
         facts["unplaced"] = len(posted.unplaced)
     note = posted.verdict_refused and f"The host took the words, but not the verdict. {posted.verdict_refused}"
-    _move(review, Status.POSTED, **where, note=note, ended_at=timezone.now(), **_due_now())
+    _move(review, Status.POSTED, **where, note=note, ended_at=timezone.now())
     log.record(
         Event.REVIEW_POSTED,
         about=review.about,
@@ -246,14 +227,14 @@ def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> N
     closing = Approval.Status.STALE if status == Status.STALE else Approval.Status.CANCELLED
     if review.approval and review.approval.is_pending:
         close_pending(Approval.objects.filter(pk=review.approval.pk), closing, note)
-    _move(review, status, note=note, ended_at=timezone.now(), **_due_now())
+    _move(review, status, note=note, ended_at=timezone.now())
     log.record(
         Event.REVIEW_ENDED, about=review.about, status=status, cause=note, commit=review.head_sha, **_unchecked(review)
     )
     if status == Status.EXPIRED or review.is_after_merge:
         lapses.mark_if_lapsed(review)
     if not in_worker:
-        enqueue_step(review.pk, status)
+        schedule_step(review)
 
 
 def fail(review: Review, cause: str) -> None:
@@ -261,7 +242,7 @@ def fail(review: Review, cause: str) -> None:
     with locked_for_step(review) as review:
         if review.is_under_way:
             cause = clean(cause)[:2000]
-            _move(review, Status.FAILED, error=cause, note="", ended_at=timezone.now(), due_at=None)
+            _move(review, Status.FAILED, error=cause, note="", ended_at=timezone.now())
             log.record(Event.REVIEW_FAILED, outcome="failed", about=review.about, cause=store_text(cause))
 
 
@@ -271,7 +252,7 @@ def retry(review: Review, *, post: bool) -> None:
         _move(review, model_gap="", is_unread=review.is_unread and not review.model_gap)
         _move(review, model_tries=0, uses_fallback=False)
     status = Status.POSTING if post else Status.DRAFTING
-    make_due(review, status=status, error="", note="", has_lapsed=False, ended_at=None, delays=0, starts=0)
+    make_due(review, status=status, error="", note="", has_lapsed=False, ended_at=None, is_delayed=False, starts=0)
     log.record(Event.REVIEW_RETRIED, about=review.about)
 
 

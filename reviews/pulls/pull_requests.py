@@ -1,6 +1,7 @@
-"""Naming a pull request to its host, and turning the host's answer into columns."""
+"""Naming a pull request to its host, turning the host's answer into columns, and asking for work on it."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
@@ -11,6 +12,8 @@ from reviews.audit.erased import Erased
 from reviews.database import release_connection
 from reviews.errors import Invalid
 from reviews.hosts.protocol import Pull, PullRef
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import schedule
 from reviews.pulls.models import PullRequest
 from reviews.repositories.models import Repository
 
@@ -80,3 +83,18 @@ def ask_host(repository: Repository, ref: PullRef) -> tuple[Pull, datetime]:
     asked_at = timezone.now()
     release_connection()
     return repository.host().fetch_pull(ref), asked_at
+
+
+def schedule_gates(repository: Repository, pull_ids: Iterable[int], rank: int = 0) -> None:
+    """A repository's gates share a line, since several can answer for one status on the host."""
+    schedule(Kind.GATE, *pull_ids, owner=repository.job_owner, line=gates_line(repository), rank=rank)
+
+
+def gates_line(repository: Repository) -> str:
+    return f"gates:{repository.pk}"
+
+
+def mark_due_if_gated(pull: PullRequest) -> None:
+    """Has its gate worked out again, if it has one or if a verdict of ours on the host may need lifting."""
+    if pull.repository.is_gated or pull.has_had_verdict:
+        schedule_gates(pull.repository, [pull.pk])

@@ -4,8 +4,9 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from agent.contract import MODEL_SOURCE, OpenFinding, ReviewFailed
@@ -25,13 +26,15 @@ from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.database import release_connection
 from reviews.hosts.protocol import CodeHost, HostError, HostRefused, Message, Pull, Thread
-from reviews.jobs import locks
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.llms.spending import Purpose
-from reviews.pulls import posting
 from reviews.pulls.access import all_reviews, locked_for_step
 from reviews.pulls.drafts import text_schema
 from reviews.pulls.models import Review, files_called
 from reviews.pulls.outgoing import is_as_signed, signed_by
+from reviews.pulls.posting import Post
 from reviews.pulls.rounds import PORTAL_SOURCE
 from reviews.repositories.models import Repository
 from reviews.reviewing.pausing import unsaved_approval
@@ -39,8 +42,7 @@ from reviews.reviewing.running import reading_run
 from reviews.teams.access import role_in
 from reviews.teams.models import User
 from reviews.text import reveal, shorten
-from reviews.threads.due import ANSWER_SETTLED_TASK
-from reviews.threads.findings import all_findings
+from reviews.threads.findings import all_findings, schedule_discussion
 from reviews.threads.models import Answer, PostedFinding
 from reviews.threads.tracking import as_finding
 from reviews.threads.transcripts import state_of, transcript_of
@@ -48,30 +50,28 @@ from reviews.threads.transcripts import state_of, transcript_of
 logger = logging.getLogger(__name__)
 
 MODEL_DRAFTS_A_DAY = 10  # For one pull request. Past that, the lead writes the answer.
-ASSIGNED_FOR = timedelta(hours=4)
+ASSIGNED_SECONDS = 4 * 3600
 Status = Answer.Status
 MAX_QUOTED_CHARS = 600
 
 
-def draft_answer(answer_id: str) -> None:
-    with locks.thread_lock(answer_id) as connection:
-        answer = Answer.objects.filter(pk=answer_id, status=Answer.Status.DRAFTING).first() if connection else None
-        if answer is None:
-            return
-        finding = all_findings().get(pk=answer.finding_id)
-        text, model, note = _ask_model(answer, finding)
-        with locked_for_step(finding.review) as review:
-            this = Answer.objects.filter(pk=answer_id, status=Answer.Status.DRAFTING)
-            if this.exists():
-                approval = _open(review, finding, answer, text, model)
-                this.update(
-                    status=Answer.Status.WAITING, approval=approval, note=note, due_at=timezone.now() + ASSIGNED_FOR
-                )
+def draft_answer(job: Job) -> None:
+    this = Answer.objects.filter(pk=job.subject, status=Status.DRAFTING)
+    if (answer := this.first()) is None:
+        return
+    finding = all_findings().get(pk=answer.finding_id)
+    text, model, note = _ask_model(answer, finding)
+    with locked_for_step(finding.review) as review:
+        if this.exists():
+            approval = _open(review, finding, answer, text, model)
+            this.update(status=Status.WAITING, approval=approval, note=note)
+            if approval.assignee:
+                schedule(Kind.ANSWER_NEGLECTED, approval.pk, after=ASSIGNED_SECONDS)
 
 
 def _ask_model(answer: Answer, finding: PostedFinding) -> tuple[str, str, str]:
     """The draft and the model that wrote it, or else the reason why there is none."""
-    from agent.advice import draft_reply  # Web processes import this module, and must not pay for LangChain.
+    from agent.advice import draft_reply  # The scheduler imports this module, and must not pay for LangChain.
 
     review = all_reviews().get(pk=finding.followed_to_id)
     run = reading_run(review, Purpose.ANSWER)
@@ -93,7 +93,7 @@ def _ask_model(answer: Answer, finding: PostedFinding) -> tuple[str, str, str]:
 
 def _open(review: Review, finding: PostedFinding, answer: Answer, text: str, model: str) -> Approval:
     approval = unsaved_approval(review, f"answer-{answer.pk}")
-    approval.on_settled = ANSWER_SETTLED_TASK
+    approval.on_settled = Kind.ANSWER_SETTLED
     approval.context |= {"model": model, "prompt_version": ""}
     approval.assignee = _signer(finding, approval)
     place = {"path": finding.path or None, "line": finding.line, "severity": finding.severity}
@@ -130,85 +130,92 @@ def _open_to_all(approval: Approval, cause: str) -> None:
     before, approval.assignee, approval.is_stuck = approval.assignee, None, False
     approval.save(update_fields=["assignee", "is_stuck"])
     log.record(Event.APPROVAL_REASSIGNED, about=approval.about, before=str(before), after=None, cause=cause)
-    Answer.objects.filter(approval=approval).update(due_at=None)
 
 
 @log.atomic()
-def open_neglected_answers() -> None:
-    """Lets any owner answer a thread that its signer has left for `ASSIGNED_FOR`."""
-    waited = Answer.objects.filter(status=Answer.Status.WAITING, due_at__lte=timezone.now())
-    assigned = Approval.objects.filter(pk__in=waited.values("approval"), assignee__isnull=False)
-    for approval in lock_pending(assigned, skip_locked=True):
+def open_neglected_answer(job: Job) -> None:
+    """Lets any owner answer a thread that its signer has left for `ASSIGNED_SECONDS`."""
+    for approval in lock_pending(Approval.objects.filter(pk=job.subject, assignee__isnull=False)):
         _open_to_all(approval, "The person who signed the comment has not answered.")
+
+
+def settled_answers() -> QuerySet[Answer]:
+    """The answers that people are done with, and that are still to be posted or closed."""
+    return Answer.objects.filter(status=Status.WAITING, approval__settled_at__isnull=False)
+
+
+def pass_on_settled_answer(job: Job) -> None:
+    """The decision cannot mark the discussion itself: a reader of replies locks the two in the other order."""
+    for answer in settled_answers().filter(approval=UUID(job.subject)).select_related("finding__pull__repository"):
+        schedule_discussion(answer.finding.pull, Kind.DISCUSSION, hastens=True)
 
 
 def settle_answer(answer: Answer, host: CodeHost, thread: Thread | None) -> None:
     """Posts or closes an answer whose approval has settled. The caller holds the posting lock."""
-    state, approval, review = state_of(answer), answer.approval, answer.finding.review
-    if not (state and approval and approval.status == Approval.Status.DECIDED and state.final):
-        Answer.objects.filter(pk=answer.pk).update(status=Status.UNANSWERED, due_at=None)
-        return
-    posting.require_quiet_period_over(review.pull)
-    release_connection()
-    if found := host.find_reply(review.as_reviewed, answer.marker):
-        _record_post(answer, found, found_on_host=True)
-    elif digest_of(approval.subject, [state.proposal]) != approval.digest or not is_as_signed(state.final):
-        _fail(answer, "The signed text has been erased or altered, so nothing was posted.")
-    elif answer.is_outdated:
-        _fail(answer, Answer.OUTDATED, Status.UNANSWERED)
-    elif thread is None:
-        _fail(answer, "The thread is no longer on the host.")
-    else:
-        pull, opening = review.as_reviewed, ""
-        if not review.repository.capabilities.native_replies:
-            pull, thread = where_it_is_now(answer.finding, host, thread)
-            if not (review.repository.frame == Repository.Frame.OFF and pull == review.as_reviewed):
-                opening = opening_of(answer, state, thread)
-        if _claim(answer, opening):
-            _send(answer, host, pull, thread, answer.as_posted(state.final.body))
-
-
-def _claim(answer: Answer, opening: str) -> bool:
-    """Commits that an attempt has begun, unless a worker that holds the lock in our place has begun one."""
-    review, this = answer.finding.review, Answer.objects.filter(pk=answer.pk, status=Status.WAITING)
-    with locked_for_step(review) as fresh:
-        answer.opening = store_text(opening) if opening else None
-        if is_ours := this.update(post_attempted=True, opening=answer.opening):
-            posting.begin_attempt(fresh.pull, review.pull)
-    return bool(is_ours)
-
-
-def _send(answer: Answer, host: CodeHost, pull: Pull, thread: Thread, body: str) -> None:
-    review = answer.finding.review
-    release_connection()
-    try:
-        with posting.sending(review.pull):
-            posted: Message | None = host.reply(pull, thread, body, answer.marker)
-    except HostRefused as refusal:
-        if not (posted := host.find_reply(pull, answer.marker)):
-            _fail(answer, str(refusal))
-    if posted:
-        _record_post(answer, posted, found_on_host=False)
-
-
-def _record_post(answer: Answer, posted: Message, *, found_on_host: bool) -> None:
     state, approval = state_of(answer), answer.approval
-    assert state and approval
-    with locked_for_step(answer.finding.review) as review:
-        where = {"posted_id": posted.id, "posted_url": posted.url, "posted_at": timezone.now()}
-        if Answer.objects.filter(pk=answer.pk, status=Status.WAITING).update(status=Status.POSTED, note="", **where):
-            posting.set_quiet_period(review.pull, None)
-            log.record(
-                Event.ANSWER_POSTED,
-                about=approval.about,
-                host_comment=posted.id,
-                url=posted.url,
-                marker=answer.marker,
-                digest=approval.digest,
-                opening=answer.opening,
-                decisions=[each.pk for each in state.closed_by],
-                found_on_host=found_on_host,
-            )
+    if state and approval and approval.status == Approval.Status.DECIDED and state.final:
+        AnswerPost(answer, approval, state, host, thread).post_once()
+    else:
+        Answer.objects.filter(pk=answer.pk).update(status=Status.UNANSWERED)
+
+
+class AnswerPost(Post[Message]):
+    def __init__(
+        self, answer: Answer, approval: Approval, state: ProposalState, host: CodeHost, thread: Thread | None
+    ) -> None:
+        super().__init__(answer.finding.review)
+        self._answer, self._approval, self._state, self._host, self._thread = answer, approval, state, host, thread
+        self._unposted = Answer.objects.filter(pk=answer.pk, status=Status.WAITING)
+        self._pull, self._opening = self.review.as_reviewed, ""
+
+    def find(self) -> Message | None:
+        return self._host.find_reply(self._pull, self._answer.marker)
+
+    def prepare(self) -> bool:
+        answer, approval, state, repository = self._answer, self._approval, self._state, self.review.repository
+        if digest_of(approval.subject, [state.proposal]) != approval.digest or not is_as_signed(state.final):
+            _fail(answer, "The signed text has been erased or altered, so nothing was posted.")
+        elif answer.is_outdated:
+            _fail(answer, Answer.OUTDATED, Status.UNANSWERED)
+        elif self._thread is None:
+            _fail(answer, "The thread is no longer on the host.")
+        else:
+            if not repository.capabilities.native_replies:
+                self._pull, self._thread = where_it_is_now(answer.finding, self._host, self._thread)
+                if not (repository.frame == Repository.Frame.OFF and self._pull == self.review.as_reviewed):
+                    self._opening = opening_of(answer, state, self._thread)
+            return True
+        return False
+
+    def claim(self, locked: Review) -> bool:
+        self._answer.opening = store_text(self._opening) if self._opening else None
+        return bool(self._unposted.update(post_attempted=True, opening=self._answer.opening))
+
+    def send(self) -> Message:
+        assert self._thread and self._state.final
+        return self._host.reply(
+            self._pull, self._thread, self._answer.as_posted(self._state.final.body), self._answer.marker
+        )
+
+    def refused(self, refusal: HostRefused) -> None:
+        _fail(self._answer, str(refusal))
+
+    def record(self, locked: Review, receipt: Message, *, found_on_host: bool) -> bool:
+        where = {"posted_id": receipt.id, "posted_url": receipt.url, "posted_at": timezone.now()}
+        if not self._unposted.update(status=Status.POSTED, note="", **where):
+            return False
+        log.record(
+            Event.ANSWER_POSTED,
+            about=self._approval.about,
+            host_comment=receipt.id,
+            url=receipt.url,
+            marker=self._answer.marker,
+            digest=self._approval.digest,
+            opening=self._answer.opening,
+            decisions=[each.pk for each in self._state.closed_by],
+            found_on_host=found_on_host,
+        )
+        return True
 
 
 @log.atomic()

@@ -17,7 +17,9 @@ from reviews.approvals.models import Kind, Proposal
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Invalid, NotFound
 from reviews.hosts.protocol import HostError
-from reviews.jobs import locks
+from reviews.jobs.kinds import Kind as JobKind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.llms.spending import Purpose
 from reviews.pulls.access import all_reviews, get_review
 from reviews.pulls.models import Review
@@ -25,7 +27,6 @@ from reviews.reviewing.comments import Place
 from reviews.reviewing.running import reading_run
 from reviews.teams.access import require_owner
 from reviews.teams.models import User
-from reviews.threads.due import enqueue_consultation
 from reviews.threads.findings import all_findings
 from reviews.threads.models import Consultation
 from reviews.threads.tracking import as_finding
@@ -87,7 +88,7 @@ def consult_model(
 
     User.objects.select_for_update(no_key=True).get(pk=actor.pk)  # So that questions sent together are all counted.
     recent = Consultation.objects.filter(asker=actor, created_at__gt=timezone.now() - timedelta(hours=1))
-    waiting = recent.filter(review=review, proposal=proposal, place=where).exclude(due_at=None)
+    waiting = recent.filter(review=review, proposal=proposal, place=where, answer=None, error="")
     if same := next((each for each in waiting if each.question.body == question), None):
         return same
     if recent.count() >= QUESTIONS_AN_HOUR:
@@ -95,16 +96,13 @@ def consult_model(
     asked = Consultation.objects.create(
         review=review, asker=actor, proposal=proposal, place=where, question=store_text(question)
     )
-    enqueue_consultation(asked.pk)
+    schedule(JobKind.CONSULTATION, asked.pk, owner=review.repository.job_owner)
     return asked
 
 
-def answer_consultation(consultation_id: str) -> None:
-    with locks.thread_lock(consultation_id) as connection:
-        this = Consultation.objects.filter(pk=consultation_id).exclude(due_at=None)
-        asked = this.select_related("question", "proposal__draft").first() if connection else None
-        if asked is None:
-            return
+def answer_consultation(job: Job) -> None:
+    this = Consultation.objects.filter(pk=job.subject, answer=None, error="")
+    for asked in this.select_related("question", "proposal__draft"):
         try:
             # Noted first, so that a question that kills its worker is not tried for ever.
             if not this.filter(asked_model=False).update(asked_model=True):
@@ -114,9 +112,9 @@ def answer_consultation(consultation_id: str) -> None:
                 raise ReviewFailed("What it was reading has been erased.")
         except (ReviewFailed, HostError) as error:
             logger.warning("The model gave no answer on review %s: %s", asked.review_id, error)
-            this.update(error=str(error), due_at=None)
+            this.update(error=str(error))
         else:
-            this.update(answer=store_text(text), model=model, due_at=None)
+            this.update(answer=store_text(text), model=model)
 
 
 def _ask_model(asked: Consultation) -> tuple[str, str]:

@@ -15,12 +15,13 @@ from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.hosts.protocol import Message, Thread
 from reviews.hosts.threads import threads_of
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import schedule
 from reviews.pulls.access import lock_pull
 from reviews.pulls.models import PullRequest
 from reviews.pulls.outgoing import signed_review
 from reviews.pulls.rounds import rounds_of, signed_comments
 from reviews.text import shorten
-from reviews.threads.due import enqueue_draft
 from reviews.threads.findings import all_findings, set_state
 from reviews.threads.models import Answer, PostedFinding, ThreadMessage
 
@@ -125,7 +126,7 @@ def _outdate_answer(finding: PostedFinding, written_at: datetime) -> None:
     unposted.exclude(approval__settled_at__lt=written_at).update(is_outdated=True)
     close_pending(Approval.objects.filter(answer__finding=finding), Approval.Status.CANCELLED, Answer.OUTDATED)
     undecided = unposted.filter(is_outdated=True).exclude(approval__status=Approval.Status.DECIDED)
-    undecided.update(status=Answer.Status.UNANSWERED, due_at=None)
+    undecided.update(status=Answer.Status.UNANSWERED)
 
 
 @log.atomic()
@@ -140,4 +141,4 @@ def start_owed_answers(pull: PullRequest) -> None:
         if answer.status in Answer.UNDER_WAY or is_covered:
             owed.pop(answer.finding_id, None)
     for finding_id in owed:
-        enqueue_draft(Answer.objects.create(finding_id=finding_id).pk)
+        schedule(Kind.ANSWER_DRAFT, Answer.objects.create(finding_id=finding_id).pk, owner=pull.repository.job_owner)

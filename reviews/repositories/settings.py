@@ -1,13 +1,18 @@
-"""Which of a repository's settings follow its team. Their values are copied to it, so every reader finds them there."""
+"""The settings in force: a team's defaults, a repository's own values, and the files on its base and default branches.
+
+A default's value is copied to each repository that follows it, so that every reader finds it there.
+"""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Self
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, Subquery
 from django.utils import timezone
 
 from agent.contract import Brief, NoMirror, PathInstruction, rule_key
@@ -21,19 +26,110 @@ from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.protocol import HostError
 from reviews.hosts.registry import host_type
 from reviews.hosts.remote.callers import Caller, calling_as
-from reviews.jobs.queue import Lane, enqueue_on_commit
-from reviews.pulls.models import Review
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.repositories import settings_file
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.mirrors import RepositoryWorkspace
 from reviews.repositories.models import BaseFiles, Repository, TeamDefaults
 from reviews.repositories.muting import muted_in
-from reviews.repositories.settings_file import SETTINGS_FILE, SettingsFile
+from reviews.repositories.settings_file import MAX_BYTES, SETTINGS_FILE, SettingsFile
 
 logger = logging.getLogger(__name__)
 
 MAX_LISTED = 200  # Of owners and of faults, for the repository's page.
-WAIT_SECONDS = 30  # For which a page waits for the answer.
+NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass
+class Settings:
+    """What holds for a change into `base_ref`. Each part is read when it is first asked for, and once."""
+
+    repository: Repository
+    base_ref: str
+    base: BaseFiles | None
+    default: BaseFiles | None  # Those of the default branch, as it was when it was last read.
+
+    @classmethod
+    def stored(cls, repository: Repository, base_ref: str = "", base_sha: str = "") -> Self:
+        """Asks no host. With no base, it is for the default branch."""
+        seen = repository.base_files.exclude(default_at=None).order_by("-default_at")
+        rows = list(repository.base_files.filter(Q(commit=base_sha) | Q(pk=Subquery(seen.values("pk")[:1]))))
+        default = max(rows, key=lambda each: each.default_at or NEVER, default=None)
+        default = default if default and default.default_at else None
+        if not base_sha:
+            return cls(repository, default.branch if default else "", default, default)
+        return cls(repository, base_ref, next((each for each in rows if each.commit == base_sha), None), default)
+
+    @classmethod
+    def read(cls, repository: Repository, base_ref: str, workspace: MirrorWorkspace) -> Self:
+        """Call before anything goes to a model. Raises HostError, so call it outside a transaction."""
+        found = cls.stored(repository, base_ref, workspace.commits["base"])
+        found.base = found.base or _read_files(repository, workspace, base_ref)
+        found.read_default_branch()
+        return found
+
+    def read_default_branch(self) -> None:
+        """Asks the host where the branch stands now."""
+        repository, asked_at = self.repository, timezone.now()
+        if self.default and self.default.default_at:  # The clock may have been set back.
+            asked_at = max(asked_at, self.default.default_at + timedelta(microseconds=1))
+        release_connection()
+        if (tip := repository.host().default_branch()) is None:
+            return
+        at_tip = repository.base_files.filter(commit=tip.sha)
+        files = next((each for each in (self.default, self.base) if each and each.commit == tip.sha), None)
+        files = files or at_tip.first() or _read_files(repository, _workspace_at(repository, tip.sha), tip.name)
+        at_tip.filter(Q(default_at=None) | Q(default_at__lt=asked_at)).update(branch=tip.name, default_at=asked_at)
+        self.default, files.branch, files.default_at = files, tip.name, asked_at
+
+    @property
+    def _is_against_default(self) -> bool:
+        """If so, the branch's tip counts, since a host may still name the commit on which the change began."""
+        return self.default is not None and self.default.branch == self.base_ref
+
+    @cached_property
+    def file(self) -> SettingsFile:
+        """What the base or the default branch skips is skipped."""
+        base, default = settings_in(self.base), settings_in(self.default)
+        if self._is_against_default:
+            return default.with_skips_of(base, f"at the base commit {self.base.commit[:8]}") if self.base else default
+        return base.with_skips_of(default, f"on {self.default.branch}") if self.default else base
+
+    @cached_property
+    def team_defaults(self) -> TeamDefaults:
+        return defaults_of(self.repository.team_id)
+
+    @cached_property
+    def muted(self) -> list[tuple[str, str]]:
+        return [*muted_in(self.repository.pk), *(rule_key(source, rule) for source, rule in self.file.muted)]
+
+    def applied_to(self, brief: Brief) -> Brief:
+        repository, team, file = self.repository, self.team_defaults, self.file
+        # The file cannot hide a change to itself.
+        from_files = [[*skip, f"!/{SETTINGS_FILE}"] for skip in (file.skip, file.also_skip) if skip]
+        lists = [*from_files, [*patterns_in(team.ignore), *patterns_in(repository.ignore)]]
+        return replace(
+            brief,
+            ignore=each_by_itself(*dict.fromkeys("\n".join(map(_widened, each)) for each in lists)),
+            instructions="\n\n".join(filter(None, [team.instructions, repository.instructions])),
+            path_instructions=[PathInstruction(SETTINGS_FILE, pattern, text) for pattern, text in file.instructions],
+            muted=self.muted,
+            max_findings=repository.max_findings,
+            budget_chars=repository.budget_chars,
+            thorough=repository.thorough if file.thorough is None else file.thorough,
+        )
+
+    @cached_property
+    def code_owners(self) -> codeowners.CodeOwners:
+        """Empty if there is no CODEOWNERS. Raises HostError."""
+        files = self.default if self._is_against_default else self.base
+        if not (files and files.owners_path):
+            return codeowners.CodeOwners()
+        workspace = _workspace_at(self.repository, files.commit)
+        release_connection()
+        return _owners(self.repository, files.owners_path, workspace)
 
 
 def defaults_of(team_id: int) -> TeamDefaults:
@@ -52,93 +148,28 @@ def inherit(repository: Repository, names: list[str], defaults: TeamDefaults) ->
         setattr(repository, name, getattr(defaults, name))
 
 
-def follow_team(repository: Repository) -> None:
-    """Gives a repository that is about to be added or changed its team's defaults, where it has no value of its own."""
-    stored = Repository.objects.filter(pk=repository.pk).values_list("team", flat=True) if repository.pk else ()
-    before = next(map(defaults_of, stored), TeamDefaults())
-    inherit(repository, followed(repository, before), defaults_of(repository.team_id))
-
-
-def stored_for(review: Review) -> BaseFiles | None:
-    return BaseFiles.objects.filter(repository=review.pull.repository_id, commit=review.base_sha).first()
-
-
-def default_files(repository_id: int) -> BaseFiles | None:
-    """Those of the default branch, as it was when it was last read."""
-    return BaseFiles.objects.filter(repository=repository_id, default_at__isnull=False).order_by("-default_at").first()
-
-
-def settings_in(files: BaseFiles | None) -> settings_file.SettingsFile:
+def settings_in(files: BaseFiles | None) -> SettingsFile:
     if files is None or not files.has_settings:
-        return settings_file.SettingsFile()
+        return SettingsFile()
     return (
         settings_file.unreadable(files.settings_gap) if files.settings_gap else settings_file.parse(files.settings_text)
     )
 
 
-def settings_for(review: Review) -> settings_file.SettingsFile:
-    """From what `read_files_for` stored. What the base or the default branch skips is skipped."""
-    base, default = stored_for(review), default_files(review.pull.repository_id)
-    if _is_against(review, default):
-        return settings_in(default).with_skips_of(settings_in(base), f"at the base commit {review.base_sha[:8]}")
-    return with_default_skips(base, default)
+def _workspace_at(repository: Repository, commit: str) -> MirrorWorkspace:
+    return RepositoryWorkspace(repository, head=commit, base=commit)
 
 
-def with_default_skips(base: BaseFiles | None, default: BaseFiles | None) -> settings_file.SettingsFile:
-    found = settings_in(base)
-    return found.with_skips_of(settings_in(default), f"on {default.branch}") if default else found
-
-
-def _is_against(review: Review, default: BaseFiles | None) -> bool:
-    """If so, the branch's tip counts, since a host may still name the commit that the pull request was opened on."""
-    return default is not None and default.branch == (review.base_ref or review.pull.base_ref)
-
-
-def read_files_for(review: Review, workspace: MirrorWorkspace) -> None:
-    """Call before anything goes to a model. Raises HostError, so call it outside a transaction."""
-    base_files_of(review, workspace)
-    read_default_branch(review.repository)
-
-
-def base_files_of(review: Review, workspace: MirrorWorkspace) -> BaseFiles:
-    return files_at(review.repository, workspace, review.base_ref or review.pull.base_ref)
-
-
-def read_default_branch(repository: Repository) -> BaseFiles | None:
-    """Asks the host where the branch stands now. Raises HostError, so call it outside a transaction."""
-    last, asked_at = default_files(repository.pk), timezone.now()
-    if last and last.default_at:  # The clock may have been set back.
-        asked_at = max(asked_at, last.default_at + timedelta(microseconds=1))
+def _read_files(repository: Repository, workspace: MirrorWorkspace, branch: str) -> BaseFiles:
+    """Reads and stores those of the workspace's base."""
     release_connection()
-    tip = repository.host().default_branch()
-    if tip is None:
-        return last
-    if not (last and last.commit == tip.sha):
-        files_at(repository, RepositoryWorkspace(repository, head=tip.sha, base=tip.sha), tip.name)
-    older = repository.base_files.filter(Q(default_at=None) | Q(default_at__lt=asked_at), commit=tip.sha)
-    older.update(branch=tip.name, default_at=asked_at)
-    return default_files(repository.pk)
-
-
-def files_at(repository: Repository, workspace: MirrorWorkspace, branch: str = "") -> BaseFiles:
-    """Those of the workspace's base. Each commit is read once. Raises HostError."""
-    commit = workspace.commits["base"]
-    if stored := BaseFiles.objects.filter(repository=repository.pk, commit=commit):
-        return next(iter(stored))
-    release_connection()
-    files = BaseFiles(
-        repository=repository,
-        commit=commit,
-        branch=branch,
-        has_settings=_exists(settings_file.SETTINGS_FILE, workspace),
-    )
+    files = BaseFiles(repository=repository, commit=workspace.commits["base"], branch=branch)
+    files.has_settings = _exists(SETTINGS_FILE, workspace)
     if files.has_settings:
-        content = workspace.read_bytes("base", settings_file.SETTINGS_FILE)
-        text = decode(content) if content is not None and len(content) <= settings_file.MAX_BYTES else None
+        content = workspace.read_bytes("base", SETTINGS_FILE)
+        text = decode(content) if content is not None and len(content) <= MAX_BYTES else None
         if text is None:
-            files.settings_gap = (
-                f"It must be a text file of at most {settings_file.MAX_BYTES // 2**10} KB, and not a link."
-            )
+            files.settings_gap = f"It must be a text file of at most {MAX_BYTES // 2**10} KB, and not a link."
         files.settings_text = text or ""
     places = host_type(repository.kind).codeowners.places
     files.owners_path = next((path for path in places if _exists(path, workspace)), "")
@@ -151,19 +182,6 @@ def files_at(repository: Repository, workspace: MirrorWorkspace, branch: str = "
         files.owners_faults = erased.removed_from_all(files.owners_faults)
         BaseFiles.objects.bulk_create([files], ignore_conflicts=True)
     return files
-
-
-def code_owners(review: Review, workspace: MirrorWorkspace, paths: Iterable[str]) -> list[str]:
-    return owners_file(review, workspace).of(paths)
-
-
-def owners_file(review: Review, workspace: MirrorWorkspace) -> codeowners.CodeOwners:
-    """The base's CODEOWNERS, which is empty if there is none. Call `read_files_for` first."""
-    files, default = base_files_of(review, workspace), default_files(review.pull.repository_id)
-    if default and default.commit != files.commit and _is_against(review, default):
-        files, workspace = default, RepositoryWorkspace(review.repository, head=default.commit, base=default.commit)
-    release_connection()
-    return _owners(review.repository, files.owners_path, workspace) if files.owners_path else codeowners.CodeOwners()
 
 
 def _owners(repository: Repository, path: str, workspace: MirrorWorkspace) -> codeowners.CodeOwners:
@@ -184,27 +202,6 @@ def _exists(path: str, workspace: MirrorWorkspace) -> bool:
     return path in listed or path in links
 
 
-def muted_rules(repository: Repository, file: SettingsFile) -> list[tuple[str, str]]:
-    return [*muted_in(repository.pk), *(rule_key(source, rule) for source, rule in file.muted)]
-
-
-def with_settings(brief: Brief, repository: Repository, file: SettingsFile) -> Brief:
-    team = defaults_of(repository.team_id)
-    # The file cannot hide a change to itself.
-    from_files = [[*skip, f"!/{SETTINGS_FILE}"] for skip in (file.skip, file.also_skip) if skip]
-    lists = [*from_files, [*patterns_in(team.ignore), *patterns_in(repository.ignore)]]
-    return replace(
-        brief,
-        ignore=each_by_itself(*dict.fromkeys("\n".join(map(_widened, each)) for each in lists)),
-        instructions="\n\n".join(filter(None, [team.instructions, repository.instructions])),
-        path_instructions=[PathInstruction(SETTINGS_FILE, pattern, text) for pattern, text in file.instructions],
-        muted=muted_rules(repository, file),
-        max_findings=repository.max_findings,
-        budget_chars=repository.budget_chars,
-        thorough=repository.thorough if file.thorough is None else file.thorough,
-    )
-
-
 def _widened(pattern: str) -> str:
     """A pattern from which a secret was erased skips all that it may have meant, and brings nothing back."""
     start, erased, _ = pattern.partition(ERASED)
@@ -215,13 +212,14 @@ REFRESH_TASK = "pulls.read_default_branch"
 
 
 def ask_for_refresh(repository: Repository) -> None:
-    enqueue_on_commit(REFRESH_TASK, repository.pk, lane=Lane.CHORES, expires=WAIT_SECONDS)
+    """Has a worker read the default branch for a page. That can take a fetch, for which no web thread may wait."""
+    schedule(Kind.DEFAULT_BRANCH, repository.pk, owner=repository.api_url)
 
 
-def refresh(repository_id: int) -> None:
-    for repository in visible_repositories(None).filter(pk=repository_id):
+def refresh_default_branch(job: Job) -> None:
+    for repository in visible_repositories(None).filter(pk=job.subject_id):
         try:
             with calling_as(Caller(is_background=True)):
-                read_default_branch(repository)
+                Settings.stored(repository).read_default_branch()
         except HostError as error:
             logger.warning("The default branch of %s could not be read: %s", repository, error)

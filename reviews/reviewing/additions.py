@@ -25,11 +25,11 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Invalid, NotFound, Unavailable
-from reviews.gate.due import mark_due_if_gated
 from reviews.pulls import lifecycle
 from reviews.pulls.access import all_reviews, owned_review
 from reviews.pulls.drafts import comment_draft, from_json, hold_back, to_json
 from reviews.pulls.models import HeldFinding, Review, Upload
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.rounds import is_ready_to_post
 from reviews.pulls.source import list_commit
 from reviews.repositories.access import lock_repository

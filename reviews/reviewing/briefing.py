@@ -25,7 +25,7 @@ from reviews.pulls.rounds import Round, rounds_of
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories.lessons import lessons_for
 from reviews.repositories.patches import recoded
-from reviews.repositories.settings import code_owners, muted_rules, read_files_for, settings_for, with_settings
+from reviews.repositories.settings import Settings
 from reviews.text import clean
 from reviews.threads.tracking import findings_of, for_the_model
 
@@ -34,13 +34,17 @@ MAX_SKIPPED_BEFORE = 200
 Rounds = Mapping[str, Sequence[Round]]  # By the review's id.
 
 
+def stored_settings(review: Review) -> Settings:
+    return Settings.stored(review.repository, review.as_reviewed.ref.base_ref, review.base_sha)
+
+
+def read_settings(review: Review, workspace: HostWorkspace) -> Settings:
+    return Settings.read(review.repository, review.as_reviewed.ref.base_ref, workspace)
+
+
 def newest_upload(review: Review) -> int:
-    return max(
-        Upload.objects.filter(repository=review.pull.repository_id, commit=review.head_sha).values_list(
-            "pk", flat=True
-        ),
-        default=0,
-    )
+    uploads = Upload.objects.filter(repository=review.pull.repository_id, commit=review.head_sha)
+    return max(uploads.values_list("pk", flat=True), default=0)
 
 
 def uploaded_findings(review: Review, after: int, until: int) -> list[Finding]:
@@ -57,13 +61,13 @@ def shortlist_for(review: Review, findings: list[Finding]) -> list[Finding]:
     if len(findings) <= MAX_SHORTLISTED:
         return findings
     changed = set(review.files.values_list("path", flat=True))
-    muted = muted_rules(review.repository, settings_for(review))
+    muted = stored_settings(review).muted
     return shortlist(findings, changed, lambda path: files_called(review.pk, [path])[-1].parsed(), muted)
 
 
-def store_change(review: Review, workspace: HostWorkspace | None = None) -> Review:
-    """Fetch the diff once, and CI as it stands. Every later step, and every page, works from this copy."""
-    host, workspace = review.repository.host(), workspace or HostWorkspace(review)
+def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> tuple[Review, list[FileDiff]]:
+    """Fetches the diff once, and CI as it stands. Every later step, and every page, works from this copy."""
+    host = review.repository.host()
     release_connection()
     diff = host.fetch_diff(review.as_reviewed)
     encoded, diff = clean(diff.text).encode(), replace(diff, text="")  # Or the text would be in memory twice.
@@ -74,18 +78,18 @@ def store_change(review: Review, workspace: HostWorkspace | None = None) -> Revi
     gaps = {file.path: diff.gaps[file.path] for file in files if file.path in diff.gaps and not file.hunks}
     # Each might fit if it were parsed alone.
     gaps |= {file.path: FRAGMENTED for file in files if file.unreadable == FRAGMENTED}
-    read_files_for(review, workspace)
-    owners = code_owners(review, workspace, (path for file in files for path in (file.path, file.old_path) if path))
+    owners = settings.code_owners.of(path for file in files for path in (file.path, file.old_path) if path)
     with locked_for_step(review) as review:
         if review.is_under_way and review.checks is None:
-            store_files(review, files, gaps)
-            checked = erased_secrets().removed_from_all([asdict(check) for check in checks])
+            erased = erased_secrets()
+            files = store_files(review, files, gaps, erased)
+            checked = erased.removed_from_all([asdict(check) for check in checks])
             uploads = newest_upload(review)
             review.change(checks=checked, unlisted_files=diff.unlisted, uploads_until=uploads, code_owners=owners)
-    return review
+    return review, files
 
 
-def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
+def brief_for(review: Review, settings: Settings | None = None, *, with_uploads: bool = True) -> Brief:
     repository, pull = review.repository, review.pull
     history = {str(each.pk): each for each in Review.objects.filter(pull=pull.pk)}
     rounds = rounds_of(*history.values())
@@ -114,7 +118,7 @@ def brief_for(review: Review, *, with_uploads: bool = True) -> Brief:
         follow_up=review.is_follow_up,
         has_new_commits=review.is_carried,
     )
-    brief = with_settings(brief, repository, settings_for(review))
+    brief = (settings or stored_settings(review)).applied_to(brief)
     return replace(brief, skipped_before=_skipped_before(review, brief)) if brief.ignore and len(history) > 1 else brief
 
 

@@ -39,7 +39,7 @@ def _if_merged_before_deletion(row: PullRequest) -> Pull | None:
     return replace(by_commit, ref=row.ref) if by_commit.state == "merged" else None
 
 
-@log.atomic()
+@log.atomic(savepoint=False)
 def observe(
     repository: Repository, pull: Pull, seen_at: datetime, *, active: bool = False, automatic: bool = True
 ) -> PullRequest:
@@ -135,10 +135,10 @@ def _mark_gates(before: PullRequest, row: PullRequest) -> None:
         return
     if all(getattr(before, name) == getattr(row, name) for name in GATE_COLUMNS):
         return
-    if (before.head_sha, before.base_ref) != (row.head_sha, row.base_ref):
-        Gate.objects.filter(pull=row).update(queue_sha="")
     sharing = repository.pulls.filter(state="open", head_sha=before.head_sha).values_list("pk", flat=True)
     mark_due(repository, [row.pk, *sharing])
+    if (before.head_sha, before.base_ref) != (row.head_sha, row.base_ref):
+        Gate.objects.filter(pull=row).update(queue_sha="")
 
 
 def retire(review: Review, pull: Pull) -> None:

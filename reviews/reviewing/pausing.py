@@ -16,6 +16,7 @@ from reviews.gate.owners import approvers_named
 from reviews.gate.signatures import Signatures
 from reviews.gate.state import needs_a_verdict
 from reviews.hosts.protocol import Verdict
+from reviews.jobs.kinds import Kind as JobKind
 from reviews.pulls import contributors, lapses, lifecycle
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.drafts import comment_draft, hold_back, question_draft
@@ -43,7 +44,7 @@ def store_report(review: Review, report: Report) -> None:
         prompt_version=report.prompt_version if took_part or report.read_since else "",
         read_since=report.read_since,
         files_reread=report.files_reread,
-        account=erased_secrets().removed_from(report.account),
+        account=report.account and erased_secrets().removed_from(report.account),
         instruction_files=list(report.instruction_files) or None,
         search_gap=report.search_gap,
         history_gap=(report if review.is_carried else first or report).history_gap,
@@ -134,7 +135,7 @@ def unsaved_approval(review: Review, key: str) -> Approval:
         },
         **contributors.approval_fields(pull),
         created_at=lifecycle.time_after(review.approval.created_at if review.approval else None),
-        on_settled=lifecycle.ADVANCE_TASK,
+        on_settled=JobKind.REVIEW,
         expires_at=timezone.now() + repository.expires_after,
     )
 

@@ -6,7 +6,6 @@ from django.db import connection
 from django.utils import timezone
 
 from reviews.audit import log
-from reviews.intake.models import Delivery
 from reviews.pulls.access import lock_pull, locked
 from reviews.pulls.diffs import delete_diffs
 from reviews.pulls.lifecycle import cancel
@@ -15,15 +14,19 @@ from reviews.repositories import mirrors
 from reviews.teams.models import SiteSettings
 
 CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
-DELIVERY_LIFETIME = timedelta(days=8)  # Longer than any host allows a redelivery.
 BATCH = 500
 
 
-def delete_checkpoints(review_id: object) -> None:
-    first, *others = (f"DELETE FROM {table} WHERE thread_id = %(thread)s" for table in CHECKPOINT_TABLES)
+def delete_checkpoints(review_id: object, *, only_if_spent: bool = False) -> None:
+    """They are spent once the review has ended, unless it failed and can be retried."""
+    is_needed = "SELECT FROM pulls_review WHERE id = %(thread)s::uuid AND status = ANY(%(kept_for)s::text[])"
+    first, *others = (
+        f"DELETE FROM {table} WHERE thread_id = %(thread)s AND NOT EXISTS ({is_needed})" for table in CHECKPOINT_TABLES
+    )
+    kept_for = [each.value for each in (*Review.UNDER_WAY, Review.Status.FAILED) if only_if_spent]
     with connection.cursor() as cursor:
         steps = ", ".join(f"step{index} AS ({delete})" for index, delete in enumerate(others))
-        cursor.execute(f"WITH {steps} {first}", {"thread": str(review_id)})
+        cursor.execute(f"WITH {steps} {first}", {"thread": str(review_id), "kept_for": kept_for})
 
 
 def purge(review: Review, cause: str = "An admin erased text that it held.") -> None:
@@ -38,7 +41,6 @@ def purge(review: Review, cause: str = "An admin erased text that it held.") -> 
 def apply_retention() -> None:
     mirrors.cache().evict()
     now = timezone.now()
-    Delivery.objects.filter(received_at__lt=now - DELIVERY_LIFETIME).delete()
     days = SiteSettings.load().keep_diffs_days
     if days is None:
         return

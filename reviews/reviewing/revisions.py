@@ -5,11 +5,9 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
-from django.utils import timezone
+from django.db.models import Exists
 
 from agent.contract import NoMirror
 from agent.diff.model import FileDiff
@@ -19,31 +17,29 @@ from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.database import release_connection
-from reviews.gate.due import mark_due_if_gated
 from reviews.gate.owners import owned_files
 from reviews.gate.signatures import Signatures
 from reviews.hosts.mirror.replaying import Replay
 from reviews.hosts.protocol import Contributions, HostError, HostRefused, HostUnavailable
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
-from reviews.jobs.backoff import seconds_to_wait
-from reviews.jobs.queue import Lane, enqueue_on_commit
+from reviews.jobs.models import Job
 from reviews.pulls import contributors, lifecycle, pull_requests
 from reviews.pulls.access import lock_pull
-from reviews.pulls.history import History
+from reviews.pulls.history import Family, History
 from reviews.pulls.models import DiffFile, PullRequest, Review, Revision, files_of
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories import credentials
 from reviews.repositories.mirrors import replay
-from reviews.repositories.settings import read_files_for
+from reviews.repositories.settings import Settings
 from reviews.reviewing import observing
+from reviews.reviewing.briefing import read_settings
 from reviews.text import clean
 
 logger = logging.getLogger(__name__)
 
-EXAMINE_TASK = "pulls.examine"
-ENQUEUE_AGAIN = timedelta(seconds=60)
-BATCH = 100
+GIVEN_UP_AFTER = 5  # Failures in a row, which take half a minute. It is still tried, but seldom.
 MAX_WAITS_FOR_GIT = 4  # Then it goes to a lead, since a proxy that blocks only git would look the same for ever.
 CHANGED_LINE = re.compile(r"^[+-].*", re.MULTILINE)
 MAX_UNCOMPARED = 100
@@ -58,17 +54,18 @@ class Comparison:
     uncompared: Sequence[str] = field(default_factory=list)
 
 
-def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff | DiffFile] | None = None) -> bool:
-    """Examines the review's revision, or returns False if that is done. Raises HostError.
+def examine(review: Review, settings: Settings, files: Sequence[FileDiff | DiffFile] | None, delays: int) -> None:
+    """Examines the review's revision, unless that is done. Raises HostError.
 
-    The review is unsaved where the revision has none, and then `files` stands in for its stored diff.
+    The review is unsaved where the revision has none. `files` are its diff, if the caller has that at hand.
     """
     pull = review.pull
-    if not review.is_at_head or pull.revisions.filter(number=review.revision, change__isnull=False).exists():
-        return False
+    examined = set(pull.revisions.exclude(change=None).values_list("number", flat=True))
+    if not review.is_at_head or review.revision in examined:
+        return
     files = files_of(review.pk) if files is None else files
-    history = History(pull)
-    approved = Signatures(history).approved_revisions
+    history = History(pull) if examined else None
+    approved = Signatures(history).approved_revisions if history else []
     release_connection()
     contributions = review.repository.host().fetch_contributions(review.as_reviewed)
     paths = sorted({path for file in files for path in (file.path, file.old_path) if path})
@@ -78,15 +75,14 @@ def examine(review: Review, workspace: HostWorkspace, files: Sequence[FileDiff |
     revision.contributors_gap = contributions.gap
     revision.paths, revision.lines = paths, sum(file.added + file.removed for file in files)
     revision.unlisted_files, revision.checks = review.unlisted_files, review.checks or []
-    revision.owned = owned_files(review, workspace, paths)
+    revision.owned = owned_files(settings.code_owners, paths)
     try:
-        comparison = compare_with_earlier(revision, history, approved, review.base_sha)
+        comparison = compare_with_earlier(revision, history, approved, review.base_sha) if history else Comparison()
     except HostUnavailable as error:
-        if approved and review.delays < MAX_WAITS_FOR_GIT:
+        if approved and delays < MAX_WAITS_FOR_GIT:
             raise
         comparison = Comparison(gap=str(error), uncompared=paths[:MAX_UNCOMPARED]) if approved else Comparison()
     _store(revision, review, contributions, comparison)
-    return True
 
 
 def _edit_in(file: FileDiff | DiffFile) -> str:
@@ -118,9 +114,8 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
     revision.change = same.change if same else revision.number
     revision.replay_gap, revision.uncompared = comparison.gap, list(comparison.uncompared)
     revision.save()
-    history = History(pull)
     if not same:
-        _add_contributors(history, [each for each in stored.values() if each.is_examined], contributions)
+        _add_contributors(revision, [each for each in stored.values() if each.is_examined], contributions)
     where: dict[str, Any] = {"revision": revision.number, "commit": revision.head_sha, "base": revision.base_ref}
     log.record(
         Event.PULL_REVISED,
@@ -131,7 +126,9 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
         contributors=contributors.names_of(pull),
         replays=same and same.number,
     )
-    if carried := [each for each in Signatures(history).approvals if each.revision != revision.number]:
+    history = History(pull) if same else None
+    carried = [each for each in Signatures(history).approvals if each.revision != revision.number] if history else []
+    if history and carried:
         log.record(
             Event.APPROVAL_CARRIED,
             actor=None,
@@ -151,9 +148,10 @@ def _locked(pull: PullRequest) -> PullRequest:
     return PullRequest.objects.select_related("repository__team").get(pk=pull.pk)
 
 
-def _add_contributors(history: History, earlier: Sequence[Revision], contributions: Contributions) -> None:
+def _add_contributors(revision: Revision, earlier: Sequence[Revision], contributions: Contributions) -> None:
     """Leaves out what an earlier revision brought, since that may have been a replay."""
-    pull = history.pull
+    pull = revision.pull
+    before = list(pull.contributors)
     known = {sha for each in earlier for sha in each.commits}
     heads = {each.head_sha for each in earlier}
     if earlier and max(earlier, key=lambda each: each.number).head_sha != pull.head_sha:
@@ -162,14 +160,15 @@ def _add_contributors(history: History, earlier: Sequence[Revision], contributio
     contributors.add_contributions(
         pull, new_commits, [each for each in contributions.pushes if each.head_sha not in heads]
     )
-    closed = [each for each in history.forerunners if each.state == "closed" and not earlier]
+    closed = [] if earlier else [each for each in Family(pull, [revision]).forerunners if each.state == "closed"]
     merged_into_it = pull.repository.pulls.filter(
         base_ref=pull.head_ref, merges__merge_sha__in=[each.sha for each in new_commits]
     )
     for each in (*closed, *merged_into_it):
         contributors.inherit(pull, each)
-    pull.save(update_fields=["contributors"])
-    contributors.update_approvals(pull)
+    if pull.contributors != before:
+        pull.save(update_fields=["contributors"])
+        contributors.update_approvals(pull)
 
 
 def _review_without_a_model(history: History, examined: Review) -> None:
@@ -190,7 +189,7 @@ def examine_unreviewed(pull: PullRequest, delays: int = 0) -> None:
     pull = observing.observe(repository, current, seen_at)
     if pull.revision != number or pull.state != "open" or not pull.is_at(current):
         return
-    review = Review(pull=pull, delays=delays, **lifecycle.target(pull, current))
+    review = Review(pull=pull, **lifecycle.target(pull, current))
     host, workspace = repository.host(), HostWorkspace(review)
     release_connection()
     try:
@@ -201,54 +200,37 @@ def examine_unreviewed(pull: PullRequest, delays: int = 0) -> None:
     except HostRefused:  # Too large to send. A lead can still approve it.
         files, review.unlisted_files = [], 1
     review.checks = erased_secrets().removed_from_all([asdict(each) for each in host.fetch_checks(current)])
-    read_files_for(review, workspace)
-    examine(review, workspace, files)
+    examine(review, read_settings(review, workspace), files, delays)
 
 
-@transaction.atomic
-def examine_soon(pull: PullRequest) -> None:
-    revision = _unsaved(_locked(pull))
-    revision.due_at = timezone.now() + ENQUEUE_AGAIN
-    stored = pull.revisions.filter(number=revision.number).first()
-    if stored is None or not (stored.is_examined or stored.due_at):
-        revision.pk = stored.pk if stored else None
-        revision.save()
-        _enqueue(revision.pk)
-
-
-def _enqueue(revision_id: int) -> None:
-    enqueue_on_commit(EXAMINE_TASK, revision_id, lane=Lane.CHORES, expires=lifecycle.MESSAGE_LIFETIME)
-
-
-@transaction.atomic
-def enqueue_due() -> None:
-    now = timezone.now()
-    due = Revision.objects.filter(due_at__lte=now).order_by("due_at").select_for_update(no_key=True, skip_locked=True)
-    ids = list(due.values_list("pk", flat=True)[:BATCH])
-    Revision.objects.filter(pk__in=ids).update(due_at=now + ENQUEUE_AGAIN)
-    for revision_id in ids:
-        _enqueue(revision_id)
-
-
-def examine_due(revision_id: int) -> None:
-    this = Revision.objects.filter(pk=revision_id, due_at__isnull=False)
-    for revision in this.select_related("pull__repository__team"):
-        pull = revision.pull
-        if pull.revision != revision.number or pull.state != "open":
-            this.update(due_at=None)
-            return
+def examine_for_gate(job: Job) -> None:
+    pull_id, number = map(int, job.subject.split())
+    unexamined = PullRequest.objects.filter(pk=pull_id, revision=number, state="open").exclude(
+        Exists(Revision.objects.filter(pull=pull_id, number=number, change__isnull=False))
+    )
+    for pull in unexamined.select_related("repository__team"):
         try:
             with calling_as(Caller(is_background=pull.is_backlog)):
-                examine_unreviewed(pull, revision.delays)
+                examine_unreviewed(pull, job.delays)
         except HostError as error:
-            logger.warning("Could not examine %s: %s", revision, error)
+            logger.warning("Could not examine %s: %s", pull, error)
             credentials.report_if_at_fault(pull.repository, error)
-            wait = seconds_to_wait(error, revision.delays) if revision.is_given_up else 2**revision.delays
-            with log.atomic():
-                lock_pull(pull.repository_id, pull.pk)
-                due_at = timezone.now() + timedelta(seconds=wait)
-                this.update(due_at=due_at, delays=revision.delays + 1, error=str(error))
-                mark_due_if_gated(pull)
+            _note_failure(job, pull, error)
+        else:
+            if unexamined.exists():  # The host's answer was older than the one that is stored.
+                job.back_off()
+
+
+@log.atomic()
+def _note_failure(job: Job, pull: PullRequest, error: HostError) -> None:
+    """Even a refusal is tried again soon at first, since an override waits until it is given up."""
+    lock_pull(pull.repository_id, pull.pk)
+    job.back_off(error if job.delays >= GIVEN_UP_AFTER else None)
+    revision = pull.revisions.filter(number=pull.revision).first() or _unsaved(pull)
+    if not revision.is_examined:
+        revision.error, revision.is_given_up = str(error), job.delays + 1 >= GIVEN_UP_AFTER
+        revision.save()
+        mark_due_if_gated(pull)
 
 
 def compare_with_earlier(revision: Revision, history: History, approved: Sequence[int], base_tip: str) -> Comparison:

@@ -17,7 +17,6 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
-from reviews.gate.due import mark_due_if_gated
 from reviews.gate.signatures import Signatures
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import lapses, lifecycle
@@ -25,6 +24,7 @@ from reviews.pulls.access import get_review, owned_review, refuse_contributor
 from reviews.pulls.contributors import why_barred, why_cannot_approve
 from reviews.pulls.history import History
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.rounds import (
     Round,
     is_ready_to_post,

@@ -1,6 +1,9 @@
-"""A posted finding's state: the one function that changes it, and what a lead can do to it."""
+"""A posted finding's state: the one function that changes it, what a lead can do to it, and the work that follows."""
 
-from django.db.models import QuerySet
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
 
 from reviews.approvals.choices import MAX_MESSAGE_CHARS, tidy
 from reviews.approvals.models import Approval
@@ -9,17 +12,19 @@ from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound
-from reviews.gate.due import mark_due_if_gated
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import schedule
 from reviews.pulls.access import lock_pull
 from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import PullRequest
+from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.repositories.lessons import add_lesson
 from reviews.teams.access import require_owner, visible_to, within_token
 from reviews.teams.models import User
-from reviews.threads.due import mark_discussion_due
-from reviews.threads.models import Answer, PostedFinding
+from reviews.threads.models import Answer, Discussion, PostedFinding
 
 State = PostedFinding.State
+SHORTEST_GAP = timedelta(seconds=5)  # Between two readings of one discussion.
 BY_A_LEAD = (State.FIXED, State.DROPPED, State.OPEN)
 
 
@@ -34,7 +39,7 @@ def get_finding(user: User, finding_id: int) -> PostedFinding:
     raise NotFound("There is no such finding.")
 
 
-def count_open_findings(pull: PullRequest) -> None:
+def _count_open_findings(pull: PullRequest) -> None:
     """Stores the count on the pull request, for lists. Call it with the pull request locked."""
     pull.open_findings = pull.findings.filter(state__in=PostedFinding.UNSETTLED).count()
     pull.save(update_fields=["open_findings"])
@@ -56,10 +61,10 @@ def set_state(finding: PostedFinding, state: str, *, cause: str, reason: str = "
         cause=cause,
         reason=finding.reason,
     )
-    count_open_findings(pull)
+    _count_open_findings(pull)
     mark_due_if_gated(pull)
     if finding.needs_resolving:
-        mark_discussion_due(pull.pk)
+        mark_discussion_due(pull)
 
 
 @log.atomic()
@@ -95,7 +100,7 @@ def settle_finding(*, actor: User, finding_id: int, state: str, reason: str = ""
 
 def _close_unsigned_answer(finding: PostedFinding) -> None:
     """The lead has dealt with the thread. An answer that someone has signed still goes out."""
-    finding.answers.filter(status=Answer.Status.DRAFTING).update(status=Answer.Status.UNANSWERED, due_at=None)
+    finding.answers.filter(status=Answer.Status.DRAFTING).update(status=Answer.Status.UNANSWERED)
     unsigned = Approval.objects.filter(answer__finding=finding).exclude(proposals__decisions__isnull=False)
     close_pending(Approval.objects.filter(pk__in=unsigned), Approval.Status.CANCELLED, "A lead settled the finding.")
 
@@ -109,6 +114,35 @@ def retry_answer(*, actor: User, finding_id: int) -> None:
     answer = finding.answers.select_related("approval__team").last()
     if not (answer and answer.approval and answer.status == Answer.Status.FAILED):
         raise Conflict("The last answer in this thread has not failed.", code="not_failed")
-    finding.answers.filter(pk=answer.pk).update(status=Answer.Status.WAITING, note="", due_at=None)
+    finding.answers.filter(pk=answer.pk).update(status=Answer.Status.WAITING, note="")
     log.record(Event.REVIEW_RETRIED, about=answer.approval.about)
-    mark_discussion_due(finding.pull_id)
+    mark_discussion_due(finding.pull)
+
+
+def schedule_discussion(pull: PullRequest, kind: Kind, after: float = 0, *, hastens: bool = False) -> None:
+    owner = f"{pull.repository.job_owner} discussions"  # Apart, so that no post or status waits behind them.
+    schedule(kind, pull.pk, owner=owner, line=f"discussion:{pull.pk}", after=after, hastens=hastens)
+
+
+def mark_discussion_due(pull: PullRequest, *, soon: bool = False) -> None:
+    """With `soon`, a turn that is due stays as it is and a new one keeps a gap, so a flood of comments costs few."""
+    read_at = Discussion.objects.filter(pk=pull.pk).values_list("read_at", flat=True).first() if soon else None
+    wait = max((read_at + SHORTEST_GAP - timezone.now()).total_seconds(), 0) if read_at else 0
+    schedule_discussion(pull, Kind.DISCUSSION, wait, hastens=soon)
+
+
+def read_thread_soon(finding: PostedFinding) -> None:
+    PostedFinding.objects.filter(pk=finding.pk).update(needs_reading=True)
+    mark_discussion_due(finding.pull, soon=True)
+
+
+def retry_discussions(repository_id: int, cause: str) -> None:
+    """Marks those that met an error, and sends again each thread's last answer if its failure matches `cause`."""
+    later = Answer.objects.filter(finding=OuterRef("finding"), created_at__gt=OuterRef("created_at"))
+    failed = Answer.objects.filter(status=Answer.Status.FAILED, note__regex=cause).exclude(Exists(later))
+    failed = failed.filter(finding__pull__repository=repository_id, finding__pull__state="open")
+    pull_ids = set(failed.values_list("finding__pull", flat=True))
+    failed.update(status=Answer.Status.WAITING, note="")
+    pulls = PullRequest.objects.filter(Q(pk__in=pull_ids) | Q(discussion__error__gt=""), repository=repository_id)
+    for pull in pulls.select_related("repository").order_by("pk"):
+        mark_discussion_due(pull)

@@ -101,7 +101,6 @@ class Answer(models.Model):
     finding = models.ForeignKey(PostedFinding, models.PROTECT, related_name="answers")
     status = models.CharField(max_length=10, choices=Status, default=Status.DRAFTING)
     approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="answer")
-    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="To draft it, or to unassign it.")
     asked_model = models.BooleanField(default=False)
     note = models.TextField(blank=True, help_text="Why it has no draft, or why it was not posted.")
     is_outdated = models.BooleanField(default=False, db_default=False, help_text="What it answers has changed.")
@@ -134,24 +133,16 @@ class Answer(models.Model):
 
 
 class Discussion(models.Model):
-    """When a worker next reads a pull request's threads, posts the signed answers and resolves what is settled."""
+    """How far a pull request's comments and threads have been read."""
 
     pull = models.OneToOneField("pulls.PullRequest", models.CASCADE, primary_key=True, related_name="discussion")
-    due_at = models.DateTimeField(null=True)
-    changed_at = models.DateTimeField(default=timezone.now, help_text="Tells a worker that it changed meanwhile.")
     read_at = models.DateTimeField(null=True, help_text="Plain comments from before this have been read.")
-    look_at = models.DateTimeField(null=True, help_text="To read it unasked, since an edit may come with no sign.")
     bookmark = models.JSONField(default=dict, db_default={}, help_text="The adapter's notes on what it has read.")
     read_whole_at = models.DateTimeField(null=True, help_text="When no thread was last passed over.")
-    delays = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
 
     class Meta:
         app_label = "pulls"
-        indexes = [
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="discussions_due"),
-            models.Index(fields=["look_at"], condition=Q(look_at__isnull=False), name="discussions_to_look_at"),
-        ]
 
     def __str__(self) -> str:
         return f"Discussion of {self.pull}"
@@ -185,16 +176,18 @@ class Consultation(models.Model):
     model = models.CharField(max_length=200, blank=True)
     error = models.TextField(blank=True, help_text="Why it has no answer.")
     asked_model = models.BooleanField(default=False)
-    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="Empty once it is answered or has failed.")
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         app_label = "pulls"
         ordering = ["created_at"]
-        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="consultations_due")]
 
     def __str__(self) -> str:
         return f"Question by {self.asker}"
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.answer_id or self.error)
 
     @property
     def anchor(self) -> Anchor | None:

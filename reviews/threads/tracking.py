@@ -13,12 +13,11 @@ from agent.contract import MODEL_SOURCE, Check, Finding, OpenFinding, Report
 from agent.diff.model import FileDiff
 from agent.findings.following import Follower
 from reviews.approvals.models import LEAD_SOURCE
-from reviews.pulls.access import locked_for_step
 from reviews.pulls.drafts import finding_of
 from reviews.pulls.history import is_serious
-from reviews.pulls.models import Review, files_called, files_of
-from reviews.pulls.rounds import Round, rounds_of, signed_comments
-from reviews.threads.findings import count_open_findings, set_state
+from reviews.pulls.models import PullRequest, Review, files_called, files_of
+from reviews.pulls.rounds import Round, signed_comments
+from reviews.threads.findings import set_state
 from reviews.threads.models import PostedFinding
 from reviews.threads.transcripts import as_transcript, posts_in
 
@@ -91,7 +90,7 @@ def _changes(file: FileDiff | None) -> list[tuple[str, str]]:
 
 def track(review: Review, rounds: list[Round]) -> None:
     """Makes a finding of each comment of a posted, locked review. A lead's minor remark in the summary is not one."""
-    PostedFinding.objects.bulk_create(
+    findings = PostedFinding.objects.bulk_create(
         (
             PostedFinding(
                 pull=review.pull,
@@ -109,24 +108,18 @@ def track(review: Review, rounds: list[Round]) -> None:
             for each in signed_comments(rounds)
             if each.proposal.anchor or not each.proposal.is_by_lead or is_serious(each)
         ),
-        ignore_conflicts=True,
     )
-    count_open_findings(review.pull)
-
-
-def track_untracked(pull_id: int) -> None:
-    """Takes up the reviews that version 0.1 posted on this pull request."""
-    for review in Review.objects.filter(pull=pull_id, status=Review.Status.POSTED, posted_findings=None):
-        with locked_for_step(review) as locked:
-            track(locked, rounds_of(locked))
+    if findings:
+        review.pull.open_findings += len(findings)
+        review.pull.save(update_fields=["open_findings"])
 
 
 def findings_of(pull_id: int) -> QuerySet[PostedFinding]:
     return PostedFinding.objects.filter(pull=pull_id).select_related("text", "proposal__draft", "proposal__note")
 
 
-def unsettled_findings(pull_id: int) -> list[PostedFinding]:
-    return [each for each in findings_of(pull_id) if each.is_unsettled]
+def unsettled_findings(pull: PullRequest) -> list[PostedFinding]:
+    return [each for each in findings_of(pull.pk) if each.is_unsettled] if pull.open_findings else []
 
 
 def as_finding(posted: PostedFinding) -> Finding:
@@ -143,7 +136,7 @@ def for_the_model(findings: Sequence[PostedFinding]) -> list[OpenFinding]:
 
 def follow(review: Review, report: Report, proposed: Sequence[Finding] = ()) -> None:
     """Finds each unsettled finding in a new review, which is locked, and notes those that are or look fixed."""
-    findings = [each for each in unsettled_findings(review.pull_id) if each.followed_to_id != review.pk]
+    findings = [each for each in unsettled_findings(review.pull) if each.followed_to_id != review.pk]
     if review.is_follow_up or not findings:
         return
     files = {file.path: file.parsed() for file in files_of(review.pk, large_ones=False)}

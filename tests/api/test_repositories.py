@@ -33,6 +33,6 @@ def test_an_admin_connects_changes_and_removes_and_others_only_read_their_own(ad
     changed = call("patch", one, **sent, expires_after="2 days", model=None).json()
     assert changed == added.json() | sent | {"expires_after": changed["expires_after"]} != added.json()
     [entry] = logged("repository.changed")
-    assert entry.facts["changes"].keys() == {"team_id", "expires_after", "require_owners"}
+    assert entry.facts["changes"].keys() == {"team_id", "expires_after", "require_owners", "inherited"}
     assert as_lead("get", one).status_code == 404
     assert call("delete", one).status_code == 204 and logged("repository.removed")

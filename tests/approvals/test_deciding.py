@@ -13,10 +13,9 @@ from reviews.approvals.models import Approval, Decision, Proposal
 from reviews.approvals.opening import add_proposals
 from reviews.approvals.state import proposal_states
 from reviews.audit import log
-from reviews.connections.repositories import update_repository
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, member, refund
-from tests.support.pipeline import edit, logged, sign
+from tests.support.pipeline import edit, logged, save_changes, sign
 from tests.support.racing import at_once
 
 
@@ -105,8 +104,8 @@ def test_a_decision_after_the_expiry_is_refused_before_any_sweep(team, lead):
 
 def test_the_sweep_expires_only_what_is_overdue_and_logs_it_once(team):
     overdue, _ = approval_of(team, expires_at=timezone.now()), approval_of(team)
-    settling.sweep()
-    settling.sweep()
+    settling.settle_overdue()
+    settling.settle_overdue()
     assert list(Approval.objects.filter(status="expired")) == [overdue]
     assert [entry.approval for entry in logged("approval.expired")] == [str(overdue.pk)]
 
@@ -115,8 +114,8 @@ def test_an_approval_left_waiting_escalates_once(team):
     team.escalate_after = timedelta(hours=1)
     team.save()
     old, _ = approval_of(team, created_at=timezone.now() - timedelta(hours=2)), approval_of(team)
-    settling.sweep()
-    settling.sweep()
+    settling.settle_overdue()
+    settling.settle_overdue()
     assert [entry.approval for entry in logged("approval.escalated")] == [str(old.pk)]
 
 
@@ -176,7 +175,7 @@ def test_what_its_assignee_cannot_finish_escalates_at_once(team, lead, colead, s
     colead.memberships.all().delete()
     approval_of(team, refund(1), assignee=senior)
     approval_of(team, refund(2), assignee=lead)
-    settling.sweep()
+    settling.settle_overdue()
     assert set(Approval.objects.exclude(escalated_at=None)) == set(stuck)
 
 
@@ -204,7 +203,7 @@ def test_an_assignee_who_turns_out_to_be_the_author_escalates_it(team, lead, log
     approval_of(team, contributors=["login:octo"], assignee=lead)
     lead.host_login = login
     lead.save()
-    settling.sweep()
+    settling.settle_overdue()
     assert len(logged("approval.escalated")) == escalations
 
 
@@ -219,5 +218,5 @@ def test_a_multiple_is_judged_in_decimal(team, lead, amount):
 def test_a_repositorys_move_logs_the_assignee_that_it_clears(lead, senior, outsider, repository, waiting_review):
     reassign(actor=senior, approval_id=waiting_review.approval_id, assignee="lead")
     repository.team = outsider.memberships.get().team
-    update_repository(actor=None, repository=repository)
+    save_changes(repository)
     assert [entry.facts["after"] for entry in logged("approval.reassigned")] == ["lead", None]

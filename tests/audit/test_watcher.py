@@ -4,10 +4,12 @@ from django.utils import timezone
 from reviews.audit import checkpoints, watcher
 from reviews.audit.formats import Note, Signer
 from reviews.errors import Refusal
-from reviews.oversight import schedule, tasks
+from reviews.jobs.kinds import Kind
+from reviews.oversight.schedule import request_daily_check
 from reviews.teams.tokens import issue_token
 from tests.audit.forging import ServedPortal, rewrite
 from tests.audit.helpers import as_superuser, audit, write
+from tests.support.pipeline import work
 
 
 @pytest.fixture
@@ -50,8 +52,8 @@ def test_a_log_is_quiet_only_when_even_the_daily_verification_has_stopped(watch)
     rewrite(lambda data: data | {"time": (timezone.now() - 2 * watcher.QUIET_AFTER).isoformat()})
     code, said = watch()
     assert (code, "gone quiet" in said, watch("--quiet-after", "4 days")[0]) == (1, True, 0)
-    schedule.enqueue_checks()
-    tasks.run("verify")
+    request_daily_check()
+    work(Kind.AUDIT_RUN)
     assert watch()[0] == 0
     with pytest.raises(Refusal, match="at least 25h"):
         watch("--quiet-after", "1h")

@@ -7,7 +7,7 @@ from reviews.audit.cosignatures import WitnessKey, parse_witnesses
 from reviews.audit.events import Event
 from reviews.audit.formats import Note, Receipt, Unproven
 from reviews.audit.models import WitnessState
-from reviews.oversight import tasks
+from reviews.oversight import schedule
 from tests.audit.forging import rewrite
 from tests.audit.helpers import as_superuser, audit, download, logged, write
 from tests.support.wire import Response
@@ -27,7 +27,7 @@ def witness(settings):
 
 def ask():
     checkpoints.sign()
-    tasks.ask_witnesses()
+    schedule.ask_witnesses()
     return next(iter(witnesses.states().values()))
 
 

@@ -3,13 +3,11 @@
 import pytest
 
 from reviews.errors import Invalid
-from reviews.intake import webhooks
-from reviews.intake.models import Delivery
-from reviews.intake.polling import poll
+from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Review
 from reviews.repositories.models import Connection, Repository
 from tests.connections.conftest import on
-from tests.support.pipeline import BUGGY, logged
+from tests.support.pipeline import BUGGY, logged, poll, run_now
 
 
 def test_repositories_are_discovered_given_to_teams_and_followed(org):
@@ -66,7 +64,7 @@ def test_one_webhook_and_one_rotation_serve_every_repository(org, client):
     about = (org.row("second").host_id, second.name, second.open_pull({"run.py": BUGGY}).number)
     assert org.announce(client, *about, secret="another") == 403
     assert org.announce(client, *about) == 202
-    webhooks.handle(Delivery.objects.get().pk)
+    run_now(Kind.DELIVERY)
     assert Review.objects.get().repository.name == second.name
 
 

@@ -5,19 +5,31 @@ from cryptography.fernet import Fernet
 from django.core.management import call_command
 from django.db.models import F
 
-from reviews.connections.repositories import change_repository
+from reviews.connections.repositories import save_repository
 from reviews.hosts.protocol import Verdict
 from reviews.hosts.remote.api import Api
-from reviews.intake.polling import poll
-from reviews.notices import credentials as announcing
-from reviews.notices.sending import send_due
+from reviews.jobs.kinds import Kind
+from reviews.notices import alerts
 from reviews.repositories import credentials
 from reviews.repositories.models import Connection, CredentialFault, Repository
-from reviews.threads.due import mark_discussion_due
+from reviews.threads.findings import mark_discussion_due
 from reviews.threads.models import Answer
 from tests.connections.conftest import on
 from tests.support.flaky_proxy import FlakyProxy
-from tests.support.pipeline import BUGGY, ask, connect, drafted, edit, fresh, give_login, logged, sign, work, work_later
+from tests.support.pipeline import (
+    BUGGY,
+    ask,
+    connect,
+    drafted,
+    edit,
+    fresh,
+    give_login,
+    logged,
+    poll,
+    sign,
+    work,
+    work_later,
+)
 from tests.web.forms import Form
 
 pytestmark = pytest.mark.slow
@@ -29,8 +41,8 @@ def told(settings, mailoutbox, admin):
     settings.MAIL_CONFIGURED = True
 
     def send():
-        announcing.sweep()
-        send_due("email")
+        alerts.announce_alerts()
+        work(Kind.MAIL)
         return mailoutbox
 
     return send
@@ -41,7 +53,7 @@ def answer_to_reply(repository, repo, ref, lead):
     sign(lead, review.approval)
     work()
     repo.reply_as("author", ref, "shell", "Why?")
-    mark_discussion_due(review.pull_id)
+    mark_discussion_due(review.pull)
     work()
     return Answer.objects.get()
 
@@ -119,11 +131,11 @@ def test_a_post_that_failed_for_want_of_a_right_is_retried_only_by_a_new_token(o
         work()
         repo.push(refs[1], {"b.py": "x = 1\n"})
         poll(repository)
-        change_repository(actor=admin, repository=repository, max_findings=3)
+        save_repository(actor=admin, repository=repository, max_findings=3)
         assert [fresh(review).status for review in reviews] == ["failed", "failed"]
         assert str(CredentialFault.objects.get()) == f"The credential of {repository} lacks a right"
 
-        change_repository(actor=admin, repository=repository, token=org.token)
+        save_repository(actor=admin, repository=repository, token=org.token)
         work()
 
     assert (fresh(kept).status, fresh(outdated).status) == ("posted", "failed") and repo.public(refs[1]) == []
@@ -139,7 +151,7 @@ def test_an_answer_that_failed_for_want_of_a_right_goes_out_with_a_new_token(org
         proxy.refuse(403, method="POST", path="/replies")
         work()
         assert Answer.objects.get().status == "failed"
-        change_repository(actor=admin, repository=repository, token=org.token)
+        save_repository(actor=admin, repository=repository, token=org.token)
         work()
     assert Answer.objects.get().status == "posted" and [each.body for each in repo.public(ref)].count("Because.") == 1
 
@@ -155,7 +167,7 @@ def test_a_refusal_of_the_old_token_that_comes_after_its_replacement_delays_noth
 
     def replace_then_send(*request, **options):
         patch.undo()
-        change_repository(actor=admin, repository=repository, token=org.token)
+        save_repository(actor=admin, repository=repository, token=org.token)
         return send(*request, **options)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -2,17 +2,16 @@
 
 import pytest
 from django.core.management import call_command
-from django.utils import timezone
 
 from portal import doctor
-from reviews.connections.discovery import discover, postpone_discovery
+from reviews.connections.discovery import discover
 from reviews.errors import Invalid
 from reviews.hosts.locate import locate_organisation
-from reviews.intake.polling import poll
+from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Review
 from reviews.repositories.models import Connection, Repository, split_patterns
 from tests.connections.conftest import on
-from tests.support.pipeline import BUGGY, ask, connect
+from tests.support.pipeline import BUGGY, ask, connect, poll, seconds_until
 
 
 def test_pasted_addresses_and_patterns_read_like_clean_ones():
@@ -84,12 +83,12 @@ def test_a_working_webhook_slows_polling_until_it_misses_a_change(org, client):
     Repository.objects.update(created_at="2020-01-01T00:00Z")
 
     def is_slow(name):
-        return (org.row(name).poll_due_at - timezone.now()).total_seconds() > 200
+        return seconds_until(Kind.POLL, org.row(name).pk) > 200
 
     def asks_for_discovery(host_id, name):
-        postpone_discovery(Connection.objects.get().pk)
+        Connection.objects.get().schedule_discovery(3600)
         assert org.announce(client, host_id, name, 1) == 202
-        return Connection.objects.get().discovery_due_at <= timezone.now()
+        return seconds_until(Kind.DISCOVERY, None) <= 1
 
     assert asks_for_discovery(1, f"{org.name}/new") and asks_for_discovery(org.row("quiet").host_id, f"{quiet.name}2")
     assert not asks_for_discovery(1, f"{org.name}/left-out") and not asks_for_discovery(1, "elsewhere/app")

@@ -8,13 +8,12 @@ import pytest
 from django.db.models import F
 
 from reviews.connections.discovery import discover
-from reviews.connections.repositories import change_repository
+from reviews.connections.repositories import save_repository
 from reviews.errors import Invalid
 from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, Verdict
 from reviews.hosts.visits import visit
 from reviews.intake import webhooks
 from reviews.intake.models import Delivery
-from reviews.intake.polling import poll
 from reviews.pulls.models import Review
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories.mirrors import mirror_of
@@ -29,6 +28,7 @@ from tests.support.pipeline import (
     drafted,
     fresh,
     give_login,
+    poll,
     sign,
     work,
     work_later,
@@ -118,7 +118,7 @@ def test_a_repository_that_is_made_again_is_a_new_one(org, team, admin):
 
     assert "does not exist" in polled(first).poll_error and not Review.objects.exists()
     with pytest.raises(Invalid, match="does not exist"):
-        change_repository(actor=admin, repository=first, token=new.token)
+        save_repository(actor=admin, repository=first, token=new.token)
 
     second = connect(Team.objects.create(name="other"), new)
     assert (second.name, polled(first).name) == (new.name, f"{new.name}~{first.host_id}")

@@ -10,7 +10,11 @@ from reviews.jobs.locks import try_lock
 MUTATIONS = {
     "no-marker-look-up": (GiteaPosting, "find_review", lambda host, pull, marker: None),
     "no-posting-lock": (locks, "lock_within", lambda connection, name, seconds: True),
-    "no-locks": (locks, "try_lock", lambda connection, name: ":gates:" not in name or try_lock(connection, name)),
+    "no-locks": (
+        locks,
+        "try_lock",
+        lambda connection, name: not name.startswith("gates:") or try_lock(connection, name),
+    ),
 }
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ def test_they_are_refused_and_reported_while_another_host_is_served(tmp_path):
             wait_for(lambda: smtp.to("lead@example.com"), "the mail")
             lead.decide(stack.sql("SELECT approval_id FROM pulls_review")[0][0])
             wait_for(lambda: repo.public(ref), "the post")
-            unhandled = "SELECT FROM pulls_delivery WHERE repository_id = %s AND due_at IS NOT NULL"
+            unhandled = (
+                "SELECT FROM pulls_delivery d JOIN jobs_job ON line = 'delivery:' || d.id WHERE repository_id = %s"
+            )
             wait_for(lambda: not stack.sql(unhandled, healthy), "the webhook")
 
             answers = [each.result() for each in asked]

@@ -12,7 +12,7 @@ from tests.faults.world import World
 from tests.support.stack import wait_for
 
 LAST_RUN = "SELECT value FROM portal_cache WHERE cache_key LIKE '%heartbeat:scheduler'"
-STILL_DUE = "SELECT 1 FROM pulls_review WHERE due_at IS NOT NULL"
+STILL_DUE = "SELECT 1 FROM jobs_job WHERE kind = 'review'"
 
 
 @pytest.mark.slow

@@ -32,12 +32,14 @@ Review = namedtuple(
 _REVIEWS = """
 SELECT repository.name, pull.head_ref,
        review.id::text, review.head_sha, review.status, review.error, approval.id::text, approval.status,
-       review.ended_at, gate.due_at IS NULL OR gate.due_at = gate.unsure_until, gate.due_at IS NOT NULL,
+       review.ended_at,
+       job.id IS NULL OR coalesce(job.due_at >= gate.unsure_until AND job.delays = 0, false), job.id IS NOT NULL,
        EXISTS (SELECT FROM pulls_merge WHERE pull_id = pull.id)
 FROM pulls_review review
 JOIN pulls_pullrequest pull ON pull.id = review.pull_id
 JOIN pulls_repository repository ON repository.id = pull.repository_id
 LEFT JOIN pulls_gate gate ON gate.pull_id = pull.id
+LEFT JOIN jobs_job job ON job.kind = 'gate' AND job.subject = pull.id::text
 LEFT JOIN approvals_approval approval ON approval.id = review.approval_id
 ORDER BY review.created_at
 """
@@ -185,7 +187,7 @@ class World(ExitStack):
     def workers_on(self, review_id):
         """The posts worker that holds the review's lock, or all of them when PostgreSQL cannot tell."""
         with suppress(psycopg.OperationalError):
-            holders = {name for [name] in self.stack.sql(_LOCK_HOLDERS, lock_key(f"thread:{review_id}"))}
+            holders = {name for [name] in self.stack.sql(_LOCK_HOLDERS, lock_key(f"review:{review_id}"))}
             return holders.intersection(POSTS_WORKERS) or POSTS_WORKERS
         return POSTS_WORKERS
 

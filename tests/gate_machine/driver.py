@@ -8,26 +8,29 @@ import shutil
 import uuid
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from pkgutil import resolve_name
 
-from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection, transaction
+from django.db.models import Min
 from django.utils import timezone
 
-from portal.celery import app
+from portal.work import REPEATED
+from reviews.approvals import settling
 from reviews.approvals.choices import Choice
 from reviews.approvals.models import Approval, Rule
 from reviews.approvals.policy import switch_rule
 from reviews.approvals.state import proposal_states
 from reviews.audit import log
 from reviews.audit.checkpoints import state_file
-from reviews.connections.repositories import change_repository
+from reviews.connections.repositories import save_repository
 from reviews.gate.overrides import override_gate
 from reviews.gate.recovery import after_restore
 from reviews.hosts.protocol import Verdict
 from reviews.intake import webhooks
+from reviews.jobs import queue
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
 from reviews.pulls.access import all_reviews
 from reviews.pulls.models import Merge, PullRequest
 from reviews.repositories.models import Repository
@@ -42,7 +45,7 @@ from tests.support.git_repo import address_of
 from tests.support.inbox import pulls_in_inbox
 from tests.support.pipeline import WEBHOOK_SECRET, connect
 
-SWEPT = ("reviews.pulls.", "reviews.approvals.")  # The rest of the schedule sends notices and seals the log.
+SWEPT = (queue.sweep, settling.settle_overdue)  # The rest of the schedule sends notices and seals the log.
 APPROVES = 'tool == "submit_verdict" && args.verdict == "approve"'
 RULES = {
     "two people": ("two_people", f'{APPROVES} && paths.exists(p, p.startsWith("billing/"))'),
@@ -109,10 +112,9 @@ class Page:
 class Portal:
     def __init__(self, monkeypatch):
         self.clock, self.errors, self.jobs = Clock(monkeypatch), Errors(), {}
-        app.loader.import_default_modules()
-        monkeypatch.setattr(app, "send_task", lambda task, args, **options: self.jobs.setdefault((task, *args)))
+        monkeypatch.setattr(queue.take_turn, "apply_async", lambda fields, **options: self.jobs.setdefault(fields))
         monkeypatch.setattr(logging.getLogger(), "handlers", [self.errors])
-        self._schedule = [(resolve_name(name), gap) for name, gap in settings.SCHEDULE if name.startswith(SWEPT)]
+        self._schedule = [(function, REPEATED[function]) for function in SWEPT]
 
     def start_afresh(self, project, roles, gate):
         call_command("flush", interactive=False)
@@ -150,7 +152,7 @@ class Portal:
 
     def run(self, job):
         del self.jobs[job]
-        app.tasks[job[0]](*job[1:])
+        queue.take_turn(*job)
 
     def sweep(self):
         for function, gap in self._schedule:
@@ -160,15 +162,11 @@ class Portal:
 
     def seconds_until_work(self):
         """Until the next thing that the portal means to do is due. None if there is nothing."""
-        models = (each for each in apps.get_app_config("pulls").get_models() if hasattr(each, "due_at"))
-        times = (f"(SELECT min(due_at) FROM {each._meta.db_table})" for each in models)
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT least({', '.join(times)})")
-            (due_at,) = cursor.fetchone()
+        due_at = Job.objects.exclude(kind=Kind.POLL).aggregate(first=Min("due_at"))["first"]
         return due_at and (due_at - self.clock.time).total_seconds()
 
     def seconds_until_poll(self):
-        return (self.repository.poll_due_at - self.clock.time).total_seconds()
+        return (Job.objects.get(kind=Kind.POLL).due_at - self.clock.time).total_seconds()
 
     # What people see.
 
@@ -239,7 +237,7 @@ class Portal:
         upload_sarif(actor=None, repository=self.repository, commit=sha, document=document)
 
     def configure(self, **values):
-        change_repository(actor=self.admin, repository=self.repository, **values)
+        save_repository(actor=self.admin, repository=self.repository, **values)
 
     def set_role(self, person, role):
         set_role(self.user(person), self.team.name, role)

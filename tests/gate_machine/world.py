@@ -118,9 +118,9 @@ class World:
     # Time.
 
     def run(self, job):
-        name, failures = job[0].removeprefix("pulls."), self.host.failures
+        name, failures = job[0], self.host.failures
         self.host.fetched.clear()
-        with self.step(f"job: {name}", may_draft=name not in ("gate", "retention", "read_default_branch")):
+        with self.step(f"job: {name}", may_draft=name not in ("gate", "retention", "default_branch")):
             self.portal.run(job)
         if name in ("poll", "delivery") and not failures:
             self.polls += name == "poll"

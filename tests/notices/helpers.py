@@ -1,18 +1,19 @@
 from django.utils import timezone
 
-from reviews.notices import announcing, sending
-from reviews.notices.models import Channel, Notice
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
+from reviews.notices import announcing
+from tests.support.pipeline import work
 
 
 def deliver():
     """One round of the scheduler, and of the worker."""
-    announcing.sweep()
-    for channel in Channel.values:
-        sending.send_due(channel)
+    announcing.announce_approvals()
+    work(Kind.MAIL, Kind.CHAT)
 
 
 def deliver_later():
-    Notice.objects.filter(due_at__isnull=False).update(due_at=timezone.now())
+    Job.objects.filter(kind__in=[Kind.MAIL, Kind.CHAT]).update(due_at=timezone.now())
     deliver()
 
 

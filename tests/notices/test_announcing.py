@@ -11,12 +11,11 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.opening import add_proposals
 from reviews.approvals.settling import escalate_waiting
-from reviews.connections.repositories import update_repository
 from reviews.notices import announcing, preferences
 from reviews.notices.models import Announced, Notice
 from tests.notices.helpers import deliver, heard
 from tests.support.factories import RuleFactory, approval_of, member, refund
-from tests.support.pipeline import edit, fresh, sign, work
+from tests.support.pipeline import edit, fresh, save_changes, sign, work
 
 
 def let_pass(monkeypatch, **length):
@@ -115,7 +114,7 @@ def test_each_new_assignee_is_told_and_nobody_else(smtp, team, lead, colead, sen
 def test_a_team_that_is_given_the_repository_is_told(smtp, lead, outsider, repository, waiting_review):
     heard(smtp)
     repository.team = outsider.memberships.get().team
-    update_repository(actor=None, repository=repository)
+    save_changes(repository)
     assert heard(smtp) == ["outsider: Review needed"]
 
 
@@ -129,7 +128,7 @@ def test_a_muted_occasion_is_not_sent(smtp, team, lead, monkeypatch):
 
 def test_with_no_mail_server_and_no_webhook_nothing_is_owed(team, lead):
     approval_of(team)
-    announcing.sweep()
+    announcing.announce_approvals()
     assert not Notice.objects.exists()
 
 
@@ -159,11 +158,11 @@ def test_the_schedulers_queries_do_not_grow_with_approvals_or_people(smtp, team,
     for number in range(5):
         member(team, "senior", f"senior-{number}")
         approval_of(team)
-    with django_assert_num_queries(14):
-        announcing.sweep()
+    with django_assert_num_queries(15):
+        announcing.announce_approvals()
     assert Notice.objects.count() == 6 * Approval.objects.count()
-    with django_assert_num_queries(5):
-        announcing.sweep()
+    with django_assert_num_queries(4):
+        announcing.announce_approvals()
 
 
 def test_someone_whose_signature_an_edit_voids_is_told_once(smtp, team, lead, colead, senior):

@@ -1,15 +1,18 @@
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from django.db import connections
 
-from reviews.notices import announcing, preferences, sending, tasks
+from reviews.jobs import queue, turns
+from reviews.jobs.kinds import Kind
+from reviews.notices import announcing, preferences
 from reviews.notices.models import Notice
 from reviews.teams.models import Membership
 from tests.notices.helpers import deliver, deliver_later, heard
 from tests.support.chat import SLACK_HOOK
 from tests.support.factories import AgentFactory, approval_of
-from tests.support.pipeline import sign
+from tests.support.pipeline import sign, swept
 from tests.support.ports import free_port
 from tests.support.smtp import MailServer
 from tests.support.stack import SplitStack, wait_for
@@ -30,7 +33,7 @@ def test_a_refused_mail_is_tried_again_later(smtp, team, lead):
 def test_one_persons_many_notices_do_not_delay_anothers_one(smtp, team, lead, outsider):
     for _ in range(3):
         approval_of(team)
-    announcing.sweep()
+    announcing.announce_approvals()
     approval_of(outsider.memberships.get().team)
     deliver()
     assert [each.recipients[0] for each in smtp.messages] == [lead.email, outsider.email, lead.email, lead.email]
@@ -57,7 +60,7 @@ def test_a_mail_server_that_is_down_does_not_stop_chat(smtp, chat_service, setti
 def test_a_notice_that_no_longer_applies_is_dropped(smtp, team, lead, colead, change):
     preferences.choose(colead, {"email": []})
     approval = approval_of(team)
-    announcing.sweep()
+    announcing.announce_approvals()
     assert Notice.objects.count() == 1
     {
         "decided": lambda: sign(colead, approval),
@@ -67,18 +70,21 @@ def test_a_notice_that_no_longer_applies_is_dropped(smtp, team, lead, colead, ch
     assert heard(smtp) == []
 
 
-def test_a_hanging_mail_server_holds_neither_the_task_nor_chat(transactional_db, smtp, chat_service, team, lead):
+def test_a_hanging_mail_server_holds_only_its_own_threads(transactional_db, smtp, chat_service, team, lead):
     preferences.connect_chat(lead, SLACK_HOOK)
     for _ in range(6):
         approval_of(team)
-    announcing.sweep()
+    announcing.announce_approvals()
     smtp.answering.clear()
-    for channel in ["email"] * 10 + ["chat"]:
-        tasks.send(channel)
-    wait_for(lambda: len(chat_service.posts) == 6 and smtp.attempts == sending.SENDERS_PER_CHANNEL)
-    assert smtp.messages == []
-    smtp.answering.set()
-    wait_for(lambda: not any(thread.name.startswith("notices-") for thread in threading.enumerate()))
+    messages = sorted(swept(), key=lambda each: each.kind != Kind.MAIL)
+    with ThreadPoolExecutor(turns.mail.threads + 1) as worker:
+        for message in messages:
+            worker.submit(lambda fields=message: (queue.take_turn(*fields), connections.close_all()))
+        try:
+            wait_for(lambda: len(chat_service.posts) == 6 and smtp.attempts == turns.mail.threads)
+            assert smtp.messages == []
+        finally:
+            smtp.answering.set()
     assert len(smtp.messages) == 6
 
 

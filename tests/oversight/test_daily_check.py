@@ -6,16 +6,17 @@ import pytest
 
 from reviews.audit import checkpoints
 from reviews.audit.events import Event
-from reviews.oversight import schedule, tasks, verifying
+from reviews.jobs.kinds import Kind
+from reviews.oversight import schedule, verifying
 from tests.audit.helpers import as_superuser, audit, logged, write
 from tests.oversight.test_tampering import EDITED, FORGED
 from tests.support.factories import approval_of
-from tests.support.pipeline import sign
+from tests.support.pipeline import sign, work
 
 
 def daily():
     schedule.request("verify")
-    tasks.run("verify")
+    work(Kind.AUDIT_RUN)
     return logged(Event.VERIFIED)[-1]
 
 

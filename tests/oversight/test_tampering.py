@@ -8,12 +8,14 @@ from reviews.audit.events import Event
 from reviews.audit.formats import Signer
 from reviews.audit.merkle import EMPTY_ROOT
 from reviews.audit.models import Entry
-from reviews.oversight import schedule, tasks
+from reviews.jobs.kinds import Kind
+from reviews.oversight import models, schedule
 from reviews.oversight.management.commands.audit import Command
 from reviews.oversight.models import Run
+from reviews.oversight.schedule import request_daily_check
 from tests.audit.helpers import as_superuser, audit, logged, write
 from tests.support.factories import approval_of, refund
-from tests.support.pipeline import edit, sign
+from tests.support.pipeline import edit, sign, work
 
 
 @pytest.fixture
@@ -85,7 +87,7 @@ def test_tampering_is_caught_and_named(decided, statement, wording):
     code, said = audit("verify")
     assert code == 1
     assert wording.format(seq=decided) in said
-    assert schedule.latest(Event.VERIFIED).outcome == "failed"
+    assert models.latest(Event.VERIFIED).outcome == "failed"
     transaction.set_rollback(True)  # Or the deferred foreign keys would be checked on the way out.
 
 
@@ -106,7 +108,7 @@ def test_a_log_rebuilt_by_the_keys_holder_is_caught_only_by_a_checkpoint_kept_ea
     for arguments in (["verify"], ["verify", tmp_path / "out"]):
         code, said = audit(*arguments, "--since", kept)
         assert (code, "rewritten" in said) == (1, True)
-    assert schedule.latest(Event.VERIFIED).outcome == "failed"
+    assert models.latest(Event.VERIFIED).outcome == "failed"
 
 
 @pytest.mark.parametrize("flag", ["--key", "--since"])
@@ -116,7 +118,7 @@ def test_another_logs_key_or_checkpoint_leaves_the_verdict_as_it_was(decided, tm
     for verdict in ("ok", "failed"):
         audit("verify")
         assert audit("verify", flag, given)[0] == 1
-        assert (logged()[-1].outcome, schedule.latest(Event.VERIFIED).outcome) == ("refused", verdict)
+        assert (logged()[-1].outcome, models.latest(Event.VERIFIED).outcome) == ("refused", verdict)
         as_superuser("DELETE FROM audit_mention")
 
 
@@ -145,10 +147,10 @@ def test_only_the_live_log_needs_a_database(arguments, needed):
 @pytest.mark.django_db(transaction=True)
 def test_a_log_that_is_a_day_old_is_verified_by_a_worker(monkeypatch):
     write(2)
-    schedule.enqueue_checks()
+    request_daily_check()
     assert not Run.objects.exists()
     monkeypatch.setattr(schedule, "VERIFY_EVERY", -schedule.VERIFY_EVERY)
-    schedule.enqueue_checks()
-    tasks.run("verify")
-    tasks.run("verify")
+    request_daily_check()
+    work(Kind.AUDIT_RUN)
+    work(Kind.AUDIT_RUN)
     assert [(entry.outcome, entry.facts["entries"]) for entry in logged(Event.VERIFIED)] == [("ok", 2)]

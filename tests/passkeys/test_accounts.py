@@ -7,12 +7,12 @@ from allauth.mfa.models import Authenticator
 from django.core.cache import cache
 from django.test import Client
 
-from reviews.notices.sending import send_due
+from reviews.jobs.kinds import Kind
 from reviews.teams.models import SiteSettings, User
 from tests.audit.helpers import audit
 from tests.support.factories import approval_of
 from tests.support.passkey import ADD, PRESENT, Passkey, Person, form_of, require_passkeys
-from tests.support.pipeline import logged
+from tests.support.pipeline import logged, work
 from tests.web.accounts.conftest import configure
 from tests.web.accounts.helpers import sign_in, signed_in_as
 
@@ -95,7 +95,7 @@ def test_each_change_is_logged_and_told_and_auditors_see_a_reset(team, lead, adm
     person.passkey = person.enrol()
     person.sign(url, fields)
 
-    send_due("email")
+    work(Kind.MAIL)
     told = sorted(mail.body.splitlines()[2].split(" ", 3)[-1] for mail in mailoutbox)
     assert told == [
         "passkeys, authenticator app and recovery codes.",

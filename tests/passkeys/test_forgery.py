@@ -8,7 +8,7 @@ from fido2.utils import websafe_encode
 from reviews.audit import alarms, checkpoints
 from reviews.audit.cosignatures import parse_witnesses
 from reviews.audit.passkeys import challenge_of, encode_key
-from reviews.oversight import tasks
+from reviews.oversight import schedule
 from reviews.teams.tokens import issue_token
 from tests.audit.forging import ServedPortal, rewrite
 from tests.audit.helpers import audit, logged
@@ -90,6 +90,6 @@ def test_pinned_keys_the_watcher_and_a_witness_each_catch_it(
         assert (code, "History was rewritten" in said) == (1, True), said
 
         checkpoints.sign()
-        tasks.ask_witnesses()
+        schedule.ask_witnesses()
         assert verify("forged", "--witness", witness.vkey)[0] == 1
         assert alarms.unanswered()

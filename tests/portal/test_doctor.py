@@ -6,7 +6,7 @@ from django.db import connection
 
 from portal import doctor, health
 from reviews.hosts.mirror import replaying
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 from tests.support.fake_github import FakeGitHub
 from tests.support.git_repo import GitRepo
 from tests.support.model_server import MODEL_NAMES, Call, ModelServer, Reply, calls, turns

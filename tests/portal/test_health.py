@@ -8,12 +8,12 @@ from django.core.management import CommandError, call_command
 from django.test import RequestFactory
 from django.utils import timezone
 
-from portal import health, progress, tasks, wsgi
-from reviews.intake.models import Delivery
+from portal import health, progress, wsgi
 from reviews.jobs import queue
+from reviews.jobs.kinds import Kind, Lane
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.models import Repository
-from tests.support.factories import approval_of
+from tests.support.factories import job_due_at
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -44,40 +44,38 @@ def pull(team, redis_url, monkeypatch):
 
 
 WORK = {
-    "queued": ("drafts", lambda pull, at: Review.objects.create(pull=pull, due_at=at)),
-    "signed": ("posts", lambda pull, at: Review.objects.create(pull=pull, status="posting", due_at=at)),
-    "decided": (
-        "posts",
-        lambda pull, at: Review.objects.create(
-            pull=pull, status="waiting", due_at=None, approval=approval_of(pull.repository.team, settled_at=at)
-        ),
-    ),
-    "poll": ("chores", lambda pull, at: Repository.objects.update(poll_queued_at=at)),
-    "webhook": (
-        "chores",
-        lambda pull, at: Delivery.objects.create(repository=pull.repository, number=1, received_at=at, due_at=ago(0)),
-    ),
+    "queued": ("drafts", lambda pull, at: review_due_at(at, pull, "queued")),
+    "signed": ("posts", lambda pull, at: review_due_at(at, pull, "posting")),
+    "decided": ("posts", lambda pull, at: review_due_at(at, pull, "waiting")),
+    "gate": ("posts", lambda pull, at: job_due_at(at, Kind.GATE, pull.pk)),
+    "poll": ("chores", lambda pull, at: job_due_at(at, Kind.POLL, pull.repository_id)),
+    "webhook": ("chores", lambda pull, at: job_due_at(at, Kind.DELIVERY, 1)),
 }
+
+
+def review_due_at(at, pull, status):
+    review = Review.objects.create(pull=pull, status=status, head_sha=status)
+    job_due_at(at, Kind.REVIEW, review.pk, Lane.DRAFTS if status in ("queued", "drafting") else Lane.POSTS)
 
 
 @pytest.mark.parametrize(("lane", "add_work"), WORK.values(), ids=WORK)
 def test_a_live_worker_that_moves_nothing_is_unwell_until_it_does(pull, lane, add_work):
     add_work(pull, ago(30))
-    tasks.heartbeat(lane)
+    health.heartbeat(lane)
     assert (failing(), failing("/readyz")) == ([lane], [])
     with pytest.raises(CommandError, match=f"Work is due for {lane}, and none has moved"):
         call_command("alive", lane)
 
     queue.note_progress()
-    tasks.heartbeat(lane)
+    health.heartbeat(lane)
     assert failing() == []
 
 
 def test_new_work_a_slow_draft_and_a_wait_for_a_host_are_no_stall(pull):
-    Review.objects.create(pull=pull, head_sha="1", due_at=ago(0))
-    Review.objects.create(pull=pull, head_sha="2", status="drafting", due_at=ago(20))
-    Review.objects.create(pull=pull, head_sha="3", status="posting", due_at=ago(-30), created_at=ago(900))
-    Delivery.objects.create(repository=pull.repository, number=1, received_at=ago(30), due_at=ago(-30))
+    review_due_at(ago(0), pull, "queued")
+    review_due_at(ago(20), pull, "drafting")
+    review_due_at(ago(-30), pull, "posting")
+    job_due_at(ago(-30), Kind.DELIVERY, 1)
     assert failing() == []
 
 

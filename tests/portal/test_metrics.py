@@ -7,12 +7,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from portal import health, metrics
 from reviews.audit import log
 from reviews.audit.events import Event
-from reviews.notices.models import Notice, Subscription
+from reviews.jobs.kinds import Kind, Lane
+from reviews.notices.models import Subscription
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.models import Repository
 from reviews.teams.models import SiteSettings
 from reviews.teams.tokens import issue_token
-from tests.support.factories import AgentFactory, TeamFactory, approval_of
+from tests.support.factories import AgentFactory, TeamFactory, approval_of, job_due_at
 
 
 def ago(seconds):
@@ -54,12 +55,12 @@ def test_an_idle_portal_gives_zeros(scrape, team):
     assert {"queue_age_seconds posts", "approvals_waiting core", "reviews failed", "posting_paused"} <= set(found)
 
 
-def test_a_lanes_age_is_that_of_the_oldest_work_owed(scrape, add_review, team, lead):
-    add_review(status="queued", due_at=ago(1000))
-    add_review(status="drafting", due_at=ago(9000))
-    add_review(status="posting", due_at=ago(-9000))
-    add_review(status="waiting", due_at=None, approval=approval_of(team, settled_at=ago(2000)))
-    Notice.objects.create(user=lead, channel="email", due_at=ago(3000))
+def test_a_lanes_age_is_that_of_the_oldest_work_owed(scrape, add_review):
+    job_due_at(ago(1000), Kind.REVIEW, add_review(status="queued").pk, Lane.DRAFTS)
+    job_due_at(ago(9000), Kind.REVIEW, add_review(status="drafting").pk, Lane.DRAFTS)
+    job_due_at(ago(-9000), Kind.REVIEW, add_review(status="posting").pk)
+    job_due_at(ago(2000), Kind.REVIEW, add_review(status="waiting").pk)
+    job_due_at(ago(3000), Kind.MAIL, 1)
     found = scrape()
     assert [found[f"queue_age_seconds {lane}"] // 1000 for lane in ("drafts", "posts", "chores")] == [1, 2, 3]
 
@@ -68,8 +69,8 @@ def test_it_counts_approvals_failures_and_tokens(scrape, add_review, lead):
     odd = TeamFactory(name='a "b"\\\nc')
     approval_of(odd, created_at=ago(5000))
     approval_of(odd)
-    add_review(status="failed", due_at=None, model="m", input_tokens=100, output_tokens=10)
-    add_review(status="posting", delays=2, model="m", input_tokens=50)
+    add_review(status="failed", model="m", input_tokens=100, output_tokens=10)
+    add_review(status="posting", is_delayed=True, model="m", input_tokens=50)
     Repository.objects.update(poll_error="The token was refused.")
     Subscription.objects.create(user=lead, channel="chat", error="Slack did not take the message.")
     SiteSettings(posting_paused=True).save()
@@ -83,7 +84,7 @@ def test_it_counts_approvals_failures_and_tokens(scrape, add_review, lead):
 
 
 def test_it_names_a_stalled_lane_and_a_host_that_is_unavailable(scrape, add_review):
-    add_review(status="queued", due_at=ago(1000))
+    job_due_at(ago(1000), Kind.REVIEW, add_review(status="queued").pk, Lane.DRAFTS)
     Repository.objects.update(kind="gitea", api_url="http://127.0.0.1:1/api/v1", unavailable_since=ago(5000))
     found = scrape()
     assert (found["lane_stalled drafts"], found["lane_stalled posts"]) == (1, 0)
@@ -101,6 +102,6 @@ def test_only_a_large_history_is_counted_once_a_minute(scrape, add_review, monke
     monkeypatch.setattr(metrics, "LARGE_HISTORY", 2)
     counted = []
     for _ in range(3):
-        add_review(status="posted", due_at=None)
+        add_review(status="posted")
         counted.append(scrape()["reviews posted"])
     assert counted == [1, 2, 2]

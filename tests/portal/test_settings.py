@@ -1,5 +1,7 @@
 import re
 
+from django.core.management import call_command
+
 from portal.embedded.layout import IMPORT_ROOT
 from tests.conftest import DEVELOPERS_OWN
 
@@ -15,3 +17,7 @@ def test_every_variable_is_in_the_manual():
 
 def test_no_variable_of_the_developers_reaches_the_tests():
     assert {name for name in VARIABLES if not DEVELOPERS_OWN.match(name)} == set()
+
+
+def test_every_change_to_a_model_has_its_migration(db):
+    call_command("makemigrations", check=True, dry_run=True)

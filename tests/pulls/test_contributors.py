@@ -12,10 +12,9 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable_by, why_not_independent
 from reviews.audit import origin
-from reviews.connections.repositories import update_repository
 from reviews.errors import Forbidden
-from reviews.gate.models import Gate
 from reviews.hosts.protocol import Person, Pull, PullCommit, PullRef, Push, Verdict
+from reviews.jobs.kinds import Kind
 from reviews.pulls import contributors
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.rounds import verdict_draft
@@ -23,6 +22,7 @@ from reviews.repositories.models import Repository
 from reviews.teams.access import roles_of
 from reviews.teams.host_accounts import HostAccount
 from tests.support.factories import approval_of
+from tests.support.pipeline import jobs, save_changes
 
 HOST, OTHER_HOST = "https://code.example.invalid/api/v1", "https://other.example.invalid/api/v1"
 ON_HOST = {"host_accounts": [asdict(HostAccount(HOST, "7", "Octo", linked_as="octo"))]}
@@ -34,9 +34,10 @@ def row_in(team, number=1, *, api_url=HOST, author="author", **settings):
     kind = "gitea" if api_url else "git"
     fields = {"team": team, "kind": kind, "api_url": api_url, "url": f"{api_url}/app", "gate": "sign-off"}
     repository = Repository.objects.get_or_create(name="app", defaults=fields | settings)[0]
-    return PullRequest.objects.create(
-        repository=repository, number=number, state="open", author=author, seen_at=timezone.now()
-    )
+    row = PullRequest(repository=repository, number=number, state="open", author=author, seen_at=timezone.now())
+    contributors.add_opener(row, pull(author=author))
+    row.save()
+    return row
 
 
 def pull(**fields):
@@ -115,7 +116,7 @@ def test_every_way_of_contributing_counts_and_none_is_forgotten(team, lead):
     assert [contributors.how_contributed(row, lead) for row in rows] == [*contributors.WAYS.values(), ""]
 
 
-def test_a_row_from_an_earlier_release_bars_its_author_even_after_a_rename(team, lead):
+def test_an_author_who_was_known_only_by_login_stays_barred_after_a_rename(team, lead):
     change(lead, host_login="octo")
     row = row_in(team, author="Octo")
     assert is_barred(row, lead)
@@ -142,7 +143,7 @@ def test_where_authors_may_decide_nobody_is_barred_or_needs_a_link(team, lead):
 
 
 def test_each_contributor_is_named_once_and_never_by_a_name_that_a_commit_chose(team):
-    row = row_in(team, author="octo")
+    row = row_in(team, author="")
     contributors.add_opener(row, pull(author="octo", author_id="7"))
     authors = [
         Person(email="o@example.invalid"),
@@ -172,9 +173,9 @@ def test_a_change_of_who_someone_is_makes_the_gates_of_their_teams_due(team, lea
     row_in(team)
     change(lead, time_zone="Europe/Oslo")
     change(outsider, email="new@example.invalid")
-    assert not Gate.objects.exclude(due_at=None).exists()
+    assert not jobs(Kind.GATE).exists()
     change(lead, other_emails=["home@example.invalid"])
-    assert Gate.objects.exclude(due_at=None).count() == 1
+    assert jobs(Kind.GATE).count() == 1
 
 
 def waiting_on(row, **fields):
@@ -199,7 +200,7 @@ def test_a_waiting_approval_follows_new_contributors_and_the_repository(team, le
     contributors.update_approvals(row)
     assert "Authors may decide" in refusal()
     row.repository.authors_may_decide = True
-    update_repository(actor=None, repository=row.repository)
+    save_changes(row.repository)
     assert refusal() is None
 
 

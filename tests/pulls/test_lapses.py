@@ -6,14 +6,13 @@ import pytest
 from django.utils import timezone
 
 from reviews.approvals.models import Approval, Decision
-from reviews.approvals.settling import sweep
+from reviews.approvals.settling import settle_overdue
 from reviews.approvals.state import proposal_states
 from reviews.errors import Conflict
-from reviews.intake import polling
 from reviews.pulls.models import PullRequest, Review
 from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed
 from tests.support.model_server import calls, comment, turns
-from tests.support.pipeline import drafted, sign, work, work_later
+from tests.support.pipeline import drafted, poll, sign, work, work_later
 from tests.support.racing import at_once
 from tests.web.scenes import submit
 
@@ -39,10 +38,10 @@ def merged_after(hosted, repo, model):
             model.script = turns(calls(*made))
             reviews.append(drafted(hosted, ref))
             Approval.objects.update(expires_at=timezone.now())
-            sweep()
+            settle_overdue()
             work()
         repo.merge(ref)
-        polling.poll(hosted)
+        poll(hosted)
         return reviews
 
     return merged_after
@@ -107,7 +106,7 @@ def test_a_pull_request_that_has_ended_cannot_be_signed(hosted, repo, model, cli
     model.script = turns()
     review = drafted(hosted, repo.open_pull({"a.txt": "one\n"}))
     getattr(repo, ending)(review.pull.ref)
-    polling.poll(hosted)
+    poll(hosted)
     client.force_login(lead)
     assert 'name="verdict"' not in client.get(review.get_absolute_url()).text
     for response in (

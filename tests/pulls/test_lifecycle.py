@@ -5,12 +5,13 @@ from pathlib import Path
 import pytest
 
 from reviews.approvals.agents import update_agent
-from reviews.connections.repositories import update_repository
+from reviews.connections.repositories import save_repository
 from reviews.errors import Forbidden
+from reviews.jobs.kinds import Kind
 from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
-from tests.support.factories import AgentFactory, TeamFactory, approval_of
-from tests.support.pipeline import fresh
+from tests.support.factories import AgentFactory
+from tests.support.pipeline import fresh, jobs
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def test_a_move_outside_the_table_is_refused_and_changes_nothing(waiting_review):
     with pytest.raises(lifecycle.IllegalMove, match="from waiting to queued"):
         lifecycle.make_due(waiting_review, status="queued")
-    assert (fresh(waiting_review).status, fresh(waiting_review).due_at) == ("waiting", None)
+    assert (fresh(waiting_review).status, list(jobs(Kind.REVIEW))) == ("waiting", [])
 
 
 def test_only_the_state_machine_writes_a_reviews_status():
@@ -41,18 +42,6 @@ def test_the_manual_lists_the_moves_of_the_table():
 
 def test_only_an_admin_changes_a_repository_or_an_agent(repository, senior):
     with pytest.raises(Forbidden):
-        update_repository(actor=senior, repository=repository)
+        save_repository(actor=senior, repository=repository)
     with pytest.raises(Forbidden):
         update_agent(actor=senior, agent=AgentFactory(team=repository.team))
-
-
-def test_a_released_program_that_saves_a_new_team_still_moves_the_approvals(waiting_review, team):
-    agent, other = AgentFactory(team=team), TeamFactory()
-    approvals = [waiting_review.approval, approval_of(team, agent=agent)]
-    for row in (waiting_review.repository, agent):
-        row.team = other
-        with pytest.deprecated_call():
-            row.save()
-    for approval in approvals:
-        approval.refresh_from_db()
-        assert approval.team == other

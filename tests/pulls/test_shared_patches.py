@@ -9,6 +9,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from agent.diff.parse import parse_diff
+from reviews.audit.erased import erased_secrets
 from reviews.oversight import erasing
 from reviews.oversight.secret import Secret
 from reviews.pulls import diffs, lifecycle
@@ -34,11 +35,9 @@ def pull(repository, git_repo):
 
 
 def ended(pull, *patches, days_ago=0):
-    review = Review.objects.create(
-        pull=pull, status="clean", due_at=None, ended_at=timezone.now() - timedelta(days_ago)
-    )
+    review = Review.objects.create(pull=pull, status="clean", ended_at=timezone.now() - timedelta(days_ago))
     with locked_for_step(review):
-        diffs.store_files(review, parse_diff("".join(patches)), {})
+        diffs.store_files(review, parse_diff("".join(patches)), {}, erased_secrets())
     return review
 
 

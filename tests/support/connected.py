@@ -8,10 +8,14 @@ from psycopg.types.json import Jsonb
 
 WEBHOOK_SECRET = "hook secret"
 COPY = """
+WITH copies AS (
 INSERT INTO pulls_repository SELECT copy.* FROM pulls_repository original, jsonb_array_elements(%s) changes,
 LATERAL jsonb_populate_record(
     original, changes || jsonb_build_object('id', nextval(pg_get_serial_sequence('pulls_repository', 'id')))
-) copy WHERE original.id = %s RETURNING id
+) copy WHERE original.id = %s RETURNING id, api_url
+)
+INSERT INTO jobs_job (kind, subject, line, rank, lane, owner, due_at)
+SELECT 'poll', id, 'poll:' || id, 0, 'chores', api_url, now() FROM copies RETURNING subject::int
 """
 
 

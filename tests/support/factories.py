@@ -7,6 +7,8 @@ from factory.django import DjangoModelFactory, Password
 
 from reviews.approvals.models import Approval, Rule
 from reviews.approvals.opening import Draft, open_approval
+from reviews.jobs.models import Job
+from reviews.jobs.queue import schedule
 from reviews.teams.models import Agent, Membership, Team, User
 from reviews.teams.tokens import find_token
 
@@ -74,3 +76,13 @@ def holder_of(token):
     """Whom the API would take this token for."""
     found = find_token(token)
     return found.holder if found and not found.is_expired else None
+
+
+def job_due_at(at, kind, subject, lane=None):
+    schedule(kind, subject, lane=lane)
+    Job.objects.filter(kind=kind, subject=str(subject)).update(due_at=at)
+
+
+def opened_by(login):
+    """The columns of a pull request whose author is known only by their login."""
+    return {"author": login, "contributors": [{"how": "opened", "name": login, "marks": [f"login:{login.lower()}"]}]}

@@ -1,74 +1,95 @@
-"""Runs the workers' own step in the test's process, so that a test can say exactly when each step happens."""
+"""Runs the scheduler's sweep and the workers' jobs in the test's process, so that a test can say when each happens."""
+
+from dataclasses import replace
+from unittest import mock
 
 from django.utils import timezone
 
 from reviews.approvals.choices import Choice
 from reviews.approvals.state import proposal_states
 from reviews.audit.models import Entry
-from reviews.connections import backlog, repositories
+from reviews.connections import repositories
 from reviews.gate.models import Gate
-from reviews.gate.updating import write_due_gates
-from reviews.pulls import lifecycle
+from reviews.jobs import queue
+from reviews.jobs.kinds import Kind
+from reviews.jobs.models import Job
 from reviews.pulls.access import all_reviews
-from reviews.pulls.models import PullRequest, Review, Revision
-from reviews.replies.answers import draft_answer
-from reviews.replies.consultations import answer_consultation
-from reviews.replies.discussion import take_turn
+from reviews.pulls.models import PullRequest
 from reviews.repositories.models import Repository
-from reviews.reviewing import revisions
 from reviews.reviewing.actions import request_review
-from reviews.reviewing.running import advance_review
 from reviews.reviewing.signing import decide_review
-from reviews.threads.due import mark_due_for_answers, settled_answers
-from reviews.threads.models import Answer, Consultation, Discussion
 from tests.support.stack import wait_for
 
 WEBHOOK_SECRET = "hook secret"
 BUGGY = "import subprocess\n\n\ndef run(command, seen=[]):\n    return subprocess.call(command, shell=True)\n"
 
 
-def work():
-    """Do everything that is owed now."""
-    for consultation_id in Consultation.objects.exclude(due_at=None).values_list("pk", flat=True):
-        answer_consultation(str(consultation_id))
-    for _ in range(20):
-        owed = list(
-            Review.objects.filter(lifecycle.due(timezone.now())).order_by("created_at").values_list("pk", flat=True)
-        )
-        if not owed and not _work_on_threads():
-            for repository_id in set(Gate.objects.exclude(due_at=None).values_list("pull__repository", flat=True)):
-                write_due_gates(repository_id)
-            if not (_examine() or Review.objects.filter(lifecycle.due(timezone.now())).exists()):
-                return
-        for review_id in owed:
-            advance_review(str(review_id), may_draft=True)
-    raise AssertionError("The reviews never came to rest.")
+# Each group waits for those before it, so that a test sees a gate only once its reviews have come to rest.
+REVIEW_WORK = (
+    {Kind.CONSULTATION, Kind.REVIEW},
+    {Kind.ANSWER_SETTLED, Kind.DISCUSSION, Kind.LOOK_FOR_EDITS, Kind.ANSWER_DRAFT},
+    {Kind.GATE},
+    {Kind.EXAMINATION},
+)
 
 
-def _examine():
-    due = list(Revision.objects.filter(due_at__isnull=False, delays=0).values_list("pk", flat=True))
-    for revision_id in due:
-        revisions.examine_due(revision_id)
-    return bool(due)
+def work(*kinds):
+    """Runs what the scheduler's sweep finds due, of these kinds or else of a review's. Other messages are lost."""
+    groups = [set(kinds)] if kinds else REVIEW_WORK
+    for _ in range(200):
+        messages = swept()
+        if not (first := next(filter(None, ([m for m in messages if m.kind in group] for group in groups)), None)):
+            return
+        for message in first:
+            take(message)
+    raise AssertionError(f"The work never came to rest: {messages}")
 
 
-def _work_on_threads():
-    mark_due_for_answers(settled_answers())
-    pull_ids = list(Discussion.objects.filter(due_at__lte=timezone.now()).values_list("pk", flat=True))
-    for pull_id in pull_ids:
-        take_turn(pull_id)
-    for answer_id in Answer.objects.filter(status="drafting").values_list("pk", flat=True) if pull_ids else ():
-        draft_answer(str(answer_id))
-    return bool(pull_ids)
+def swept():
+    """The messages of one sweep, once every earlier one has been lost."""
+    messages = []
+    Job.objects.exclude(sent_at=None).update(sent_at=None)
+    with mock.patch.object(queue, "_deliver", messages.extend):
+        queue.sweep()
+    return messages
+
+
+def take(message):
+    """Runs the message as a worker does. What a worker would only log is raised."""
+    with mock.patch.object(queue.logger, "exception", _raise_again):
+        queue.run_next(message)
+
+
+def _raise_again(*_):
+    raise
+
+
+def jobs(kind, subject=None):
+    return Job.objects.filter(kind=kind, **({} if subject is None else {"subject": str(subject)}))
+
+
+def seconds_until(kind, subject):
+    return (jobs(kind, subject).get().due_at - timezone.now()).total_seconds()
+
+
+def run_now(kind, subject=None):
+    """One turn of these jobs, whatever their time."""
+    jobs(kind, subject).update(due_at=timezone.now())
+    for fields in jobs(kind, subject).order_by("pk").values_list(*queue.Message._fields):
+        take(queue.Message(*fields))
+
+
+def poll(repository):
+    repository.schedule_poll()
+    run_now(Kind.POLL, repository.pk)
+    repository.refresh_from_db()
 
 
 def work_later():
     """As `work`, once every wait that has been set is over."""
-    Review.objects.filter(due_at__isnull=False).update(due_at=timezone.now())
-    Revision.objects.update(delays=0)
+    Job.objects.filter(kind__in=set().union(*REVIEW_WORK) - {Kind.LOOK_FOR_EDITS}).update(due_at=timezone.now())
     PullRequest.objects.update(post_quiet_until=None)
-    Gate.objects.exclude(due_at=None).update(due_at=timezone.now(), unsure_until=None)
-    Discussion.objects.exclude(due_at=None).update(due_at=timezone.now())
+    Gate.objects.exclude(unsure_until=None).update(unsure_until=None)
     work()
 
 
@@ -85,9 +106,16 @@ def fresh(review):
 def connect(team, repo, **settings):
     """Connect one of the test drivers' repositories, as `repo add` does."""
     repository = Repository(team=team, kind=repo.kind, **{"api_url": repo.api_url, **settings})
-    repositories.set_address(repository, repo.url, token=repo.token, webhook_secret=WEBHOOK_SECRET)
-    repositories.save_new(repository, backlog.list_backlog(repository))
-    return repository
+    asked = {"url": repo.url, "token": repo.token, "webhook_secret": WEBHOOK_SECRET}
+    change = repositories.check_change(repository, gate="off", frame=repository.frame, **asked)
+    return repositories.store_change(repository, replace(change, values={**change.values, "gate": repository.gate}))
+
+
+def save_changes(repository):
+    """Stores what the test has set on the instance."""
+    names = [field.attname for field in Repository._meta.concrete_fields if field.editable and not field.primary_key]
+    repositories.store_change(repository, repositories.Change({name: getattr(repository, name) for name in names}))
+    repository.refresh_from_db()
 
 
 def ask(repository, ref):

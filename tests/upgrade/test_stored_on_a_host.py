@@ -77,7 +77,8 @@ def test_a_bots_pull_request_is_held_and_is_reviewed_only_once_it_is_touched(old
 
     old.pulls["bot"] = old.shop, old.by_a_bot
     old.wait_for_status("bot", "pending")
-    polled = "SELECT poll_due_at FROM pulls_repository WHERE name = %s AND poll_queued_at IS NULL"
+    polled = "SELECT due_at FROM jobs_job JOIN pulls_repository r ON line = 'poll:' || r.id WHERE name = %s"
+    polled += " AND leased_until IS NULL"
     seen = set()
     wait_for(lambda: seen.update(upgraded.sql(polled, old.shop.name)) or len(seen) > 2, "a whole poll")
     assert old.by_a_bot.number not in [

@@ -87,7 +87,6 @@ class Command(BaseCommand):
         }
         team = people.set_role(users["lead"], TEAM, Role.APPROVER).team
         people.set_role(users["senior"], TEAM, Role.SENIOR)
-        repository = Repository(team=team, gate=Repository.GateMode.SIGN_OFF, frame=Repository.Frame.NAMED)
-        repositories.set_address(repository, str(path))
-        repositories.save_new(repository, None)
+        asked = {"url": str(path), "gate": Repository.GateMode.SIGN_OFF, "backlog": True}
+        repositories.save_repository(actor=None, repository=Repository(team=team), **asked)
         outside_demo.set_up(team, users["senior"])

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from portal import scheduler
+from portal import scheduler, work
 
 
 class Command(BaseCommand):
@@ -14,5 +14,5 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         settings.DATABASES["default"]["OPTIONS"]["pool"]["max_size"] = scheduler.CONNECTIONS
-        with suppress(KeyboardInterrupt), scheduler.running([scheduler.HEARTBEAT, *settings.SCHEDULE]):
+        with suppress(KeyboardInterrupt), scheduler.running(work.REPEATED):
             threading.Event().wait()

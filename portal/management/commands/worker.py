@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from portal import worker
-from reviews.jobs.queue import Lane
+from reviews.jobs.kinds import Lane
 
 
 class Command(BaseCommand):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
-from django.db.models import Q
 from django.utils import timezone
 
 from reviews.audit.log import About
@@ -98,7 +97,7 @@ def ci_of(checks: Iterable[Mapping[str, str]]) -> str:
 
 
 class Revision(models.Model):
-    """A revision gets its row when it is first reviewed, or when the gate needs to know what it holds."""
+    """A revision gets its row when it is first reviewed, or when it is examined for the gate."""
 
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="revisions", db_index=False)
     number = models.PositiveIntegerField()
@@ -124,16 +123,16 @@ class Revision(models.Model):
     checks_read_at = models.DateTimeField(default=timezone.now)
 
     created_at = models.DateTimeField(default=timezone.now)
-    due_at = models.DateTimeField(null=True, help_text="When a worker next tries to examine it.")
-    delays = models.PositiveIntegerField(default=0)
     error = models.TextField(blank=True)
+    is_given_up = models.BooleanField(
+        default=False, db_default=False, help_text="The host has kept it from being examined for half a minute."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["pull", "number"], name="one_row_per_revision")]
         indexes = [
             GinIndex(fields=["commits"], name="revisions_by_commit"),
             GinIndex(fields=["edits"], name="revisions_by_edit"),
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="revisions_due"),
         ]
 
     def __str__(self) -> str:
@@ -142,11 +141,6 @@ class Revision(models.Model):
     @property
     def is_examined(self) -> bool:
         return self.change is not None
-
-    @property
-    def is_given_up(self) -> bool:
-        """Whether the host has kept it from being examined for half a minute. It is still tried, but seldom."""
-        return self.delays >= 5
 
     @property
     def ci(self) -> str:

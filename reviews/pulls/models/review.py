@@ -98,9 +98,7 @@ class Review(models.Model):
     input_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField(default=0)
 
-    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="When a worker next owes it a step.")
-    rung_at = models.DateTimeField(null=True)
-    delays = models.PositiveIntegerField(default=0, help_text="How often in a row the host has put it off.")
+    is_delayed = models.BooleanField(default=False, db_default=False, help_text="A host or a model has put it off.")
     starts = models.PositiveIntegerField(default=0, help_text="How often a worker began drafting and never finished.")
     post_attempted = models.BooleanField(default=False, help_text="From here on the host may have it.")
     is_withdrawn = models.BooleanField(default=False)
@@ -120,7 +118,6 @@ class Review(models.Model):
             )
         ]
         indexes = [
-            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="reviews_due"),
             models.Index(fields=["status", "created_at"], name="reviews_by_status"),
             models.Index(
                 fields=["created_at"], include=["pull", "input_tokens", "output_tokens"], name="reviews_by_age"
@@ -147,6 +144,10 @@ class Review(models.Model):
     @property
     def is_under_way(self) -> bool:
         return self.status in self.UNDER_WAY
+
+    @property
+    def has_begun(self) -> bool:
+        return self.status != self.Status.QUEUED
 
     @property
     def has_diff(self) -> bool:

@@ -16,6 +16,8 @@ from reviews.hosts.connect import connect, connect_organisation
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, Location, Organisation
 from reviews.hosts.registry import host_type
 from reviews.hosts.remote.failures import CredentialRefused
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import schedule
 from reviews.sealing import OtherKey, unseal
 from reviews.teams.models import Team
 
@@ -119,7 +121,6 @@ class Connection(Watched):
     )
 
     created_at = models.DateTimeField(default=timezone.now, editable=False)
-    discovery_due_at = models.DateTimeField(default=timezone.now, editable=False)
     discovered_at = models.DateTimeField(null=True, editable=False, help_text="When the last whole discovery began.")
     discovery_error = models.TextField(blank=True, editable=False)
     webhook_at = models.DateTimeField(null=True, editable=False, help_text="When a webhook last came.")
@@ -159,6 +160,10 @@ class Connection(Watched):
             raise CredentialRefused(
                 f"The token of {self} was stored under another key. An admin must enter it again."
             ) from error
+
+    def schedule_discovery(self, after: float = 1, *, hastens: bool = False) -> None:
+        """By default it waits a moment, so that a burst of webhooks costs one listing."""
+        schedule(Kind.DISCOVERY, self.pk, owner=f"connection {self.pk}", after=after, hastens=hastens)
 
     def organisation(self) -> Organisation:
         return connect_organisation(self.location, self.credential())

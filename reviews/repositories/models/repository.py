@@ -20,6 +20,8 @@ from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, ListedRepository, Location
 from reviews.hosts.registry import Capabilities, Limits, host_type
 from reviews.hosts.remote.failures import CredentialRefused, Refusal
+from reviews.jobs.kinds import Kind
+from reviews.jobs.queue import owner_of, schedule
 from reviews.repositories.models.connection import Connection, GateMode, Host
 from reviews.repositories.models.settings import ReviewSettings, all_inheritable
 from reviews.sealing import OtherKey, unseal
@@ -106,11 +108,8 @@ class Repository(ReviewSettings):
 
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     backlog_known = models.BooleanField(default=False, editable=False)
-    poll_due_at = models.DateTimeField(default=timezone.now, editable=False)
     merges_known_until = models.DateTimeField(default=timezone.now, editable=False)
     poll_error = models.TextField(blank=True, editable=False)
-    poll_queued_at = models.DateTimeField(null=True, editable=False, help_text="Since when a poll has been waiting.")
-    poll_leased_until = models.DateTimeField(null=True, editable=False, help_text="Until then a poll is running.")
     poll_found_at = models.DateTimeField(null=True, editable=False, help_text="When a poll last found a change.")
     webhook_at = models.DateTimeField(null=True, editable=False, help_text="When a webhook was last handled.")
     unavailable_since = models.DateTimeField(null=True, editable=False, help_text="Every poll since met an outage.")
@@ -188,8 +187,19 @@ class Repository(ReviewSettings):
         return bool((self.connection or self).sealed_webhook_secret)
 
     @property
+    def job_owner(self) -> str:
+        return owner_of(self.team_id, self.api_url)
+
+    @property
     def about(self) -> About:
         return About(team=self.team.name, team_id=self.team_id, repository=self.name, repository_id=self.pk)
+
+    def schedule_poll(self, after: float = 0, *, hastens: bool = False) -> None:
+        schedule(Kind.POLL, self.pk, owner=self.api_url, after=after, hastens=hastens)
+
+    def poll_soon(self) -> None:
+        """Ends the long gap that quiet, or a working webhook, has earned it."""
+        self.schedule_poll(settings.POLL_SECONDS, hastens=True)
 
     def host(self) -> CodeHost:
         """The adapter, which reaches this repository under any name and no other. It may have to ask for the id."""

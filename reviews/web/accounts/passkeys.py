@@ -19,7 +19,7 @@ from django.utils.http import urlencode
 from reviews.audit import log, origin
 from reviews.audit.passkeys import MALFORMED
 from reviews.errors import Conflict
-from reviews.notices.passkeys import announce
+from reviews.notices.alerts import announce_passkey_change
 from reviews.teams.models import SiteSettings, User
 from reviews.teams.passkeys import lock_keys
 from reviews.web.accounts import record, throttle
@@ -130,7 +130,9 @@ class RemoveView(allauth_views.RemoveWebAuthnView):
         lock_keys(self.object.user)
         if not may_remove(self.object):
             raise Conflict("This portal requires a second factor. Add another before you remove this one.")
-        announce(self.object.user, f"The passkey {record.fingerprint(self.object)} was removed from your account.")
+        announce_passkey_change(
+            self.object.user, f"The passkey {record.fingerprint(self.object)} was removed from your account."
+        )
         return super().form_valid(form)
 
 

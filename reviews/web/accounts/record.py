@@ -16,7 +16,7 @@ from fido2.webauthn import AttestedCredentialData
 from reviews.audit import log
 from reviews.audit.events import Event, Outcome
 from reviews.audit.passkeys import encode_key, fingerprint_of
-from reviews.notices.passkeys import announce
+from reviews.notices.alerts import announce_passkey_change
 from reviews.teams.models import User
 from reviews.web.passkeys import host_of
 
@@ -87,7 +87,7 @@ def _passkey_added(request: HttpRequest, authenticator: Authenticator, **details
         credential = websafe_encode(_credential(authenticator).credential_id)
         facts = _about_passkey(authenticator)
         log.record(Event.PASSKEY_ENROLLED, **facts, credential=credential, host=host_of(request))
-        announce(authenticator.user, f"The passkey {facts['key']} was added to your account.")
+        announce_passkey_change(authenticator.user, f"The passkey {facts['key']} was added to your account.")
 
 
 def _credential(passkey: Authenticator) -> AttestedCredentialData:

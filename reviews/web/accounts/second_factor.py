@@ -21,7 +21,7 @@ from django.utils.http import urlencode
 
 from reviews.audit import log, origin
 from reviews.audit.events import Event
-from reviews.notices.passkeys import announce
+from reviews.notices.alerts import announce_passkey_change
 from reviews.teams.models import SiteSettings, User
 from reviews.teams.passkeys import keyring_of, lock_keys
 from reviews.web.accounts.middleware import redirect_and_return
@@ -56,7 +56,9 @@ def reset(user: User) -> bool:
     log.record(Event.ACCOUNT_RESET, name=user.username, user_id=user.pk, keys=keys)
     Authenticator.objects.filter(user=user).delete()
     by = origin.current().who()
-    announce(user, f"{by.name if by else 'An operator'} reset your passkeys, authenticator app and recovery codes.")
+    announce_passkey_change(
+        user, f"{by.name if by else 'An operator'} reset your passkeys, authenticator app and recovery codes."
+    )
     return True
 
 

@@ -18,7 +18,6 @@ from django.utils.timesince import timesince
 from django.views.decorators.http import require_GET
 
 from reviews.connections import organisations
-from reviews.connections.discovery import request_discovery
 from reviews.errors import Invalid, Refusal
 from reviews.hosts.github import manifest
 from reviews.repositories.access import lock_connection
@@ -189,7 +188,7 @@ class ConnectionPage(Page):
 
     def look_now(self, request: HttpRequest, connection: Connection) -> str:
         organisations.set_credential(connection, "")
-        request_discovery(connection.pk)
+        connection.schedule_discovery(hastens=True)
         return "The credential works. New repositories will appear within a minute."
 
     def new_secret(self, request: HttpRequest, connection: Connection) -> HttpResponse:
@@ -259,6 +258,6 @@ class ConnectionPage(Page):
     def app_installed(self, request: HttpRequest, object_id: int) -> HttpResponse:
         """Anyone can link here, so it only has the host asked."""
         connection = self._connection(request, object_id)
-        request_discovery(connection.pk)
+        connection.schedule_discovery(hastens=True)
         messages.success(request, "The repositories that the App is installed on will appear within a minute.")
         return redirect(page_of(connection))

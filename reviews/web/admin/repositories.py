@@ -1,7 +1,7 @@
 """Connecting repositories, their settings and their lessons."""
 
-import copy
 import re
+from dataclasses import replace
 from typing import Any, cast
 
 from django import forms
@@ -11,21 +11,18 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from reviews.connections import repositories
-from reviews.connections.backlog import Backlog, list_backlog
 from reviews.connections.repositories import why_kept
 from reviews.errors import Refusal
 from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.lessons import MAX_LESSONS
 from reviews.repositories.models import Lesson, Repository
-from reviews.teams.models import Team, User
+from reviews.teams.models import Team
 from reviews.web.admin.base import Button, Page, link_to
 from reviews.web.admin.repository_actions import ACTIONS
 from reviews.web.fields import LinesField
 from reviews.web.settings.in_force import thorough_override
 
 TYPED = ("url", "kind", "api_url", "app_id", "name")
-WORKED_OUT = ("path", "account", "sealed_token", "sealed_webhook_secret", "can_write_statuses")
-MEMBERSHIP = ("connection", "host_id", "absence")
 GATE_OFF = Repository.GateMode.OFF
 AUTOMATIC_GATE = f"{Repository.GateMode.SIGN_OFF.label}, if the token can write statuses"
 CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
@@ -58,7 +55,7 @@ class SecretsForm(forms.ModelForm):
 
 class RepositoryForm(SecretsForm):
     review_backlog = forms.BooleanField(label="Also review the pull requests that are open now", required=False)
-    backlog: Backlog | None = None
+    change = repositories.Change({})
 
     class Meta:
         help_texts = {
@@ -96,31 +93,23 @@ class RepositoryForm(SecretsForm):
         if stored.pk and not CONNECTION & set(self.changed_data) and typed["gate"] in (stored.gate, GATE_OFF):
             typed["name"] = typed["name"] or stored.path
             return
-        # What was worked out from the old address must not be carried to another host.
-        if stored.pk and not typed["url"].startswith("/".join(stored.url.split("/")[:3]) + "/"):
-            typed |= {name: "" for name in ("kind", "api_url") if name not in self.changed_data}
-        if "tested" not in self.answers:
-            self.answers["tested"] = self._test_connection(typed)
-        tested, self.backlog = self.answers["tested"]
-        if isinstance(tested, Refusal):
-            raise ValidationError(tested.detail)
-        stored.backlog_known &= tested.url == stored.url
-        typed |= {name: getattr(tested, name) for name in (*TYPED, "gate")}
-        for name in (*WORKED_OUT, *MEMBERSHIP):
-            setattr(stored, name, getattr(tested, name))
+        if "change" not in self.answers:
+            self.answers["change"] = self._ask_host(typed)
+        if isinstance(self.answers["change"], Refusal):
+            raise ValidationError(self.answers["change"].detail)
+        self.change = self.answers["change"]
+        typed |= {name: self.change.values.get(name, getattr(stored, name)) for name in (*TYPED, "gate")}
 
-    def _test_connection(self, typed: dict[str, Any]) -> tuple[Repository | Refusal, Backlog | None]:
-        """Asks the host. Returns a copy of the repository at its new address, or the refusal, and any backlog."""
-        tested = copy.copy(self.instance)
-        for name in TYPED:
-            setattr(tested, name, typed[name])
+    def _ask_host(self, typed: dict[str, Any]) -> repositories.Change | Refusal:
+        # What was worked out from the old address must not be carried to another host.
+        values = {name: typed[name] for name in TYPED if name in ("url", "name", *self.changed_data)}
+        values |= {"gate": typed["gate"] or None, "frame": typed["frame"], "backlog": typed["review_backlog"]}
         try:
-            repositories.set_address(tested, typed["url"], token=typed["token"], webhook_secret=typed["webhook_secret"])
-            repositories.choose_gate(tested, typed["gate"] or None)
-            has_backlog = not tested.pk and not typed["review_backlog"]
-            return tested, list_backlog(tested) if has_backlog else None
+            return repositories.check_change(
+                self.instance, token=typed["token"], webhook_secret=typed["webhook_secret"], **values
+            )
         except Refusal as refusal:
-            return refusal, None
+            return refusal
 
 
 @admin.register(Repository)
@@ -189,10 +178,12 @@ class RepositoryPage(Page):
         return format_html("<code>{}</code> {}", repository.webhook_url, state)
 
     def save_model(self, request: HttpRequest, obj: Repository, form: Any, change: bool) -> None:
-        if change:
-            repositories.update_repository(actor=cast(User, request.user), repository=obj)
-        else:
-            repositories.save_new(obj, form.backlog)
+        typed = {
+            field.attname: getattr(obj, field.attname)
+            for field in obj._meta.concrete_fields
+            if field.name in form.fields
+        }
+        repositories.store_change(obj, replace(form.change, values={**form.change.values, **typed}))
 
     def response_add(self, request: HttpRequest, obj: Repository, post_url_continue: str | None = None) -> HttpResponse:
         if obj.capabilities.webhooks:

@@ -58,7 +58,7 @@ def _run(request: HttpRequest, chosen: QuerySet[Repository], change: Callable[..
 def change_settings(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> HttpResponse | None:
     form = BulkSettingsForm(request.POST if "apply" in request.POST else None)
     if form.is_valid():
-        _run(request, chosen, repositories.change_repository, **form.cleaned_data)
+        _run(request, chosen, repositories.save_repository, **form.cleaned_data)
         return None
     context = {
         "title": f"Change {len(chosen)} {'repository' if len(chosen) == 1 else 'repositories'}",
@@ -75,12 +75,12 @@ def change_settings(page: Any, request: HttpRequest, chosen: QuerySet[Repository
 
 @admin.action(description="Switch on")
 def switch_on(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> None:
-    _run(request, chosen, repositories.change_repository, is_active=True)
+    _run(request, chosen, repositories.save_repository, is_active=True)
 
 
 @admin.action(description="Switch off")
 def switch_off(page: Any, request: HttpRequest, chosen: QuerySet[Repository]) -> None:
-    _run(request, chosen, repositories.change_repository, is_active=False)
+    _run(request, chosen, repositories.save_repository, is_active=False)
 
 
 @admin.action(description="Join their organisation's connection")

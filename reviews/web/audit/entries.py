@@ -14,8 +14,8 @@ from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.oversight import access, history
 from reviews.oversight.filters import Filters, WhoCouldApprove, position
+from reviews.oversight.models import latest
 from reviews.oversight.reading import read_after
-from reviews.oversight.schedule import latest
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team, User
 from reviews.web.audit.shared import for_readers, period_context, suggestions

@@ -15,7 +15,7 @@ from reviews.audit.events import Event
 from reviews.oversight import dates, history
 from reviews.oversight.filters import position
 from reviews.oversight.merges import EXCEPTIONS, MergeFilters, count_by_repository, download
-from reviews.oversight.schedule import latest
+from reviews.oversight.models import latest
 from reviews.pulls.models import Merge
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team

@@ -10,7 +10,7 @@ from reviews.audit.events import Event
 from reviews.audit.models import Checkpoint, Entry
 from reviews.audit.privileges import weaknesses
 from reviews.errors import Conflict, Invalid
-from reviews.oversight import schedule
+from reviews.oversight import models, schedule
 from reviews.oversight.filters import position
 from reviews.oversight.models import Run
 from reviews.oversight.reconciling import KINDS
@@ -34,7 +34,7 @@ def verification(request: HttpRequest) -> HttpResponse:
     elif request.method == "POST":
         schedule.request(Run.Kind.VERIFY)
         return redirect("audit:verification")
-    result = schedule.latest(Event.VERIFIED)
+    result = models.latest(Event.VERIFIED)
     last_full = alarms.facts_of(result).get("last_full") if result else None
     contradiction = checkpoints.contradiction()
     note = None if contradiction else checkpoints.covering(0)
@@ -63,7 +63,7 @@ def reconciliation(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         schedule.request(Run.Kind.RECONCILE)
         return redirect("audit:reconciliation")
-    result = schedule.latest(Event.RECONCILED)
+    result = models.latest(Event.RECONCILED)
     context = {
         "running": Run.objects.filter(kind=Run.Kind.RECONCILE).first(),
         "result": result,

@@ -21,7 +21,7 @@ _PENDING_COLUMNS = ("status", "kind", "severities", "expires_at", "escalated_at"
 APPROVAL_COLUMNS = (*_PENDING_COLUMNS, "thread", "title", "context", "settled_at")
 REVIEW_COLUMNS = (
     *STATUS_COLUMNS,
-    *("delays", "checks", "error", "note", "created_at", "ended_at"),
+    *("is_delayed", "checks", "error", "note", "created_at", "ended_at"),
     *("pull__title", "pull__number", "pull__author", "pull__repository__name"),
     *(f"approval__{each}" for each in _PENDING_COLUMNS),
 )
@@ -92,7 +92,7 @@ def approval_row(approval: Approval) -> Row:
 
 
 def review_row(review: Review) -> Row:
-    approval, is_delayed = review.approval, review.is_under_way and review.delays > 0
+    approval, is_delayed = review.approval, review.is_under_way and review.is_delayed
     return Row(
         url=review.get_absolute_url(),
         title=review.pull.title,

@@ -127,7 +127,7 @@ class Tabs:
         if present.with_workers:
             reviews = self.reviews.filter(status__in=WITH_WORKERS).order_by("created_at", "pk")
             with_workers.append(review_source(reviews))
-            attention.append(review_source(reviews.filter(delays__gt=0)))
+            attention.append(review_source(reviews.filter(is_delayed=True)))
         if present.failed:
             attention.append(review_source(self._failed_at_the_head().order_by("-created_at", "pk")))
         if present.failed_answers:

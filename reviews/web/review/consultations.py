@@ -59,7 +59,7 @@ def consultation(request: PageRequest, review_id: UUID, consultation_id: UUID) -
     asked = [each for each in consultations.consultations_of(review.pk, request.user.pk) if each.pk == consultation_id]
     if not asked:
         raise NotFound("There is no such question.")
-    if asked[0].due_at:
+    if asked[0].is_waiting:
         return HttpResponse(status=204)
     reply = asked[0].reply_approval_id
     form = ReplyForm(request.user, get_approval(request.user, reply)) if reply else ReviewForm(request.user, review)

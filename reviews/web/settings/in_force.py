@@ -14,10 +14,8 @@ from agent.files.ignore import patterns_in
 from reviews.gate.owners import approvers_named
 from reviews.repositories.models import INHERITABLE, BaseFiles, Repository, TeamDefaults
 from reviews.repositories.settings import (
-    WAIT_SECONDS,
+    Settings,
     ask_for_refresh,
-    default_files,
-    defaults_of,
     followed,
     settings_in,
 )
@@ -26,6 +24,7 @@ from reviews.teams.models import Team
 from reviews.web.settings.wording import FOR_PULL_REQUESTS, LABELS, in_words, on_or_off
 
 TEAM, OWN, ADMIN = "Team's default", "This repository", "An admin"
+WAIT_SECONDS = 30  # For a worker to read the default branch.
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,8 @@ class Reading:
 
 def settings_context(repository: Repository, asked_at: str) -> dict[str, Any]:
     """What the next review against the default branch will use. `asked_at` comes back from a page that is waiting."""
-    files = default_files(repository.pk)
-    file, defaults = settings_in(files), defaults_of(repository.team_id)
+    in_force = Settings.stored(repository)
+    files, file, defaults = in_force.default, in_force.file, in_force.team_defaults
     return {
         "in_force": [
             *_single(repository, defaults, file),
@@ -80,8 +79,8 @@ def _microseconds(moment: datetime) -> int:
 
 def thorough_override(repository: Repository) -> str:
     """A sentence for the form's field, if the default branch's file leaves it without effect."""
-    files = default_files(repository.pk)
-    thorough = settings_in(files).thorough
+    in_force = Settings.stored(repository)
+    files, thorough = in_force.default, in_force.file.thorough
     if files is None or thorough is None:
         return ""
     return f"{SETTINGS_FILE} on {files.branch} sets this to {on_or_off(thorough)}, which overrides what is chosen here."

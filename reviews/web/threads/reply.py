@@ -16,8 +16,7 @@ from reviews.pulls.contributors import why_barred
 from reviews.pulls.rounds import Round
 from reviews.repositories.lessons import MAX_LESSON_CHARS
 from reviews.teams.models import User
-from reviews.threads.due import read_thread_soon
-from reviews.threads.findings import settle_finding
+from reviews.threads.findings import read_thread_soon, settle_finding
 from reviews.threads.models import Answer, Discussion, PostedFinding
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import DecidingForm, consultation_context, version_of

@@ -4,11 +4,12 @@ from decimal import Decimal
 import pytest
 
 from reviews.audit.models import Entry
-from reviews.intake import tasks
+from reviews.jobs.kinds import Kind
 from reviews.repositories.models import Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.web.admin.base import page_of
 from tests.support.model_server import Call, ModelServer, Reply, calls, turns
+from tests.support.pipeline import work
 
 ADD = "/admin/teams/modelprofile/add/"
 
@@ -45,7 +46,7 @@ def test_a_worker_makes_the_test_buttons_round_trip(transactional_db, client, la
         profile = ModelProfile.objects.create(name="Own", spec="openai:own", url=server.url)
         page = client.post(page_of(profile, "do", "test")).url
         assert ("Refresh" in client.get(page), server.requests) == (True, [])
-        tasks.check_model(profile.checks.get().pk)
+        work(Kind.MODEL_CHECK)
     ended = client.get(page)
     assert said in ended.text and "Refresh" not in ended and len(server.requests) == 2
 

@@ -102,7 +102,11 @@ def test_settings_change_without_the_host_and_keep_the_secrets(client, add, save
     assert "connection works" in client.post(page_of(repository, "do", "test_connection"), follow=True).text
     hosted.revoke_token()
     save(page_of(repository), max_findings=5)
-    assert logged("repository.changed")[0]["facts"]["changes"] == {"max_findings": {"before": 15, "after": 5}}
+    changes = logged("repository.changed")[0]["facts"]["changes"]
+    inherited = changes.pop("inherited")
+    assert set(inherited["before"]) - set(inherited["after"]) == {"max_findings"}
+    assert changes == {"max_findings": {"before": 15, "after": 5}}
+    assert "max findings: the team&#x27;s default → its own" in client.get("/audit/").text
     assert 'class="error"' in client.post(page_of(repository, "do", "test_connection"), follow=True).text
 
 

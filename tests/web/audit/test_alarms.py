@@ -7,10 +7,12 @@ from reviews.audit import checkpoints
 from reviews.audit.cosignatures import parse_witnesses
 from reviews.audit.events import Event
 from reviews.errors import Conflict
-from reviews.notices import audit_alarms, sending
-from reviews.oversight import tasks
+from reviews.jobs.kinds import Kind
+from reviews.notices import alerts
+from reviews.oversight import schedule
 from tests.audit.forging import rewrite
 from tests.audit.helpers import audit, logged, write
+from tests.support.pipeline import work
 from tests.support.witness import FakeWitness
 
 PAGE = "/audit/verification/"
@@ -39,7 +41,7 @@ def test_an_alarm_outlasts_later_checks_until_it_is_answered(
         assert witness.name in kept.read_text() and "Last cosigned" in client.get(PAGE).text
         assert signals() == (True, "0.0", "0.0")
         rewrite(lambda data: data | {"actor": "boss"})
-        tasks.ask_witnesses()
+        schedule.ask_witnesses()
     assert [audit("verify", "--since", kept)[0] for _ in range(2)] == [1, 1]
     code, said = audit("verify")
     assert (code, said.count("Unanswered alarm"), signals()) == (0, 2, (False, "2.0", "1.0"))
@@ -47,9 +49,9 @@ def test_an_alarm_outlasts_later_checks_until_it_is_answered(
         page = client.get(path).text
         assert "refused the log" in page and "against a checkpoint kept elsewhere" in page
 
-    audit_alarms.sweep()
-    audit_alarms.sweep()
-    sending.send_due("email")
+    alerts.announce_alerts()
+    alerts.announce_alerts()
+    work(Kind.MAIL)
     assert sorted(mail.to[0] for mail in mailoutbox) == sorted([admin.email, auditor.email] * 3)
     assert any("no longer begins with them" in mail.body for mail in mailoutbox)
 

@@ -13,7 +13,6 @@ from reviews.audit.events import Event
 from reviews.gate.merges import merge_facts
 from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
-from reviews.intake import polling
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
 from reviews.pulls.models import Merge, PullRequest
@@ -22,7 +21,7 @@ from reviews.web.audit import merges as pages
 from tests.audit.helpers import as_superuser, audit, logged
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.factories import TeamFactory
-from tests.support.pipeline import BUGGY, drafted, give_login, sign, work
+from tests.support.pipeline import BUGGY, drafted, give_login, poll, sign, work
 from tests.web.audit.test_reading import get, rows_of
 
 __all__ = ["browser", "chromium", "get"]
@@ -189,7 +188,7 @@ def test_real_merges_name_who_signed_or_let_through_and_lead_to_the_timeline(rep
     work()
     for ref in refs:
         git_repo.merge(ref)
-    polling.poll(repository)
+    poll(repository)
 
     page = get("/audit/merges/")
     assert [(row.merge.outcome, row.decided_by, row.reason, row.warning) for row in page.context["rows"]] == [

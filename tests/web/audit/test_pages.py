@@ -9,7 +9,7 @@ from reviews.audit import checkpoints
 from reviews.audit.events import Event
 from reviews.audit.formats import Receipt, VerifierKey
 from reviews.audit.models import Text
-from reviews.oversight import tasks
+from reviews.jobs.kinds import Kind
 from reviews.teams.models import Team
 from reviews.web.audit.urls import urlpatterns
 from tests.audit.helpers import as_superuser, download, logged, write
@@ -134,12 +134,12 @@ def test_a_review_runs_from_request_to_post_and_its_checks_show_their_results(as
         "Review posted",
     ]
     assert "approver in core" in as_auditor.get("/audit/approvers/?repository=APP").text
-    for page, kind, result in [
-        ("verification", "verify", "Intact."),
-        ("reconciliation", "reconcile", "Every post is as"),
+    for page, result in [
+        ("verification", "Intact."),
+        ("reconciliation", "Every post is as"),
     ]:
         assert "The result will appear" in as_auditor.post(f"/audit/{page}/", follow=True).text
-        tasks.run(kind)
+        work(Kind.AUDIT_RUN)
         assert result in as_auditor.get(f"/audit/{page}/").text
     assert logged(Event.VERIFIED)[0].data["actor"] == "auditor"
     for entry in logged():

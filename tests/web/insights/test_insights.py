@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 
 from reviews.approvals.models import Approval
 from reviews.approvals.settling import expire
-from reviews.connections.repositories import update_repository
 from reviews.pulls.models import Review
 from reviews.web.insights import units
 from tests.support.browser import assert_accessible, browser, chromium
 from tests.support.factories import RuleFactory, approval_of, refund
-from tests.support.pipeline import edit, sign
+from tests.support.pipeline import edit, save_changes, sign
 from tests.web.scenes import draft, three_comments
 
 __all__ = ["browser", "chromium", "draft", "three_comments"]
@@ -105,7 +104,7 @@ def test_both_teams_are_told_when_a_repository_has_taken_its_history_along(
     sign(lead, waiting_review.approval)
     repository = waiting_review.repository
     repository.team = outsider.memberships.get().team
-    update_repository(actor=None, repository=repository)
+    save_changes(repository)
     assert "app moved from core to another team on" in look(lead).text
     assert "app moved from another team to other on" in look(outsider).text
     assert "app moved from core to other on" in look(auditor, team="core").text

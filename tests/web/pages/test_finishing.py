@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from agent.diff.model import Anchor
 from reviews.approvals.models import Approval, Decision
-from reviews.approvals.settling import sweep
+from reviews.approvals.settling import settle_overdue
 from reviews.errors import Invalid
 from reviews.gate.models import Gate
 from reviews.gate.state import gate_of
@@ -167,7 +167,7 @@ def test_a_pull_request_that_needs_a_sign_off_is_in_the_inbox_until_it_has_one(c
 @pytest.mark.parametrize("act", ["post", "dismiss"])
 def test_a_serious_finding_that_expired_needs_attention_until_someone_acts(client, three_comments, git_repo, act):
     Approval.objects.update(expires_at=timezone.now())
-    sweep()
+    settle_overdue()
     work()
     [row] = rows(client, "attention")
     if act == "post":

@@ -17,6 +17,7 @@ from reviews.pulls.models import PullRequest, Review, Revision
 from reviews.repositories.models import Repository
 from reviews.reviewing import observing
 from reviews.reviewing.actions import withdraw_review
+from tests.support.factories import opened_by
 from tests.support.inbox import pulls_in_inbox
 from tests.support.model_server import turns
 from tests.support.pipeline import drafted, fresh, give_login, sign, work
@@ -130,7 +131,7 @@ def test_each_shut_gate_is_listed_once_for_whoever_can_move_it(team, lead, colea
     repository = Repository.objects.create(name="a/b", team=team, kind="gitea", url="http://localhost", gate="findings")
 
     def shut(number, reason, *reviews, **gate):
-        facts = {"state": "open", "head_sha": "a", "author": "colead", "seen_at": timezone.now()}
+        facts = {"state": "open", "head_sha": "a", **opened_by("colead"), "seen_at": timezone.now()}
         pull = PullRequest.objects.create(repository=repository, number=number, **facts)
         stored = [Review.objects.create(pull=pull, **{"head_sha": "a"} | each) for each in reviews]
         Gate.objects.create(pull=pull, reason=reason, review=stored[-1] if stored else None, **gate)

@@ -111,7 +111,7 @@ def test_no_tab_shows_another_teams_work(listed, stored_review, team, outsider):
 
 def test_only_trouble_that_still_matters_needs_attention(listed, stored_review, lead):
     stored_review("failed", "failed")
-    stored_review("delayed", "posting", delays=2)
+    stored_review("delayed", "posting", is_delayed=True)
     stored_review("on its way", "posting")
     stored_review("closed since", "failed", state="closed")
     stored_review("pushed since", "failed", head="b")

@@ -1,15 +1,16 @@
 import pytest
 
-from reviews.connections.repositories import change_defaults, change_settings, update_repository
+from reviews.connections.repositories import Change, change_defaults, change_settings, store_change
 from reviews.errors import Invalid
 from reviews.repositories.models import Repository
 from tests.support.factories import TeamFactory
-from tests.support.pipeline import logged
+from tests.support.pipeline import logged, save_changes
 from tests.web.forms import Form
 
 
 def add(team, name, **fields):
-    return Repository.objects.create(name=name, team=team, kind="gitea", url=f"http://localhost/a/{name}", **fields)
+    repository = Repository(name=name, team=team, kind="gitea", url=f"http://localhost/a/{name}", **fields)
+    return store_change(repository, Change({}))
 
 
 def limits():
@@ -33,7 +34,7 @@ def test_defaults_reach_the_repositories_that_have_no_value_of_their_own(client,
 
     moved.refresh_from_db()
     moved.team, moved.budget_chars = TeamFactory(), 5
-    update_repository(actor=None, repository=moved)
+    save_changes(moved)
     moved.refresh_from_db()
     assert (moved.max_findings, moved.budget_chars, "budget_chars" in moved.inherited) == (15, 5, False)
 

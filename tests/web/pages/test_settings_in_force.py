@@ -3,29 +3,24 @@ from playwright.sync_api import expect
 
 from reviews.connections.repositories import change_settings
 from reviews.hosts.protocol import PullRef
-from reviews.intake.tasks import read_default_branch
-from reviews.repositories import settings
+from reviews.jobs.kinds import Kind
 from reviews.repositories.settings_file import SETTINGS_FILE
+from reviews.web.settings import in_force
 from tests.support.browser import assert_accessible, browser, chromium  # noqa: F401
-from tests.support.pipeline import drafted
+from tests.support.pipeline import drafted, jobs, work
 
 
 @pytest.fixture
-def shown(client, repository, senior, monkeypatch):
+def shown(client, repository, senior):
     """Opens the repository's page, lets a worker do what that queued, and asks again as the page does."""
-    queued = []
-    monkeypatch.setattr(settings, "enqueue_on_commit", lambda task, *args, **options: queued.append((task, args)))
     client.force_login(senior)
 
     def look():
         address = f"/repositories/{repository.pk}/"
-        queued.clear()
         asked_at = client.get(address).context["reading"].asked_at
-        task, arguments = queued.pop()
-        assert task == read_default_branch.name
-        read_default_branch(*arguments)
+        work(Kind.DEFAULT_BRANCH)
         page = client.get(address, {"asked": asked_at})
-        assert not queued
+        assert not jobs(Kind.DEFAULT_BRANCH)
         return page
 
     return look
@@ -65,7 +60,7 @@ def test_the_page_says_when_the_branch_could_not_be_read(shown, git_repo, monkey
     shown()
     git_repo.path.rename(git_repo.path.with_name("gone"))
     assert "Reading the default branch again" in shown().text
-    monkeypatch.setattr(settings, "WAIT_SECONDS", -1)
+    monkeypatch.setattr(in_force, "WAIT_SECONDS", -1)
     page = shown()
     assert "could not be read just now" in page.text and thorough(page)[0] == "On"
 
@@ -78,7 +73,7 @@ def test_an_open_page_takes_in_what_was_read_and_keeps_what_was_typed(browser, r
     page = browser.signed_in(senior, f"/repositories/{repository.pk}/")
     page.get_by_label("Branch to review").fill("half-typed")
     expect(page.locator("#settings")).to_contain_text("Reading the default branch again")
-    settings.refresh(repository.pk)
+    work(Kind.DEFAULT_BRANCH)
     expect(page.locator("#settings")).to_contain_text("It overrides Off", timeout=20_000)
     expect(page.locator("#file-faults")).to_contain_text("Line 3")
     expect(page.locator("#code-owners")).to_contain_text("@nobody")

@@ -4,7 +4,7 @@ from django.utils import timezone
 from reviews.approvals.models import Rule
 from reviews.pulls.models import DiffFile, PullRequest, Review, Revision
 from reviews.repositories.models import Repository
-from tests.support.factories import RuleFactory, TeamFactory
+from tests.support.factories import RuleFactory, TeamFactory, opened_by
 from tests.support.pipeline import logged
 
 
@@ -19,11 +19,13 @@ def past_pull(team, title, *paths, moved_from=None):
     address = {"url": f"http://127.0.0.1:1/{team}", "api_url": "http://127.0.0.1:1/api/v1"}
     repository, _ = Repository.objects.get_or_create(name=f"{team}-app", team=team, kind="gitea", **address)
     number = PullRequest.objects.count() + 1
-    pull = repository.pulls.create(number=number, title=title, state="merged", author="octo", seen_at=timezone.now())
+    pull = repository.pulls.create(
+        number=number, title=title, state="merged", seen_at=timezone.now(), **opened_by("octo")
+    )
     if moved_from is None:
         Revision.objects.create(pull=pull, number=1, change=1, paths=list(paths), lines=3)
     else:
-        review = Review.objects.create(pull=pull, status="posted", checks=[], due_at=None)
+        review = Review.objects.create(pull=pull, status="posted", checks=[])
         DiffFile.objects.create(review=review, position=0, path=paths[0], old_path=moved_from, added=1, removed=2)
 
 

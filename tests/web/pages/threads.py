@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from reviews.approvals.models import Approval
-from reviews.intake import polling
 from reviews.pulls.models import PullRequest
 from reviews.threads.models import PostedFinding
 from tests.support.fake_github import FakeGitHub
 from tests.support.model_server import Call, Reply, calls, turns
-from tests.support.pipeline import connect, drafted, sign, work, work_later
+from tests.support.pipeline import connect, drafted, poll, sign, work, work_later
 from tests.web.scenes import CART, THREE
 
 DRAFTED = "A rate of `1e308` overflows it."
@@ -31,7 +30,7 @@ def posted(transactional_db, team, model, lead):
             model.script = turns(Reply(draft) if draft else Reply(fault=401))
             repo.reply_as("author", ref, to, body)
             PullRequest.objects.update(host_updated_at=None)
-            polling.poll(repository)
+            poll(repository)
             work_later()
             return Approval.objects.get(status="pending")
 

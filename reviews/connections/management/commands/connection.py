@@ -97,7 +97,7 @@ class Command(BaseCommand):
             for assignment in options["assign"]:
                 _assign(connection, assignment)
             organisations.apply_patterns(actor=None, connection=connection, before=before)
-            discovery.postpone_discovery(connection.pk)
+            connection.schedule_discovery(discovery.seconds_between_discoveries())  # The command does this one.
 
     def _discover(self, connection: Connection) -> None:
         discovery.discover(connection.pk)

@@ -1,12 +1,12 @@
 import os
 from argparse import ArgumentParser, BooleanOptionalAction
+from dataclasses import replace
 from typing import Any
 
 from django.core.management import BaseCommand
 
 from reviews.audit import log
 from reviews.connections import repositories
-from reviews.connections.backlog import list_backlog
 from reviews.durations import parse_duration
 from reviews.llms import profiles
 from reviews.repositories.access import get_repository
@@ -14,7 +14,7 @@ from reviews.repositories.models import Repository
 from reviews.teams.people import team_named
 
 SETTINGS = (
-    *("name", "api_url", "app_id", "mode", "label", "frame"),
+    *("name", "api_url", "app_id", "mode", "label", "frame", "gate"),
     *("skip_drafts", "skip_bots", "authors_may_decide", "require_owners", "thorough"),
 )
 
@@ -49,7 +49,6 @@ class Command(BaseCommand):
                 "--frame",
                 type=str.lower,
                 choices=Repository.Frame.values,
-                default=Repository.Frame.NAMED if action is add else None,
                 help="The fixed wording around a posted review: with the signers' names, without them, or none.",
             )
             action.add_argument("--model", metavar="NAME", help="From: model list. Empty: its team's, or the default.")
@@ -70,28 +69,25 @@ class Command(BaseCommand):
             for each in Repository.objects.select_related("team"):
                 self.stdout.write(f"{each.name}\t{each.team}\t{each.mode}\t{each.url}")
             return
-        adding = action == "add"
-        repository = Repository(kind=options["host"] or "") if adding else get_repository(None, options["address"])
-        for name in SETTINGS:
-            if options[name] is not None:
-                setattr(repository, name, options[name])
+        values = {name: options[name] for name in SETTINGS if options[name] is not None}
+        if action == "add":
+            repository = Repository(kind=options["host"] or "")
+            values |= {"url": options["address"], "backlog": options["backlog"]}
+        else:
+            repository = get_repository(None, options["address"])
         if options["expires_after"] is not None:
-            repository.expires_after = parse_duration(options["expires_after"])
-        repository.inherited = [name for name in repository.inherited if options.get(name) is None]
-        profiles.choose_models(repository, model=options["model"], fallback_model=options["fallback_model"])
-        secrets = {"token": os.environ.get("HOST_TOKEN", ""), "webhook_secret": os.environ.get("WEBHOOK_SECRET", "")}
-        if adding or any(secrets.values()) or options["api_url"] or options["app_id"]:
-            repositories.set_address(repository, options["address"] if adding else repository.url, **secrets)
-        if adding or options["gate"]:
-            repositories.choose_gate(repository, options["gate"])
-        backlog = list_backlog(repository) if adding and not options["backlog"] else None
+            values["expires_after"] = parse_duration(options["expires_after"])
+        values |= profiles.models_named(model=options["model"], fallback_model=options["fallback_model"])
+        secrets: dict[str, Any] = {
+            "token": os.environ.get("HOST_TOKEN", ""),
+            "webhook_secret": os.environ.get("WEBHOOK_SECRET", ""),
+        }
+        change = repositories.check_change(repository, **secrets, **values)
         with log.atomic():
-            if options["team"]:
-                repository.team = team_named(options["team"])
-            if adding:
-                repositories.save_new(repository, backlog)
-            else:
-                repositories.update_repository(actor=None, repository=repository)
+            team = {"team": team_named(options["team"])} if options["team"] else {}
+            repository = repositories.store_change(
+                repository, replace(change, values={**change.values, **team}, own=values)
+            )
         self.stdout.write(f"{repository} belongs to {repository.team}.")
         self.stdout.write(repository.gate_note)
         if repository.capabilities.webhooks:

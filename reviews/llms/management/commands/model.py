@@ -89,7 +89,10 @@ class Command(BaseCommand):
         team = Team.objects.filter(name__iexact=name.strip()).first()
         if team is None:
             raise NotFound(f"There is no team named {name!r}.")
-        profiles.choose_models(team, model=options["model"], fallback_model=options["fallback_model"])
+        for field, model in profiles.models_named(
+            model=options["model"], fallback_model=options["fallback_model"]
+        ).items():
+            setattr(team, field, model)
         if options["budget"] is not None:
             team.monthly_budget = options["budget"].strip() or None
         save_valid(team)
