@@ -59,18 +59,16 @@ class Family:
         A merged one counts only if it went past its gate, as it can into a branch that nothing protects.
         """
         pull, commits = self.pull, sorted(self.commits)
-        went_past = Merge.objects.filter(pull=OuterRef("pk"), head_sha=OuterRef("head_sha")).exclude(
-            outcome__in=CLEARED
-        )
-        others = PullRequest.objects.filter(~Q(state="merged") | Exists(went_past), repository=pull.repository_id)
-        others = others.exclude(pk=pull.pk)
-        ways = [others.filter(head_sha__in=commits), others.filter(revisions__commits__overlap=commits)]
-        if copies:
-            ways.append(others.filter(pk__in=copies))
+        ids = PullRequest.objects.filter(repository=pull.repository_id).values_list("pk", flat=True)
+        ways = [ids.filter(revisions__commits__overlap=commits)]
         if pull.ref.head_ref:
-            by_branch = others.filter(head_ref=pull.head_ref, fork=pull.fork)
+            by_branch = ids.filter(head_ref=pull.head_ref, fork=pull.fork)
             ways.append(by_branch.exclude(state="merged", base_ref=pull.base_ref))
-        found = sorted(ways[0].union(*ways[1:]), key=lambda each: each.number)
+        if not (others := copies.union(ids.filter(head_sha__in=commits).union(*ways)) - {pull.pk}):
+            return []
+        its_merges = Merge.objects.filter(pull=OuterRef("pk"), head_sha=OuterRef("head_sha"))
+        counts = ~Q(state="merged") | Exists(its_merges.exclude(outcome__in=CLEARED))
+        found = list(PullRequest.objects.filter(counts, pk__in=others).order_by("number"))
         for each in found:
             each.repository = pull.repository
         return found

@@ -17,6 +17,7 @@ from reviews.gate.recovery import after_restore
 from reviews.gate.state import gate_of
 from reviews.hosts.protocol import CommitStatus, OutgoingReview, Verdict
 from reviews.intake import status_watch, webhooks
+from reviews.jobs import queue
 from reviews.jobs.kinds import Kind
 from reviews.reviewing import observing
 from reviews.reviewing.signing import sign_review
@@ -30,6 +31,7 @@ from tests.support.pipeline import (
     poll,
     save_changes,
     sign,
+    swept,
     work,
     work_later,
 )
@@ -186,7 +188,10 @@ def test_a_gate_that_cannot_be_worked_out_is_shut_and_costs_no_other(gated, repo
         patch.setattr(updating, "gate_of", raising)
         mark_due(gated, [observing.sync(gated, broken).pk])
         repo.mark_draft(other)
-        seen(gated, other)
+        observing.sync(gated, other)
+        for _ in range(2):  # As a worker, which logs the fault and goes on.
+            for message in swept():
+                queue.run_next(message)
     assert (shown(repo, broken), shown(repo, other)) == (PENDING, PENDING)
     assert repo.statuses(repo.head(broken))["countersign"] == statuses.UNKNOWN
     assert "#1 met an unexpected error" in Gate.objects.exclude(error="").get().error

@@ -32,7 +32,7 @@ MUTATIONS = {
         "shut, but the approved change was only replayed",
     ),
     "the inbox is empty": (
-        (Tabs, "open", property(lambda self: {"waiting": [], "attention": []})),
+        (Tabs, "sources", lambda self, tab: []),
         "vendored_code_changes",
         "shut, and in no inbox",
     ),

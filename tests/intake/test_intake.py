@@ -159,7 +159,7 @@ def test_a_push_while_the_model_works_opens_no_approval(hosted, repo, model):
     def push_meanwhile(talk):
         model.script = script
         repo.push(ref, {"a.txt": "two\n"})
-        at_once(poll)
+        at_once(lambda: poll(hosted))
         return script(talk)
 
     model.script = push_meanwhile

@@ -55,12 +55,12 @@ def ref(repo, hosted, lead, model):
 
 @pytest.fixture
 def notice(hosted):
-    def poll():
+    def read_the_host():
         PullRequest.objects.update(host_updated_at=None)  # The hosts' clocks count whole seconds.
         poll(hosted)
         work_later()
 
-    return poll
+    return read_the_host
 
 
 @pytest.fixture
@@ -177,7 +177,6 @@ def test_a_draft_that_was_begun_before_an_edit_is_never_shown(repo, ref, reply, 
 
     model.script = edit_meanwhile
     reply("Why?")
-    answers.draft_answer(str(Answer.objects.get(status="drafting").pk))
     assert [each.proposals.get().draft.body for each in Approval.objects.filter(kind="reply")] == ["To the new words."]
 
 

@@ -18,7 +18,7 @@ from reviews.intake import late_ci
 from reviews.outside.submissions import submit
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
-from reviews.pulls import source
+from reviews.pulls import pull_requests, source
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.patches import without_erased
 from reviews.reviewing import observing
@@ -73,7 +73,7 @@ def test_a_push_does_not_bring_back_a_title(repo, hosted, client, lead, auditor)
 def test_a_description_loses_the_secret_before_it_is_cut(repository, git_repo, monkeypatch):
     ref = git_repo.open_pull({"a.txt": "one\n"}, title=f"Tidy\n\nThe key is {LONG_LEAK}.")
     erase(Secret(LONG_LEAK))
-    monkeypatch.setattr(observing, "MAX_DESCRIPTION_CHARS", 30)
+    monkeypatch.setattr(pull_requests, "MAX_DESCRIPTION_CHARS", 30)
     assert drafted(repository, ref).pull.description == "The key is [erased]."
 
 

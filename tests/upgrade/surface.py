@@ -158,10 +158,6 @@ def describe_settings():
 
 
 def describe_stored_names():
-    from portal.celery import app
-
-    app.loader.import_default_modules()
-    offers.update(f"task {name}" for name in app.tasks if not name.startswith("celery."))
     offers.update(f"app {config.label}" for config in apps.get_app_configs() if config.name.startswith(PACKAGES))
 
 

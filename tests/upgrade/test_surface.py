@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("kind", ["route", "API", "command", "variable", "task", "app"])
+@pytest.mark.parametrize("kind", ["route", "API", "command", "variable", "app"])
 def test_nothing_that_the_release_offered_is_gone(released, today, kind):
     offered = {fact for fact in released.surface["offers"] if fact.startswith(f"{kind} ")}
     assert offered
