@@ -23,7 +23,7 @@ from reviews.audit.models import Entry, Mention, Text
 from reviews.pulls.models import PullRequest
 from reviews.repositories.models import Repository
 from reviews.teams import people
-from reviews.teams.models import User
+from reviews.teams.models import SiteSettings, User
 from reviews.teams.tokens import issue_token
 
 YEAR = timedelta(weeks=51)  # So that the 52 weeks of insights hold all of it, on any day of the week.
@@ -64,6 +64,8 @@ def _found(folder: Path, when: datetime) -> tuple[list[User], list[Repository]]:
     real_clock, timezone.now = timezone.now, lambda: when
     try:
         with log.atomic():
+            # Or a worker would delete a year's diffs beside the measurements. A real portal does that hour by hour.
+            SiteSettings.objects.update_or_create(pk=1, defaults={"keep_diffs_days": None})
             people.add_user("auditor", is_auditor=True)
             leads = [people.add_user(f"lead-{number}") for number in range(LEADS)]
             teams = [people.set_role(lead, f"team-{number % TEAMS}").team for number, lead in enumerate(leads)]

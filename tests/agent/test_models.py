@@ -231,6 +231,7 @@ def test_what_web_processes_import_leaves_out_the_graph_libraries():
     assert [name for name in loaded if name.startswith(("lang", "django"))] == []
 
 
+@pytest.mark.slow
 def test_a_providers_library_is_loaded_only_when_it_is_called():
     code = "import sys, agent.run, agent.advice; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -24,6 +24,7 @@ def test_help_needs_no_data_directory(stack):
         ({"COUNTERSIGN_DRAFTS_THREADS": "many"}, "COUNTERSIGN_DRAFTS_THREADS must be a whole number"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_setting_gets_one_line(stack, env, message):
     (stack.directory / "file").touch()
     result = stack.run("setup", env=env, check=False)
@@ -33,6 +34,7 @@ def test_a_wrong_setting_gets_one_line(stack, env, message):
 
 
 @pytest.mark.parametrize(("host", "family"), [("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6)])
+@pytest.mark.slow
 def test_a_busy_port_is_reported_before_anything_starts(stack, host, family):
     try:
         taken = socket.create_server((host, 0), family=family)

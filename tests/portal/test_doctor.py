@@ -27,6 +27,7 @@ def states(output):
     return {line[8:25].strip(): line[:8].strip() for line in output.splitlines() if line[0] != " " and line[7] == " "}
 
 
+@pytest.mark.slow
 def test_with_the_servers_down_it_reports_and_exits_1(tmp_path):
     down = {
         "DATABASE_URL": f"postgresql://app:the-password@127.0.0.1:{free_port()}/countersign",

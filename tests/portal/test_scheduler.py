@@ -40,6 +40,7 @@ def test_every_kind_of_job_has_a_function():
     assert set(work.HANDLERS) == set(Kind)
 
 
+@pytest.mark.slow
 def test_the_scheduler_and_the_pages_load_no_graph_library(tmp_path):
     code = "import sys, django; django.setup(); import portal.urls, portal.work; print(*sys.modules)"
     environment = {**os.environ, "DJANGO_SETTINGS_MODULE": "portal.settings", "COUNTERSIGN_DATA_DIR": str(tmp_path)}

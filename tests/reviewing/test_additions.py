@@ -8,6 +8,8 @@ from tests.support.model_server import calls, finish
 from tests.support.pipeline import drafted, fresh, logged, save_changes, sign, work
 from tests.support.racing import at_once
 
+pytestmark = pytest.mark.slow
+
 
 def sarif(text="Unused value.", line=2):
     place = {"physicalLocation": {"artifactLocation": {"uri": "a.txt"}, "region": {"startLine": line}}}

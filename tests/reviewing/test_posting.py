@@ -21,6 +21,8 @@ from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import ask, drafted, drafted_after_waits, edit, fresh, jobs, logged, sign, work, work_later
 from tests.support.racing import at_once
 
+pytestmark = pytest.mark.slow
+
 SIGNED = [Public("Please check this change to a.txt.", "a.txt", 1), Public("Mine.", "b.txt", 1)]
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 on_gitlab = pytest.mark.parametrize("repo", ["gitlab"], indirect=True)

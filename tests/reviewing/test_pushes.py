@@ -11,6 +11,8 @@ from tests.support.model_server import Reply, calls, comment, finish, question
 from tests.support.pipeline import ask, drafted, fresh, sign, work
 from tests.support.racing import at_once
 
+pytestmark = pytest.mark.slow
+
 LONG = numbered(100)
 FILES = {"a.txt": LONG, "b.txt": "two\n"}
 SERIOUS = comment("It loses data.", path="a.txt", line=50, severity="critical")
