@@ -5,7 +5,7 @@ import psycopg
 from portal.embedded.daemon import StartupError
 from reviews.watched_connection import WatchedConnection
 
-ROUNDS = 5
+ROUNDS = 10
 PROBLEM = (
     "{variable} leads to a connection pooler, such as PgBouncer, in transaction or statement mode. "
     "Countersign holds locks for the length of a session, and would lose them there."
@@ -25,13 +25,11 @@ def shares_sessions(conninfo: str) -> bool:
         if session == first.info.backend_pid:  # A pooler makes up the number that it gives a client at sign-in.
             return False
         with _connect(conninfo) as second:
-            for _ in range(ROUNDS):
-                if _session(second) == session:
-                    return True
-                with second.transaction():  # Holds a session, so that a pooler must find `first` another.
-                    if _session(second) == session or _session(first) != session:
-                        return True
-    return False
+            # Whatever others did to the pool, a round shows it. One that lends its newest session gives `second` that
+            # of `first`, and one that lends its oldest gives `first` two.
+            rounds = {(_session(first), _session(first), _session(second)) for _ in range(ROUNDS)}
+            other = _session(second)
+    return other == session or rounds != {(session, session, other)}
 
 
 def _connect(conninfo: str) -> psycopg.Connection:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import closing
+from itertools import count
 
 import psycopg
 import pytest
@@ -69,6 +70,25 @@ def test_transaction_mode_is_found_in_a_pool_that_has_several_sessions(through):
     url = through("transaction")
     with psycopg.connect(url) as a, psycopg.connect(url) as b, psycopg.connect(url) as c:
         assert len({each.execute("SELECT pg_backend_pid()").fetchone() for each in (a, b, c)}) == 3
+    assert pooler.shares_sessions(url)
+
+
+@in_either_order
+@pytest.mark.parametrize("moment", [1, 2])
+def test_transaction_mode_is_found_though_another_client_borrows_a_session_meanwhile(through, moment, monkeypatch):
+    url, session, asked = through("transaction"), pooler._session, count()
+
+    def beside_a_neighbour(connection):
+        if next(asked) != moment:
+            return session(connection)
+        with psycopg.connect(url) as borrower, psycopg.connect(url) as other:
+            session(borrower)
+            ours = session(connection)
+            session(other)  # Given back last, so that it is the next to be lent.
+            borrower.commit()
+            return ours
+
+    monkeypatch.setattr(pooler, "_session", beside_a_neighbour)
     assert pooler.shares_sessions(url)
 
 
