@@ -1,9 +1,12 @@
 """One team's small review, webhook and notification: alone, and then beside another team's trouble."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from benchmarks.figures import Figure
 from benchmarks.pipeline import MODEL_SECONDS
@@ -24,6 +27,7 @@ UNHANDLED = """
 SELECT count(*) FROM pulls_delivery delivery JOIN jobs_job ON line = 'delivery:' || delivery.id
 WHERE repository_id = %s AND number = %s
 """
+SPIN = "import os, sys\nwhile os.getppid() == int(sys.argv[1]): sum(range(1_000_000))"
 QUEUED = "SELECT count(*) FROM pulls_review WHERE status = 'queued'"
 
 
@@ -118,3 +122,13 @@ def busy(scale: Scale) -> Iterator[Figure]:
         queued = portal.value(QUEUED)
     yield from _compared(alone, beside, f"{count} reviews of another team")
     yield Figure("Their reviews still queued by then", queued)
+
+
+def starved(scale: Scale) -> Iterator[Figure]:
+    """`busy`, while other programs want every core and one more."""
+    with ExitStack() as others:
+        for _ in range(len(os.sched_getaffinity(0)) + 1):
+            spinning = subprocess.Popen([sys.executable, "-c", SPIN, str(os.getpid())], start_new_session=True)
+            others.callback(others.enter_context(spinning).kill)
+        figures = list(busy(scale))
+    yield from figures

@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 SITE = "site"  # The subject of a job that has no other.
 SEND_AGAIN = timedelta(seconds=10)
 MESSAGE_LIFETIME = 120  # Seconds. Older messages are dropped unread, so that workers that were down meet no backlog.
+FIRST, LAST = 0, 9  # Celery's priorities on Redis.
 SWEEP_BATCH = 1000
 SWEEP_BATCH_FOR_AN_OWNER = 50  # In each lane. More than a worker can start between two sweeps.
 QUIET_SECONDS = 3  # After the broker has failed.
@@ -110,25 +111,27 @@ def sweep() -> None:
     oldest_first = [F("sent_at").asc(nulls_first=True), F("rank").asc(), F("due_at").asc()]
     in_turn = unsent.annotate(turn=Window(RowNumber(), partition_by=["owner", "lane"], order_by=oldest_first))
     chosen = in_turn.filter(turn__lte=SWEEP_BATCH_FOR_AN_OWNER).order_by("turn", "due_at")
-    if messages := {row[0]: Message(*row[1:]) for row in chosen.values_list("pk", *Message._fields)[:SWEEP_BATCH]}:
+    if jobs := list(chosen.values_list("pk", "sent_at", *Message._fields, named=True)[:SWEEP_BATCH]):
         with transaction.atomic():
-            free = unsent.filter(pk__in=messages).select_for_update(no_key=True, skip_locked=True)
+            free = unsent.filter(pk__in=[job.pk for job in jobs]).select_for_update(no_key=True, skip_locked=True)
             Job.objects.filter(pk__in=free.values("pk")).update(sent_at=now)
-        _deliver(messages.values())
+        _deliver(Message(*job[2:]) for job in jobs if not job.sent_at)
+        # A worker most likely holds these already, and a long queue's must not stand before another's new work.
+        _deliver((Message(*job[2:]) for job in jobs if job.sent_at), priority=LAST)
 
 
-def _deliver(messages: Iterable[Message]) -> None:
+def _deliver(messages: Iterable[Message], priority: int = FIRST) -> None:
     for message in dict.fromkeys(messages):
-        send(take_turn, *message, lane=Lane(message.lane))
+        send(take_turn, *message, lane=Lane(message.lane), priority=priority)
 
 
-def send(task: Task, *arguments: str, lane: Lane) -> None:
+def send(task: Task, *arguments: str, lane: Lane, priority: int = FIRST) -> None:
     """A broker that is down costs one timeout and no error."""
     global _quiet_until
     if time.monotonic() < _quiet_until:
         return
     try:
-        task.apply_async(arguments, queue=lane.value, expires=MESSAGE_LIFETIME)
+        task.apply_async(arguments, queue=lane.value, priority=priority, expires=MESSAGE_LIFETIME)
     except (OperationalError, RedisError, OSError) as error:
         _quiet_until = time.monotonic() + QUIET_SECONDS
         logger.warning("The broker did not take %s: %s", task.name, error)

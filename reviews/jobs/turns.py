@@ -19,6 +19,7 @@ from reviews.jobs.kinds import Kind, Lane
 
 logger = logging.getLogger(__name__)
 
+NAP_SECONDS = 0.002
 T = TypeVar("T", bound=Hashable)
 Call = tuple[Callable[[Any], object], Hashable]
 stopping = threading.Event()  # Once it is set, jobs that have begun are finished and no more are begun.
@@ -44,7 +45,10 @@ class Pace:
             ended.set()
 
     def _make_way(self, ended: threading.Event) -> None:
-        ended.wait(self._seconds)
+        """Counts naps and not the clock. On a full core each ends late, so jobs start only as fast as it serves them."""
+        for _ in range(round(self._seconds / NAP_SECONDS)):
+            if ended.wait(NAP_SECONDS):
+                break
         self._places.release()
 
 

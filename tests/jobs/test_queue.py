@@ -6,6 +6,7 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
+from portal.celery import app
 from portal.work import HANDLERS
 from reviews.hosts.protocol import HostRefused, HostUnavailable
 from reviews.jobs import queue, turns
@@ -58,6 +59,17 @@ def test_each_sweep_has_room_for_every_owner_and_in_the_end_for_every_job(sent, 
     for _ in range(3):
         queue.sweep()
     assert len(sent) == len(set(sent)) == 121
+
+
+def test_the_broker_delivers_new_work_before_the_messages_that_are_sent_again(monkeypatch):
+    monkeypatch.setattr(queue, "_quiet_until", 0)
+    schedule(Kind.REVIEW, 1, 2, owner="busy", lane=Lane.DRAFTS)
+    with app.connection_for_read() as broker, broker.SimpleQueue(Lane.DRAFTS.value, no_ack=True) as waiting:
+        waiting.clear()
+        Job.objects.update(sent_at=timezone.now() - timedelta(hours=1))
+        queue.sweep()
+        schedule(Kind.REVIEW, 3, owner="small", lane=Lane.DRAFTS)
+        assert [waiting.get_nowait().payload[0][3] for _ in range(3)] == ["small", "busy", "busy"]
 
 
 def test_a_small_teams_draft_passes_another_teams_queue(sent, monkeypatch):

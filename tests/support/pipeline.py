@@ -49,7 +49,7 @@ def swept():
     """The messages of one sweep, once every earlier one has been lost."""
     messages = []
     Job.objects.exclude(sent_at=None).update(sent_at=None)
-    with mock.patch.object(queue, "_deliver", messages.extend):
+    with mock.patch.object(queue, "_deliver", lambda sent, **_: messages.extend(sent)):
         queue.sweep()
     return messages
 
