@@ -45,7 +45,7 @@ class Pace:
             ended.set()
 
     def _make_way(self, ended: threading.Event) -> None:
-        """Counts naps and not the clock. On a full core each ends late, so jobs start only as fast as it serves them."""
+        """Counts naps, not seconds. On a full core each ends late, so jobs start only as fast as it serves them."""
         for _ in range(round(self._seconds / NAP_SECONDS)):
             if ended.wait(NAP_SECONDS):
                 break
