@@ -41,7 +41,7 @@ def organisation(scale: Scale) -> Iterator[Figure]:
         secrets = {"HOST_TOKEN": token, "WEBHOOK_SECRET": WEBHOOK_SECRET}
         stack.run("connection", "add", f"{github.url}/acme", "--host", "github", "--team", "web", env=secrets)
         discovered = time.monotonic() - began
-        assert portal.value("SELECT count(*) FROM pulls_repository WHERE gate = 'findings'") == count
+        assert portal.value("SELECT count(*) FROM pulls_repository WHERE gate = 'sign-off'") == count
 
         address = f"{stack.url}/webhooks/connections/{portal.value('SELECT id FROM pulls_connection')}/"
         deliver(client, address, "ping", {})
