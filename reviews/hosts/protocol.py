@@ -140,6 +140,7 @@ class PullCommit:
     sha: str
     authors: Sequence[Person]  # With the co-authors that its message names.
     committer: Person
+    message: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -266,6 +267,30 @@ class Thread:
     replies: Sequence[Message] = ()  # Oldest first, our own included.
     resolved: bool = False
     key: str = ""  # The host's id of the thread itself, where it has one.
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What someone other than our account wrote or decided on a pull request. Its text is untrusted."""
+
+    author: str
+    body: str  # Empty for a bare verdict.
+    created_at: datetime | None
+    url: str
+    is_bot: bool = False
+    verdict: Verdict = Verdict.COMMENT
+    is_standing: bool = True  # False for a verdict that was dismissed, or that its author has since replaced.
+    path: str = ""  # With `line`, for a comment on the diff.
+    side: Side = "new"
+    line: int | None = None
+    # The head commit whose diff `line` counts in, or on which the verdict was given, if the host tells.
+    commit: str = ""
+
+
+@dataclass(frozen=True)
+class Remarks:
+    said: Sequence[Remark]  # Oldest first.
+    gap: str = ""  # A sentence on what was left out, if anything.
 
 
 @dataclass
@@ -412,6 +437,9 @@ class CodeHost(Protocol):
 
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:
         """Lists the plain comments that were written at or after `since`, to the second, oldest first."""
+
+    def remarks(self, pull: Pull) -> Remarks:
+        """Reads what everyone else has published on the pull request, in few requests. Local git has none."""
 
     def may_push(self, login: str) -> bool:
         """Tells whether the account with this login may push to the repository."""

@@ -9,6 +9,7 @@ from agent.diff.parse import parse_diff
 from reviews.hosts import limits
 from reviews.hosts.protocol import HeadMoved, HostRefused, OutgoingReview, SeenComment
 from tests.hosts.samples import AFTER, BEFORE, CHANGE, FILES, HOSTED, REVIEW, as_public, comment, patiently, publish
+from tests.support.git_repo import address_of
 
 
 @pytest.fixture(scope="module", params=["git", *HOSTED])
@@ -34,6 +35,22 @@ def test_a_pull_request_is_read(repo, host, pull):
     assert host.read_file(pull.base_sha, "app.py") == BEFORE.encode()
     assert host.read_file(pull.head_sha, "app.py") == AFTER.encode()
     assert list(host.fetch_checks(pull)) == []
+
+
+def test_each_commit_comes_with_its_whole_message(repo, host):
+    ref = repo.open_pull(CHANGE)
+    repo.push(ref, {"more.txt": "more\n"}, coauthor="lead")
+
+    commits = patiently(lambda: host.fetch_contributions(host.fetch_pull(ref))).commits
+
+    assert [commit.message for commit in commits] == [
+        "Change things",
+        f"Change things\n\nCo-authored-by: lead <{address_of('lead')}>",
+    ]
+
+
+def test_a_new_pull_request_has_no_remarks(host, pull):
+    assert list(host.remarks(pull).said) == []
 
 
 def test_the_diff_names_every_kind_of_change(repo, host):

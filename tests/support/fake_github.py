@@ -117,11 +117,18 @@ class GitHubRepo(FakeRepo):
     def comment_as(self, who, ref, body):
         self.add_review(self.pulls[ref.number], USER_IDS[who], body, [], "PLAIN")
 
+    def comment_on_line_as(self, who, ref, body, path, line, side="new", **more):
+        comment = {"body": body, "path": path, "line": line, "side": "RIGHT" if side == "new" else "LEFT", **more}
+        return self.add_review(self.pulls[ref.number], USER_IDS[who], "", [comment])["comments"][0]
+
+    def decide_as(self, who, ref, verdict, body=""):
+        self.review_as(who, ref, body, _EVENTS[verdict.upper()])
+
     def add_review(self, pull, user, body, comments, state="COMMENTED"):
-        comments = [{**comment, "id": next(ids), "created_at": now()} for comment in comments]
-        pull.posts.append(
-            {"id": next(ids), "user": user, "body": body, "comments": comments, "state": state, "at": now()}
-        )
+        commits = {"commit_id": pull.head, "original_commit_id": pull.head}
+        comments = [{**commits, **comment, "id": next(ids), "created_at": now()} for comment in comments]
+        post = {"id": next(ids), "user": user, "body": body, "comments": comments, "state": state}
+        pull.posts.append({**post, "at": now(), "commit": pull.head})
         pull.updated_at = now()
         return pull.posts[-1]
 
@@ -129,7 +136,7 @@ class GitHubRepo(FakeRepo):
         return [comment for post in pull.posts for comment in post["comments"] if "in_reply_to_id" not in comment]
 
     def add_reply(self, pull, user, first, body):
-        place = {name: first[name] for name in ("path", "line", "side")}
+        place = {name: first[name] for name in ("path", "line", "side", "commit_id", "original_commit_id")}
         return self.add_review(pull, user, "", [{**place, "body": body, "in_reply_to_id": first["id"]}])
 
     def _comment_with(self, ref, words):
@@ -645,12 +652,17 @@ class FakeGitHub(FakeForge):
             for p in pull.posts
             if p["state"] in ("COMMENTED", *_VERDICTS) or (p["state"], p["user"]) == ("PENDING", request.user)
         ]
-        reviews = [{**self._post_fields(repo, pull, post), "state": post["state"]} for post in shown]
+        reviews = [
+            self._post_fields(repo, pull, post)
+            | {"state": post["state"], "commit_id": post["commit"], "submitted_at": post["at"]}
+            for post in shown
+        ]
         return self._listed(request, "PullRequestReview", reviews)
 
     def _comment_fields(self, review, comment):
         own = {"pull_request_review_id": review["id"], "user": self._user(review["user"])}
-        return {**comment, **own, "original_line": comment["line"], "node_id": f"PRRC_{comment['id']}"}
+        own["html_url"] = f"{self.url}/pull#discussion_r{comment['id']}"
+        return {"original_line": comment["line"], **comment, **own, "node_id": f"PRRC_{comment['id']}"}
 
     @route("POST", r"~/pulls/(\d+)/comments/(\d+)/replies")
     def _create_reply(self, request, repo, number, comment_id):
@@ -704,7 +716,8 @@ class FakeGitHub(FakeForge):
     @route("GET", r"~/pulls/(\d+)/comments")
     def _comments(self, request, repo, number):
         comments = [self._comment_fields(post, inner) for post in repo.pull(number).posts for inner in post["comments"]]
-        return self._listed(request, "PullRequestReviewComment", comments)
+        is_newest_first = (request.query.get("sort"), request.query.get("direction")) == ("created", "desc")
+        return self._listed(request, "PullRequestReviewComment", comments[::-1] if is_newest_first else comments)
 
     @route("GET", r"~/pulls/(\d+)/reviews/(\d+)/comments")
     def _review_comments(self, request, repo, number, review_id):

@@ -46,6 +46,7 @@ class GitLabRepo(FakeRepo):
         self.approved = set()  # The numbers of those that the product's account approves.
         self.reviewer_states = {}  # Number -> its state, once it is a reviewer.
         self.reviewed_by_a_person = set()  # The numbers of those that have another reviewer.
+        self.verdicts = {}  # Number -> other people's ids -> their verdict and its time.
         self.may_write_fork = True
         self.protected = set()  # The branches that the product's account may neither push nor merge to.
 
@@ -161,6 +162,18 @@ class GitLabRepo(FakeRepo):
 
     def comment_as(self, who, ref, body):
         self.review_as(who, ref, body)
+
+    def comment_on_line_as(self, who, ref, body, path, line, side="new"):
+        at = {"position_type": "text", "head_sha": self.head(ref), "old_path": path, "new_path": path}
+        self.review_as(who, ref, body, type="DiffNote", position={**at, f"{side}_line": line})
+
+    def decide_as(self, who, ref, verdict, body=""):
+        """GitLab keeps a person's last verdict only, and their words as a note apart from it."""
+        if body:
+            self.comment_as(who, ref, body)
+        words = "approved this merge request" if verdict == "approve" else "requested changes"
+        note = self.review_as(who, ref, words, system=True)
+        self.verdicts.setdefault(ref.number, {})[USER_IDS[who]] = verdict, note["created_at"]
 
     def resolve_as_author(self, ref, to):
         for note in self.discussion(self.pulls[ref.number], self._note_with(ref, to)["discussion"]):
@@ -409,14 +422,21 @@ class FakeGitLab(FakeForge):
 
     @route("GET", r"~/merge_requests/(\d+)/approvals")
     def _approvals(self, request, repo, number):
-        return {"approved_by": [{"user": self._user(USER_IDS["bot"])}] if int(number) in repo.approved else []}
+        ours = [{"user": self._user(USER_IDS["bot"])}] if int(number) in repo.approved else []
+        given = repo.verdicts.get(int(number), {}).items()
+        others = [{"user": self._user(id), "approved_at": at} for id, (verdict, at) in given if verdict == "approve"]
+        return {"approved_by": ours + others}
 
     @route("GET", r"~/merge_requests/(\d+)/reviewers")
     def _reviewers(self, request, repo, number):
         state = repo.reviewer_states.get(int(number))
         person = [{"user": self._user(USER_IDS["admin"]), "state": "unreviewed"}]
         ours = [{"user": self._user(USER_IDS["bot"]), "state": state}] if state else []
-        return person + ours if int(number) in repo.reviewed_by_a_person else ours
+        others = [
+            {"user": self._user(id), "state": "approved" if verdict == "approve" else "requested_changes"}
+            for id, (verdict, _) in repo.verdicts.get(int(number), {}).items()
+        ]
+        return (person if int(number) in repo.reviewed_by_a_person else []) + ours + others
 
     @route("POST", r"~/merge_requests/(\d+)/approve")
     def _approve(self, request, repo, number):

@@ -172,6 +172,14 @@ class HostedRepo(Repo):
         """Writes a plain comment on the pull request."""
 
     @abstractmethod
+    def comment_on_line_as(self, who, ref, body, path, line, side="new"):
+        """Begins a thread on a line of the present diff."""
+
+    @abstractmethod
+    def decide_as(self, who, ref, verdict, body=""):
+        """Someone other than the product's account gives the verdict "approve" or "request_changes"."""
+
+    @abstractmethod
     def resolve_as_author(self, ref, to):
         """Resolves the thread of the product's first comment whose text holds `to`."""
 

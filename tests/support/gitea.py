@@ -418,6 +418,12 @@ class GiteaRepo(HostedRepo):
     def comment_as(self, who, ref, body):
         self.call("POST", f"/issues/{ref.number}/comments", {"body": body}, who=who)
 
+    def comment_on_line_as(self, who, ref, body, path, line, side="new"):
+        self.review_as(who, ref, "", comments=[{"path": path, "body": body, f"{side}_position": line}])
+
+    def decide_as(self, who, ref, verdict, body=""):
+        self.review_as(who, ref, body, next(event for event, means in _VERDICTS.items() if means == verdict))
+
     def add_webhook(self, url, secret):
         config = {"url": url, "content_type": "json", "secret": secret}
         self.call("POST", "/hooks", {"type": "gitea", "active": True, "events": ["pull_request"], "config": config})

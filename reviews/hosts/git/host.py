@@ -34,6 +34,7 @@ from reviews.hosts.protocol import (
     Pull,
     PullCommit,
     PullRef,
+    Remarks,
     SeenReview,
     Thread,
 )
@@ -236,6 +237,9 @@ class LocalGit:
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:
         return ()
 
+    def remarks(self, pull: Pull) -> Remarks:
+        return Remarks(())
+
     def may_push(self, login: str) -> bool:
         return False
 
@@ -259,7 +263,8 @@ class LocalGit:
         for start in range(0, len(fields), 6):
             heading, author, author_email, committer, committer_email, message = fields[start : start + 6]
             authors = (Person(email=author_email, name=author), *coauthors(message))
-            commits.append(PullCommit(heading.split()[1], authors, Person(email=committer_email, name=committer)))
+            by = Person(email=committer_email, name=committer)
+            commits.append(PullCommit(heading.split()[1], authors, by, message.strip()))
         return Contributions(commits[:MAX_COMMITS][::-1], gap=TOO_MANY_COMMITS if len(commits) > MAX_COMMITS else "")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:

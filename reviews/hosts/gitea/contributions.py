@@ -73,8 +73,9 @@ def _commit(commit: Record) -> PullCommit:
         email, name = (commit.text(f"commit.{role}.{part}", "") for part in ("email", "name"))
         return replace(read_person(commit, role), email=email, name=name)
 
-    authors = (person("author"), *map(_with_login, coauthors(commit.text("commit.message", ""))))
-    return PullCommit(commit.commit("sha"), authors, person("committer"))
+    message = commit.text("commit.message", "").strip()
+    authors = (person("author"), *map(_with_login, coauthors(message)))
+    return PullCommit(commit.commit("sha"), authors, person("committer"), message)
 
 
 def _with_login(person: Person) -> Person:

@@ -12,6 +12,7 @@ from reviews.hosts.gitea.commits import merge_base_of, still_preparing
 from reviews.hosts.gitea.contributions import contributions_to
 from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.organisation import read_listed
+from reviews.hosts.gitea.remarks import read_remarks
 from reviews.hosts.gitea.threads import GiteaThreads, has_bot_author
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
@@ -27,6 +28,7 @@ from reviews.hosts.protocol import (
     Person,
     Pull,
     PullRef,
+    Remarks,
 )
 from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
@@ -130,6 +132,10 @@ class Gitea(GiteaThreads):
     @visit()
     def fetch_contributions(self, pull: Pull) -> Contributions:
         return contributions_to(self._api, pull)
+
+    @visit()
+    def remarks(self, pull: Pull) -> Remarks:
+        return read_remarks(self._api, self._account, pull, lambda: self._reviews(pull)[0])
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         statuses = [status for status in self._statuses(pull.head_sha) if not shapes.is_our_status(status)]

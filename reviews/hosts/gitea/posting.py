@@ -26,7 +26,7 @@ from reviews.hosts.visits import visit
 QUIET_SECONDS = 5  # A pending review that changed more recently may belong to a post that is still running.
 _SMALLEST_PAGE = 10
 _STATES = {Verdict.COMMENT: "COMMENT", Verdict.APPROVE: "APPROVED", Verdict.REQUEST_CHANGES: "REQUEST_CHANGES"}
-_PUBLISHED = {state: verdict for verdict, state in _STATES.items()}
+PUBLISHED = {state: verdict for verdict, state in _STATES.items()}
 
 
 class GiteaPosting:
@@ -37,7 +37,7 @@ class GiteaPosting:
     def find_review(self, pull: Pull, marker: str) -> PostedReview | None:
         reviews, now = self._our_reviews(pull)
         for review in reviews:
-            if review.text("state") in _PUBLISHED and markers.reveal(review.text("body", "")).marker == marker:
+            if review.text("state") in PUBLISHED and markers.reveal(review.text("body", "")).marker == marker:
                 return _posted(pull, review)
         self._clear_pending(pull, reviews, now)
         return None
@@ -88,7 +88,7 @@ class GiteaPosting:
         Gitea stops counting a reviewer's verdict once their review is requested again.
         """
         path = f"~/pulls/{pull.ref.number}"
-        review = _standing_verdict(self._our_reviews(pull)[0]).get(review_id)
+        review = standing_verdict(self._our_reviews(pull)[0]).get(review_id)
         if review is None or self._api.get(path).record().text("state") != "open":
             return
         if self._api.get("~").record().flag("permissions.admin"):
@@ -100,9 +100,9 @@ class GiteaPosting:
     def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
         seen = []
         reviews = self._our_reviews(pull)[0]
-        standing = _standing_verdict(reviews)
+        standing = standing_verdict(reviews)
         for review in reviews:
-            if review.text("state") in _PUBLISHED:
+            if review.text("state") in PUBLISHED:
                 body, posted = markers.reveal(review.text("body", "")), _posted(pull, review)
                 inside = self._comments(pull, review)
                 if body.reply_to and not inside:
@@ -117,7 +117,7 @@ class GiteaPosting:
                     seen.append(messages.as_seen_reply(inside[0], inside[0].link("html_url")))
                     continue
                 comments = tuple(map(seen_comment, inside))
-                verdict = _PUBLISHED[review.text("state")] if posted.id in standing else Verdict.COMMENT
+                verdict = PUBLISHED[review.text("state")] if posted.id in standing else Verdict.COMMENT
                 seen.append(SeenReview(posted.id, posted.url, body.marker, body.text, comments, verdict))
         # Without the scope read:issue, the token can neither read plain comments nor have written any.
         reply = self._api.get_unless((403, 404), f"~/issues/{pull.ref.number}/comments")
@@ -168,7 +168,7 @@ def _posted(pull: Pull, review: Record) -> PostedReview:
     return PostedReview(str(review.number("id")), review.link("html_url") or pull.url, verdict_refused=refused)
 
 
-def _standing_verdict(reviews: Sequence[Record]) -> dict[str, Record]:
+def standing_verdict(reviews: Sequence[Record]) -> dict[str, Record]:
     """Returns the review whose verdict stands, if any, by its id. A later verdict or a request for review ends it."""
     for review in sorted(reviews, key=lambda review: review.number("id"), reverse=True):
         state = review.text("state")

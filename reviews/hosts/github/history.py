@@ -45,8 +45,9 @@ def _commit(commit: Record, site: str) -> PullCommit:
             return Person()
         return Person(account.login, account.id, email, name) if account.id else contributions.signer(name, email, site)
 
-    authors = (person("author"), *contributions.coauthors(commit.text("commit.message", ""), site))
-    return PullCommit(commit.commit("sha"), authors, person("committer"))
+    message = commit.text("commit.message", "").strip()
+    authors = (person("author"), *contributions.coauthors(message, site))
+    return PullCommit(commit.commit("sha"), authors, person("committer"), message)
 
 
 def _moves(api: GitHubApi, pull: Pull) -> Iterator[list[BranchMove]]:

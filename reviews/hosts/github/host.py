@@ -13,6 +13,7 @@ from agent.diff.model import FileStatus
 from reviews.hosts import limits
 from reviews.hosts.github import checks, history
 from reviews.hosts.github.api import GitHubApi
+from reviews.hosts.github.remarks import read_remarks
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
@@ -31,6 +32,7 @@ from reviews.hosts.protocol import (
     Pull,
     PullRef,
     QueueEntry,
+    Remarks,
 )
 from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
@@ -186,6 +188,9 @@ class GitHub(GitHubThreads):
                 gap = "GitHub sent no lines: binary, too large, or only its mode changed"
             diff.add(path, file_patch(status, file.text("previous_filename", path), path, hunks), gap)
         return diff.build(changed_files)
+
+    def remarks(self, pull: Pull) -> Remarks:
+        return read_remarks(self._api, self._account, pull)
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return checks.read_checks(self._api, pull.head_sha)

@@ -30,7 +30,7 @@ from reviews.hosts.visits import visit
 
 MAX_BODY_CHARS = GITHUB.limits.body_chars
 _EVENTS = {Verdict.COMMENT: "COMMENT", Verdict.APPROVE: "APPROVE", Verdict.REQUEST_CHANGES: "REQUEST_CHANGES"}
-_VERDICTS = {"APPROVED": Verdict.APPROVE, "CHANGES_REQUESTED": Verdict.REQUEST_CHANGES, "DISMISSED": Verdict.COMMENT}
+VERDICTS = {"APPROVED": Verdict.APPROVE, "CHANGES_REQUESTED": Verdict.REQUEST_CHANGES, "DISMISSED": Verdict.COMMENT}
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class GitHubPosting:
 
     def lift_verdict(self, pull: Pull, review_id: str, message: str) -> None:
         path = f"~/pulls/{pull.ref.number}"
-        stands = review_id in _standing_verdict(self._ours(f"{path}/reviews"))
+        stands = review_id in standing_verdict(self._ours(f"{path}/reviews"))
         if stands and self._api.get(path).record().text("state") == "open":
             self._api.write("PUT", f"{path}/reviews/{review_id}/dismissals", {"message": message})
 
@@ -98,7 +98,7 @@ class GitHubPosting:
         comments = [comment for comment in comments if not _is_marked_reply(comment)]
         plain_comments = self._ours(f"~/issues/{pull.ref.number}/comments")
         seen = []
-        standing = _standing_verdict(reviews)
+        standing = standing_verdict(reviews)
         known = {_marker(review) for review in reviews} - {None}
         for review in reviews:
             body = markers.reveal(review.text("body", ""))
@@ -180,10 +180,10 @@ def _posted(review: Record) -> PostedReview:
     return PostedReview(str(review.number("id")), review.link("html_url"), verdict_refused=refused)
 
 
-def _standing_verdict(reviews: Sequence[Record]) -> dict[str, Verdict]:
+def standing_verdict(reviews: Sequence[Record]) -> dict[str, Verdict]:
     """Returns the verdict that counts, if any, by its review's id. Only an account's latest verdict counts."""
     for review in reversed(reviews):
-        if verdict := _VERDICTS.get(review.text("state")):
+        if verdict := VERDICTS.get(review.text("state")):
             return {} if verdict == Verdict.COMMENT else {str(review.number("id")): verdict}
     return {}
 

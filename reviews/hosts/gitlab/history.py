@@ -34,8 +34,9 @@ def _commit(commit: Record, site: str) -> PullCommit:
         name, email = commit.text(f"{role}_name", ""), commit.text(f"{role}_email", "")
         return Person() if email == f"noreply@{site}" else contributions.signer(name, email, site)  # GitLab itself.
 
-    authors = (person("author"), *contributions.coauthors(commit.text("message", ""), site))
-    return PullCommit(commit.commit("id"), authors, person("committer"))
+    message = commit.text("message", "").strip()
+    authors = (person("author"), *contributions.coauthors(message, site))
+    return PullCommit(commit.commit("id"), authors, person("committer"), message)
 
 
 def _moves(api: GitLabApi, pull: Pull) -> Iterator[list[BranchMove]]:

@@ -15,6 +15,7 @@ from reviews.hosts import limits
 from reviews.hosts.gitlab import history, pipelines
 from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
 from reviews.hosts.gitlab.group import read_listed
+from reviews.hosts.gitlab.remarks import read_remarks
 from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_author, is_bot_name
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
@@ -30,6 +31,7 @@ from reviews.hosts.protocol import (
     Person,
     Pull,
     PullRef,
+    Remarks,
 )
 from reviews.hosts.remote import shapes
 from reviews.hosts.remote.account import Account
@@ -125,6 +127,9 @@ class GitLab(GitLabThreads):
         for file in parse_diff(reply.git_diff()):
             if file.path in diff.gaps:
                 diff.add(file.path, file.patch)
+
+    def remarks(self, pull: Pull) -> Remarks:
+        return read_remarks(self._api, self._account, pull)
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return pipelines.read_checks(self._api, pull)
