@@ -271,7 +271,7 @@ class Run:
     workspace: Workspace
     model: ModelSettings | None
     publish: Callable[[], None]  # Safe to call again. What it raises passes through `advance` unchanged.
-    progress: Callable[[str], None] = lambda note: None  # One line for the page, such as "Read 3 of 12 parts".
+    progress: Callable[[str], None] = lambda note: None  # One line for the page.
     mirror: Mirror | None = None
     # A sentence on why the model is not to be called. The run goes on with the analysers' findings and any drafts that
     # it has. If that leaves nothing to propose it raises ModelFailed, and a later run asks the model.

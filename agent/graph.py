@@ -119,7 +119,7 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     def report(entry: Entry) -> None:
         unread.discard(entry["part"])
         if len(talks) > 1 and not gap:  # Also the portal's chance to stop a long review that is no longer wanted.
-            context.run.progress(f"Read {len(talks) - len(unread)} of {len(talks)} parts")
+            context.run.progress(f"The model has read {len(talks) - len(unread)} of {len(talks)} parts")
 
     replies = [entry for entry in _run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
     update = State(log=replies)

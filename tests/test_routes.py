@@ -50,7 +50,7 @@ def each(names, **methods):
 
 ROUTES = {
     **each("web:inbox web:repositories insights", GET=SIGNED_IN),
-    **each("web:review web:review_live web:files web:file web:held_back web:approval_live", GET=TEAM_READERS),
+    **each("web:review web:review_live web:remarks web:file web:held_back web:approval_live", GET=TEAM_READERS),
     **each("web:repository web:rules audit:timeline", GET=TEAM_READERS),
     **each("web:approval", GET=TEAM_READERS, POST=OWNERS),
     **each("web:context web:source", GET=OWNERS),
@@ -61,7 +61,7 @@ ROUTES = {
     **each("web:consult", GET=OWNERS, POST=OWNERS),
     **each("web:consultation", GET=OWNERS | {"senior": 404}),
     **each("web:override", POST=SENIORS),
-    **each("web:preview", POST=TEAM_READERS),
+    **each("web:preview web:mark", POST=TEAM_READERS),
     **each("web:restore web:withdraw web:retry web:add_lesson web:lesson", POST=OWNERS),
     **each("web:team", GET=TEAM_READERS),
     **each("web:repository_settings", GET=SENIORS | {"admin": IN}, POST=SENIORS | {"admin": IN}),
@@ -101,7 +101,7 @@ ROUTES = {
     **each("webhook connection_webhook", POST=NOBODY_WITHOUT_A_LINK),
     **each("api:schema", GET=ANYONE),
     **each("api:reviews", GET=SIGNED_IN, POST=OWNERS_AND_ADMINS),
-    **each("api:review api:repository", GET=TEAM_READERS),
+    **each("api:review api:changes api:repository", GET=TEAM_READERS),
     **each("api:repositories", GET=SIGNED_IN, POST=ADMINS),
     **each("api:join-connection", POST=ADMINS | {"outsider": 404}),
     **each("api:withdraw-review api:retry api:restore api:sarif api:decisions", POST=OWNERS),
@@ -116,6 +116,7 @@ ROUTES = {
     **each("api:teams", GET=SIGNED_IN, POST=ADMINS),
     **each("api:team", GET=TEAM_READERS),
     **each("api:members", GET=TEAM_READERS, POST=ADMINS | {"outsider": 404}),
+    **each("api:read"),  # Only PUT, which tests/api/test_reading.py covers.
     **each("api:member"),  # Only DELETE, which tests/api/test_teams.py covers.
     **each("api:audit-entries api:audit-export api:audit-proof api:audit-receipt", GET=LOG_READERS),
     **each("api:audit-checkpoint api:audit-key api:audit-consistency", GET=LOG_READERS),

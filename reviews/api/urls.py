@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from reviews.api import approvals, audit, outside, repositories, reviews, signing, teams
+from reviews.api import approvals, audit, outside, reading, repositories, reviews, signing, teams
 from reviews.api.errors import no_such_route
 
 app_name = "api"
@@ -9,6 +9,8 @@ urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(authentication_classes=[]), name="schema"),
     path("reviews/", reviews.ReviewList.as_view(), name="reviews"),
     path("reviews/<uuid:id>/", reviews.ReviewDetail.as_view(), name="review"),
+    path("reviews/<uuid:id>/changes/", reading.Changes.as_view(), name="changes"),
+    path("reviews/<uuid:id>/read/", reading.Read.as_view(), name="read"),
     path("reviews/<uuid:id>/withdraw/", reviews.Withdraw.as_view(), name="withdraw-review"),
     path("reviews/<uuid:id>/retry/", reviews.Retry.as_view(), name="retry"),
     path("reviews/<uuid:id>/held-back/<int:held_id>/restore/", reviews.Restore.as_view(), name="restore"),

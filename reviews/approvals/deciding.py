@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 from uuid import UUID
 
@@ -44,15 +44,16 @@ def decide(
     own: Sequence[Draft] = (),
     paths: Sequence[str] = (),
     ceremony: Ceremony | None = None,
+    stated: Mapping[str, Any] | None = None,
 ) -> Approval:
     """Stores one decision for each open proposal that the actor may decide, or none at all.
 
     `own` are proposals that the actor adds and signs in the same step. The team's rules judge them, given `paths`.
     Someone who contributed may only do that, and not with an approving verdict.
-    Where a passkey is required, a request with no `ceremony` is refused.
+    Where a passkey is required, a request with no `ceremony` is refused. What the actor has `stated` joins the entry.
     """
     try:
-        return _decide(actor, approval_id, digest, choices, own, paths, ceremony or Ceremony())
+        return _decide(actor, approval_id, digest, choices, own, paths, ceremony or Ceremony(), stated or {})
     except Refusal as refusal:
         record_refusal(actor, approval_id, refusal)
         if refusal.code == Status.EXPIRED:
@@ -119,6 +120,7 @@ def _decide(
     own: Sequence[Draft],
     paths: Sequence[str],
     ceremony: Ceremony,
+    stated: Mapping[str, Any],
 ) -> Approval:
     approval = access.get_approval(actor, approval_id, lock=True)
     user, role = authorise(actor, approval, only_adds=bool(own) and not choices and not any(map(_approves, own)))
@@ -151,11 +153,11 @@ def _decide(
                 successors.append(successor)
     check_joined_length(approval, current, [state.proposal for state, choice in matched if choice.type in SIGNING])
 
-    signed = _sign(ceremony, user, role, approval, decisions, judged)
+    signed = _sign(ceremony, user, role, approval, decisions, judged, stated)
     Text.objects.bulk_create(each.draft for each in added)
     Proposal.objects.bulk_create(added + successors)
     Decision.objects.bulk_create(decisions)
-    record_decisions(approval, user.as_actor(role), decisions, **signed)
+    record_decisions(approval, user.as_actor(role), decisions, **stated, **signed)
     if added or successors:
         summarise(approval, [each.proposal for each in current])
         approval.save(update_fields=["digest", "severities"])
@@ -171,7 +173,13 @@ def _decide(
 
 
 def _sign(
-    ceremony: Ceremony, user: User, role: str, approval: Approval, decisions: list[Decision], judged: list[Proposal]
+    ceremony: Ceremony,
+    user: User,
+    role: str,
+    approval: Approval,
+    decisions: list[Decision],
+    judged: list[Proposal],
+    stated: Mapping[str, Any],
 ) -> dict[str, Any]:
     """Has a passkey sign the decisions if the team or a rule requires it, and returns what that adds to their entry."""
     rule = next(filter(None, (each.policy.get("passkey") for each in judged)), "")
@@ -179,7 +187,7 @@ def _sign(
     decided = {each.proposal.pk: each.proposal.details for each in decisions}
     moves = {str(each.supersedes_id): each.details for each in judged if _is_moved(each, decided)}
     more = {"moved": moves} if moves else {}
-    facts = decided_facts(approval, decisions) | more
+    facts = {**decided_facts(approval, decisions), **stated, **more}
     signature = ceremony.sign(demand, user, role, Event.APPROVAL_DECIDED, approval.about, facts)
     for decision in decisions:
         decision.passkey = fingerprint_in(signature)

@@ -38,6 +38,8 @@ _IS_HOSTED = Q(repository__kind__in=kinds_with("pull_requests"))  # A local bran
 REDACTED = {
     "pulls.PullRequest": ["title", "description"],
     "pulls.Review": ["note", "error", "checks", "search_gap", "account"],
+    "pulls.Revision": ["commit_log"],
+    "pulls.Comparison": ["changed", "gap"],
     "pulls.DiffFile": ["gap", "reason"],
     "pulls.HeldFinding": ["reason"],
     "pulls.Answer": ["note"],

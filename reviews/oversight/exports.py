@@ -50,7 +50,8 @@ def _rows(reading: Reading, zone: tzinfo) -> Iterator[list[Any]]:
     shared = [entry.seq, f"{entry.time:%Y-%m-%d %H:%M:%S}", reading.label, entry.type, entry.outcome]
     shared += map(data.get, ("actor", "role", "channel", "address", "team", "repository", "pull", "review", "approval"))
     shared.append(entry.facts.get("commit"))
-    details = "; ".join(filter(None, [reading.summary, *(f"{name}: {text}" for name, text in reading.details)]))
+    read = ": ".join(filter(None, [reading.statement, ", ".join(reading.marked)]))
+    details = "; ".join(filter(None, [reading.summary, *(f"{name}: {text}" for name, text in reading.details), read]))
     last = [details, reading.title, f"{entry.time.astimezone(zone):%Y-%m-%d %H:%M:%S}", zone, reading.warning]
     for one in reading.decisions:
         yield [

@@ -45,7 +45,7 @@ SUMMARY_FACTS = (
 )
 BRIEF = 500  # Characters of a text in a list of entries.
 BRIEF_DECISIONS = 3
-LISTS = ("decisions", "proposals", "changes", "passkey", "moved")  # Shown in a form of their own.
+LISTS = ("decisions", "proposals", "changes", "passkey", "moved", "read")  # Shown in a form of their own.
 _DURATION = re.compile(r"P\d{1,6}DT\d\dH\d\dM\d\dS")  # As the log stores one.
 
 
@@ -187,6 +187,20 @@ class Reading:
         """Lists a caption and the text of each proposal. One that was moved has its new place in the caption."""
         listed = self.facts.get("proposals")
         return [(_caption(one), one["draft"]) for one in listed] if isinstance(listed, list) else []
+
+    @property
+    def marked(self) -> list[str]:
+        """The files that the signer had marked as read."""
+        return self.facts["read"]["marked"] if self.statement else []
+
+    @property
+    def statement(self) -> str:
+        """Words what the signer said they had read. An entry from before there were marks has none."""
+        read = self.facts.get("read")
+        if not (isinstance(read, dict) and isinstance(read.get("marked"), list) and isinstance(read.get("files"), int)):
+            return ""
+        files = f"{len(read['marked']):,} of {counted(read['files'], 'file')}"
+        return f"{self.data.get('actor')} had marked {files} as read, which is their own statement"
 
     @property
     def passkey(self) -> Mapping[str, Any]:

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef
 from agent.diff.model import FileDiff
 from reviews.audit.erased import Erased
 from reviews.database import copy_in
-from reviews.pulls.models import DiffFile, Review, StoredPatch
+from reviews.pulls.models import Comparison, DiffFile, Review, StoredPatch
 from reviews.repositories.patches import without_erased
 
 
@@ -42,5 +42,6 @@ def _digest(patch: str) -> bytes:
 def delete_diffs(pull_id: int, review_ids: Collection[UUID]) -> None:
     """Call with the pull request locked. A patch goes with the last review that has it."""
     DiffFile.objects.filter(review__in=review_ids).update(stored=None)
+    Comparison.objects.filter(pull=pull_id).delete()  # Any of them may hold their code.
     Review.objects.filter(pk__in=review_ids).update(diff_purged=True)
     StoredPatch.objects.filter(~Exists(DiffFile.objects.filter(stored=OuterRef("pk"))), pull=pull_id).delete()

@@ -1,7 +1,8 @@
 """Where each repository's commits can be read with git."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 from django.conf import settings
 
@@ -12,12 +13,14 @@ from reviews.audit.erased import erased_secrets
 from reviews.hosts.mirror.cache import Cache, Mirror
 from reviews.hosts.mirror.fetching import TooSlow
 from reviews.hosts.mirror.reading import CommitReader
-from reviews.hosts.mirror.replaying import Replay
+from reviews.hosts.mirror.replaying import Changes, Replay
 from reviews.hosts.mirror.workspace import MirrorWorkspace
 from reviews.hosts.protocol import HostRefused
 from reviews.hosts.registry import host_type
 from reviews.repositories.models import Repository
 from reviews.repositories.patches import recoded, without_erased
+
+T = TypeVar("T")
 
 
 class RepositoryWorkspace(MirrorWorkspace):
@@ -59,11 +62,21 @@ def replay(repository: Repository, *, merge_base: str, head: str, onto: str) -> 
 
     Raises HostUnavailable if trying again can help, and otherwise NoMirror.
     """
-    mirror = mirror_of(repository)
     merge = partial(reader_of(repository).replay, merge_base=merge_base, head=head, onto=onto)
-    commits = [head] if onto == merge_base else [merge_base, head, onto]
+    return _with_commits(repository, [head] if onto == merge_base else [merge_base, head, onto], merge)
+
+
+def changes_since(repository: Repository, *, merge_base: str, head: str, onto: str, new_head: str) -> Changes:
+    """The diff from that replay to a later head, whose own merge base is `onto`. It raises as `replay` does."""
+    ends = {"merge_base": merge_base, "head": head, "onto": onto, "new_head": new_head}
+    commits = [head, new_head] if onto == merge_base else list(ends.values())
+    return _with_commits(repository, commits, partial(reader_of(repository).changes_since, **ends))
+
+
+def _with_commits(repository: Repository, commits: Sequence[str], read: Callable[[], T]) -> T:
+    mirror = mirror_of(repository)
     try:
-        return mirror.read(lambda: repository.host().git_remote(), commits, merge) if mirror else merge()
+        return mirror.read(lambda: repository.host().git_remote(), commits, read) if mirror else read()
     except (HostRefused, TooSlow) as error:
         raise NoMirror(str(error)) from error
 

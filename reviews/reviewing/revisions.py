@@ -20,7 +20,7 @@ from reviews.database import release_connection
 from reviews.gate.owners import owned_files
 from reviews.gate.signatures import Signatures
 from reviews.hosts.mirror.replaying import Replay
-from reviews.hosts.protocol import Contributions, HostError, HostRefused, HostUnavailable
+from reviews.hosts.protocol import Contributions, HostError, HostRefused, HostUnavailable, PullCommit
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.jobs.models import Job
@@ -35,7 +35,7 @@ from reviews.repositories.mirrors import replay
 from reviews.repositories.settings import Settings
 from reviews.reviewing import observing
 from reviews.reviewing.briefing import read_settings
-from reviews.text import clean
+from reviews.text import clean, shorten
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +44,8 @@ MAX_WAITS_FOR_GIT = 4  # Then it goes to a lead, since a proxy that blocks only 
 CHANGED_LINE = re.compile(r"^[+-].*", re.MULTILINE)
 MAX_UNCOMPARED = 100
 MAX_STACK = 20
+MAX_LOGGED = 250
+MAX_MESSAGE_CHARS = 2000
 
 
 @dataclass
@@ -113,6 +115,7 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
     revision.pk, revision.pull = waiting.pk if waiting else None, pull
     revision.change = same.change if same else revision.number
     revision.replay_gap, revision.uncompared = comparison.gap, list(comparison.uncompared)
+    revision.commit_log = _commit_log(contributions.commits)
     revision.save()
     if not same:
         _add_contributors(revision, [each for each in stored.values() if each.is_examined], contributions)
@@ -141,6 +144,15 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
         )
         _review_without_a_model(history, review)
     mark_due_if_gated(pull)
+
+
+def _commit_log(commits: Sequence[PullCommit]) -> list[dict[str, str]]:
+    hide, entries = erased_secrets().removed_from, []
+    for commit in commits[-MAX_LOGGED:]:
+        subject, _, body = shorten(hide(clean(commit.message)).strip(), MAX_MESSAGE_CHARS).partition("\n")
+        author = next((each.login or each.name for each in commit.authors), "")
+        entries.append({"sha": commit.sha, "author": hide(clean(author)), "subject": subject, "body": body.strip()})
+    return entries
 
 
 def _locked(pull: PullRequest) -> PullRequest:

@@ -21,6 +21,7 @@ from reviews.pulls import lifecycle
 from reviews.pulls.access import all_reviews, locked_for_step, reread
 from reviews.pulls.models import Review
 from reviews.pulls.posting import Postponed
+from reviews.pulls.read_marks import compare_for_readers
 from reviews.pulls.rounds import Round, answer_to, has_something_to_post, rounds_of
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories import credentials
@@ -145,6 +146,8 @@ def _gather(job: Job, review: Review, workspace: HostWorkspace) -> tuple[Review,
         review = reread(review) if review.revision > 1 else review  # An approval may have been carried to it.
     if review.status != Status.DRAFTING:
         raise Superseded
+    if review.revision > 1:
+        compare_for_readers(review)
     return review, settings
 
 

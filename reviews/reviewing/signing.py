@@ -25,6 +25,7 @@ from reviews.pulls.contributors import why_barred, why_cannot_approve
 from reviews.pulls.history import History
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
 from reviews.pulls.pull_requests import mark_due_if_gated
+from reviews.pulls.read_marks import Reader
 from reviews.pulls.rounds import (
     Round,
     is_ready_to_post,
@@ -70,13 +71,30 @@ def decide_review(
         except Forbidden as refusal:
             record_refusal(actor, approval_id, refusal)
             raise
+    reader = _reader_of(actor, approval_id)
     approval = decide(
-        actor=actor, approval_id=approval_id, digest=digest, choices=choices, own=own, paths=paths, ceremony=ceremony
+        actor=actor,
+        approval_id=approval_id,
+        digest=digest,
+        choices=choices,
+        own=own,
+        paths=paths,
+        ceremony=ceremony,
+        stated={"read": reader.statement()} if reader else None,
     )
+    if reader:
+        reader.note_signature()
     if approval.is_review and approval.is_pending:  # No step follows, yet the gate counts each signature.
         with log.atomic():
             mark_due_if_gated(get_review(cast(User, actor), approval.thread).pull)
     return approval
+
+
+def _reader_of(actor: User | Agent, approval_id: UUID | str) -> Reader | None:
+    """Answering a question signs no revision. The caller may hold a transaction, so git is not asked."""
+    signed = Review.objects.filter(approval__pk=approval_id, approval__kind__in=[Kind.COMMENT, Kind.VERDICT])
+    review = signed.only("pull", "revision", "unlisted_files").first() if isinstance(actor, User) else None
+    return Reader(cast(User, actor), review, may_compare=False) if review else None
 
 
 def _with_additions(

@@ -3,7 +3,7 @@ from django.urls import path
 from reviews.web import approvals, repositories, rules, short_rules
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
-from reviews.web.review import consultations, held_back, signing, source, views
+from reviews.web.review import consultations, held_back, remarks, signing, source, views
 from reviews.web.settings import views as settings
 from reviews.web.threads import pull
 
@@ -13,7 +13,8 @@ urlpatterns = [
     path("first-run/hide/", first_run.hide, name="hide_first_run"),
     path("reviews/<uuid:review_id>/", views.review, name="review"),
     path("reviews/<uuid:review_id>/live/", views.live, name="review_live"),
-    path("reviews/<uuid:review_id>/files/", views.file_list, name="files"),
+    path("reviews/<uuid:review_id>/read/", views.mark, name="mark"),
+    path("reviews/<uuid:review_id>/remarks/", remarks.remarks, name="remarks"),
     path("reviews/<uuid:review_id>/files/<int:position>/", views.file_lines, name="file"),
     path("reviews/<uuid:review_id>/files/<int:position>/context/", source.context_lines, name="context"),
     path("reviews/<uuid:review_id>/source/", source.source_file, name="source"),

@@ -175,7 +175,7 @@ def test_all_of_a_300_file_megabyte_change_reaches_the_model_and_pauses_once(rev
     assert all(entry.reviewed for entry in paused.report.coverage)
     assert b"file_7_100" not in job.stored()
     parts = len(server.requests) // 2
-    assert job.notes[-1] == f"Read {parts} of {parts} parts"
+    assert job.notes[-1] == f"The model has read {parts} of {parts} parts"
 
 
 def test_past_the_budget_coverage_names_what_was_left_out(review):

@@ -21,8 +21,13 @@ export function mark(card) {
   card?.classList.add("current");
 }
 
+let isReading = false; // The person has moved through the diff by themselves since a key last took them to a card.
+
+export const floor = () => Math.min(innerHeight, document.getElementById("decide")?.getBoundingClientRect().top ?? innerHeight);
+
 export function goTo(card) {
   if (!card) return;
+  isReading &&= isInView(card, 1);
   mark(card);
   card.focus({ preventScroll: true });
   if (!isInView(card, 1)) card.scrollIntoView({ block: card.offsetHeight > innerHeight * 0.7 ? "start" : "center" });
@@ -31,8 +36,7 @@ export function goTo(card) {
 // Whether this share of the card, or of the window if that is smaller, can be seen above the bar.
 export function isInView(card, share) {
   const box = card.getBoundingClientRect();
-  const floor = Math.min(innerHeight, document.getElementById("decide")?.getBoundingClientRect().top ?? innerHeight);
-  return Math.min(box.bottom, floor) - Math.max(box.top, 0) >= share * Math.min(box.height, floor) - 1;
+  return Math.min(box.bottom, floor()) - Math.max(box.top, 0) >= share * Math.min(box.height, floor()) - 1;
 }
 
 export function step(by) {
@@ -42,5 +46,20 @@ export function step(by) {
 export function moveOn() {
   const all = cards();
   const later = all.slice(all.indexOf(current()) + 1);
-  goTo(later.find((card) => undecided().includes(card)) ?? undecided()[0] ?? current());
+  const next = later.find((card) => undecided().includes(card)) ?? undecided()[0] ?? current();
+  if (!(isReading && next)) return goTo(next);
+  mark(next); // They will come to it, and the lines before it are not skipped.
+  next.focus({ preventScroll: true });
 }
+
+// While someone reads on, an undecided draft that comes into view becomes the current one.
+export function followScreen() {
+  isReading = Boolean(document.getElementById("reader"));
+  if (!isReading || (current() && isInView(current(), 0.1))) return;
+  mark(undecided().find((card) => isInView(card, 0.5)) ?? current());
+}
+
+const SCROLLING_KEYS = [" ", "PageDown", "PageUp", "ArrowDown", "ArrowUp"];
+for (const type of ["wheel", "touchmove"]) addEventListener(type, followScreen, { passive: true });
+addEventListener("keydown", ({ key, target }) => SCROLLING_KEYS.includes(key) && !target.matches("input, textarea, select") && followScreen());
+addEventListener("scroll", () => isReading && followScreen());

@@ -1,6 +1,7 @@
 // Making, undoing and submitting choices. Keys and clicks both end here.
 
 import { cards, check, chosen, current, drafts, editedFields, field, goTo, isInView, isOwn, moveOn, offers, undecided } from "./cards.js";
+import * as upcoming from "./upcoming.js";
 import { discard, itemOf, remember, setAside } from "./unsent.js";
 
 const undoSteps = []; // Functions. They find cards by id, since the page may be drawn again meanwhile.
@@ -23,7 +24,7 @@ function showTally() {
   const all = drafts().length;
   const left = undecided().length;
   if (all) tally.textContent = left === all ? `${all} to decide` : `${all - left} of ${all} decided`;
-  else tally.textContent = written() ? `${written()} added` : "";
+  else tally.textContent = written() ? `${written()} added` : tally.dataset.idle;
   document.querySelector('[data-command="undo"]').disabled = !undoSteps.length;
   for (const button of document.querySelectorAll('[data-command$="-rest"]')) button.disabled = !left;
   const fresh = document.querySelectorAll(".draft.fresh").length;
@@ -119,7 +120,8 @@ export function write(card) {
 function onCurrent(choice, action) {
   const card = current();
   if (!card || !offers(card, "choice", choice)) return;
-  isInView(card, 0.5) ? action(card) : goTo(card);
+  isInView(card, 0.5) || upcoming.isShown(card) ? action(card) : goTo(card);
+  upcoming.hide();
 }
 
 export function approve() {

@@ -4,18 +4,21 @@ import { cards, chosen, current, drafts, field, goTo, mark, moveOn, offers, step
 import * as changes from "./changes.js";
 import * as choosing from "./choosing.js";
 import * as consulting from "./consulting.js";
+import * as files from "./files.js";
 import * as findings from "./findings.js";
 import { onKeys } from "./keyboard.js";
 import { finishPicking } from "./lines.js";
+import * as marks from "./marks.js";
 import * as own from "./own.js";
 import { isPrompt } from "./passkeys.js";
 import * as place from "./place.js";
+import * as remarks from "./remarks.js";
 import * as source from "./source.js";
 import { keysAreOn, switchKeys } from "./storage.js";
 import { isTextField } from "./typing.js";
 import * as unsent from "./unsent.js";
+import * as upcoming from "./upcoming.js";
 
-const FILES_OPENED = 8;
 const on = (type, listener) => document.addEventListener(type, listener);
 const byId = (id) => document.getElementById(id);
 const cardOf = (event) => event.target.closest?.("[data-card][data-mine]");
@@ -31,6 +34,7 @@ const commands = {
   discard: own.discard,
   move: own.move,
   suggest: own.suggest,
+  "to-summary": own.moveToSummary,
   preview: own.previewPost,
   "pick-done": () => finishPicking(true),
   "pick-cancel": () => finishPicking(false),
@@ -68,10 +72,17 @@ onKeys({
   "]": () => source.expand("down"),
   f: source.followCitation,
   o: source.openCurrentFile,
-  t: () => byId("find-file")?.click(),
+  t: source.find,
+  z: marks.markAndMoveOn,
+  Z: marks.unmark,
+  J: () => files.stepFile(1),
+  K: () => files.stepFile(-1),
+  h: () => marks.afterSending(() => byId("switch-since")?.click()),
+  l: () => byId("switch-layout")?.click(),
+  w: () => byId("switch-whitespace")?.click(),
   i: () => byId("to-inbox").click(),
   "?": commands.help,
-});
+}, "jkJK");
 
 on("keydown", (event) => {
   const card = cardOf(event);
@@ -128,6 +139,10 @@ on("htmx:configRequest", ({ detail }) => {
   if (detail.target.id !== "desk") return;
   if (!detail.path.includes("?")) detail.path += location.search; // The inbox's filters.
   if (place.openedRanges()) detail.parameters.opened = place.openedRanges();
+  if (files.currentFile()) detail.parameters.at = files.currentFile().id.replace("file-", "");
+  const isSwitch = detail.elt.id.startsWith("switch-");
+  if (isSwitch) history.replaceState(null, "", detail.elt.href);
+  else for (const [name, value] of new URLSearchParams(byId("reader")?.dataset.view)) detail.parameters[name] = value;
 });
 
 on("htmx:beforeRequest", (event) => {
@@ -146,11 +161,11 @@ on("htmx:beforeSwap", (event) => {
   detail.isError = false;
   if (sender(event) === "decide") isSubmitting = false;
   if (!detail.shouldSwap) return;
-  before = place.note();
-  before.keepTyping = changes.followTyping();
-  before.goesToNew = sender(event).startsWith("restore-");
+  const keepTyping = changes.followTyping();
   finishPicking(false);
-  for (const comment of document.querySelectorAll(".on-line.own")) comment.remove(); // They are drawn again from storage.
+  before = { ...place.note(), keepTyping, goesToNew: sender(event).startsWith("restore-") };
+  // They are drawn again from storage.
+  for (const root of [document, ...before.loaded.values()]) for (const comment of root.querySelectorAll(".on-line.own")) comment.remove();
 });
 
 on("htmx:afterRequest", (event) => {
@@ -172,7 +187,17 @@ on("htmx:afterRequest", (event) => {
   choosing.complain(`The portal did not confirm this. Your choices and text are kept. ${advice}.`);
 });
 
-on("htmx:afterSettle", (event) => (event.target.id === "desk" ? start() : own.positionAll()));
+let isPositioning = false; // The event comes once for each row that has arrived.
+on("htmx:afterSettle", (event) => {
+  if (event.target.id === "desk") return start();
+  if (isPositioning) return;
+  isPositioning = true;
+  queueMicrotask(() => {
+    isPositioning = false;
+    remarks.positionAll();
+    own.positionAll();
+  });
+});
 
 // The Back button may bring this page back as it was left, in the middle of submitting.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
@@ -189,6 +214,10 @@ addEventListener("storage", () => {
 });
 
 function start() {
+  if (before) place.putLinesBack(before);
+  files.start();
+  marks.start();
+  remarks.positionAll();
   own.draw();
   unsent.restore();
   own.positionAll();
@@ -198,11 +227,7 @@ function start() {
   for (const card of cards()) card.classList.toggle("fresh", Boolean((added.includes(card) && !isFirstRound) || before?.fresh.includes(card.id)));
   choosing.takeStock();
   mark(stops().find((card) => card.id === before?.card) ?? findings.nextStop() ?? stops()[0]);
-  if (before) place.goBackTo(before);
-  // With a verdict to give and no draft to lead the way, the change itself is what there is to read.
-  else if (document.querySelector("[data-verdict]") && !drafts().length) {
-    for (const file of [...document.querySelectorAll("#other-list > details")].slice(0, FILES_OPENED)) file.open = true;
-  }
+  before ? place.goBackTo(before) : upcoming.show();
   const wrong = document.querySelector("[data-error]")?.closest("[data-card]");
   const isAskedFor = before?.goesToNew && added.length === 1;
   before ? before.keepTyping() : changes.checkOnLoad();

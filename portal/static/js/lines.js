@@ -1,15 +1,18 @@
 // The lines of the diff that a comment can sit on, and picking some by key, mouse or touch.
 // A place is written as the server reads it: "path:12", "path:10-12" or "path:old 7".
 
-import { current } from "./cards.js";
+import { current, floor } from "./cards.js";
+import { currentFile, fileOf, files } from "./files.js";
 
 const ROWS = "[data-path] > .diff > .code"; // Not the unchanged lines that were expanded: hosts take no comment there.
-const fileOf = (row) => row.closest("[data-path]");
 const numberOf = (row, side) => Number(row.dataset.line.split(",")[side === "old" ? 0 : 1]);
 const rowsIn = (root) => [...root.querySelectorAll(ROWS)];
 const byId = (id) => document.getElementById(id);
 
-export const fileCalled = (path) => [...document.querySelectorAll("[data-path]")].find((file) => file.dataset.path === path);
+// In a comparison the old numbers are not those of the review's diff, and in one of earlier revisions neither are the new.
+const isCompared = (file) => "compared" in file.dataset;
+const isEarlier = (file) => "earlier" in file.dataset;
+export const filesCalled = (path) => files().filter((file) => file.dataset.path === path && !isEarlier(file));
 
 export function readPlace(text) {
   const [, path, old, first, last] = text?.trim().match(/^(.+?)\s*:\s*(old\s*)?(\d+)(?:\s*(?:-|–|to)\s*(\d+))?$/i) ?? [];
@@ -23,19 +26,41 @@ export const plainPlace = (text) => (readPlace(text) ? writePlace(readPlace(text
 // The rows of a place that are on the page.
 export function rowsAt(text) {
   const place = readPlace(text);
-  const file = place && fileCalled(place.path);
-  return file ? rowsIn(file).filter((row) => numberOf(row, place.side) >= place.first && numberOf(row, place.side) <= place.last) : [];
+  const isInside = (row) => numberOf(row, place.side) >= place.first && numberOf(row, place.side) <= place.last;
+  const holders = place ? filesCalled(place.path).filter((file) => place.side === "new" || !isCompared(file)) : [];
+  return holders.map((file) => rowsIn(file).filter(isInside)).find((rows) => rows.length) ?? [];
+}
+
+function rowsBetween(one, other) {
+  const rows = rowsIn(fileOf(one));
+  const ends = [rows.indexOf(one), rows.indexOf(rows.includes(other) ? other : one)];
+  return rows.slice(Math.min(...ends), Math.max(...ends) + 1);
 }
 
 // The place from one row to another. It is on the old side only if it holds no added line and some removed one.
 export function placeOf(one, other = one) {
-  const rows = rowsIn(fileOf(one));
-  const ends = [rows.indexOf(one), rows.indexOf(rows.includes(other) ? other : one)];
-  const spanned = rows.slice(Math.min(...ends), Math.max(...ends) + 1);
+  const [file, spanned] = [fileOf(one), rowsBetween(one, other)];
   const has = (kind) => spanned.some((row) => row.classList.contains(kind));
-  const side = has("removed") && !has("added") ? "old" : "new";
-  const numbers = spanned.map((row) => numberOf(row, side)).filter(Boolean);
-  return writePlace({ path: fileOf(one).dataset.path, side, first: numbers[0], last: numbers.at(-1) });
+  const side = has("removed") && !has("added") && !isCompared(file) ? "old" : "new";
+  let numbers = spanned.map((row) => numberOf(row, side)).filter(Boolean);
+  if (!numbers.length) {
+    // Lines that a push took out are in no diff of the host's, so the line that now stands there takes the comment.
+    const rows = rowsIn(file);
+    const nearest = [...rows.slice(rows.indexOf(one)), ...rows.toReversed()].find((row) => numberOf(row, "new"));
+    numbers = [nearest ? numberOf(nearest, "new") : 1];
+  }
+  return writePlace({ path: file.dataset.path, side, first: numbers[0], last: numbers.at(-1) });
+}
+
+// Hands a pick on. A place in an earlier revision has to be looked up first, so that one comes second, with its row.
+function report(to, one, other = one) {
+  isEarlier(fileOf(one)) ? to("", { place: placeOf(one, other), row: rowsBetween(one, other).at(-1) }) : to(placeOf(one, other));
+}
+
+// Why a host would take no comment there, if it would not.
+export async function problemWith(place) {
+  const answer = fetch(`/reviews/${byId("desk").dataset.review}/place/?${new URLSearchParams({ check: place })}`);
+  return (await answer.then((response) => response.json()).catch(() => undefined))?.problem;
 }
 
 // Where a place in the diff of an earlier review is in this one's. Empty if its code is gone, and undefined on an error.
@@ -52,18 +77,17 @@ function showPicked() {
   for (const row of document.querySelectorAll(".picked")) row.classList.remove("picked");
   if (byId("picking")) byId("picking").hidden = !picking;
   if (!picking) return;
-  const place = placeOf(picking.from, picking.to);
-  for (const row of rowsAt(place)) row.classList.add("picked");
-  byId("picked").textContent = place;
+  for (const row of rowsBetween(picking.from, picking.to)) row.classList.add("picked");
+  byId("picked").textContent = placeOf(picking.from, picking.to);
 }
 
 // Lets the person pick lines, beginning at `place` or else where they are reading. False if no line is on the page.
 export function pick(place, done, cancelled = () => {}) {
-  const rows = rowsIn(document).filter((row) => row.checkVisibility());
-  const isOnScreen = (row) => row && row.getBoundingClientRect().top > 40 && row.getBoundingClientRect().bottom < innerHeight;
-  const inFocusedFile = document.activeElement.matches("summary") ? rowsIn(document.activeElement.parentElement) : [];
-  const near = [...inFocusedFile, rowsAt(place).at(-1), ...rows].filter((row) => rows.includes(row));
-  const start = near.find(isOnScreen) ?? near[0];
+  const isOnScreen = (row) => row.getBoundingClientRect().top > 30 && row.getBoundingClientRect().bottom < floor();
+  const onScreen = (rows) => rows.filter((row) => row && isOnScreen(row));
+  const here = onScreen(currentFile() ? rowsIn(currentFile()) : []);
+  const near = [...onScreen([rowsAt(place).at(-1)]), ...here.filter((row) => !row.matches(".context")), ...here];
+  const start = near[0] ?? rowsAt(place).at(-1) ?? rowsIn(currentFile() ?? document).find((row) => row.checkVisibility());
   if (!start) return false;
   picking = { from: start, to: start, done, cancelled };
   document.activeElement.blur();
@@ -76,12 +100,13 @@ export function finishPicking(isWanted) {
   const ended = picking;
   picking = undefined;
   showPicked();
-  if (ended) isWanted ? ended.done(placeOf(ended.from, ended.to)) : ended.cancelled();
+  if (ended) isWanted ? report(ended.done, ended.from, ended.to) : ended.cancelled();
 }
 
 function moveCursor(step, extend) {
-  const rows = rowsIn(extend ? fileOf(picking.to) : document).filter((row) => row.checkVisibility());
-  picking.to = rows[rows.indexOf(picking.to) + step] ?? picking.to;
+  const rows = rowsIn(extend ? fileOf(picking.to) : document);
+  const ahead = step > 0 ? rows.slice(rows.indexOf(picking.to) + 1) : rows.slice(0, rows.indexOf(picking.to)).reverse();
+  picking.to = ahead.find((row) => row.checkVisibility()) ?? picking.to;
   if (!extend) picking.from = picking.to;
   showPicked();
   picking.to.scrollIntoView({ block: "nearest" });
@@ -99,14 +124,15 @@ function onKey(event) {
   step ? moveCursor(step, event.shiftKey) : finishPicking(event.key === "Enter");
 }
 
-// Calls `chosen(place)` when a line number is clicked or dragged over, and `extended(row)` on a Shift-click.
-export function onLineNumbers(chosen, extended) {
+// Calls `chosen(place)` when a line number is clicked or dragged over, `extended(row)` on a Shift-click, and
+// `outside(place)` when the line is not in the diff.
+export function onLineNumbers(chosen, extended, outside) {
   const rowOf = (event) => "mayAdd" in byId("desk").dataset && event.target.closest?.(ROWS);
   let pressed;
   document.addEventListener("keydown", onKey, { capture: true });
   document.addEventListener("pointerdown", (event) => (pressed = event.target.matches("b") && rowOf(event)));
   document.addEventListener("pointerup", (event) => {
-    if (!picking && pressed && rowOf(event) && rowOf(event) !== pressed) chosen(placeOf(pressed, rowOf(event)));
+    if (!picking && pressed && rowOf(event) && rowOf(event) !== pressed) report(chosen, pressed, rowOf(event));
   });
   document.addEventListener("click", (event) => {
     const row = rowOf(event);
@@ -115,7 +141,12 @@ export function onLineNumbers(chosen, extended) {
       Object.assign(picking, { from: isSecond ? picking.from : row, to: row, hasTapped: !isSecond });
       showPicked();
     } else if (row && event.target.matches("b")) {
-      event.shiftKey && current()?.matches("[data-own]") ? extended(row) : chosen(placeOf(row));
+      event.shiftKey && current()?.matches("[data-own]") && !isEarlier(fileOf(row)) ? extended(row) : report(chosen, row);
+    } else if (!row && "mayAdd" in byId("desk").dataset && event.target.matches(":is(.unchanged, .whole-file) .code > b")) {
+      const file = fileOf(event.target);
+      const path = file?.dataset.path ?? document.querySelector("#source .file-name").textContent;
+      byId("source").close();
+      outside(`${path}:${numberOf(event.target.parentElement, "new")}`);
     }
   });
 }

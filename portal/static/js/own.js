@@ -2,6 +2,7 @@
 
 import { cards, check, current, field, goTo, isOwn, offers } from "./cards.js";
 import * as choosing from "./choosing.js";
+import * as files from "./files.js";
 import * as lines from "./lines.js";
 import * as unsent from "./unsent.js";
 
@@ -9,6 +10,7 @@ const byId = (id) => document.getElementById(id);
 const mayAdd = () => "mayAdd" in byId("desk").dataset;
 const reviewUrl = () => `/reviews/${byId("desk").dataset.review}/`;
 const ownCards = () => cards().filter(isOwn);
+const begunAt = new WeakMap(); // The row of an earlier revision on which a comment was begun.
 
 function create(key) {
   const template = document.createElement("template");
@@ -22,7 +24,7 @@ function create(key) {
 // Puts a comment under its last line. While that line is not on the page, the comment stands above the files.
 function position(card) {
   const place = field(card, "place").value.trim();
-  const row = lines.rowsAt(place).at(-1);
+  const row = begunAt.get(card) ?? lines.rowsAt(place).at(-1);
   const wrapper = card.parentElement;
   card.ariaLabel = `Your comment, ${place || "summary"}`;
   card.querySelector("[data-where]").textContent = place || "in the summary";
@@ -32,6 +34,7 @@ function position(card) {
   const focused = card.contains(document.activeElement) && document.activeElement;
   let last = row;
   while (last?.nextElementSibling?.matches(".on-line") && last.nextElementSibling !== wrapper) last = last.nextElementSibling;
+  if (row) files.open(files.fileOf(row));
   last ? last.after(wrapper) : byId("own-comments").append(wrapper);
   if (focused) focused.focus();
 }
@@ -43,13 +46,7 @@ export function positionAll() {
   for (const card of cards().filter(isPlaced)) for (const row of lines.rowsAt(field(card, "place").value)) row.classList.add("mine");
 }
 
-function unfold(place) {
-  const file = lines.fileCalled(lines.readPlace(place)?.path);
-  if (!file?.matches("details:not([open])")) return Promise.resolve();
-  file.open = true;
-  if (file.querySelector(".code")) return Promise.resolve();
-  return new Promise((resolve) => file.addEventListener("htmx:afterRequest", resolve, { once: true }));
-}
+const unfold = (place) => Promise.all(lines.filesCalled(lines.readPlace(place)?.path).map(files.open));
 
 // Draws a card for each stored comment that has none, and removes those that another tab has sent or discarded.
 export function draw() {
@@ -73,6 +70,40 @@ export function placeChanged(card) {
   positionAll();
   choosing.noteChanges([card]);
   if (field(card, "body").value) htmx.trigger(field(card, "body"), "preview");
+  checkPlace(card);
+}
+
+async function checkPlace(card) {
+  const place = field(card, "place").value;
+  const note = card.querySelector("[data-place-problem]");
+  note.hidden = true;
+  const problem = place.trim() && (await lines.problemWith(place));
+  if (!problem || field(card, "place").value !== place) return;
+  note.firstElementChild.textContent = problem;
+  note.hidden = false;
+}
+
+const withPlace = (place, text) => (place ? `\`${place}\`: ${text}` : text);
+
+export function moveToSummary(card) {
+  field(card, "body").value = withPlace(lines.plainPlace(field(card, "place").value), field(card, "body").value);
+  setPlace(card, "");
+  choosing.write(card);
+}
+
+// Finds in this review's diff the lines that were picked in an earlier revision.
+async function follow(card, { place, row }) {
+  begunAt.set(card, row);
+  positionAll();
+  const now = await lines.placeNow(place, byId("reader").dataset.until);
+  now ? setPlace(card, now) : choosing.complain(`The code of ${place} was not found in the newest diff, so your comment is in the summary.`);
+}
+
+function addOn(place, earlier) {
+  add(place);
+  if (!earlier) return;
+  follow(current(), earlier);
+  choosing.write(current());
 }
 
 export function add(place = "", text = "", severity = "") {
@@ -88,7 +119,7 @@ export function add(place = "", text = "", severity = "") {
 export function addOnLines() {
   if (!mayAdd()) return;
   const card = current();
-  if (!lines.pick(card && field(card, "place")?.value, add, () => card?.focus({ preventScroll: true }))) {
+  if (!lines.pick(card && field(card, "place")?.value, addOn, () => card?.focus({ preventScroll: true }))) {
     choosing.complain("Open a file first, or press C to comment in the summary.");
   }
 }
@@ -131,9 +162,11 @@ export function dropIfEmpty(card) {
 
 export function move(card) {
   if (!card || !field(card, "place")) return;
-  const done = (place) => {
+  const done = (place, earlier) => {
     if (offers(card, "choice", "edit")) check(card, "choice", "edit");
+    begunAt.delete(card);
     setPlace(card, place);
+    if (earlier) follow(card, earlier);
     isOwn(card) ? choosing.write(card) : goTo(card);
   };
   if (!lines.pick(field(card, "place").value, done, () => goTo(card))) choosing.complain("Open a file first.");
@@ -178,8 +211,15 @@ export async function previewPost() {
   waiting.textContent = "The preview could not be loaded."; // Seen only if nothing replaced it.
 }
 
-lines.onLineNumbers(add, (row) => {
+function extendTo(row) {
   const [first] = lines.rowsAt(field(current(), "place").value);
   setPlace(current(), lines.placeOf(first ?? row, row));
   choosing.write(current());
-});
+}
+
+function addOutsideTheDiff(place) {
+  add("", withPlace(place, ""));
+  choosing.complain(`Hosts take no comment on ${place}, since it is not in the diff. Yours goes in the summary.`);
+}
+
+lines.onLineNumbers(addOn, extendTo, addOutsideTheDiff);

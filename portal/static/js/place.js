@@ -1,13 +1,15 @@
 // Keeps the reader's place when the page is drawn again: the scroll position, the focus, and what they had opened.
 
 import { current, drafts } from "./cards.js";
+import * as files from "./files.js";
 
 const MAX_RANGES = 60;
 const all = (selector) => [...document.querySelectorAll(selector)];
+const view = () => document.getElementById("reader")?.dataset;
 const topOf = (element) => element.getBoundingClientRect().top;
 
 // The stretches of the diff that were loaded on demand. The server draws them open again.
-export const openedRanges = () => all("[data-opened]").map((each) => each.dataset.opened).slice(-MAX_RANGES).join();
+export const openedRanges = () => all("[data-drafts] [data-opened]").map((each) => each.dataset.opened).slice(-MAX_RANGES).join();
 
 function selectorOf(element) {
   if (element.id) return `#${element.id}`;
@@ -17,20 +19,37 @@ function selectorOf(element) {
 export function note() {
   const isOnScreen = (element) => element.offsetHeight && topOf(element) >= 0 && topOf(element) < innerHeight;
   const landmarks = scrollY ? [current(), ...all(".file[id] .code, .draft[id], .file[id]")].filter((each) => each && isOnScreen(each)) : [];
+  if (scrollY && files.currentFile()) landmarks.push(files.currentFile());
   const { id, selectionStart, selectionEnd } = document.activeElement;
   return {
     landmarks: landmarks.map((each) => [selectorOf(each), topOf(each)]),
     folds: all("#desk details[id]").map((each) => [each.id, each.open]),
+    foldedFiles: new Map(files.files().map((file) => [file.id, files.isFolded(file)])),
+    view: `${view()?.view} ${view()?.comparison}`,
     card: current()?.id,
     cards: drafts().map((card) => card.id),
     fresh: all(".draft.fresh").map((card) => card.id),
     focus: { id, selectionStart, selectionEnd },
+    loaded: takeLoadedLines(),
   };
 }
 
+// The lines of files that have no draft are kept, so that they need not be loaded again.
+function takeLoadedLines() {
+  const loaded = new Map(all("[data-path]:not([data-drafts]) > .diff").map((diff) => [diff.parentElement.id, diff]));
+  for (const diff of loaded.values()) diff.remove();
+  return loaded;
+}
+
+export function putLinesBack(place) {
+  const isSameView = place.view === `${view()?.view} ${view()?.comparison}`;
+  for (const file of all("[data-path]:not([data-drafts])")) {
+    if (place.foldedFiles.has(file.id)) file.querySelector(".fold").ariaExpanded = String(!place.foldedFiles.get(file.id));
+    if (isSameView && place.loaded.has(file.id)) file.querySelector(".diff")?.replaceWith(place.loaded.get(file.id));
+  }
+}
+
 export function goBackTo(place) {
-  // The list of other files is carried over whole, and one of them may have a draft by now.
-  for (const file of all("section.file")) document.querySelector(`details#${file.id}`)?.remove();
   for (const [id, open] of place.folds) document.querySelector(`details#${id}`)?.toggleAttribute("open", open);
   const [selector, top] = place.landmarks.find(([each]) => document.querySelector(each)) ?? [];
   if (selector) scrollBy(0, topOf(document.querySelector(selector)) - top);

@@ -1,6 +1,7 @@
 // Reading around a draft: more context, and any file of the reviewed commit in a dialog above the review.
 
-import { current } from "./cards.js";
+import { current, isInView } from "./cards.js";
+import { currentFile, fileOf } from "./files.js";
 
 const dialog = document.getElementById("source");
 const body = document.getElementById("source-body");
@@ -26,8 +27,45 @@ export function expand(direction) {
 }
 
 export function openCurrentFile() {
-  const link = current()?.closest(".file")?.querySelector(".file-head [data-source]");
-  if (link) open(`${link.href}&lines=${current().dataset.lines ?? ""}`);
+  const card = current() && isInView(current(), 0.1) && fileOf(current()) ? current() : undefined;
+  const link = (fileOf(card) ?? currentFile())?.querySelector(".file-head [data-source]");
+  if (link) open(`${link.href}&lines=${card?.dataset.lines ?? ""}`);
+}
+
+// A click on a name in the code offers its definition and its uses. With Ctrl or Command it opens them at once.
+const NAME = /[\p{L}_$][\p{L}\p{N}_$]*/gu;
+const nameLink = document.getElementById("name-link");
+
+function nameAt(code, { clientX, clientY }) {
+  const caret = document.caretPositionFromPoint?.(clientX, clientY);
+  const before = caret ? new Range() : document.caretRangeFromPoint(clientX, clientY);
+  if (caret) before.setEnd(caret.offsetNode, caret.offset);
+  before.setStart(code, 0);
+  const offset = before.toString().length;
+  return [...code.textContent.matchAll(NAME)].find(({ index, 0: name }) => index <= offset && offset < index + name.length)?.[0];
+}
+
+function offerName(event) {
+  const code = event.target.closest("[data-path] .code > code");
+  const name = code && !document.querySelector(".picked") && !/\W/.test(String(getSelection())) && nameAt(code, event);
+  nameLink.hidden = !name;
+  if (!name) return;
+  nameLink.search = new URLSearchParams({ name, near: fileOf(code).dataset.path });
+  nameLink.textContent = `Definition and uses of ${name}`;
+  nameLink.style.left = `${Math.max(0, Math.min(event.pageX - 20, document.documentElement.clientWidth - nameLink.offsetWidth - 8))}px`;
+  nameLink.style.top = `${event.pageY + 12}px`;
+  if (event.ctrlKey || event.metaKey) find();
+}
+
+export function find() {
+  if (!nameLink) return;
+  open(nameLink.hidden ? nameLink.pathname : nameLink.href);
+  nameLink.hidden = true;
+}
+
+if (nameLink) {
+  document.addEventListener("click", offerName);
+  document.addEventListener("keydown", ({ key }) => key === "Escape" && (nameLink.hidden = true));
 }
 
 export function followCitation() {

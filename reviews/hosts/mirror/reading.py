@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from reviews.hosts import limits
 from reviews.hosts.git.command import Git, text_of
 from reviews.hosts.git.host import LocalGit
-from reviews.hosts.mirror.replaying import Replay, replay_in
+from reviews.hosts.mirror.replaying import Changes, Replay, changes_in, replay_in
 from reviews.hosts.protocol import HostRefused, HostUnavailable, Location
 
 MAX_BATCH_BYTES = 24 * 2**20
@@ -63,6 +63,9 @@ class CommitReader(LocalGit):
         if commit is None:
             raise HostRefused(f"{self._name} no longer has the commit {head[:12]}.")
         return Replay(commit.content.split(maxsplit=2)[1].decode())
+
+    def changes_since(self, *, merge_base: str, head: str, onto: str, new_head: str) -> Changes:
+        return changes_in(self._store(), merge_base=merge_base, head=head, onto=onto, new_head=new_head)
 
     def commits_between(self, base: str, head: str, most: int) -> dict[str, list[str]]:
         """The newest commits that only the head has, oldest first, each with those of its parents that are here."""

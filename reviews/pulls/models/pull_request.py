@@ -111,6 +111,7 @@ class Revision(models.Model):
     replay_gap = models.TextField(blank=True, help_text="Why it could not be compared with an approved revision.")
     uncompared = models.JSONField(default=list, help_text="The files in which that replay conflicted.")
     commits = ArrayField(models.CharField(max_length=64), default=list)
+    commit_log = models.JSONField(default=list, db_default=[], help_text="Its newest commits' authors and messages.")
     edits = ArrayField(
         models.CharField(max_length=32), default=list, db_default=[], help_text="A hash of each file's changed lines."
     )

@@ -161,7 +161,7 @@ class Review(models.Model):
         if self.is_carried:
             return "approval carried"
         if self.is_unread:
-            return "not fully read"
+            return "not fully read by the model"
         if self.left_findings_open:
             return "findings still open"
         if self.is_unanalysed:
@@ -174,7 +174,7 @@ class Review(models.Model):
         if self.is_carried:
             return "This is the same change as an approved one, so no model read it and no lead was asked."
         if self.is_unread:
-            return "Nothing was found in what was read."
+            return "Nothing was found in what the model read."
         if self.is_unanalysed:
             return "No model or analyser could read any file of this change."
         return f"Nothing{new} was found {'in what was checked' if self.unchecked_files else 'to propose'}."

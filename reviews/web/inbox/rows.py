@@ -51,6 +51,7 @@ class Row:
     review_id: str = ""
     gate: Reason | None = None
     action: tuple[str, str] | None = None  # A button's label, and the address that it posts to.
+    size: str = ""
     label: str = ""  # What it is, if it is neither a review nor a request.
 
     @property

@@ -1,5 +1,7 @@
 """The inbox page."""
 
+from dataclasses import replace
+
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
@@ -13,6 +15,7 @@ from reviews.web.inbox.activity import version_for
 from reviews.web.inbox.filters import Filters, inbox_query
 from reviews.web.inbox.first_run import steps_for
 from reviews.web.inbox.paging import COUNT_LIMIT
+from reviews.web.inbox.sizes import with_sizes
 from reviews.web.inbox.tabs import LABELS, OPEN, Tabs
 from reviews.web.requests import PageRequest
 
@@ -33,6 +36,7 @@ def inbox(request: PageRequest) -> HttpResponse:
     tabs = Tabs(request.user, roles, filters)
     start = request.GET.get("start", "")
     page = tabs.page(tab, start)
+    page = page if tab == "done" else replace(page, rows=with_sizes(page.rows, request.user))
     shown_whole = tab in OPEN and not (start or page.next)
     counts = {name: len(page.rows) if name == tab and shown_whole else tabs.count(name) for name in LABELS}
     context = {

@@ -12,6 +12,7 @@ from reviews.gate.overrides import why_cannot_override
 from reviews.pulls.contributors import why_barred
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
+from reviews.pulls.stacks import stack_of
 from reviews.repositories.muting import muted_in
 from reviews.reviewing.signing import can_reopen
 from reviews.teams.access import role_in
@@ -22,9 +23,12 @@ from reviews.web.inbox.activity import WITH_WORKERS
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.inbox.rows import STATUS_COLUMNS
 from reviews.web.requests import PageRequest
-from reviews.web.review import files
+from reviews.web.review.coverage import Coverage
+from reviews.web.review.files import FileList
 from reviews.web.review.form import ReviewForm
+from reviews.web.review.last_word import last_word
 from reviews.web.review.preview import preview_of
+from reviews.web.review.viewpoint import Viewpoint, layout_of
 from reviews.web.threads.findings import earlier_findings
 from reviews.web.threads.pull import shown_gate
 
@@ -46,16 +50,17 @@ def progress_of(review: Review) -> str:
 
 
 def review_page(request: PageRequest, review: Review, form: ReviewForm, status: int = 200) -> HttpResponse:
-    commented = files.commented_files(review, form.cards, (request.POST or request.GET).get("opened", ""))
-    coverage = files.coverage_of(review)
+    view = Viewpoint(request, review)
+    files = FileList(view, form.cards, request.POST or request.GET)
     siblings = _reviews_of_pull(review) if form.contents.other_reviews else [review]
-    pull, other_count = review.pull, coverage.total - len(commented)
+    pull = review.pull
     # A contributor's comments make a follow-up, which does not outdate a review that is still to be decided.
     undecided = [each for each in siblings if each.status in UNDECIDED and each.revision == pull.revision]
     newer = siblings[0] if review not in (siblings[0], *undecided) else None
     if newer or (undecided and not form.only_adds):
         form.signs_afresh = False  # That is done on the other review's page.
     contents, is_barred = form.contents, bool(why_barred(pull, request.user))
+    findings = earlier_findings(review) if contents.other_findings and not newer else []
     context = {
         "review": review,
         "pull": pull,
@@ -66,11 +71,12 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "questions": [card for card in form.cards if card.is_question],
         "verdicts": [card for card in form.cards if card.is_verdict and card.state.is_open and form.is_pending],
         "summary": [card for card in form.cards if card.is_comment and not card.anchor],
-        "commented": commented,
-        "others": other_count and files.other_files(review, {each.file.path for each in commented}, request.GET),
-        "other_count": other_count,
-        "coverage": coverage,
-        "is_covered": bool(coverage.read or coverage.reasons),
+        "view": view,
+        "layout": view.layout,
+        "files": files,
+        "coverage": Coverage(files.stored),
+        "commits": pull.revisions.filter(number=review.revision).only("commits", "commit_log", "pull").first(),
+        "stack": stack_of(pull),
         "held_count": contents.held,
         "muted_count": contents.muted,
         "muted_rules": muted_in(pull.repository_id) if any(card.rule for card in form.cards) else {},
@@ -86,7 +92,8 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "reasons": {name: request.POST.get(f"message-{name}", "") for name in ("override", "dismiss")},
         "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
-        "findings": earlier_findings(review) if contents.other_findings and not newer else [],
+        "findings": findings,
+        "last_word": last_word(view.reader, {each.finding.proposal_id for each in findings}),
         "may_settle": form.is_owner and not is_barred,
         **consultation_context(review, form, has_asked=contents.consultations),
         "inbox_query": inbox_query(request),
@@ -148,4 +155,5 @@ def render_part(request: PageRequest, name: str, review: Review, **context: obje
     template = f"review/{name}.html"
     is_owner = role_in(request.user, review.repository.team_id) in OWNER_ROLES
     context |= {"review": review, "part": template, "source_url": source_url(review) if is_owner else ""}
+    context["layout"] = layout_of(request)
     return render(request, template if request.htmx else "review/part.html", context)

@@ -18,9 +18,11 @@ from reviews.pulls.models import Review
 from reviews.pulls.outgoing import signed_review
 from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_draft
 from reviews.web.deciding.cards import Card
+from reviews.web.diffs.patch import Patch
 from reviews.web.markdown import render_markdown
 from reviews.web.review.files import commented_lines
 from reviews.web.review.form import ReviewForm
+from reviews.web.review.order import group_of, risk_order
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,25 @@ def preview_of(form: ReviewForm) -> Preview:
     review.status, review.post_attempted = Review.Status.WAITING, False  # It would get today's frame.
     earlier = [] if form.signs_afresh else list(form.rounds[:-1])
     outgoing = signed_review(review, [*earlier, Round(approval, states)])
-    comments = [_previewed(review, each) for each in outgoing.comments]
+    comments = _in_the_diffs_order(form, [_previewed(review, each) for each in outgoing.comments])
     goes_back = any(each.sent_back for each in states)
     return Preview(
         VERDICT_LABELS[outgoing.verdict], render_markdown(outgoing.summary), comments, left_out, problems, goes_back
     )
+
+
+def _in_the_diffs_order(form: ReviewForm, comments: list[PreviewedComment]) -> list[PreviewedComment]:
+    """As the page has the files, and from the top of each."""
+    ranks = {}
+    for file in form.review.files.filter(path__in=[each.anchor.path for each in comments]):
+        severities = [card.severity for card in form.cards if card.anchor and card.anchor.path == file.path]
+        ranks[file.path] = risk_order(file, group_of(file), severities), Patch(file.patch)
+
+    def place(comment: PreviewedComment) -> tuple[object, ...]:
+        rank, patch = ranks[comment.anchor.path]
+        return rank, patch.row_of(comment.anchor.side, comment.anchor.line) or 0
+
+    return sorted(comments, key=place)
 
 
 def _state_after(form: ReviewForm, card: Card, problems: list[str]) -> ProposalState | None:

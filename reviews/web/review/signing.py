@@ -19,6 +19,7 @@ from reviews.pulls.models import Review
 from reviews.reviewing.comments import Placer, anchor_in
 from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, require_open, sign_review
 from reviews.teams.access import require_owner
+from reviews.text import clean
 from reviews.web.deciding.onwards import go_on, go_to
 from reviews.web.deciding.places import place_text, read_place
 from reviews.web.markdown import render_markdown
@@ -105,8 +106,17 @@ def suggestion(request: PageRequest, review_id: UUID) -> HttpResponse:
 
 @require_safe
 def place_now(request: PageRequest, review_id: UUID) -> HttpResponse:
-    """Returns where a `place` in the diff of the review `from` is in this one's, or nothing if its code is gone."""
+    """Returns where a `place` in the diff of the review `from` is in this one's, or nothing if its code is gone.
+
+    With `check`, it returns why that place in this review's diff can take no comment, or nothing if it can.
+    """
     review = get_review(request.user, review_id)
+    if "check" in request.GET:
+        try:
+            Placer(review).checked(read_place(clean(request.GET["check"])))
+        except Invalid as error:
+            return JsonResponse({"problem": error.detail})
+        return JsonResponse({"problem": ""})
     try:
         earlier = get_review(request.user, UUID(request.GET.get("from") or str(review_id)))
     except ValueError:

@@ -12,13 +12,19 @@ from django_htmx.http import reswap, retarget
 from reviews.approvals.models import Decision
 from reviews.errors import NotFound
 from reviews.pulls.access import get_review
+from reviews.pulls.models import Comparison, Review
+from reviews.pulls.read_marks import Reader
 from reviews.reviewing import actions
 from reviews.teams.access import roles_read_once
+from reviews.text import clean
 from reviews.web.diffs.rows import chunk_of, stretch
 from reviews.web.requests import PageRequest, whole_number
-from reviews.web.review import files
+from reviews.web.review.files import ShownFile
 from reviews.web.review.form import ReviewForm
 from reviews.web.review.page import progress_of, render_part, review_page, review_version
+from reviews.web.review.viewpoint import LAYOUT_COOKIE, layout_of
+
+YEAR_SECONDS = 365 * 86_400
 
 
 @never_cache
@@ -26,7 +32,11 @@ from reviews.web.review.page import progress_of, render_part, review_page, revie
 def review(request: PageRequest, review_id: UUID) -> HttpResponse:
     with roles_read_once(request.user):
         found = get_review(request.user, review_id)
-        return review_page(request, found, ReviewForm(request.user, found))
+        response = review_page(request, found, ReviewForm(request.user, found))
+    if "layout" in request.GET:
+        layout = layout_of(request).values["layout"]
+        response.set_cookie(LAYOUT_COOKIE, layout, YEAR_SECONDS, httponly=True, samesite="Lax")
+    return response
 
 
 @require_safe
@@ -46,24 +56,31 @@ def live(request: PageRequest, review_id: UUID) -> HttpResponse:
 
 @require_safe
 @vary_on_headers("HX-Request")
-def file_list(request: PageRequest, review_id: UUID) -> HttpResponse:
-    found = get_review(request.user, review_id)
-    others = files.other_files(found, files.commented_paths(found), request.GET)
-    return render_part(request, "other_files", found, others=others)
-
-
-@require_safe
-@vary_on_headers("HX-Request")
 def file_lines(request: PageRequest, review_id: UUID, position: int) -> HttpResponse:
-    found = get_review(request.user, review_id)
-    file = found.files.filter(position=position).first()
-    if file is None:
-        raise NotFound("There is no such file.")
-    start, stop = whole_number(request.GET, "start"), whole_number(request.GET, "stop")
-    rows = stretch(file, start, stop, upwards="up" in request.GET)
-    opened = "{}:{}-{}".format(position, *chunk_of(start, stop, upwards="up" in request.GET))
-    why_empty = "" if rows else file.parsed().unreadable
-    return render_part(request, "lines", found, file=file, rows=rows, opened=opened, why_empty=why_empty)
+    shown = _file_asked_for(request, get_review(request.user, review_id), position)
+    start, stop, upwards = whole_number(request.GET, "start"), whole_number(request.GET, "stop"), "up" in request.GET
+    shown.rows = stretch(shown.file, start, stop, shown.layout, upwards=upwards)
+    shown.is_excerpt = "excerpt" in request.GET
+    shown.opened = "{}:{}-{}".format(shown.key, *chunk_of(start, stop, upwards=upwards))
+    return render_part(request, "rows", shown.review, shown=shown, file=shown.file)
+
+
+def _file_asked_for(request: PageRequest, review: Review, position: int) -> ShownFile:
+    if "comparison" not in request.GET:
+        for file in review.files.filter(position=position):
+            return ShownFile(review, file, layout_of(request), stored=file)
+    comparisons = Comparison.objects.filter(pull=review.pull_id, new=review.revision)
+    for comparison in comparisons.filter(pk=whole_number(request.GET, "comparison")):
+        for file in comparison.files[position : position + 1]:
+            return ShownFile(review, file, layout_of(request), comparison, review.files.filter(path=file.path).last())
+    raise NotFound("There is no such file.")
+
+
+@require_POST
+def mark(request: PageRequest, review_id: UUID) -> HttpResponse:
+    reader = Reader(request.user, get_review(request.user, review_id))
+    reader.mark([clean(request.POST.get("path", ""))], is_read=request.POST.get("read") == "true")
+    return HttpResponse(status=204)
 
 
 @require_POST

@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from reviews.text import reveal
+from reviews.text import listed, reveal
 from reviews.web.deciding.places import place_text
 from reviews.web.inbox.rows import SOON
 from reviews.web.markdown import render_markdown
@@ -22,7 +22,7 @@ TONES = {
         "stale",
         "delayed",
         "not analysed",
-        "not fully read",
+        "not fully read by the model",
         "not fully checked",
         "findings still open",
     ),
@@ -34,6 +34,7 @@ _TONE_OF = {word: name for name, words in TONES.items() for word in words}
 
 register.filter("markdown", render_markdown)
 register.filter("reveal", reveal)
+register.filter("listed", listed)
 register.filter("place_text", place_text)
 
 

@@ -53,6 +53,8 @@ def _byline(row: Row, user_id: int) -> Iterator[str]:
     yield f"{row.place} #{row.number}" if row.number else row.place
     if row.author:
         yield row.author
+    if row.size:
+        yield row.size
     if row.pending and row.pending.assignee:
         yield f"assigned to {row.pending.assignee}"
     elif row.pending and row.pending.routed_to:

@@ -1,0 +1,27 @@
+"""How much of a change the model and the analysers read."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agent.contract import MODEL_SOURCE
+from reviews.pulls.models import DiffFile
+
+MAX_REASONS = 8
+
+
+class Coverage:
+    def __init__(self, files: Sequence[DiffFile]) -> None:
+        read = [file for file in files if file.reviewed]
+        self.total, self.read = len(files), len(read)
+        reasons = Counter((file.reviewed, file.reason) for file in files if file.reason)
+        ranked = sorted(reasons.items(), key=lambda item: (item[0][0], -item[1], item[0][1]))
+        self.reasons = [{"reviewed": key[0], "reason": key[1], "n": n} for key, n in ranked[:MAX_REASONS]]
+        # Sources, and how many files they checked that have no reason shown.
+        self.checkers = Counter(file.checked_by for file in files if file.checked_by and not file.reason).most_common()
+        by_model = sum(MODEL_SOURCE in file.checked_by.split(", ") for file in read)
+        self.readers = (
+            "analysers" if not by_model else "the model" if by_model == len(read) else "the model and analysers"
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.read or self.reasons)
