@@ -34,6 +34,15 @@ ENDINGS: dict[str, tuple[Reason, str]] = {
     Status.FAILED: (Reason.FAILED, "its review failed"),
     Status.CANCELLED: (Reason.WITHDRAWN, "its review was withdrawn"),
 }
+# Why an approval is needed, in words that anyone may read.
+PLAIN_CAUSES: dict[Reason, str] = {
+    **dict(ENDINGS.values()),
+    Reason.NOT_REVIEWED: "it was not reviewed",
+    Reason.UNREAD: "the model did not read all of it",
+    Reason.CODE_UNREAD: "some code went unread",
+    Reason.STEERS_REVIEWS: "it changes how reviews work",
+    Reason.FINDINGS_OPEN: "findings of its review are open",
+}
 
 
 @dataclass(frozen=True)
@@ -42,18 +51,20 @@ class Requirement:
     met: bool
     detail: str
     reason: Reason | None = None  # What the status says while it is not met.
+    summary: str = ""  # For people with no account. It names no person, file, rule or error, and describes no draft.
 
     @property
     def label(self) -> str:
         return LABELS[self.name]
 
 
-def _met(name: str, detail: str) -> Requirement:
-    return Requirement(name, True, detail)
+def _met(name: str, summary: str, *, detail: str = "") -> Requirement:
+    return Requirement(name, True, detail or summary, summary=summary)
 
 
-def _missing(name: str, reason: Reason, detail: str = "") -> Requirement:
-    return Requirement(name, False, detail or reason.description, reason)
+def _missing(name: str, reason: Reason, summary: str = "", *, detail: str = "") -> Requirement:
+    summary = summary or reason.description
+    return Requirement(name, False, detail or summary, reason, summary)
 
 
 READY = _met("ready", "It is no draft.")
@@ -111,7 +122,8 @@ class Requirements:
             reason = Reason.REDRAFTING
         else:
             reason = Reason.CHANGES_REQUESTED if is_seen or self.pull.is_draft else Reason.LOOK_AGAIN
-        return _missing("not_blocked", reason, detail)
+        summary = "A request for changes stands, from this pull request or one that it follows."
+        return _missing("not_blocked", reason, f"{summary} Only a lead's approval lifts it.", detail=detail)
 
     def _block_in_words(self, block: Act) -> str:
         if block.review is None:
@@ -149,7 +161,7 @@ class Requirements:
         # At a merge, a round that was decided only afterwards was still waiting.
         rounds = [(each, self.history.rounds(each)[-1]) for each in undecided if self._waits_for_people(each)]
         if count := sum(len(last.states) if last.is_decided else self._open_drafts(each) for each, last in rounds):
-            return _missing(name, Reason.WAITING, f"A lead has {counted(count, 'draft')} to decide.")
+            return _missing(name, Reason.WAITING, detail=f"A lead has {counted(count, 'draft')} to decide.")
         if self._drafting:
             return _missing(name, Reason.DRAFTING)
         if len(undecided) < len(self._under_way) and not self._is_at_merge:
@@ -157,7 +169,8 @@ class Requirements:
         if owed := self.history.owed:
             detail = f"Nobody has decided {counted(len(owed), 'serious finding')} of an earlier review."
             reason = self._bad_ending[0] if self._bad_ending and not self.is_approved else Reason.FINDINGS_OWED
-            return _missing(name, reason, f"{detail} A lead must sign or dismiss what is left.")
+            summary = "A lead must finish deciding an earlier review."
+            return _missing(name, reason, summary, detail=f"{detail} A lead must sign or dismiss what is left.")
         return DRAFTS_DECIDED
 
     @cached_property
@@ -195,25 +208,35 @@ class Requirements:
         may_be_met = self.is_approved or not why or not self.history.current
         if self.awaits_examination and may_be_met:
             error = self.history.revision.error if self.history.revision else ""
-            return _missing(name, Reason.EXAMINING, f"{Reason.EXAMINING.description} {error}".strip())
+            return _missing(name, Reason.EXAMINING, detail=f"{Reason.EXAMINING.description} {error}".strip())
         is_known = self.revision is not None or self.pull.state != "open"  # Only an open one is ever examined.
         if is_known and self.is_approved:
-            return _met(name, f"Approved by {listed([each.name for each in self.signatures.approvals])}.")
+            names = listed([each.name for each in self.signatures.approvals])
+            return _met(name, "It has the approval that it needs.", detail=f"Approved by {names}.")
         if self.exemption:
-            return _met(name, f"The rule “{self.exemption.name}” lets it merge without an approval.")
+            detail = f"The rule “{self.exemption.name}” lets it merge without an approval."
+            return _met(name, Reason.EXEMPT.description, detail=detail)
         if why is None:
             if is_known and (self._readings or self.skipped):
                 return _met(name, f"Nothing {'else ' * bool(self.signatures.blocks)}calls for an approval.")
             return _missing(name, Reason.EXAMINING, "Whether it needs an approval is known once it has been read.")
         reason, because = why
-        return _missing(name, Reason.WAITING if self.waiting else reason, self._what_is_missing(because))
+        words = [self._who_must_approve(PLAIN_CAUSES.get(reason, "")), self.signature_count]
+        if self.signatures.uncounted:
+            words.append("An approval does not count if its signer contributed, or is linked to no host account.")
+        summary, detail = " ".join(filter(None, words)), self._what_is_missing(because)
+        return _missing(name, Reason.WAITING if self.waiting else reason, summary, detail=detail)
 
-    def _what_is_missing(self, because: str) -> str:
-        demand, given = self.rules.demand, [each.name for each in self.signatures.approvals]
+    def _who_must_approve(self, because: str) -> str:
+        demand = self.rules.demand
         who = "a lead" if demand.signers == 1 else f"{demand.signers} leads"
         if demand.senior:
             who = "a senior" if demand.signers == 1 else f"{who}, one of them a senior"
-        words = [f"It needs the approval of {who}{f', since {because}' if because else ''}."]
+        return f"It needs the approval of {who}{f', since {because}' if because else ''}."
+
+    def _what_is_missing(self, because: str) -> str:
+        demand, given = self.rules.demand, [each.name for each in self.signatures.approvals]
+        words = [self._who_must_approve(because)]
         if demand.rule:
             words.append(f"The rule “{demand.rule}” applies{' until its files are known' * self._is_demand_a_guess}.")
         if signed := given + self._half_signed:
@@ -346,7 +369,8 @@ class Requirements:
             return _missing("owners", reason, "Its files have not been compared with CODEOWNERS yet.")
         approvers = [each.user_id for each in self.signatures.approvals if each.user_id]
         if missing := missing_owners(self.pull, self.revision, approvers):
-            return _missing("owners", reason, missing)
+            summary = "An owner of each owned file must approve. CODEOWNERS on the base branch names them."
+            return _missing("owners", reason, summary, detail=missing)
         if not self.revision.owned:
             return _met("owners", "None of its files has an owner.")
         return _met("owners", "An owner of each owned file has approved.")
