@@ -13,8 +13,8 @@ HIDDEN = "[hidden]"
 SECRET_NAME = re.compile(r"token$|secret|password|(?:^|_)key$|authorization|cookie", re.IGNORECASE)
 # Chat webhooks and signed links keep their secret in the path or the query, so only a URL's host is safe to show.
 URL = re.compile(r"(://)(?:[^\s/]*@)?([^\s/?#'\"<>]*)([/?#][^\s'\"<>]*)?")
-# Django and gunicorn log a request by its bare path. Invitations and password resets have their token there.
-IN_PATH = re.compile(r"(/invitation/|/reset/key/|/\?)[^\s'\"<>]+", re.IGNORECASE)
+# Django and gunicorn log a request by its bare path. Invitations, resets and authors' pages have their token there.
+IN_PATH = re.compile(r"(/invitation/|/reset/key/|/for-authors/|/\?)[^\s'\"<>]+", re.IGNORECASE)
 CREDENTIAL = re.compile(r"\b(Bearer|Basic|token) [\w.~+/=-]{16,}")
 # Besides what every record has: Django's whole request, and Celery's task arguments.
 NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "request", "data"}

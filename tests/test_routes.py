@@ -98,6 +98,7 @@ ROUTES = {
     **each("mfa_view_recovery_codes", GET=THOSE_WITH_AN_AUTHENTICATOR),
     **each("accept_invitation api:no-such-route", GET=NOBODY_WITHOUT_A_LINK, POST=NOBODY_WITHOUT_A_LINK),
     **each("openid_connect_login openid_connect_callback", GET=NOBODY_WITHOUT_A_LINK, POST=NOBODY_WITHOUT_A_LINK),
+    **each("authors_page", GET=NOBODY_WITHOUT_A_LINK),
     **each("webhook connection_webhook", POST=NOBODY_WITHOUT_A_LINK),
     **each("api:schema", GET=ANYONE),
     **each("api:reviews", GET=SIGNED_IN, POST=OWNERS_AND_ADMINS),

@@ -8,6 +8,7 @@ from django.conf import settings
 
 from reviews.approvals.models import Rule
 from reviews.approvals.state import ProposalState
+from reviews.gate.links import authors_url
 from reviews.gate.models import Override
 from reviews.gate.reasons import STRICTNESS, Outcome, Reason
 from reviews.gate.requirements import Requirement, Requirements
@@ -45,9 +46,15 @@ class GateState:
         return f"{self.reason.description} {self.signature_count}".strip()
 
     @property
+    def page(self) -> str:
+        """Where someone who may read the review finds this gate."""
+        if not self.pull.pk:  # A local commit that nobody has asked to review.
+            return f"/repositories/{self.pull.repository_id}/"
+        return (self.review or self.pull).get_absolute_url()
+
+    @property
     def status(self) -> CommitStatus:
-        page = self.pull.get_absolute_url() if self.pull.pk else f"/repositories/{self.pull.repository_id}/"
-        url = self.review.url if self.review else settings.PORTAL_URL + page
+        url = authors_url(self.pull) if self.pull.pk else settings.PORTAL_URL + self.page
         return CommitStatus(self.reason.state, self.description, url)
 
 

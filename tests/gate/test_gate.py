@@ -5,6 +5,7 @@ from django.core.management import call_command
 
 from reviews.connections.repositories import save_repository
 from reviews.errors import Conflict, Forbidden, Invalid
+from reviews.gate.links import authors_url
 from reviews.gate.models import Gate
 from reviews.gate.overrides import override_gate
 from reviews.repositories.models import Repository
@@ -38,7 +39,7 @@ def status(repo, ref):
 @pytest.mark.parametrize("answer", ["approve", "reject"])
 def test_a_review_holds_the_merge_until_it_is_decided(gated, repo, ref, lead, mode, answer):
     review = drafted(gated, ref)
-    assert (status(repo, ref).state, status(repo, ref).url) == ("pending", review.url)
+    assert (status(repo, ref).state, status(repo, ref).url) == ("pending", authors_url(review.pull))
     sign(lead, review.approval, answer)
     assert status(repo, ref).state == success_unless_sign_off(mode)
 

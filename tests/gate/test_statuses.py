@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from reviews.gate import statuses, updating
 from reviews.gate.due import Rank, mark_due, mark_in_doubt
+from reviews.gate.links import authors_url
 from reviews.gate.models import Gate
 from reviews.gate.overrides import override_gate
 from reviews.gate.recovery import after_restore
@@ -284,6 +285,28 @@ def test_the_hosts_approval_stays_until_a_push_is_known_to_be_another_change(gat
     assert (shown(repo, ref), repo.verdict(ref)) == (PENDING, "approve")
     work_later()
     assert repo.verdict(ref) is None
+
+
+def test_a_shared_status_links_to_the_page_of_the_pull_request_that_holds_it(gated, repo):
+    (held,) = opened(gated, repo, draft=True)
+    rows = seen(gated, held, repo.open_pull(at=repo.head(held)))
+    assert {each.url for each in repo.statuses(repo.head(held)).values()} == {authors_url(rows[0])}
+
+
+def test_an_older_link_is_no_overwrite_and_no_block_and_goes_with_the_next_write(gated, repo, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr("reviews.gate.state.authors_url", lambda pull: "https://portal.example/reviews/1/")
+        (ref,) = opened(gated, repo)
+        review = drafted(gated, ref)
+        work_later()
+    status_watch.watch_statuses(gated)
+    assert not jobs(Kind.GATE)
+
+    after_restore()
+    call_command("posting", "resume")
+    work_later()
+    assert (shown(repo, ref), gate_of(observing.sync(gated, ref)).is_blocked) == (PENDING, False)
+    assert {each.url for each in repo.statuses(repo.head(ref)).values()} == {authors_url(review.pull)}
 
 
 def test_a_block_that_the_backup_lacks_outlasts_the_restore(gated, repo, senior):

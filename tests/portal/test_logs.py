@@ -28,6 +28,7 @@ def test_a_line_carries_the_review_and_any_extra():
         record("POST https://chat.example/hooks/hunter2hunter2hunter2 failed"),
         record("GET https://host.example?key=hunter2hunter2hunter2"),
         record("Not Found: /accounts/invitation/hunter2hunter2/"),
+        record("Method Not Allowed (POST): /for-authors/1-7-1700000000.hunter2hunter2/"),
         record("Forbidden (CSRF cookie not set.): /accounts/password/reset/key/1-hunter2hunter2/"),
         record("Error handling request /accounts/login/?next=%2Faccounts%2Finvitation%2Fhunter2hunter2%2F"),
         record("Error handling request /accounts/oidc/sso/login/callback/?code=hunter2hunter2"),

@@ -9,6 +9,7 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from reviews.gate.links import authors_url
 from reviews.gate.models import Gate
 from reviews.gate.reasons import AUTHORS_TURN, LEADS_TURN
 from reviews.hosts.protocol import Verdict
@@ -50,7 +51,7 @@ def everywhere(client, api, lead):
         with suppress(SystemExit):
             call_command("gate", "app", base="main", head=review.pull.head_ref, stdout=(out := io.StringIO()))
         first, *lines = out.getvalue().splitlines()
-        assert first == f"{gate['state']}: {gate['description']} {review.url}"
+        assert first == f"{gate['state']}: {gate['description']} {authors_url(review.pull)}"
         assert [(line.split()[0], line[27:]) for line in lines[:5]] == [(met, detail) for met, _, detail in listed]
         assert [line.strip() for line in lines[5:]] == gate["notes"]
         return gate | {"missing": [name for met, name, _ in listed if met == "missing"]}
