@@ -34,32 +34,63 @@ function merge() {
   arrivals.hidden = isSame;
 }
 
-let wasAway = false;
+const here = () => location.pathname + location.search;
+let address = here(); // Of the list that is shown, or is being fetched.
+let isUnread = false; // Whether the next list can replace this one whole.
+let isFiltering = false;
 let version = ""; // While the server has the same one, it answers 204.
 const refresh = document.getElementById("refresh");
 refresh.addEventListener("htmx:beforeRequest", (event) => document.hidden && event.preventDefault());
-refresh.addEventListener("htmx:configRequest", (event) => (event.detail.headers["Inbox-Version"] = wasAway ? "" : version));
+refresh.addEventListener("htmx:configRequest", ({ detail }) => {
+  detail.path = address;
+  detail.headers["Inbox-Version"] = isUnread ? "" : version;
+});
 refresh.addEventListener("htmx:afterRequest", (event) => {
-  if (event.detail.xhr.status !== 200) return;
+  if (event.detail.xhr.status !== 200 || event.detail.requestConfig.path !== address) return;
   const fresh = new DOMParser().parseFromString(event.detail.xhr.response, "text/html").getElementById("list");
   if (!fresh) return;
   newest = fresh;
   version = event.detail.xhr.getResponseHeader("Inbox-Version");
-  wasAway ? showNewest() : merge();
-  wasAway = false;
+  isUnread ? showNewest() : merge();
+  if (isFiltering) document.getElementById("filtered").textContent = `${rowsOf(fresh).size} shown`;
+  isUnread = isFiltering = false;
 });
 
-// Someone who comes back to this tab is not reading it yet.
-document.addEventListener("visibilitychange", () => {
-  if (document.hidden) return;
-  wasAway = true;
+function fetchAfresh() {
+  isUnread = true;
   htmx.trigger(refresh, "refresh");
+}
+
+// Someone who comes back to this tab is not reading it yet.
+document.addEventListener("visibilitychange", () => document.hidden || fetchAfresh());
+
+function followAddress() {
+  address = here();
+  arrivals.hidden = isFiltering = true;
+  fetchAfresh();
+}
+
+// Each arrow key is a change. All those made in one visit to a filter are one step for the Back button.
+const filters = document.getElementById("filters");
+let choosingIn;
+filters.addEventListener("focusout", () => (choosingIn = undefined));
+filters.addEventListener("change", ({ target }) => {
+  if (!target.matches("select")) return;
+  const query = new URLSearchParams([...new FormData(filters)].filter(([, value]) => value));
+  history[choosingIn === target ? "replaceState" : "pushState"](null, "", `?${query}`);
+  choosingIn = target;
+  followAddress();
+});
+
+addEventListener("popstate", () => {
+  if (here() === address) return; // A link within the page.
+  const query = new URLSearchParams(location.search);
+  for (const field of filters.querySelectorAll("select, [type=search]")) field.value = query.get(field.name) ?? "";
+  choosingIn = undefined;
+  followAddress();
 });
 
 arrivals.addEventListener("click", showNewest);
-document.getElementById("filters").addEventListener("change", (event) => {
-  if (event.target.matches("select")) event.currentTarget.requestSubmit();
-});
 document.getElementById("search").addEventListener("keydown", (event) => event.key === "Escape" && event.target.blur());
 
 function move(step) {
