@@ -73,6 +73,7 @@ MIDDLEWARE = [
     "reviews.web.accounts.middleware.SignInRequiredMiddleware",
     "reviews.web.accounts.middleware.TimeZoneMiddleware",
     "reviews.web.accounts.second_factor.SecondFactorMiddleware",
+    "reviews.web.deciding.unposted.UnpostedMiddleware",
 ]
 
 TEMPLATES = [

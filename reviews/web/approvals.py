@@ -27,7 +27,7 @@ from reviews.reviewing.signing import decide_review
 from reviews.teams.access import roles_read_once
 from reviews.teams.models import User
 from reviews.web.deciding.form import DecidingForm, version_of
-from reviews.web.deciding.onwards import go_on
+from reviews.web.deciding.onwards import go_on, next_page
 from reviews.web.deciding.places import place_text, read_place
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.inbox.rows import approval_row
@@ -77,6 +77,8 @@ def _submit(request: PageRequest, approval_id: UUID) -> HttpResponse:
         form, show = _open(request, found, request.POST)
     if request.POST.get("then") == "preview":
         return show()
+    url = approval_row(found).url
+    following = next_page(request, url)
     try:
         _decide(request, found, form)
     except Refusal as refusal:
@@ -88,7 +90,7 @@ def _submit(request: PageRequest, approval_id: UUID) -> HttpResponse:
     if isinstance(form, ReplyForm):
         concede_if_asked(request, form)
     _keep_lessons(request, found, form)
-    return go_on(request, approval_row(found).url, found.title)
+    return go_on(request, url, found.title, following, found.thread if found.is_review else None)
 
 
 def _decide(request: PageRequest, approval: Approval, form: DecidingForm) -> None:

@@ -1,6 +1,7 @@
 """Where the browser goes once a form is sent."""
 
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -9,6 +10,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from reviews.errors import Refusal
 from reviews.teams.access import roles_of
+from reviews.web.deciding import unposted
 from reviews.web.inbox.filters import Filters, inbox_query
 from reviews.web.inbox.tabs import Tabs
 from reviews.web.requests import PageRequest
@@ -20,16 +22,35 @@ def go_to(request: PageRequest, url: str) -> HttpResponse:
     return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
 
 
-def go_on(request: PageRequest, url: str, title: str) -> HttpResponse:
-    """Returns to the decided page at `url`, or opens the next one that waits if the form asked for that."""
-    if request.POST.get("then") == "next":
-        filters, tab = Filters.read(request.GET), request.GET.get("tab", "")
-        if following := Tabs(request.user, roles_of(request.user), filters).next_after(url, tab):
-            messages.success(request, f"Your decision on “{title}” is stored. This is the next one.")
-            return go_to(request, following)
-        nothing = "Nothing else that matches your filter" if filters or tab == "mine" else "Nothing else"
-        messages.success(request, f"Your decision is stored. {nothing} waits for you.")
-    return go_to(request, url)
+def next_page(request: PageRequest, url: str) -> str | None:
+    """The page after this one, if the form asked for it. Ask before deciding, which takes this one off the list."""
+    if request.POST.get("then") != "next":
+        return None
+    tabs = Tabs(request.user, roles_of(request.user), Filters.read(request.GET))
+    return tabs.next_after(url, request.GET.get("tab", ""))
+
+
+def go_on(
+    request: PageRequest, url: str, title: str, following: str | None, review_id: UUID | str | None
+) -> HttpResponse:
+    """Returns to the decided page at `url`, or opens the `following` one, and says what became of the decision."""
+    if request.POST.get("then") != "next":
+        return go_to(request, url)
+    if following:
+        stored, onwards = f"Your decision on “{title}” is stored.", "This is the next one."
+    else:
+        is_filtered = Filters.read(request.GET) or request.GET.get("tab") == "mine"
+        nothing = "Nothing else that matches your filter" if is_filtered else "Nothing else"
+        stored, onwards = "Your decision is stored.", f"{nothing} waits for you."
+    response = go_to(request, following or url)
+    review = unposted.checked_with_host(request.user, review_id) if review_id else None
+    if review and review.status in unposted.LOST:
+        unposted.warn(request, review, onwards)
+        return response
+    messages.success(request, f"{stored} {onwards}")
+    if review and review.is_under_way and following:  # Its own page would show by itself how it ends.
+        unposted.watch(request, response, review)
+    return response
 
 
 def back_to(request: PageRequest, path: str) -> HttpResponse:

@@ -1,6 +1,6 @@
 """Pages of rows drawn from several tables, each read in the order of an index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,6 +12,7 @@ from reviews.web.inbox.rows import Row
 
 PAGE_SIZE = 40
 COUNT_LIMIT = 99
+SEARCH_LIMIT = 1000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -31,6 +32,14 @@ class Source:
 def count_of(sources: Sequence[Source]) -> int:
     """Counts the rows of these sources, and stops just past COUNT_LIMIT."""
     return sum(len(source.objects.values_list("pk")[: COUNT_LIMIT + 1]) for source in sources)
+
+
+def rows_of(sources: Sequence[Source]) -> Iterator[Row]:
+    """Up to SEARCH_LIMIT rows of each source. Few callers get past the first page, so the rest is read only then."""
+    for source in sources:
+        yield from map(source.as_row, first := list(source.objects[:PAGE_SIZE]))
+        if len(first) == PAGE_SIZE:
+            yield from map(source.as_row, source.objects[PAGE_SIZE:SEARCH_LIMIT])
 
 
 def in_turn(sources: Sequence[Source], start: str) -> Page:

@@ -183,12 +183,16 @@ class Tabs:
         return failed_answer_row(approval, approval.team_id in self._owned)
 
     def next_after(self, url: str, tab: str = "") -> str | None:
-        """The address of the most urgent page that waits for this person, other than this one."""
-        for source in self.sources("mine" if tab == "mine" else "waiting"):
-            for row in map(source.as_row, source.objects[: paging.PAGE_SIZE]):
-                if row.url != url and not row.action:
+        """The page that waits for this person after this one. After the last, or one not listed, it is the first."""
+        first, is_past = None, False
+        for row in paging.rows_of(self.sources("mine" if tab == "mine" else "waiting")):
+            if row.url == url:
+                is_past = True
+            elif not row.action:
+                if is_past:
                     return row.url
-        return None
+                first = first or row.url
+        return first
 
     def count(self, tab: str) -> int:
         others = [source for sources in self._others.get(tab, ()) for source in sources]

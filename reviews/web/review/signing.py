@@ -20,7 +20,7 @@ from reviews.reviewing.comments import Placer, anchor_in
 from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, require_open, sign_review
 from reviews.teams.access import require_owner
 from reviews.text import clean
-from reviews.web.deciding.onwards import go_on, go_to
+from reviews.web.deciding.onwards import go_on, go_to, next_page
 from reviews.web.deciding.places import place_text, read_place
 from reviews.web.markdown import render_markdown
 from reviews.web.passkeys import ceremony_for
@@ -52,6 +52,7 @@ def sign(request: PageRequest, review_id: UUID) -> HttpResponse:
     except Refusal as error:
         form.problem = error.detail
         return review_page(request, review, form, status=error.status)
+    following = next_page(request, review.get_absolute_url())
     try:
         signed = sign_review(
             actor=request.user,
@@ -63,7 +64,7 @@ def sign(request: PageRequest, review_id: UUID) -> HttpResponse:
         )
     except Refusal as refusal:
         return _refused(request, review_id, refusal)
-    return go_on(request, signed.get_absolute_url(), review.pull.title)
+    return go_on(request, signed.get_absolute_url(), review.pull.title, following, signed.pk)
 
 
 @require_POST
