@@ -83,12 +83,13 @@ class Git:
         limit: int = limits.MAX_LISTING_BYTES,
         what: str = "Git's answer",
         may_find_nothing: bool = False,
+        seconds: float | None = None,
     ) -> bytes:
         """Runs one git command and returns its output. With `may_find_nothing`, exit status 1 is an empty answer."""
         with tempfile.TemporaryFile() as given:  # With a pipe, git and we could each wait for the other to read.
             given.write(stdin)
             given.seek(0)
-            with closing(_Process(self._folder, self._environment, arguments, given)) as git:
+            with closing(_Process(self._folder, self._environment, arguments, given, seconds)) as git:
                 output = git.read(limit + 1)
                 if len(output) > limit:
                     raise limits.TooLarge(what, limit)
@@ -119,10 +120,16 @@ class _Process:
     """A running git. It answers over a socket, since that can time out and a pipe cannot."""
 
     def __init__(
-        self, folder: str, environment: Mapping[str, str], arguments: Sequence[str], stdin: IO[bytes] | None = None
+        self,
+        folder: str,
+        environment: Mapping[str, str],
+        arguments: Sequence[str],
+        stdin: IO[bytes] | None = None,
+        seconds: float | None = None,
     ) -> None:
         self._folder, self._name = folder, arguments[0]
-        self._ends_at = time.monotonic() + TIMEOUT
+        self._seconds = TIMEOUT if seconds is None else seconds
+        self._ends_at = time.monotonic() + self._seconds
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
         self._output = self._socket.makefile("rb")
@@ -144,7 +151,7 @@ class _Process:
 
     def ask(self, line: str) -> bytes:
         """Sends one line, and returns the first of the answer. That is empty if git has ended."""
-        self._ends_at = time.monotonic() + TIMEOUT
+        self._ends_at = time.monotonic() + self._seconds
 
         def exchange() -> bytes:
             self._socket.sendall(f"{line}\n".encode())
@@ -176,7 +183,9 @@ class _Process:
 
     def failure(self, status: int, cause: str) -> HostError:
         if status < 0:
-            return HostUnavailable(f"git {self._name} was stopped, or took over {TIMEOUT} s, in {self._folder}.")
+            return HostUnavailable(
+                f"git {self._name} was stopped, or took over {self._seconds:g} s, in {self._folder}."
+            )
         if "File exists" in cause or "but expected" in cause:
             return Locked(f"Another git process holds a lock in {self._folder}: {cause}")
         return HostRefused(f"git {self._name} failed in {self._folder}: {cause}")

@@ -105,12 +105,22 @@ class CommitReader(LocalGit):
             files[text_of(word)][text_of(name[len(sha) + 1 :])] = None
         return {word: list(paths) for word, paths in files.items()}
 
-    def _grep(self, sha: str, patterns: Sequence[str], *options: str, globs: Sequence[str] = ()) -> bytes:
+    def files_with_word(self, sha: str, word: str, *, any_case: bool, seconds: float) -> list[str]:
+        """As `files_naming`, for someone who is waiting: it leaves each file at its first match, and gives up early."""
+        options = ["--word-regexp", "--files-with-matches", *(["--ignore-case"] if any_case else [])]
+        found = self._grep(sha, [word], *options, seconds=seconds)
+        return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
+
+    def _grep(
+        self, sha: str, patterns: Sequence[str], *options: str, globs: Sequence[str] = (), seconds: float | None = None
+    ) -> bytes:
         # The `--no-` options undo whatever a local repository's configuration sets.
         plain = ("--no-color", "--no-line-number", "--no-column", "--no-textconv", "--no-recurse-submodules")
         command = ("grep", "-I", "-z", "--fixed-strings", *plain, *options, "-f", "-", limits.commit_id(sha), "--")
         asked = "\n".join(patterns).encode()
-        return self._searching.run(*command, *globs, stdin=asked, what="The search's result", may_find_nothing=True)
+        return self._searching.run(
+            *command, *globs, stdin=asked, what="The search's result", may_find_nothing=True, seconds=seconds
+        )
 
 
 def _is_one_line(path: str) -> bool:
