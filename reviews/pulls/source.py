@@ -14,6 +14,7 @@ from agent.files.encodings import decode
 from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.errors import Unavailable
+from reviews.hosts.mirror.reading import CommitReader
 from reviews.hosts.protocol import CodeHost, HostError
 from reviews.pulls.models import Review
 from reviews.repositories.mirrors import RepositoryWorkspace, mirror_of, reader_of
@@ -40,6 +41,12 @@ def list_files(review: Review, at: At = "head") -> Sequence[str]:
 def list_commit(repository: Repository, commit: str) -> Sequence[str]:
     """As `list_files`, for a commit that may have no review yet."""
     return _read(repository, commit, lambda host, commit: host.list_files(commit))
+
+
+def local_reader(review: Review) -> CommitReader | None:
+    """Reads the reviewed commit with git, if this machine has it. What it reads still holds what was erased."""
+    mirror = mirror_of(review.repository)
+    return reader_of(review.repository) if mirror is None or mirror.holds(review.head_sha) else None
 
 
 def commit_of(review: Review, at: At) -> str:

@@ -1,4 +1,4 @@
-"""The repository's files at the reviewed commit: context around a change, any one file, and a search by name."""
+"""The repository's files at the reviewed commit: context around a change, any one file, and the finder."""
 
 import re
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from reviews.teams.access import require_owner
 from reviews.text import clean
 from reviews.web.diffs.highlight import highlight
 from reviews.web.diffs.rows import CHUNK, Code, Unchanged
-from reviews.web.requests import PageRequest, search_text, whole_number
+from reviews.web.requests import PageRequest, whole_number
+from reviews.web.review import finder
 from reviews.web.review.page import render_part
 
 STEP = 20
-MAX_MATCHES = 50
 UNREADABLE = "It is missing at this commit, binary, a link, or too large to show."
 
 
@@ -79,22 +79,14 @@ def context_lines(request: PageRequest, review_id: UUID, position: int) -> HttpR
 @require_safe
 @vary_on_headers("HX-Request")
 def source_file(request: PageRequest, review_id: UUID) -> HttpResponse:
-    """Shows the file that `path` names, or else the files whose paths hold the words of `q`."""
+    """Shows the file that `path` names, or else the finder, with what it finds for `q` or `name`."""
     review = _owned(request, review_id)
     path = clean(request.GET.get("path", "")).removeprefix("./").lstrip("/")
     try:
-        context = _file(request, review, path) if path else _search(review, search_text(request.GET))
+        context = _file(request, review, path) if path else finder.search(review, request.GET)
     except Unavailable as error:
         context = {"problem": error.detail}
     return render_part(request, "source", review, **context)
-
-
-def _search(review: Review, search: str) -> dict[str, object]:
-    words = search.casefold().split()
-    paths = [path for path in source.list_files(review) if all(word in path.casefold() for word in words)]
-    if words:
-        paths.sort(key=lambda path: (words[-1] not in path.rpartition("/")[2].casefold(), len(path)))
-    return {"search": search, "matches": paths[:MAX_MATCHES], "match_count": len(paths)}
 
 
 def _file(request: PageRequest, review: Review, path: str) -> dict[str, object]:
@@ -103,9 +95,9 @@ def _file(request: PageRequest, review: Review, path: str) -> dict[str, object]:
     lines = _lines_of(review, path)
     if lines is None:
         # A reason often names a file without its folders.
-        paths = [each for each in source.list_files(review) if f"/{each}".endswith(f"/{path}")]
+        paths = [each for each in finder.paths_of(review) if f"/{each}".endswith(f"/{path}")]
         if len(paths) > 1:
-            return {"search": path, "matches": paths[:MAX_MATCHES], "match_count": len(paths), "cited": cited}
+            return {"search": path, "matches": paths[: finder.MAX_MATCHES], "match_count": len(paths), "cited": cited}
         if not paths:
             return {"search": path, "problem": f"There is no file {path} at this commit."}
         path = paths[0]
