@@ -4,20 +4,29 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agent.contract import MODEL_SOURCE
-from reviews.pulls.models import DiffFile
+from reviews.pulls.models import DiffFile, Review
 
 MAX_REASONS = 8
 
 
+def reason_of(file: DiffFile, review: Review) -> str:
+    """Without the note that the model read it before, which a lead to whom it is new could take for their own."""
+    since = review.read_since[:8]
+    return "; ".join(note for note in file.reason.split("; ") if not (since and note.endswith(since)))
+
+
 class Coverage:
-    def __init__(self, files: Sequence[DiffFile]) -> None:
+    def __init__(self, review: Review, files: Sequence[DiffFile]) -> None:
         read = [file for file in files if file.reviewed]
         self.total, self.read = len(files), len(read)
-        reasons = Counter((file.reviewed, file.reason) for file in files if file.reason)
+        noted = [(file, reason_of(file, review)) for file in files]
+        reasons = Counter((file.reviewed, reason) for file, reason in noted if reason)
         ranked = sorted(reasons.items(), key=lambda item: (item[0][0], -item[1], item[0][1]))
         self.reasons = [{"reviewed": key[0], "reason": key[1], "n": n} for key, n in ranked[:MAX_REASONS]]
         # Sources, and how many files they checked that have no reason shown.
-        self.checkers = Counter(file.checked_by for file in files if file.checked_by and not file.reason).most_common()
+        self.checkers = Counter(
+            file.checked_by for file, reason in noted if file.checked_by and not reason
+        ).most_common()
         by_model = sum(MODEL_SOURCE in file.checked_by.split(", ") for file in read)
         self.readers = (
             "analysers" if not by_model else "the model" if by_model == len(read) else "the model and analysers"

@@ -71,7 +71,7 @@ def _placed(review: Review, said: list[Remark]) -> list[ShownRemark]:
     for remark in reversed(said):
         anchor = Anchor(remark.path, remark.line, None, remark.side) if remark.line else None
         is_other = remark.commit not in ("", review.head_sha)
-        if anchor and is_other:
+        if anchor and (is_other or (not remark.commit and review.pull.revision > 1)):
             can_follow = remark.commit in earlier and follow.cache_info().currsize < MAX_FOLLOWED
             anchor = follow(remark.commit, anchor) if can_follow else None
         shown.append(ShownRemark(remark, place_text(anchor), is_other))

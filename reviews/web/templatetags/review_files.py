@@ -10,6 +10,7 @@ from django import template
 from django.utils.safestring import SafeString, mark_safe
 
 from reviews.text import reveal, shorten
+from reviews.web.review.coverage import reason_of
 from reviews.web.review.files import ShownFile
 
 register = template.Library()
@@ -60,8 +61,7 @@ def _about(shown: ShownFile, readers: str) -> Iterator[str]:
         yield f'<span class="muted small">{escape(file.status)}</span>'
     if shown.note:
         yield f'<span class="not-read">{shown.note}</span>'
-    if stored and stored.reason:
-        reason = _text(shorten(stored.reason, 200))
+    if stored and (reason := _text(shorten(reason_of(stored, shown.review), 200))):
         yield f'<span class="muted small">{reason if stored.reviewed else f"Not read by {readers}: {reason}"}</span>'
     yield f'<span class="stat push"><ins>+{file.added}</ins> <del>−{file.removed}</del></span>'
 

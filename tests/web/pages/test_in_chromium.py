@@ -190,9 +190,7 @@ def test_every_page_is_accessible_and_keeps_markup_as_text(browser, draft, team,
 
     page = browser.signed_in(senior, review.get_absolute_url())
     page.click("#held-back summary")
-    page.click("#other-list summary")
-    page.get_by_text("Show 300 more lines").click()
-    for loaded in (".held", "#other-list .code", ".code:has(b:text-is('300'))"):
+    for loaded in (".held", "[data-path$='.txt'] .code", ".code:has(b:text-is('300'))"):
         expect(page.locator(loaded)).to_be_visible()
     for index, choice in enumerate(("edit", "reject", "send_back")):
         page.locator(f"[value={choice}]").nth(index).check()

@@ -187,7 +187,7 @@ def test_the_list_of_what_is_left_follows_each_step_and_can_be_hidden(client, ad
     assert "Set up Countersign" not in client.post("/first-run/hide/", follow=True).text
 
 
-@pytest.mark.parametrize(("tab", "queries"), [("waiting", 12), ("under-way", 12), ("attention", 11), ("done", 13)])
+@pytest.mark.parametrize(("tab", "queries"), [("waiting", 12), ("under-way", 13), ("attention", 12), ("done", 13)])
 def test_a_tab_takes_a_fixed_number_of_queries(
     client, django_assert_num_queries, stored_review, team, lead, colead, tab, queries
 ):

@@ -105,7 +105,7 @@ def test_my_place_is_kept_and_a_new_draft_is_marked(browser, draft, lead, colead
     drafts = comment("Late.", path="b.js", line=110, severity="major"), comment("Early.", path="a.js", line=2)
     review = draft({"a.js": CART, "b.js": long, "c.js": CART}, *drafts)
     page = browser.signed_in(lead, review.get_absolute_url(), viewport=PHONE)
-    for words in ("Read 3 of 3 files", "1 held back"):
+    for words in ("You have read 0 of 3", "1 held back"):
         expect(page.locator(".meta").get_by_text(words)).to_be_in_viewport()
     page.click("#file-2 summary")
     page.get_by_text("more lines").first.click()

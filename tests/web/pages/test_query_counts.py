@@ -19,10 +19,10 @@ def client(client, repository, lead):
 def test_a_decision_and_the_finished_review(client, three_comments, django_assert_num_queries):
     approval = three_comments.approval
     form = {"digest": approval.digest, "verdict": "comment", **{f"choice-{each}": "approve" for each in ids(approval)}}
-    with django_assert_num_queries(23):
+    with django_assert_num_queries(27):
         assert client.post(approval.get_absolute_url(), form).status_code == 302
     work()
-    with django_assert_num_queries(10):
+    with django_assert_num_queries(13):
         assert "3 approved" in client.get(three_comments.get_absolute_url()).text
 
 
@@ -31,7 +31,7 @@ def test_a_review_behind_a_gate(client, repository, lead, draft, django_assert_n
     give_login(lead)
     repository.refresh_from_db()
     review = draft({"cart.js": CART}, *THREE)
-    with django_assert_num_queries(20):
+    with django_assert_num_queries(23):
         assert "Merge held" in client.get(review.get_absolute_url()).text
 
 

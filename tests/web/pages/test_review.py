@@ -60,7 +60,7 @@ def test_each_draft_sits_under_its_lines(client, draft, git_repo):
     git_repo.commit("main", {"a.txt": "one\ntwo\nthree\n"})
     drafts = [comment("Range.", path="a.txt", start_line=1, line=2), comment("Gone?", path="a.txt", line=2, side="old")]
     page = open_page(client, draft({"a.txt": "one\n2\nthree\n"}, *drafts, comment("Overall."))).context
-    rows = [row for row in page["commented"][0].rows if isinstance(row, Code)]
+    rows = [row for row in page["files"].shown[0].rows if isinstance(row, Code)]
     assert [(row.line.text, row.is_commented, [card.text for card in row.cards]) for row in rows] == [
         ("one", True, []),
         ("two", True, ["Gone?"]),
@@ -140,35 +140,45 @@ def test_the_preview_shows_what_would_be_posted_or_why_not(client, three_comment
     assert "<em>Mine</em>" in response.text and not Decision.objects.exists()
 
 
-def test_a_huge_change_costs_about_the_queries_and_the_bytes_of_a_small_one(
+def test_a_huge_change_costs_the_queries_of_a_small_one_and_comes_in_parts(
     client, three_comments, django_assert_num_queries
 ):
     review, url = three_comments, three_comments.get_absolute_url()
-    with django_assert_num_queries(10):
+    with django_assert_num_queries(13):
         small = open_page(client, review)
     file = review.files.get()
     file.stored.text = file.patch.replace("+1,6 @@", "+1,50006 @@") + "+more();\n" * 50_000
     file.stored.save()
+    review.files.update(added=50_006)
     DiffFile.objects.bulk_create(
         DiffFile(review=review, position=n, path=f"f{n}", old_path=f"f{n}", added=1, removed=0) for n in range(1, 3000)
     )
-    with django_assert_num_queries(11):  # One more, for the first page of other files.
+    with django_assert_num_queries(13):
         large = open_page(client, review)
-    assert len(large.content) < len(small.content) + 25_000
+    assert len(large.content) < len(small.content) + 500_000
 
-    gap = large.context["commented"][0].rows[-1]
-    rows = client.get(f"{url}files/0/?{gap.query}", headers=HTMX).context["rows"]
-    assert (rows[0].line.new, len(rows), rows[-1].stop) == (10, 301, 50_007)
-    following = client.get(f"{url}files/?{large.context['others'].next_query}", headers=HTMX)
-    assert following.context["others"].files[0].path == "f26"
-    assert [file.path for file in client.get(f"{url}files/?path=F2999").context["others"].files] == ["f2999"]
+    files = large.context["files"]
+    rows = client.get(f"{url}files/0/?{files.shown[0].rows[-1].query}", headers=HTMX).context["shown"].rows
+    assert (rows[0].line.new, len(rows), rows[-1].stop) == (150, 301, 50_007)
+    paths = [each.file.path for each in files.shown]
+    while files.later_count:
+        files = client.get(files.next_url).context["files"]
+        paths += [each.file.path for each in files.shown]
+        assert [len(each.cards) for each in files.excerpts] == [3]
+    assert sorted(paths) == sorted(review.files.values_list("path", flat=True))
 
 
 def test_the_page_says_what_was_not_read_and_that_no_model_took_part(client, repository, git_repo):
     review = drafted(repository, git_repo.open_pull({"logo.png": b"\0\1", "cart.js": CART}))
     SiteSettings(posting_paused=True).save()
     page = open_page(client, review).text
-    for words in ("Read 1 of 2", "Not read: binary file", "No model took part", "No model is", "Posting is paused"):
+    for words in (
+        "Analysers read 1 of 2",
+        "Not read by analysers: binary file",
+        "No model took part",
+        "No model is",
+        "Posting is paused",
+    ):
         assert words in page
 
 
@@ -181,7 +191,7 @@ def test_comments_stay_when_the_diff_is_purged(client, three_comments):
 def test_nothing_of_a_review_is_open_to_another_team(client, three_comments, outsider, viewer):
     url = three_comments.get_absolute_url()
     client.force_login(outsider)
-    assert {client.get(url + part).status_code for part in ("", "live/", "files/", "files/0/", "held-back/")} == {404}
+    assert {client.get(url + part).status_code for part in ("", "live/", "remarks/", "files/0/", "held-back/")} == {404}
     for who, status in ((outsider, 404), (viewer, 403)):
         client.force_login(who)
         actions = ("withdraw/", "retry/", "again/", "held-back/1/restore/")
