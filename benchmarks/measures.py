@@ -4,7 +4,20 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 
-from benchmarks import auditing, connections, cost, gates, gitea, neighbours, pages, pipeline, polling, searching, sizes
+from benchmarks import (
+    auditing,
+    connections,
+    cost,
+    gates,
+    gitea,
+    neighbours,
+    pages,
+    pipeline,
+    polling,
+    reading,
+    searching,
+    sizes,
+)
 from benchmarks.figures import Figure
 from benchmarks.history import Company, company
 from benchmarks.scale import Scale
@@ -14,6 +27,7 @@ TITLES = {
     "cost": "What the model is sent",
     "gitea": "One small review on a real Gitea",
     "rival": "Small reviews on a real Gitea, in turn with PR-Agent's",
+    "reading": "Reading a large change in Chromium, beside a small one and Gitea's own page",
     "decision": "From sending a decision to the recorded post",
     "burst": "Many reviews at once, with a slow model",
     "large": "Large changes, from request to waiting",
@@ -50,6 +64,7 @@ def measure(names: Sequence[str], scale: Scale) -> Generator[tuple[str, Figure],
             "cost": cost.cost,
             "gitea": gitea.requests,
             "rival": lambda: gitea.against_pr_agent(scale),
+            "reading": lambda: reading.reading(scale),
             "decision": lambda: pipeline.decision(scale),
             "burst": lambda: pipeline.burst(scale),
             "large": lambda: pipeline.large(scale),

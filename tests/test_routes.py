@@ -132,7 +132,7 @@ SCOPES = {
     **each("api:no-such-route", GET=(404, 404, 404, 404), POST=(404, 404, 404, 404)),
     **each("api:reviews", GET=(IN, 403, IN, IN), POST=(403, 403, IN, 404)),
     **each("api:approvals api:repositories", GET=(IN, 403, IN, IN)),
-    **each("api:review api:approval api:reports api:repository", GET=(IN, 403, IN, 404)),
+    **each("api:review api:changes api:approval api:reports api:repository", GET=(IN, 403, IN, 404)),
     **each("api:teams api:team api:members", GET=(IN, 403, IN, 403)),
     **each("api:sarif", POST=(403, IN, 403, 404)),
     **each("api:decisions api:assignee api:sign api:override api:settle-finding", POST=(403, 403, IN, 404)),
@@ -230,6 +230,7 @@ class World:
 
 REVIEW_ROUTES = (
     "api:review",
+    "api:changes",
     "api:withdraw-review",
     "api:retry",
     "api:restore",

@@ -33,22 +33,29 @@ PATIENCE_MS = 30_000
 
 
 @contextmanager
-def launched():
+def started():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("Chromium is not installed.")
-    expect.set_options(timeout=PATIENCE_MS)
-    connection = connections["default"]
-    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
-        # Playwright keeps an event loop in this thread, which Django takes for asynchronous code: it would refuse
-        # queries, and open a second connection.
-        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        connections["default"] = connection
+    with sync_playwright() as playwright:
         # Chromium can resolve no name but the loopback's, so nothing in it reaches another host.
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
         program = playwright.chromium.launch(executable_path=program, args=[only_loopback, "--no-proxy-server"])
         yield program
         program.close()
+
+
+@contextmanager
+def launched():
+    """As `started`, in a process that also runs Django."""
+    expect.set_options(timeout=PATIENCE_MS)
+    connection = connections["default"]
+    with pytest.MonkeyPatch.context() as patch, started() as program:
+        # Playwright keeps an event loop in this thread, which Django takes for asynchronous code: it would refuse
+        # queries, and open a second connection.
+        patch.setitem(os.environ, "DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        connections["default"] = connection
+        yield program
 
 
 class Browser:

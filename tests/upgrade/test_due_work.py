@@ -37,3 +37,5 @@ def test_a_queued_review_is_drafted_and_a_signed_one_is_posted(released, today, 
             lead.wait_for_review(queued, "waiting")
             lead.wait_for_review(signed["id"], "posted")
             assert len(posts_in(app.note(signed_commit))) == 1
+            # The next reading starts from what was signed before the upgrade.
+            assert lead.read(f"reviews/{signed['id']}/changes/", since="last")["since"] == signed_commit

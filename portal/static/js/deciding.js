@@ -235,7 +235,7 @@ function start() {
   const target = (before?.goesToNew && added[0]) || wrong;
   if (target && !isTextField(document.activeElement)) goTo(target);
   else if (target) target.scrollIntoView({ block: "nearest" });
-  else if (byId("problem") || (before?.cards.length && !drafts().length)) scrollTo(0, 0);
+  else if (byId("problem") || (before?.cards.length && !drafts().length && byId("unsent").children.length)) scrollTo(0, 0);
 }
 
 on("DOMContentLoaded", start); // htmx has set up the previews by then.

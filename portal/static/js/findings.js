@@ -1,15 +1,12 @@
 // Posted findings: settling the current one by key, and conceding on a reply's page.
 
-import { current, field, findings, goTo, isInView, mark, stops, undecided } from "./cards.js";
+import { current, field, findings, goTo, isInView, mark, undecided } from "./cards.js";
 import * as choosing from "./choosing.js";
 
 const toConfirm = () => findings().filter((card) => card.dataset.finding === "looks_fixed" && !card.querySelector(".htmx-request"));
 
 // Where to begin, or to go on. An open finding asks nothing of the lead, so it is passed over.
-export function nextStop(done) {
-  const asking = new Set([...toConfirm(), ...undecided()]);
-  return stops().find((card) => card !== done && asking.has(card));
-}
+export const nextStop = (done) => [...toConfirm(), ...undecided()].find((card) => card !== done);
 
 // A key never settles a finding that is off the screen: it brings the finding into view instead.
 export function settle(state) {

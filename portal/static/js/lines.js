@@ -1,7 +1,7 @@
 // The lines of the diff that a comment can sit on, and picking some by key, mouse or touch.
 // A place is written as the server reads it: "path:12", "path:10-12" or "path:old 7".
 
-import { current, floor } from "./cards.js";
+import { current, floor, isInView } from "./cards.js";
 import { currentFile, fileOf, files } from "./files.js";
 
 const ROWS = "[data-path] > .diff > .code"; // Not the unchanged lines that were expanded: hosts take no comment there.
@@ -84,9 +84,9 @@ function showPicked() {
 // Lets the person pick lines, beginning at `place` or else where they are reading. False if no line is on the page.
 export function pick(place, done, cancelled = () => {}) {
   const isOnScreen = (row) => row.getBoundingClientRect().top > 30 && row.getBoundingClientRect().bottom < floor();
-  const onScreen = (rows) => rows.filter((row) => row && isOnScreen(row));
-  const here = onScreen(currentFile() ? rowsIn(currentFile()) : []);
-  const near = [...onScreen([rowsAt(place).at(-1)]), ...here.filter((row) => !row.matches(".context")), ...here];
+  const here = currentFile() ? rowsIn(currentFile()).filter(isOnScreen) : [];
+  const ofCard = current() && isInView(current(), 0.1) ? rowsAt(place).slice(-1) : [];
+  const near = [...ofCard, ...here.filter((row) => !row.matches(".context")), ...here];
   const start = near[0] ?? rowsAt(place).at(-1) ?? rowsIn(currentFile() ?? document).find((row) => row.checkVisibility());
   if (!start) return false;
   picking = { from: start, to: start, done, cancelled };

@@ -1,8 +1,9 @@
 """What a lead said when they last signed the pull request."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from django.http import QueryDict
 
@@ -12,7 +13,6 @@ from reviews.pulls.models import Review
 from reviews.pulls.read_marks import Reader
 from reviews.pulls.rounds import rounds_of, verdict_in
 from reviews.web.deciding.cards import Card
-from reviews.web.threads.findings import FindingCard
 
 MAX_REVISIONS = 20
 DONE = {
@@ -27,15 +27,15 @@ class LastWord:
     verdict: Verdict
     review: Review
     at: datetime
-    comments: list[tuple[Card, FindingCard | None]]  # Each with its finding, if that is on the page.
+    comments: list[Card]
 
     @property
     def done(self) -> str:
         return DONE[self.verdict]
 
 
-def last_word(reader: Reader, findings: Sequence[FindingCard]) -> LastWord | None:
-    """Their last verdict, and the comments that they have had posted with it and since."""
+def last_word(reader: Reader, shown_elsewhere: Collection[UUID]) -> LastWord | None:
+    """Their last verdict, and the comments that they have had posted with it and since, less these proposals."""
     revisions = [each.revision for each in reader.history if each.is_signed and each.revision < reader.review.revision]
     if not revisions:
         return None
@@ -54,11 +54,10 @@ def last_word(reader: Reader, findings: Sequence[FindingCard]) -> LastWord | Non
         is_given = card.is_verdict and any(each.user_id == reader.user.pk for each in card.state.signatures)
         if is_given and verdict_in(card.state) != Verdict.COMMENT:
             verdict, review, at = verdict_in(card.state), its_review, time
-    by_proposal = {each.finding.proposal_id: each for each in findings}
     comments = [
-        (card, by_proposal.get(card.proposal.pk))
+        card
         for its_review, card, _ in signed
         if its_review.revision >= review.revision and its_review.status == Review.Status.POSTED
-        if card.proposal.kind == Kind.COMMENT and card.state.is_signed
+        if card.proposal.kind == Kind.COMMENT and card.state.is_signed and card.proposal.pk not in shown_elsewhere
     ]
     return LastWord(verdict, review, at, comments)

@@ -93,7 +93,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
         "findings": findings,
-        "last_word": last_word(view.reader, findings),
+        "last_word": last_word(view.reader, {each.finding.proposal_id for each in findings}),
         "may_settle": form.is_owner and not is_barred,
         **consultation_context(review, form, has_asked=contents.consultations),
         "inbox_query": inbox_query(request),

@@ -295,11 +295,11 @@ def test_comments_follow_their_code_into_lines_that_the_page_has_not_loaded(brow
     page = opened(browser, lead, review)
     for place in ("a.js:53-55", "z.js:3", "gone.js:1"):
         add_comment(page, place, f"On {place}")
-    a_page_of_files = {f"m{number}.txt": "x\n" for number in range(30)}
+    a_page_of_files = {f"m{number}.txt": "x\n" * 300 for number in range(30)}
     grown = "".join([*LONG[:54], "one();\n", "two();\n", *LONG[54:]])
     review = pushed(git_repo, review, {"a.js": grown, "z.js": f"//\n{CART}", "gone.js": "x;\n", **a_page_of_files})
     page.goto(review.get_absolute_url())
-    expect(page.locator('[data-path="z.js"]')).to_have_count(0)
+    expect(page.locator('[data-path="z.js"] .code')).to_have_count(0)
     use_as_comments(page, 3)
     press(page, "R")
     assert [each[:4] for each in submit(page, review)[1]] == [

@@ -63,7 +63,7 @@ def test_what_going_on_costs(client, three_comments, draft, django_assert_num_qu
     following = draft({"cart.js": CART + "\n"}, *THREE).get_absolute_url()
     approval = three_comments.approval
     form = {"digest": approval.digest, "then": "next", **{f"choice-{each}": "approve" for each in ids(approval)}}
-    with django_assert_num_queries(33):
+    with django_assert_num_queries(35):
         assert client.post(approval.get_absolute_url(), form).url == following
     work()
     with django_assert_num_queries(5):  # One more than usual, to learn that it was posted.

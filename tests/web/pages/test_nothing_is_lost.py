@@ -107,17 +107,15 @@ def test_my_place_is_kept_and_a_new_draft_is_marked(browser, draft, lead, colead
     page = browser.signed_in(lead, review.get_absolute_url(), viewport=PHONE)
     for words in ("You have read 0 of 3", "1 held back"):
         expect(page.locator(".meta").get_by_text(words)).to_be_in_viewport()
-    page.click("#file-2 summary")
-    page.get_by_text("more lines").first.click()
+    page.click("#file-2 .fold")
     line = page.locator('#file-1 [data-line=",60"]')
-    expect(page.locator("#file-2 .code")).to_have_count(6)
     line.scroll_into_view_if_needed()
     before = line.bounding_box()["y"]
     restore_finding(actor=colead, review_id=review.pk, held_id=review.held_back.get().pk)
     poll(page)
     expect(page.locator(".draft.fresh")).to_contain_text("Early.")
     assert line.bounding_box()["y"] == pytest.approx(before, abs=2)
-    expect(page.locator("#file-2[open] .code")).to_have_count(6)
+    expect(page.locator("#file-2 .diff")).to_be_hidden()
     page.get_by_role("button", name="Go to 1 new").click()
     expect(page.locator(".draft.fresh")).to_be_in_viewport()
 

@@ -19,7 +19,7 @@ def client(client, repository, lead):
 def test_a_decision_and_the_finished_review(client, three_comments, django_assert_num_queries):
     approval = three_comments.approval
     form = {"digest": approval.digest, "verdict": "comment", **{f"choice-{each}": "approve" for each in ids(approval)}}
-    with django_assert_num_queries(27):
+    with django_assert_num_queries(29):
         assert client.post(approval.get_absolute_url(), form).status_code == 302
     work()
     with django_assert_num_queries(13):

@@ -163,7 +163,8 @@ def test_a_reader_is_not_taken_past_lines_and_no_unseen_draft_is_decided(browser
 
 def test_more_lines_above_a_draft_leave_it_where_it_is(browser, draft, git_repo, lead):
     git_repo.commit("main", {"a.js": source("a", 300)})
-    review = draft({"a.js": source("a", 300, at_200="const zero = 0;")}, comment("Zero.", path="a.js", line=200))
+    files = {"a.js": source("a", 300, at_200="const zero = 0;"), "b.js": source("b")}
+    review = draft(files, comment("Zero.", path="a.js", line=200))
     page = browser.signed_in(lead, review.get_absolute_url())
     card = page.locator(".draft")
     top = card.bounding_box()["y"]
@@ -262,7 +263,7 @@ def test_any_two_revisions_are_compared_and_take_a_comment(browser, third, lead)
     page.goto(third.get_absolute_url())
     page.locator(".removed", has_text="const extra = 0;").locator("b").first.click()
     page.keyboard.insert_text("It was right before.")
-    press(page, "Escape")
+    press(page, "Escape x")
     submit(page)
     assert sorted((anchor.side, anchor.line, text) for anchor, text in last_signed()[1]) == [
         ("new", 12, "It was right before."),
