@@ -102,12 +102,11 @@ function loadWhatIsNear() {
 function showWhere() {
   const here = currentFile();
   if (!here || here.classList.contains("here")) return;
-  for (const each of document.querySelectorAll(".here")) each.classList.remove("here");
-  for (const each of [here, linkTo(here)]) each?.classList.add("here");
   const [link, tree] = [linkTo(here), document.querySelector("#tree .tree")];
-  if (!link) return;
-  const below = link.getBoundingClientRect().top - tree.getBoundingClientRect().top;
-  if (below < 0 || below > tree.clientHeight - link.offsetHeight) tree.scrollTop += below - tree.clientHeight / 3;
+  const below = link ? link.getBoundingClientRect().top - tree.getBoundingClientRect().top : 0;
+  if (link && (below < 0 || below > tree.clientHeight - link.offsetHeight)) tree.scrollTop += below - tree.clientHeight / 3;
+  for (const each of document.querySelectorAll(".here")) each.classList.remove("here");
+  for (const each of [here, link]) each?.classList.add("here");
 }
 
 let isDue = false;
@@ -116,8 +115,8 @@ function lookAround() {
   isDue = true;
   requestAnimationFrame(() => {
     isDue = false;
-    showWhere();
     loadWhatIsNear();
+    showWhere();
   });
 }
 
