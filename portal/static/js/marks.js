@@ -1,5 +1,6 @@
 // Marking files as read. Each mark is sent at once, and a signature waits until the server has them all.
 
+import { goTo, undecided } from "./cards.js";
 import * as choosing from "./choosing.js";
 import { currentFile, fileOf, files, fold, goToFile, isFolded, isLoaded, isOnScreen, linkTo } from "./files.js";
 
@@ -51,6 +52,7 @@ export function markAndMoveOn() {
   }
   const next = [...files().slice(files().indexOf(file)), ...files()].find(isUnread);
   if (next) goToFile(next);
+  else if (undecided().length) goTo(undecided()[0]);
   else document.querySelector("#later-files, #unchanged-files")?.scrollIntoView({ block: "nearest" });
 }
 

@@ -17,6 +17,7 @@ from reviews.repositories.muting import muted_in
 from reviews.reviewing.signing import can_reopen
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, User
+from reviews.threads.models import PostedFinding
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import Unsent, consultation_context, version_of
 from reviews.web.inbox.activity import WITH_WORKERS
@@ -61,6 +62,9 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         form.signs_afresh = False  # That is done on the other review's page.
     contents, is_barred = form.contents, bool(why_barred(pull, request.user))
     findings = earlier_findings(review) if contents.other_findings and not newer else []
+    # What is new must begin on the first screen, so the findings that ask nothing of the lead go under it.
+    below = [each for each in findings if view.since and each.finding.state == PostedFinding.State.OPEN]
+    above = [each for each in findings if each not in below]
     context = {
         "review": review,
         "pull": pull,
@@ -93,7 +97,9 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "can_reopen": can_reopen(review) and not review.is_under_way,
         **_gate_context(request.user, review, form),
         "findings": findings,
-        "last_word": last_word(view.reader, {each.finding.proposal_id for each in findings}),
+        "findings_above": above,
+        "findings_below": below,
+        "last_word": last_word(view.reader, {each.finding.proposal_id for each in above}),
         "may_settle": form.is_owner and not is_barred,
         **consultation_context(review, form, has_asked=contents.consultations),
         "inbox_query": inbox_query(request),

@@ -34,7 +34,7 @@ def test_a_review_begins_with_earlier_findings_and_each_takes_one_key(browser, p
     press(page, "g n")
     expect(shown_states(page)).to_have_text(["Fixed", "Open", "Open"])
     rewrite(page, "Import it.")
-    press(page, "k d")
+    press(page, "j d")
     expect(shown_states(page)).to_have_text(["Fixed", "Open", "Dropped"])
     expect(page.locator("#open-count")).to_contain_text("1 open")
     press(page, "n")
