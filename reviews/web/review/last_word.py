@@ -60,4 +60,5 @@ def last_word(reader: Reader, shown_elsewhere: Collection[UUID]) -> LastWord | N
         if its_review.revision >= review.revision and its_review.status == Review.Status.POSTED
         if card.proposal.kind == Kind.COMMENT and card.state.is_signed and card.proposal.pk not in shown_elsewhere
     ]
+    comments.sort(key=lambda card: (not card.proposal.is_by_lead, bool(card.anchor)))  # A condition comes first.
     return LastWord(verdict, review, at, comments)

@@ -120,6 +120,18 @@ def test_a_view_that_does_not_exist_shows_the_whole_change(client, revised, quer
     assert len(client.get(f"{revised.get_absolute_url()}?{query}").context["files"].shown) == 2
 
 
+def test_files_that_could_not_be_compared_are_named_and_shown_whole(client, revised, repository, git_repo, model):
+    model.script = turns()
+    git_repo.commit_to_main({"a.txt": "The base's own.\n", "b.txt": "The base's too.\n"})
+    git_repo.force_push(revised.pull.ref, git_repo.commit("resolved", {"a.txt": "Resolved.\n"}, parent="main"))
+    page = client.get(drafted(repository, revised.pull.ref).get_absolute_url())
+    assert "2 files could not be compared: a.txt and b.txt." in page.text and "Resolved." in page.text
+    assert [(each.note, each.is_read) for each in page.context["files"].shown] == [
+        ("Not compared, so this is its whole change", False),
+        ("No longer in the change", False),
+    ]
+
+
 def test_a_refused_form_keeps_its_view(client, revised):
     approval = revised.approval
     page = client.post(approval.get_absolute_url(), {"digest": approval.digest, "since": "start", "layout": "split"})
