@@ -65,7 +65,7 @@ def test_a_muted_rule_is_held_back_on_record_until_it_is_unmuted(repository, git
     git_repo.push(ref, {"more.py": BUGGY})
     review = drafted(repository, ref)
     assert rules(review) == ["S602"]
-    assert "2 findings of" in client.get(review.get_absolute_url()).text
+    assert "2 of them by" in client.get(review.get_absolute_url()).text
     assert {each.state for each in PostedFinding.objects.all()} == {"open"}  # Muting fixes nothing.
 
     client.post(f"{page}unmute/", {"source": "ruff", "rule": "B006"})
