@@ -21,8 +21,8 @@ from reviews.repositories.patches import REPLACEMENT, without_erased
 
 RETRY_AFTER = timedelta(minutes=5)
 SHORTEST_ID = 4
-CONFLICT = "The earlier change to them conflicts with the base as it now is."
-NOT_UTF8 = "They are not in UTF-8."
+CONFLICT = "The earlier change conflicts with the base as it now is."
+NOT_UTF8 = "Text that is not in UTF-8 cannot be compared."
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}$")
 _KEPT = ("path", "old_path", "status", "added", "removed", "patch")
 

@@ -13,7 +13,7 @@ from reviews.pulls.models import Comparison, ReadMarks, Review
 from reviews.teams.models import User
 from reviews.text import listed
 
-HAS_READ = Q(is_signed=True) | ~Q(paths=[])
+FINISHED = Q(is_signed=True) | Q(is_complete=True)
 
 
 class Reader:
@@ -45,40 +45,49 @@ class Reader:
     def has_signed(self) -> bool:
         return any(each.is_signed and each.revision == self.review.revision for each in self.history)
 
-    @property
+    @cached_property
     def earlier(self) -> ReadMarks | None:
-        """Their marks on the last revision before this one that they signed or marked."""
-        read = (each for each in self.history if each.is_signed or each.paths)
-        return next((each for each in read if each.revision < self.review.revision), None)
+        """Their marks on the revision from which this reading starts.
+
+        A reading that they left half done gives way to one that they finished, or it would hide what they skipped.
+        """
+        before = [each for each in self.history if each.revision < self.review.revision]
+        finished = (each for each in before if each.is_finished)
+        return next(finished, None) or next((each for each in before if each.paths), None)
 
     @property
     def last_revision(self) -> int | None:
         """The last that they signed or marked. A second reading keeps its start until all that is new is marked."""
-        earlier, here = self.earlier, self.review.revision
-        if not (self.has_signed or (self.marked and self.history[0].revision == here)):
-            return earlier.revision if earlier else None
-        if earlier and not self.has_signed and (new := self.comparison_with(earlier.revision)):
-            return here if self.marked >= {*new.uncompared, *(each.path for each in new.files)} else earlier.revision
-        return here
+        here = next((each for each in self.history if each.revision == self.review.revision), None)
+        if here and (here.is_finished or (here.paths and not self.earlier)):
+            return here.revision
+        return self.earlier.revision if self.earlier else None
 
-    def mark(self, paths: Collection[str], *, is_read: bool = True, only: bool = False) -> None:
+    def mark(self, files: Collection[str], *, is_read: bool = True, only: bool = False) -> None:
         """Marks or unmarks these files. With `only`, every other mark goes."""
-        review, named = self.review, set(paths)
+        review, named = self.review, set(files)
         if review.checks is None:
             raise Conflict("The change is still being fetched.", code="drafting")
-        if unknown := named - set(review.files.filter(path__in=named).values_list("path", flat=True)):
+        paths = set(review.files.values_list("path", flat=True))
+        if unknown := named - paths:
             # A file that has left the change still shows among what is new.
             comparisons = Comparison.objects.filter(pull=review.pull_id, new=review.revision)
             if unknown := unknown.difference(*(each.touched for each in comparisons)):
                 raise Invalid(f"This change has no file {listed(sorted(unknown), 'or')}.")
-        brought = sorted(self.marked)
+        brought, new = sorted(self.marked), self._new_among(paths)
         with transaction.atomic():
             row, _ = self._mine.select_for_update().get_or_create(
                 user=self.user, pull=review.pull, revision=review.revision, defaults={"paths": brought}
             )
             others = set() if only else set(row.paths) - named
             row.paths = sorted(others | named if is_read else others)
-            row.save(update_fields=["paths"])
+            row.is_complete = bool(row.paths) and new.issubset(row.paths)
+            row.save(update_fields=["paths", "is_complete"])
+
+    def _new_among(self, paths: set[str]) -> set[str]:
+        """The files that they must mark to have read this revision."""
+        since = self.comparison_with(self.earlier.revision) if self.earlier and self.earlier.is_finished else None
+        return {each.path for each in since.files} | paths.intersection(since.uncompared) if since else paths
 
     def statement(self) -> dict[str, Any]:
         """What the entry of their signature records."""
@@ -97,6 +106,9 @@ class Reader:
 
 def compare_for_readers(review: Review) -> None:
     """Works out what is new to each earlier reader, so that neither their inbox nor their page waits for git."""
-    read = ReadMarks.objects.filter(HAS_READ, pull=review.pull_id, revision__lt=review.revision)
-    for revision in set(read.order_by("user_id", "-revision").distinct("user_id").values_list("revision", flat=True)):
+    earlier = ReadMarks.objects.filter(pull=review.pull_id, revision__lt=review.revision).order_by("revision")
+    rows = [each for each in earlier if each.is_finished or each.paths]
+    marked_last = {each.user_id: each.revision for each in rows if each.paths}
+    finished_last = {each.user_id: each.revision for each in rows if each.is_finished}
+    for revision in {*marked_last.values(), *finished_last.values()}:
         compare(review, revision)

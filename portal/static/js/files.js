@@ -17,12 +17,12 @@ const loading = new Map(); // A gap's link, and the promise of its lines.
 export const files = () => all;
 export const fileOf = (element) => element?.closest?.("section.file[data-path]");
 export const isFolded = (file) => file.querySelector(".fold").ariaExpanded === "false";
-export const isLoaded = (file) => isFolded(file) || !file.querySelector(`.diff > ${GAPS}:only-child`);
+export const isLoaded = (file) => isFolded(file) || !file.querySelector(`.diff > ${GAPS}:only-child, [data-failed]`);
 export const linkTo = (file) => document.querySelector(`#tree a[href="#${file.id}"]`);
 
 export function isOnScreen(file) {
   const { top, bottom, height } = file.getBoundingClientRect();
-  return Math.min(bottom, floor()) - Math.max(top, 0) >= Math.min(height, 90) - 1;
+  return top < 0 ? bottom >= ROW_PX : Math.min(bottom, floor()) - top >= Math.min(height, 90) - 1;
 }
 
 // The first file that reaches below this height in the window.
@@ -65,7 +65,7 @@ export function stepFile(by) {
 // Resolves once the file's first lines are on the page.
 export function open(file) {
   file.querySelector(".fold").ariaExpanded = "true";
-  return isLoaded(file) ? Promise.resolve() : load(file.querySelector(GAPS));
+  return isLoaded(file) ? Promise.resolve() : load(file.querySelector(`[data-failed], ${GAPS}`));
 }
 
 function load(link) {
@@ -157,6 +157,7 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
     load(target);
   }
+  if (event.detail && target.closest(".fold, .file-head > .check")) setTimeout(() => fileOf(target).focus({ preventScroll: true })); // So that Space reads on.
   const link = target.closest("#tree a");
   if (link) {
     event.preventDefault();

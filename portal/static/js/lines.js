@@ -5,6 +5,7 @@ import { current, floor, isInView } from "./cards.js";
 import { currentFile, fileOf, files } from "./files.js";
 
 const ROWS = "[data-path] > .diff > .code"; // Not the unchanged lines that were expanded: hosts take no comment there.
+const QUOTED = /^"(.+)"$/; // As a path is that begins or ends with a space.
 const numberOf = (row, side) => Number(row.dataset.line.split(",")[side === "old" ? 0 : 1]);
 const rowsIn = (root) => [...root.querySelectorAll(ROWS)];
 const byId = (id) => document.getElementById(id);
@@ -17,10 +18,11 @@ export const filesCalled = (path) => files().filter((file) => file.dataset.path 
 export function readPlace(text) {
   const [, path, old, first, last] = text?.trim().match(/^(.+?)\s*:\s*(old\s*)?(\d+)(?:\s*(?:-|–|to)\s*(\d+))?$/i) ?? [];
   const numbers = [Number(first), Number(last ?? first)];
-  return path && { path, side: old ? "old" : "new", first: Math.min(...numbers), last: Math.max(...numbers) };
+  return path && { path: path.replace(QUOTED, "$1"), side: old ? "old" : "new", first: Math.min(...numbers), last: Math.max(...numbers) };
 }
 
-const writePlace = ({ path, side, first, last }) => `${path}:${side === "old" ? "old " : ""}${first < last ? `${first}-` : ""}${last}`;
+const quoted = (path) => (path !== path.trim() || QUOTED.test(path) ? `"${path}"` : path);
+const writePlace = ({ path, side, first, last }) => `${quoted(path)}:${side === "old" ? "old " : ""}${first < last ? `${first}-` : ""}${last}`;
 export const plainPlace = (text) => (readPlace(text) ? writePlace(readPlace(text)) : "");
 
 // The rows of a place that are on the page.
@@ -34,7 +36,10 @@ export function rowsAt(text) {
 function rowsBetween(one, other) {
   const rows = rowsIn(fileOf(one));
   const ends = [rows.indexOf(one), rows.indexOf(rows.includes(other) ? other : one)];
-  return rows.slice(Math.min(...ends), Math.max(...ends) + 1);
+  const spanned = rows.slice(Math.min(...ends), Math.max(...ends) + 1);
+  // Side by side, the rows of the two columns take turns.
+  const column = one.closest(".split") && [".removed", ".added"].find((kind) => one.matches(kind) && other.matches(kind));
+  return column ? spanned.filter((row) => row.matches(`${column}, .context`)) : spanned;
 }
 
 // The place from one row to another. It is on the old side only if it holds no added line and some removed one.
@@ -52,9 +57,10 @@ export function placeOf(one, other = one) {
   return writePlace({ path: file.dataset.path, side, first: numbers[0], last: numbers.at(-1) });
 }
 
-// Hands a pick on. A place in an earlier revision has to be looked up first, so that one comes second, with its row.
+// Hands a pick on, with its last row. A place in an earlier revision comes third, since it has yet to be looked up.
 function report(to, one, other = one) {
-  isEarlier(fileOf(one)) ? to("", { place: placeOf(one, other), row: rowsBetween(one, other).at(-1) }) : to(placeOf(one, other));
+  const [place, row] = [placeOf(one, other), rowsBetween(one, other).at(-1)];
+  isEarlier(fileOf(one)) ? to("", row, place) : to(place, row);
 }
 
 // Why a host would take no comment there, if it would not.

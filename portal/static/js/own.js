@@ -10,7 +10,7 @@ const byId = (id) => document.getElementById(id);
 const mayAdd = () => "mayAdd" in byId("desk").dataset;
 const reviewUrl = () => `/reviews/${byId("desk").dataset.review}/`;
 const ownCards = () => cards().filter(isOwn);
-const begunAt = new WeakMap(); // The row of an earlier revision on which a comment was begun.
+const begunAt = new WeakMap(); // The row on which a comment was begun, which the review's own diff may lack.
 
 function create(key) {
   const template = document.createElement("template");
@@ -24,7 +24,7 @@ function create(key) {
 // Puts a comment under its last line. While that line is not on the page, the comment stands above the files.
 function position(card) {
   const place = field(card, "place").value.trim();
-  const row = begunAt.get(card) ?? lines.rowsAt(place).at(-1);
+  const row = lines.rowsAt(place).at(-1) ?? begunAt.get(card);
   const wrapper = card.parentElement;
   card.ariaLabel = `Your comment, ${place || "summary"}`;
   card.querySelector("[data-where]").textContent = place || "in the summary";
@@ -92,24 +92,21 @@ export function moveToSummary(card) {
 }
 
 // Finds in this review's diff the lines that were picked in an earlier revision.
-async function follow(card, { place, row }) {
-  begunAt.set(card, row);
-  positionAll();
-  const now = await lines.placeNow(place, byId("reader").dataset.until);
+async function follow(card, row, place) {
+  const now = await lines.placeNow(place, files.fileOf(row).dataset.earlier);
   now ? setPlace(card, now) : choosing.complain(`The code of ${place} was not found in the newest diff, so your comment is in the summary.`);
 }
 
-function addOn(place, earlier) {
-  add(place);
-  if (!earlier) return;
-  follow(current(), earlier);
-  choosing.write(current());
+function addOn(place, row, earlierPlace) {
+  add(place, "", "", row);
+  if (earlierPlace) follow(current(), row, earlierPlace);
 }
 
-export function add(place = "", text = "", severity = "") {
+export function add(place = "", text = "", severity = "", row = undefined) {
   if (!mayAdd()) return;
   for (const card of ownCards()) dropIfEmpty(card);
   const card = create(`own${Date.now().toString(36)}${Math.random().toString(36).slice(2, 6)}`);
+  begunAt.set(card, row);
   field(card, "body").value = text;
   if (severity) field(card, "severity").value = severity;
   setPlace(card, place);
@@ -162,11 +159,11 @@ export function dropIfEmpty(card) {
 
 export function move(card) {
   if (!card || !field(card, "place")) return;
-  const done = (place, earlier) => {
+  const done = (place, row, earlierPlace) => {
     if (offers(card, "choice", "edit")) check(card, "choice", "edit");
-    begunAt.delete(card);
+    begunAt.set(card, row);
     setPlace(card, place);
-    if (earlier) follow(card, earlier);
+    if (earlierPlace) follow(card, row, earlierPlace);
     isOwn(card) ? choosing.write(card) : goTo(card);
   };
   if (!lines.pick(field(card, "place").value, done, () => goTo(card))) choosing.complain("Open a file first.");

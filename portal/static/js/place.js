@@ -9,7 +9,7 @@ const view = () => document.getElementById("reader")?.dataset;
 const topOf = (element) => element.getBoundingClientRect().top;
 
 // The stretches of the diff that were loaded on demand. The server draws them open again.
-export const openedRanges = () => all("[data-drafts] [data-opened]").map((each) => each.dataset.opened).slice(-MAX_RANGES).join();
+export const openedRanges = () => all(":is([data-drafts], .here) [data-opened]").map((each) => each.dataset.opened).slice(-MAX_RANGES).join();
 
 function selectorOf(element) {
   if (element.id) return `#${element.id}`;
@@ -52,7 +52,9 @@ export function putLinesBack(place) {
 export function goBackTo(place) {
   for (const [id, open] of place.folds) document.querySelector(`details#${id}`)?.toggleAttribute("open", open);
   const [selector, top] = place.landmarks.find(([each]) => document.querySelector(each)) ?? [];
-  if (selector) scrollBy(0, topOf(document.querySelector(selector)) - top);
+  const landmark = selector && document.querySelector(selector);
+  // A file may have become shorter, and the reader must not be carried past its end.
+  if (landmark) scrollBy(0, topOf(landmark) - Math.max(top, Math.min(0, innerHeight / 2 - landmark.offsetHeight)));
   const focused = document.getElementById(place.focus.id);
   focused?.focus({ preventScroll: true });
   if (Number.isInteger(focused?.selectionStart)) focused.setSelectionRange(place.focus.selectionStart, place.focus.selectionEnd);

@@ -57,6 +57,10 @@ class Migration(migrations.Migration):
                 ("revision", models.PositiveIntegerField()),
                 ("paths", models.JSONField(default=list)),
                 (
+                    "is_complete",
+                    models.BooleanField(default=False, help_text="The marks cover all that was new to them."),
+                ),
+                (
                     "is_signed",
                     models.BooleanField(default=False, help_text="They decided its drafts, or gave a verdict on it."),
                 ),

@@ -1,6 +1,8 @@
 """What each person has read of a pull request, and what changed between its revisions."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 
@@ -16,6 +18,7 @@ class ReadMarks(models.Model):
     pull = models.ForeignKey(PullRequest, models.CASCADE, related_name="read_marks", db_index=False)
     revision = models.PositiveIntegerField()
     paths = models.JSONField(default=list)
+    is_complete = models.BooleanField(default=False, help_text="The marks cover all that was new to them.")
     is_signed = models.BooleanField(default=False, help_text="They decided its drafts, or gave a verdict on it.")
 
     class Meta:
@@ -24,6 +27,10 @@ class ReadMarks(models.Model):
 
     def __str__(self) -> str:
         return f"Marks of {self.user} on revision {self.revision}"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_signed or self.is_complete
 
 
 class Comparison(models.Model):
@@ -47,14 +54,15 @@ class Comparison(models.Model):
 
     @cached_property
     def files(self) -> list[DiffFile]:
-        """They are unsaved. Their new side is the later head, and their old side is in no commit."""
-        files = []
-        for position, each in enumerate(self.changed):
-            file = DiffFile(position=position, **{name: value for name, value in each.items() if name != "patch"})
-            file.patch = each["patch"]
-            files.append(file)
-        return files
+        return [compared_file(position, each) for position, each in enumerate(self.changed)]
 
     @property
     def touched(self) -> set[str]:
         return {*self.uncompared, *(each[name] for each in self.changed for name in ("path", "old_path"))}
+
+
+def compared_file(position: int, stored: Mapping[str, Any]) -> DiffFile:
+    """It is unsaved. Its new side is the later head, and its old side is in no commit."""
+    file = DiffFile(position=position, **{name: value for name, value in stored.items() if name != "patch"})
+    file.patch = stored["patch"]
+    return file

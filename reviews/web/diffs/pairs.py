@@ -13,6 +13,8 @@ from agent.diff.model import Line
 LOOK_AHEAD = 6  # Added lines that a removed one is tried against.
 LEAST_IN_COMMON = 0.5
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
+# A space that parts or joins two words counts, and so do Unicode's other spaces, some of which end a line of code.
+_SPACES = re.compile(r"[ \t]+|\r$")
 _TAG = re.compile(r"(<[^>]*>)")
 
 Pair = tuple[Line | None, Line | None]
@@ -33,7 +35,7 @@ def without_whitespace(lines: Iterable[Line]) -> tuple[list[Line], set[Line]]:
     hidden = set()
     for unchanged, removed, added in runs(lines):
         shown += unchanged
-        before, after = (["".join(line.text.split()) for line in side] for side in (removed, added))
+        before, after = ([_SPACES.sub(" ", line.text).strip(" ") for line in side] for side in (removed, added))
         ends = [(each.before, each.after) for each in compare(before, after)]
         old = new = 0
         for gone, come in [*ends, (range(len(removed), len(removed)), range(len(added), len(added)))]:

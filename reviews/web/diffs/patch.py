@@ -12,6 +12,22 @@ _STARTS = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _SIZES = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))?")
 CONTEXT_LINES = 3  # What git and every host show around a change.
 _MARK_OF: dict[Side, str] = {"old": "-", "new": "+"}
+_MODE = re.compile(r"^(old|new|new file) mode (\d+)", re.MULTILINE)
+_MODES = {"100644": "a plain file", "100755": "executable", "120000": "a symbolic link", "160000": "a submodule"}
+_UNENDED = re.compile(r"^([-+]).*\n\\ ", re.MULTILINE)
+
+
+def notes_on(text: str) -> list[str]:
+    """What a file's diff changes that none of its lines shows."""
+    first_hunk = text.find("\n@@ ") + 1 or len(text)
+    modes = {name: _MODES.get(mode, f"of mode {mode}") for name, mode in _MODE.findall(text, 0, first_hunk)}
+    notes = [f"It was {modes['old']}, and is now {modes['new']}."] if {"old", "new"} <= modes.keys() else []
+    if "new file" in modes:
+        return [] if modes["new file"] == _MODES["100644"] else [f"It is {modes['new file']}."]
+    unended = set(_UNENDED.findall(text, max(text.rfind("\n@@ "), 0)))
+    if len(unended) == 1 and "\n+++ /dev/null" not in text[:first_hunk]:
+        notes.append(f"It {'no longer' if '+' in unended else 'now'} ends with a line break.")
+    return notes
 
 
 class Patch:

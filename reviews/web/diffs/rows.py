@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 from agent.diff.model import Anchor, Line, Side
 from reviews.pulls.models import DiffFile
 from reviews.web.deciding.cards import Card
-from reviews.web.diffs.highlight import highlight, legible
+from reviews.web.diffs.highlight import MAX_LINE_CHARS, highlight, legible
 from reviews.web.diffs.pairs import changed_words, paired, runs, with_marks, without_whitespace
 from reviews.web.diffs.patch import CONTEXT_LINES, Patch
 
@@ -44,6 +44,12 @@ class Code:
     is_commented: bool = False
     cards: list[Card] = field(default_factory=list)
     hides_whitespace: bool = False  # It is shown as unchanged, though its whitespace changed.
+
+    @property
+    def whole_query(self) -> str:
+        """Asks for the whole line, if it is too long to be shown."""
+        side = "new" if self.line.new else "old"
+        return f"{side}={self.line.new or self.line.old}" if len(self.line.text) > MAX_LINE_CHARS else ""
 
     def as_html(self, twin: str = "") -> SafeString:
         """Renders the line. A template would take longer over a page's lines than everything else together."""
@@ -241,6 +247,9 @@ def _arranged(lines: Sequence[Line], html: dict[Line, SafeString], layout: Layou
             if old and new:
                 gone, come = changed_words(legible(old.text), legible(new.text))
                 html[old], html[new] = with_marks(html[old], gone), with_marks(html[new], come)
+                if old.text.endswith("\r") != new.text.endswith("\r"):
+                    ended = old if old.text.endswith("\r") else new
+                    html[ended] = mark_safe(f"{html[ended]}<mark>{{CRLF}}</mark>")
     return [Code(line, html[line]) for line in (in_pairs if layout.is_split else lines)]
 
 

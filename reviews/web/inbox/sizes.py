@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.db.models import Count, OuterRef, Subquery, Sum
 
 from reviews.pulls.models import Comparison, DiffFile, ReadMarks, Review
-from reviews.pulls.read_marks import HAS_READ
+from reviews.pulls.read_marks import FINISHED
 from reviews.teams.models import User
 from reviews.text import counted
 from reviews.web.inbox.rows import Row
@@ -25,7 +25,7 @@ def with_sizes(rows: Sequence[Row], user: User) -> list[Row]:
 
 def _what_is_new(review_ids: Sequence[str], user: User) -> dict[str, str]:
     """As the review's page would open. It asks git nothing, so a comparison that is not stored is passed over."""
-    read = ReadMarks.objects.filter(HAS_READ, pull=OuterRef("pull"), user=user, revision__lte=OuterRef("revision"))
+    read = ReadMarks.objects.filter(FINISHED, pull=OuterRef("pull"), user=user, revision__lte=OuterRef("revision"))
     last = read.exclude(revision=OuterRef("revision"), is_signed=False).order_by("-revision").values("revision")[:1]
     since = Comparison.objects.filter(pull=OuterRef("pull"), old=OuterRef("last"), new=OuterRef("revision"))
     found = (

@@ -14,7 +14,7 @@ from agent.diff.model import Anchor
 from reviews.pulls.models import Comparison, DiffFile, Review, files_called, files_of
 from reviews.web.deciding.cards import Card
 from reviews.web.diffs.pairs import without_whitespace
-from reviews.web.diffs.patch import Patch
+from reviews.web.diffs.patch import Patch, notes_on
 from reviews.web.diffs.rows import CHUNK, DiffRow, Layout, around, chunk_of, lines_under
 from reviews.web.review.order import GENERATED, group_of, risk_order
 from reviews.web.review.viewpoint import Viewpoint
@@ -43,10 +43,13 @@ class ShownFile:
     is_read: bool = False
     is_filled: bool = False  # Some of its rows come with the page.
     is_excerpt: bool = False  # Only the lines around its cards.
+    is_dropped: bool = False  # It is an earlier revision's, and the later one does not change the file at all.
+    takes_mark: bool = False
 
     @cached_property
     def key(self) -> str:
-        return f"{'new-' if self.comparison else 'drafts-' if self.is_excerpt else ''}{self.file.position}"
+        kind = "new-" if self.comparison else "drafts-" if self.is_excerpt else "dropped-" if self.is_dropped else ""
+        return f"{kind}{self.file.position}"
 
     @cached_property
     def group(self) -> int:
@@ -72,9 +75,8 @@ class ShownFile:
         return "" if self.rows else self.file.parsed().unreadable
 
     @property
-    def has_left(self) -> bool:
-        """Whether it could not be compared, and the later revision does not change it at all."""
-        return not (self.stored or self.comparison)
+    def notes(self) -> list[str]:
+        return notes_on(self.file.patch)
 
     @property
     def is_folded(self) -> bool:
@@ -94,8 +96,9 @@ class FileList:
 
         self.all, marked = self._of_view(), viewpoint.reader.marked
         for each in self.all:
-            each.is_read = not viewpoint.is_of_earlier and each.file.path in marked
-            on_it = by_path.get(each.file.path, []) if not viewpoint.is_of_earlier else []
+            each.takes_mark = viewpoint.takes_marks and not each.is_dropped
+            each.is_read = each.takes_mark and each.file.path in marked
+            on_it = by_path.get(each.file.path, []) if each.review == self._review else []
             each.cards = [card for card in on_it if _has_lines_of(each, card)]
         self.all.sort(key=lambda each: risk_order(each.file, each.group, [card.severity for card in each.cards]))
         first = viewpoint.first_file
@@ -109,11 +112,19 @@ class FileList:
         if comparison is None:
             return [ShownFile(until, file, layout, stored=self._by_path[file.path]) for file in self.stored]
         stored = {file.path: file for file in until.files.all()} if self._viewpoint.is_of_earlier else self._by_path
-        shown = [ShownFile(until, file, layout, comparison, stored.get(file.path)) for file in comparison.files]
-        for position, path in enumerate(comparison.uncompared, len(stored)):
-            file = stored.get(path) or DiffFile(position=position, path=path, old_path=path, added=0, removed=0)
-            note = "Not compared, so this is its whole change" if path in stored else "No longer in the change"
-            shown.append(ShownFile(until, file, layout, stored=stored.get(path), note=note))
+        compared, whole = comparison.files, set(comparison.uncompared)
+        if (read := self._viewpoint.read_before) is not None:
+            compared = [file for file in compared if file.old_path in read]
+            whole = (whole & read) | (stored.keys() - read - {file.path for file in compared})
+        shown = [ShownFile(until, file, layout, comparison, stored.get(file.path)) for file in compared]
+        for path in whole & stored.keys():
+            note = "Not compared, so this is its whole change" if path in comparison.uncompared else ""
+            shown.append(ShownFile(until, stored[path], layout, stored=stored[path], note=note))
+        if (left := whole - stored.keys()) and (since := self._viewpoint.since):
+            note = "The author has dropped this change"
+            shown += [
+                ShownFile(since, file, layout, note=note, is_dropped=True) for file in since.files.filter(path__in=left)
+            ]
         return shown
 
     def _with_other_cards(self, by_path: Mapping[str, list[Card]]) -> list[ShownFile]:
@@ -135,7 +146,7 @@ class FileList:
         first_rows, room = {}, FIRST_ROWS
         at = next((index for index, each in enumerate(self.shown) if each.key == asked.get("at")), 0)
         for each in self.shown[at:]:
-            if room > 0 and not (each.is_folded or each.has_left):
+            if room > 0 and not each.is_folded:
                 first_rows[each.key], room = (0, CHUNK if each.size <= room else room), room - each.size
         filled = [each for each in (*self.shown, *self.excerpts) if each.cards or each.key in first_rows]
         _load_patches([each for each in filled if not each.comparison])
@@ -164,11 +175,11 @@ class FileList:
 
     @property
     def added(self) -> int:
-        return sum(each.file.added for each in self.all)
+        return sum(each.file.added for each in self.all if not each.is_dropped)
 
     @property
     def removed(self) -> int:
-        return sum(each.file.removed for each in self.all)
+        return sum(each.file.removed for each in self.all if not each.is_dropped)
 
     @cached_property
     def unchanged(self) -> list[str]:
@@ -182,7 +193,7 @@ class FileList:
     @cached_property
     def hidden_lines(self) -> int:
         """How many lines of the whole view differ only in whitespace."""
-        whole = {each.file.path for each in self.all if not each.comparison}
+        whole = {each.file.path for each in self.all if not (each.comparison or each.is_dropped)}
         stored = files_of(self._viewpoint.until.pk, large_ones=False) if whole else []
         files = [*(each.file for each in self.all if each.comparison), *(x for x in stored if x.path in whole)]
         hunks = (hunk for file in files if file.added and file.removed for hunk in file.parsed().hunks)

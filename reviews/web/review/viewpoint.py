@@ -38,7 +38,7 @@ class Viewpoint:
             self.revisions[review.revision] = review
         earlier = None if self.reader.has_signed else self.reader.earlier
         self.last_read = self.revisions.get(earlier.revision) if earlier else None
-        self.has_signed_last = bool(earlier and earlier.is_signed)
+        self.last_marks = earlier
 
         since = self.revisions.get(whole_number(asked, "since")) if asked.get("since") else self.last_read
         until = self.revisions.get(whole_number(asked, "until"), review) if since else review
@@ -63,6 +63,17 @@ class Viewpoint:
     @property
     def is_what_is_new(self) -> bool:
         return self.since is not None and self.since == self.last_read and not self.is_of_earlier
+
+    @property
+    def takes_marks(self) -> bool:
+        """Any other comparison leaves out lines that they may never have seen."""
+        return self.since is None or self.is_what_is_new
+
+    @property
+    def read_before(self) -> set[str] | None:
+        """The files that a comparison may stand for, if the reading that it starts from was left half done."""
+        is_partial = self.is_what_is_new and self.last_marks and not self.last_marks.is_finished
+        return set(self.last_marks.paths) if is_partial and self.last_marks else None
 
     @cached_property
     def values(self) -> dict[str, str]:

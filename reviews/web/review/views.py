@@ -9,14 +9,16 @@ from django.views.decorators.http import require_POST, require_safe
 from django.views.decorators.vary import vary_on_headers
 from django_htmx.http import reswap, retarget
 
+from agent.diff.model import Side
 from reviews.approvals.models import Decision
 from reviews.errors import NotFound
 from reviews.pulls.access import get_review
-from reviews.pulls.models import Comparison, Review
+from reviews.pulls.models import Comparison, Review, compared_file
 from reviews.pulls.read_marks import Reader
 from reviews.reviewing import actions
 from reviews.teams.access import roles_read_once
-from reviews.text import clean
+from reviews.text import clean, reveal
+from reviews.web.diffs.patch import Patch
 from reviews.web.diffs.rows import chunk_of, stretch
 from reviews.web.requests import PageRequest, whole_number
 from reviews.web.review.files import ShownFile
@@ -24,6 +26,7 @@ from reviews.web.review.form import ReviewForm
 from reviews.web.review.page import progress_of, render_part, review_page, review_version
 from reviews.web.review.viewpoint import LAYOUT_COOKIE, layout_of
 
+SIDES: tuple[Side, ...] = ("old", "new")
 YEAR_SECONDS = 365 * 86_400
 
 
@@ -58,6 +61,10 @@ def live(request: PageRequest, review_id: UUID) -> HttpResponse:
 @vary_on_headers("HX-Request")
 def file_lines(request: PageRequest, review_id: UUID, position: int) -> HttpResponse:
     shown = _file_asked_for(request, get_review(request.user, review_id), position)
+    for side in SIDES:
+        if number := whole_number(request.GET, side):
+            text = "".join(Patch(shown.file.patch).lines(side, number, number))
+            return HttpResponse(reveal(text.replace("\r", "{U+000D}")), content_type="text/plain; charset=utf-8")
     start, stop, upwards = whole_number(request.GET, "start"), whole_number(request.GET, "stop"), "up" in request.GET
     shown.rows = stretch(shown.file, start, stop, shown.layout, upwards=upwards)
     shown.is_excerpt = "excerpt" in request.GET
@@ -69,10 +76,11 @@ def _file_asked_for(request: PageRequest, review: Review, position: int) -> Show
     if "comparison" not in request.GET:
         for file in review.files.filter(position=position):
             return ShownFile(review, file, layout_of(request), stored=file)
-    comparisons = Comparison.objects.filter(pull=review.pull_id, new=review.revision)
-    for comparison in comparisons.filter(pk=whole_number(request.GET, "comparison")):
-        for file in comparison.files[position : position + 1]:
-            return ShownFile(review, file, layout_of(request), comparison, review.files.filter(path=file.path).last())
+    comparison = Comparison(pk=whole_number(request.GET, "comparison"))
+    found = Comparison.objects.filter(pk=comparison.pk, pull=review.pull_id, new=review.revision)
+    for stored in filter(None, found.values_list(f"changed__{min(position, 10**6)}", flat=True)):
+        file = compared_file(position, stored)
+        return ShownFile(review, file, layout_of(request), comparison, review.files.filter(path=file.path).last())
     raise NotFound("There is no such file.")
 
 

@@ -29,8 +29,8 @@ def file_section(context: dict[str, Any], shown: ShownFile) -> SafeString:
     file, is_earlier = shown.file, shown.review != context["review"]
     flags = {
         "data-compared": shown.comparison,
-        "data-earlier": is_earlier,
-        "data-counts": shown.stored and not (shown.is_excerpt or is_earlier),
+        f'data-earlier="{shown.review.pk}"': is_earlier,
+        "data-counts": shown.stored,
         "data-drafts": shown.cards,
     }
     attributes = " ".join(name for name, is_set in flags.items() if is_set)
@@ -43,10 +43,10 @@ def file_section(context: dict[str, Any], shown: ShownFile) -> SafeString:
         f'<div class="file-head"><button type="button" class="fold needs-script" {fold}></button>',
         *_about(shown, context["coverage"].readers),
     ]
-    if context["source_url"] and file.status != "deleted" and not shown.has_left:
+    if context["source_url"] and file.status != "deleted":
         link = f"/reviews/{shown.review.pk}/source/?path={quote(file.path)}"
         parts.append(f'<a class="small" href="{link}" data-source>Whole file</a>')
-    if not (shown.is_excerpt or is_earlier):
+    if shown.takes_mark:
         box = f'<input type="checkbox" class="mark" autocomplete="off"{" checked" * shown.is_read}>'
         parts.append(f'<label class="check small needs-script">{box}Read by me</label>')
     return mark_safe("".join([*parts, "</div>"]))
@@ -57,7 +57,7 @@ def _about(shown: ShownFile, readers: str) -> Iterator[str]:
     moved = f'<span class="muted">{_text(file.old_path)} → </span>' if file.old_path != file.path else ""
     checked = f' title="Checked by {escape(stored.checked_by)}"' if stored and stored.checked_by else ""
     yield f'<span class="file-name"{checked}>{moved}{_text(file.path)}</span>'
-    if file.status not in ("modified", ""):
+    if file.status != "modified":
         yield f'<span class="muted small">{escape(file.status)}</span>'
     if shown.note:
         yield f'<span class="not-read">{shown.note}</span>'

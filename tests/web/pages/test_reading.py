@@ -14,6 +14,7 @@ from reviews.pulls.read_marks import Reader
 from reviews.reviewing.comments import OwnComment
 from reviews.reviewing.signing import sign_review
 from reviews.web.diffs.rows import Code, Hidden, Layout, stretch
+from tests.support.git_repo import Executable
 from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, logged, work
 from tests.web.scenes import CART
@@ -56,9 +57,7 @@ def test_hiding_whitespace_hides_nothing_else_and_counts_what_it_hides(old, new)
     plain = [row.line for row in rows_of(old, new) if row.line.kind != "context"]
     rows = rows_of(old, new, hides_whitespace=True)
     shown = [row.line for row in rows if isinstance(row, Code)]
-    gone, come = (
-        ["".join(x.text.split()) for x in plain if x.kind == kind and x not in shown] for kind in ("removed", "added")
-    )
+    gone, come = ([x.text.split() for x in plain if x.kind == kind and x not in shown] for kind in ("removed", "added"))
     assert gone == come
     assert len(come) == sum(row.hidden if isinstance(row, Hidden) else row.hides_whitespace for row in rows)
 
@@ -125,11 +124,64 @@ def test_files_that_could_not_be_compared_are_named_and_shown_whole(client, revi
     git_repo.commit_to_main({"a.txt": "The base's own.\n", "b.txt": "The base's too.\n"})
     git_repo.force_push(revised.pull.ref, git_repo.commit("resolved", {"a.txt": "Resolved.\n"}, parent="main"))
     page = client.get(drafted(repository, revised.pull.ref).get_absolute_url())
-    assert "2 files could not be compared: a.txt and b.txt." in page.text and "Resolved." in page.text
-    assert [(each.note, each.is_read) for each in page.context["files"].shown] == [
-        ("Not compared, so this is its whole change", False),
-        ("No longer in the change", False),
+    assert "2 files could not be compared: a.txt and b.txt." in page.text
+    assert [(each.note, each.is_read, each.rows[-1].line.text) for each in page.context["files"].shown] == [
+        ("Not compared, so this is its whole change", False, "Resolved."),
+        ("The author has dropped this change", False, "b"),
     ]
+
+
+def shown_to(client, review, query=""):
+    files = client.get(review.get_absolute_url() + query).context["files"].shown
+    return {
+        each.file.path: [row.line.text for row in each.rows if isinstance(row, Code) and row.line.kind == "added"]
+        for each in files
+        if each.takes_mark and not each.is_read
+    }
+
+
+def test_a_second_reading_that_was_left_half_done_hides_nothing(client, repository, git_repo, lead):
+    ref = git_repo.open_pull({"a.txt": "a\n", "b.txt": LONG})
+    Reader(lead, drafted(repository, ref)).mark(["a.txt", "b.txt"])
+    git_repo.push(ref, {"a.txt": "A\n", "b.txt": f"slipped in\n{LONG}"})
+    Reader(lead, drafted(repository, ref)).mark(["a.txt"])
+    git_repo.push(ref, {"b.txt": f"slipped in\n{LONG}last\n"})
+    third = drafted(repository, ref)
+    assert shown_to(client, third) == {"b.txt": ["slipped in", "last"]}
+    assert shown_to(client, third, "?since=2") == {}
+    assert "which is later than the revisions shown" in client.get(f"{third.get_absolute_url()}?since=1&until=2").text
+
+    Reader(lead, third).mark(["b.txt"])
+    git_repo.push(ref, {"a.txt": "A\nmore\n"})
+    assert shown_to(client, drafted(repository, ref)) == {"a.txt": ["more"]}
+
+
+def test_a_first_reading_that_was_left_half_done_goes_on_with_the_rest(client, repository, git_repo, lead):
+    ref = git_repo.open_pull(dict.fromkeys("abcd", "one\n"))
+    Reader(lead, drafted(repository, ref)).mark(["a", "b"])
+    git_repo.push(ref, {"b": "one\ntwo\n", "c": "one\ntwo\n"})
+    assert shown_to(client, drafted(repository, ref)) == {"b": ["two"], "c": ["one", "two"], "d": ["one"]}
+
+
+def test_what_changes_without_showing_in_a_line_is_said(client, repository, git_repo):
+    long = "x" * 2100
+    git_repo.commit_to_main({"run.sh": "a\n", "crlf.sh": "a\n", "end.txt": "a\n", "long.txt": f"{long} tls=true\n"})
+    files = {"run.sh": Executable("b\n"), "crlf.sh": "a\r\n", "end.txt": "a", "long.txt": f"{long} tls=<false>\n"}
+    page = client.get(drafted(repository, git_repo.open_pull(files | {"new": Executable("a")})).get_absolute_url()).text
+    for words in (
+        "was a plain file, and is now executable",
+        "It is executable.",
+        "{CRLF}",
+        "no longer ends with a line",
+    ):
+        assert page.count(words) == 1
+    whole = client.get(html.unescape(re.findall(r'href="([^"]*)" target="_blank">This line', page)[-1]))
+    assert (whole["Content-Type"], whole.text) == ("text/plain; charset=utf-8", f"{long} tls=<false>")
+
+
+@pytest.mark.parametrize(("old", "new"), [("rm -rf /tmp", "rm -rf / tmp"), ("// a b()", "// a\u2028b()")])
+def test_a_space_that_changes_the_meaning_is_never_hidden(old, new):
+    assert [row.line.kind for row in rows_of([old], [new], hides_whitespace=True)] == ["removed", "added"]
 
 
 def test_a_refused_form_keeps_its_view(client, revised):

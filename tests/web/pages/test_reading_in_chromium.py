@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from agent.diff.model import Anchor
 from reviews.hosts.protocol import Verdict
 from reviews.oversight import erasing
 from reviews.oversight.secret import Secret
@@ -219,10 +220,46 @@ def test_side_by_side_is_remembered_and_hidden_whitespace_is_said(browser, draft
     press(page, "w")
     expect(page.locator("#whitespace")).to_contain_text("hidden in 20 lines")
     expect(changed_lines(page)).to_have_text(["const a3 = 3;", "const a3 = 33;"])
-    expect(page.locator(".whitespace")).to_contain_text("20 lines hidden")
+    expect(page.locator(".unseen")).to_contain_text("20 lines hidden")
     assert_accessible(page)
     page.goto(review.get_absolute_url())
     expect(page.locator(".split .code.added")).to_have_count(21)
+
+
+def test_a_switch_of_layout_keeps_my_line_far_down_a_file(browser, draft, lead):
+    page = browser.signed_in(lead, draft({"a.js": source("a", 700), "b.js": source("b", 200)}).get_absolute_url())
+    press(page, "Control+f")
+    line = page.get_by_text("const a504 = 504;")
+    line.scroll_into_view_if_needed()
+    expect(page.locator(".file.here")).to_have_attribute("data-path", "a.js")
+    press(page, "l")
+    expect(page.locator("#switch-layout")).to_have_text("Unified")
+    expect(line).to_be_in_viewport()
+
+
+def test_a_range_in_the_left_column_is_on_the_old_side_of_its_own_file(browser, draft, git_repo, lead):
+    git_repo.commit("main", {" a.js": source("a"), "a.js": source("a")})
+    changed = source("a", at_10="const a10 = 0;", at_11="const a11 = 0;", at_12="const a12 = 0;")
+    review = draft({" a.js": changed, "a.js": changed})
+    page = browser.signed_in(lead, f"{review.get_absolute_url()}?layout=split")
+    removed = file(page, " a.js").locator(".removed > b:first-child")
+    removed.first.drag_to(removed.last)
+    page.keyboard.insert_text("These were right.")
+    press(page, "Escape")
+    submit(page)
+    assert last_signed()[1] == [(Anchor(" a.js", 12, 10, "old"), "These were right.")]
+
+
+def test_the_key_marks_the_file_whose_end_is_on_the_screen_and_none_that_failed_to_load(browser, draft, lead):
+    review = draft({"a.js": source("a", 100), "b.js": source("b", 90)})
+    page = browser.signed_in(lead, "/")
+    page.route("**/files/1/**", lambda route: route.fulfill(status=404))
+    page.goto(review.get_absolute_url())
+    file(page, "a.js").evaluate("file => scrollBy(0, file.getBoundingClientRect().bottom - 60)")
+    expect(page.get_by_text("These lines could not be loaded")).to_be_attached()
+    press(page, "z z")
+    expect(page.locator("#tree .is-read")).to_have_text(["a.js"])
+    assert "Error Code 404" in browser.errors.pop()
 
 
 def test_a_name_in_the_diff_leads_to_its_definition_and_its_uses(browser, draft, git_repo, lead):
@@ -282,6 +319,7 @@ def test_marks_are_kept_on_the_server_and_a_failed_one_is_said(browser, draft, l
     with elsewhere.expect_response("**/read/"):
         file(elsewhere, "a.js").get_by_label("Read by me").uncheck()
     expect(elsewhere.get_by_text("const a1 = 1;")).to_be_in_viewport()
+    expect(file(elsewhere, "a.js")).to_be_focused()
     assert Reader(lead, review).marked == set()
 
     elsewhere.route("**/read/", lambda route: route.fulfill(status=403))
@@ -316,4 +354,6 @@ def test_a_long_change_loads_as_it_is_read_and_keeps_its_place_when_drawn_again(
     acknowledge(page)
     assert line.bounding_box()["y"] == pytest.approx(top, abs=2)
     press(page, "Control+f")
+    for name in range(0, 80, 10):  # In steps, since each file is a request.
+        expect(page.locator(f'[data-path="src/f{name + 9:02}.js"] .code')).to_have_count(100)
     expect(page.locator(".code")).to_have_count(8000)
