@@ -50,7 +50,9 @@ def each(names, **methods):
 
 ROUTES = {
     **each("web:inbox web:repositories insights", GET=SIGNED_IN),
-    **each("web:review web:review_live web:remarks web:file web:held_back web:approval_live", GET=TEAM_READERS),
+    **each(
+        "web:review web:review_live web:remarks web:files web:file web:held_back web:approval_live", GET=TEAM_READERS
+    ),
     **each("web:repository web:rules audit:timeline", GET=TEAM_READERS),
     **each("web:approval", GET=TEAM_READERS, POST=OWNERS),
     **each("web:context web:source", GET=OWNERS),

@@ -13,6 +13,7 @@ urlpatterns = [
     path("first-run/hide/", first_run.hide, name="hide_first_run"),
     path("reviews/<uuid:review_id>/", views.review, name="review"),
     path("reviews/<uuid:review_id>/live/", views.live, name="review_live"),
+    path("reviews/<uuid:review_id>/files/", views.review, name="files"),
     path("reviews/<uuid:review_id>/read/", views.mark, name="mark"),
     path("reviews/<uuid:review_id>/remarks/", remarks.remarks, name="remarks"),
     path("reviews/<uuid:review_id>/files/<int:position>/", views.file_lines, name="file"),

@@ -54,7 +54,7 @@ def test_a_serious_draft_outlives_pushes_and_is_posted_where_its_code_now_stands
     assert (drafts(review), gate_of(review.pull).reason.state) == ([("It loses data.", 52)], "pending")
     client.force_login(lead)
     page = client.get(review.get_absolute_url()).text
-    assert f"changed since <code>{latest.head_sha[:8]}</code></strong>, in 1 of 2 files" in page
+    assert f"changed since <code>{latest.head_sha[:8]}</code>, in 1 file." in page
     assert f"Carried over from the review of {first.head_sha[:8]}" in page
     assert "It adds values." in page
     client.force_login(viewer)

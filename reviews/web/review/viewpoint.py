@@ -4,6 +4,7 @@ from functools import cached_property
 from urllib.parse import parse_qsl, urlencode
 
 from django.http import HttpRequest, QueryDict
+from django.urls import reverse
 
 from reviews.pulls.comparisons import compare, revisions_of
 from reviews.pulls.models import Comparison, Review
@@ -40,7 +41,9 @@ class Viewpoint:
         self.last_read = self.revisions.get(earlier.revision) if earlier else None
         self.last_marks = earlier
 
-        since = self.revisions.get(whole_number(asked, "since")) if asked.get("since") else self.last_read
+        self._whole_url = reverse("web:files", args=[review.pk])
+        is_chosen = asked.get("since") or request.path == self._whole_url
+        since = self.revisions.get(whole_number(asked, "since")) if is_chosen else self.last_read
         until = self.revisions.get(whole_number(asked, "until"), review) if since else review
         if since and since.revision > until.revision:
             since, until = until, since
@@ -108,7 +111,7 @@ class Viewpoint:
     def links(self) -> dict[str, str]:
         afresh, layout = {"until": "", "from": ""}, self.layout
         return {
-            "whole": self.url(since=WHOLE, **afresh),
+            "whole": self._whole_url + self._inbox_query,
             "new": self.url(since=str(self.last_read.revision), **afresh) if self.last_read else "",
             "layout": self.url(layout="unified" if layout.is_split else "split"),
             "whitespace": self.url(whitespace="" if layout.hides_whitespace else "hide"),

@@ -114,9 +114,9 @@ def test_each_person_opens_on_what_is_new_to_them(client, revised, colead):
         assert (heading in page, "Mend line 2." in page) == (True, who is None)
 
 
-@pytest.mark.parametrize("query", ["since=9", "since=x&until=1", "since=2&until=2", "since=start&from=x&at=%00"])
-def test_a_view_that_does_not_exist_shows_the_whole_change(client, revised, query):
-    assert len(client.get(f"{revised.get_absolute_url()}?{query}").context["files"].shown) == 2
+@pytest.mark.parametrize("query", ["files/", "?since=9", "?since=x&until=1", "?since=2&until=2", "?since=start&at=%00"])
+def test_its_own_address_or_a_view_that_does_not_exist_shows_the_whole_change(client, revised, query):
+    assert len(client.get(revised.get_absolute_url() + query).context["files"].shown) == 2
 
 
 def test_files_that_could_not_be_compared_are_named_and_shown_whole(client, revised, repository, git_repo, model):
