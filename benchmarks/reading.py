@@ -53,7 +53,7 @@ def _waiting(portal: Rig, hosted: GiteaRepo, count: int) -> tuple[int, str]:
 
 def _open(page: Page, url: str, is_open: str) -> float:
     page.goto("about:blank")
-    page.goto(url, wait_until="domcontentloaded")
+    page.goto(url, wait_until="commit")
     return float(page.evaluate(is_open))
 
 
