@@ -9,7 +9,7 @@ from reviews.pulls.models import DiffFile, Review
 MAX_REASONS = 8
 
 
-def reason_of(file: DiffFile, review: Review) -> str:
+def _reason_of(file: DiffFile, review: Review) -> str:
     """Without the note that the model read it before, which a lead to whom it is new could take for their own."""
     since = review.read_since[:8]
     return "; ".join(note for note in file.reason.split("; ") if not (since and note.endswith(since)))
@@ -19,7 +19,7 @@ class Coverage:
     def __init__(self, review: Review, files: Sequence[DiffFile]) -> None:
         read = [file for file in files if file.reviewed]
         self.total, self.read = len(files), len(read)
-        noted = [(file, reason_of(file, review)) for file in files]
+        noted = [(file, _reason_of(file, review)) for file in files]
         reasons = Counter((file.reviewed, reason) for file, reason in noted if reason)
         ranked = sorted(reasons.items(), key=lambda item: (item[0][0], -item[1], item[0][1]))
         self.reasons = [{"reviewed": key[0], "reason": key[1], "n": n} for key, n in ranked[:MAX_REASONS]]

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from django import template
 from django.utils.safestring import SafeString, mark_safe
 
+from agent.files.coverage import gaps_in
 from reviews.text import reveal, shorten
-from reviews.web.review.coverage import reason_of
 from reviews.web.review.files import ShownFile
 
 register = template.Library()
@@ -61,8 +61,9 @@ def _about(shown: ShownFile, readers: str) -> Iterator[str]:
         yield f'<span class="muted small">{escape(file.status)}</span>'
     if shown.note:
         yield f'<span class="not-read">{shown.note}</span>'
-    if stored and (reason := _text(shorten(reason_of(stored, shown.review), 200))):
-        yield f'<span class="muted small">{reason if stored.reviewed else f"Not read by {readers}: {reason}"}</span>'
+    if stored and stored.reason:
+        unchecked = "; ".join(gaps_in(stored.reason)) if stored.reviewed else f"Not read by {readers}: {stored.reason}"
+        yield f'<span class="muted small">{_text(shorten(unchecked, 200))}</span>' if unchecked else ""
     yield f'<span class="stat push"><ins>+{file.added}</ins> <del>−{file.removed}</del></span>'
 
 
