@@ -104,7 +104,6 @@ def reading(scale: Scale) -> Iterator[Figure]:
                 times[f"{name} open"].append(afresh(review))
                 times[name].append(times[f"{name} open"][-1] + _work_through(page))
             times["gitea"].append(_open(page, f"{hosted.url}/pulls/{number}/files", GITEAS_IS_OPEN))
-        on_gitea = page.locator(".diff-file-box[data-new-filename]").count()
         afresh(small)
         in_small = _page_through(page, 3)
         afresh(large)
@@ -117,7 +116,7 @@ def reading(scale: Scale) -> Iterator[Figure]:
     yield Figure(
         "  with three drafts decided and three files marked, against 3", median["large"] / median["small"], "×", 2
     )
-    yield Figure(f"Gitea's page for it, which holds {on_gitea} of the files", median["gitea"], "ms")
+    yield Figure("Gitea's page for it, until its first lines show", median["gitea"], "ms")
     yield Figure("  ours against Gitea's", median["large open"] / median["gitea"], "×", 1)
     yield Figure("From marking a file until the next shows, mean of all, unpaused", statistics.mean(in_large), "ms")
     yield Figure("  against 3 files", statistics.mean(in_large) / statistics.mean(in_small), "×", 2)

@@ -26,6 +26,7 @@ from tests.support.stack import wait_for
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 800}
+EVERY_VIEW = [(scheme, size) for size in (PHONE, DESKTOP) for scheme in ("dark", "light")]
 WCAG_21_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]
 # To preload, axe follows each @import with an inline style of its own, which the Content-Security-Policy blocks.
 AXE_OPTIONS = {"runOnly": WCAG_21_AA, "resultTypes": ["violations"], "preload": False}
@@ -126,10 +127,10 @@ def sign_in(page, username, password):
         page.press("[name=password]", "Enter")
 
 
-def assert_accessible(page):
-    """No WCAG 2.1 AA violation in light at desktop width or in dark at phone width, and no sideways scrolling."""
+def assert_accessible(page, views=(("dark", PHONE), ("light", DESKTOP))):
+    """No WCAG 2.1 AA violation in any of these schemes and sizes, and no sideways scrolling."""
     page.evaluate(AXE_SCRIPT)
-    for scheme, viewport in (("dark", PHONE), ("light", DESKTOP)):
+    for scheme, viewport in views:
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size(viewport)
         result = page.evaluate("options => axe.run(options)", AXE_OPTIONS)

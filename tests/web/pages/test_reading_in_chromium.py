@@ -11,7 +11,7 @@ from reviews.pulls.models import Review
 from reviews.pulls.read_marks import Reader
 from reviews.pulls.rounds import rounds_of, signed_comments, verdict_to_post
 from reviews.reviewing.signing import sign_review
-from tests.support.browser import assert_accessible, browser, chromium
+from tests.support.browser import EVERY_VIEW, assert_accessible, browser, chromium
 from tests.support.gitea import SCOPES, shared_gitea
 from tests.support.model_server import comment, turns
 from tests.support.pipeline import connect, drafted, fresh, logged, sign, work
@@ -94,7 +94,7 @@ def test_after_a_fix_a_slipped_in_line_and_a_rebase_the_page_opens_on_those_two(
         expect(page.get_by_text(words)).to_be_in_viewport()
     expect(page.locator("#files-title")).to_have_text("You have read 13 of 15 files")
     assert "the same change" not in page.inner_text("main") and "unchanged since" not in page.inner_text("main")
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
 
     expect(page.locator("#unread")).to_be_hidden()
     press(page, "y")
@@ -120,7 +120,7 @@ def test_colleagues_words_verdicts_and_commits_are_shown_as_text_until_erased(br
     expect(page.locator('.code[data-line=",11"] + .from-host')).to_contain_text("Why a constant?")
     expect(page.locator("#commits .subject")).to_have_text(["Rotate the <b>key</b>", "Change things"])
     assert page.locator("main img").count() == 0
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
 
     erasing.erase(Secret("hunter2-secret"))
     page.reload()
@@ -133,7 +133,7 @@ def test_colleagues_words_verdicts_and_commits_are_shown_as_text_until_erased(br
 def test_a_clean_review_opens_on_its_one_file(browser, draft, lead):
     page = browser.signed_in(lead, draft({"a.js": source("a", 5)}).get_absolute_url())
     expect(page.get_by_text("const a5 = 5;")).to_be_in_viewport()
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
 
 
 def test_three_drafts_and_a_verdict_are_five_keys_however_far_down_they_are(browser, draft, lead):
@@ -141,7 +141,7 @@ def test_three_drafts_and_a_verdict_are_five_keys_however_far_down_they_are(brow
     review = draft({f"{name}.js": source(name, 400) for name in "abc"}, *drafts)
     page = browser.signed_in(lead, review.get_absolute_url())
     expect(page.locator("#upcoming")).to_contain_text("const a350 = 350; Wrong in a.", use_inner_text=True)
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
     page.reload()
     expect(page.locator("#upcoming")).to_be_visible()
     with page.expect_navigation():
@@ -187,7 +187,7 @@ def test_a_place_that_takes_no_comment_is_said_at_once_and_the_preview_is_in_ord
     page.fill(".own [name^=place-]", "other.js:3")
     page.locator(".own [name^=place-]").blur()
     expect(problem).to_contain_text("This change has no file 'other.js'")
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
     page.get_by_role("button", name="Move to the summary").click()
     expect(page.locator(".own textarea")).to_have_value("`other.js:3`: Mine.")
     expect(problem).to_be_hidden()
@@ -215,13 +215,13 @@ def test_side_by_side_is_remembered_and_hidden_whitespace_is_said(browser, draft
     expect(page.locator("#switch-layout")).to_have_text("Unified")
     old, new = (page.locator(f".code.{kind}").first.bounding_box() for kind in ("removed", "added"))
     assert (old["y"], old["x"] + old["width"]) == (new["y"], pytest.approx(new["x"], abs=1))
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
 
     press(page, "w")
     expect(page.locator("#whitespace")).to_contain_text("hidden in 20 lines")
     expect(changed_lines(page)).to_have_text(["const a3 = 3;", "const a3 = 33;"])
     expect(page.locator(".unseen")).to_contain_text("20 lines hidden")
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
     page.goto(review.get_absolute_url())
     expect(page.locator(".split .code.added")).to_have_count(21)
 
@@ -288,7 +288,7 @@ def test_any_two_revisions_are_compared_and_take_a_comment(browser, third, lead)
     page = browser.signed_in(lead, third.get_absolute_url())
     page.get_by_text("Compare", exact=True).click()
     page.select_option("[name=until]:visible", "2")
-    assert_accessible(page)
+    assert_accessible(page, EVERY_VIEW)
     page.get_by_role("button", name="Show what changed").click()
     expect(changed_lines(page)).to_have_count(4)
     number(page, "a.js", 20).click()
