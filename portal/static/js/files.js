@@ -59,7 +59,9 @@ export function goToFile(file) {
 
 export function stepFile(by) {
   const here = currentFile();
-  if (here) goToFile(isOnScreen(here) ? all[all.indexOf(here) + by] : here);
+  if (!here) return;
+  const isAhead = by > 0 && here !== chosen && here.getBoundingClientRect().top > 2 * ROW_PX; // As under the description.
+  goToFile(isOnScreen(here) && !isAhead ? all[all.indexOf(here) + by] : here);
 }
 
 // Resolves once the file's first lines are on the page.

@@ -66,6 +66,7 @@ def test_after_a_fix_a_slipped_in_line_and_a_rebase_the_page_opens_on_those_two(
     ref = repo.open_pull(files)
     page = browser.signed_in(lead, drafted(repository, ref).get_absolute_url())
     press(page, "J")
+    expect(page.locator("section[data-path]").first).to_be_focused()
     for count in range(1, 16):
         expect(page.locator(".file.here .code").first).to_be_in_viewport()
         press(page, "z")
