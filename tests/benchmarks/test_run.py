@@ -8,7 +8,7 @@ from benchmarks.figures import Figure, p95_ms
 from portal.embedded.layout import IMPORT_ROOT
 
 # Between them these use every part of the rig. Each of the others would start one more stack.
-MEASURES = ["small", "gitea", "pages", "export", "crowd", "live", "reading"]
+MEASURES = ["small", "gitea", "reading", "pages", "export", "crowd", "live"]
 
 
 def test_p95_is_a_time_that_was_seen():

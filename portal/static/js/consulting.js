@@ -48,7 +48,7 @@ export async function askAgain({ about, where, review }) {
 export function askAboutLines() {
   if (!mayAsk() || !document.getElementById("desk").dataset.review) return; // A reply's page has no lines to pick.
   const near = current() && field(current(), "place")?.value;
-  if (!(document.getElementById("picking") && lines.pick(near, open))) open();
+  if (!(document.getElementById("picking") && lines.pick(near, (place) => open(place)))) open();
 }
 
 document.addEventListener("click", (event) => {
