@@ -17,7 +17,7 @@ const loading = new Map(); // A gap's link, and the promise of its lines.
 export const files = () => all;
 export const fileOf = (element) => element?.closest?.("section.file[data-path]");
 export const isFolded = (file) => file.querySelector(".fold").ariaExpanded === "false";
-export const isLoaded = (file) => isFolded(file) || !file.querySelector(`.diff > ${GAPS}:only-child, [data-failed]`);
+export const isLoaded = (file) => !file.querySelector(`.diff > ${GAPS}:only-child, [data-failed]`);
 export const linkTo = (file) => document.querySelector(`#tree a[href="#${file.id}"]`);
 
 export function isOnScreen(file) {

@@ -49,6 +49,9 @@ def without_whitespace(lines: Iterable[Line]) -> tuple[list[Line], set[Line]]:
 
 def paired(removed: Sequence[Line], added: Sequence[Line]) -> Iterator[Pair]:
     """Lines that are alike stand together, and those between them stand side by side as they come."""
+    if len(removed) == len(added) or not (removed and added):
+        yield from zip_longest(removed, added)
+        return
     words = [set(line.text[:500].split()) | set(re.findall(r"\w+", line.text[:500])) for line in (*removed, *added)]
 
     def likeness(one: int, other: int) -> float:
@@ -56,7 +59,7 @@ def paired(removed: Sequence[Line], added: Sequence[Line]) -> Iterator[Pair]:
         return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
     old = new = 0
-    for one in range(len(removed) if len(removed) != len(added) else 0):
+    for one in range(len(removed)):
         best = max(range(new, min(new + LOOK_AHEAD, len(added))), key=lambda other: likeness(one, other), default=None)
         if best is not None and likeness(one, best) >= LEAST_IN_COMMON:
             yield from zip_longest(removed[old:one], added[new:best])

@@ -19,6 +19,7 @@ ROWS_BEFORE, ROWS_AFTER = 7, 4
 LONGEST_RANGE_SHOWN = 60
 SMALLEST_GAP = 6  # Fewer rows than this are shown rather than folded.
 CHUNK = 300
+_HALVES = ("removed", "added")
 SIGNS = {"added": "+", "removed": "-", "context": ""}
 
 
@@ -186,9 +187,9 @@ def around(
     for row, following in zip(rows, [*rows[1:], None], strict=False):
         if isinstance(row, Code):
             row.is_commented = not commented.isdisjoint(_places(row.line))
-            is_paired = isinstance(following, Code) and (row.line.kind, following.line.kind) == ("removed", "added")
-            # Side by side, a card goes under both halves of its row.
-            holder = following if layout.is_split and is_paired and isinstance(following, Code) else row
+            holder = row
+            if layout.is_split and isinstance(following, Code) and (row.line.kind, following.line.kind) == _HALVES:
+                holder = following  # A card goes under both halves of its row.
             holder.cards += [card for place in _places(row.line) for card in ending_at.get(place, ())]
     return rows, homeless
 

@@ -14,7 +14,7 @@ from reviews.approvals.state import SIGNING, ProposalState
 from reviews.audit.texts import unsaved
 from reviews.errors import Invalid
 from reviews.hosts.protocol import OutgoingComment, Verdict
-from reviews.pulls.models import Review
+from reviews.pulls.models import Review, files_called
 from reviews.pulls.outgoing import signed_review
 from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_draft
 from reviews.web.deciding.cards import Card
@@ -77,7 +77,7 @@ def preview_of(form: ReviewForm) -> Preview:
 def _in_the_diffs_order(form: ReviewForm, comments: list[PreviewedComment]) -> list[PreviewedComment]:
     """As the page has the files, and from the top of each."""
     ranks = {}
-    for file in form.review.files.filter(path__in=[each.anchor.path for each in comments]):
+    for file in files_called(form.review.pk, [each.anchor.path for each in comments]):
         severities = [card.severity for card in form.cards if card.anchor and card.anchor.path == file.path]
         ranks[file.path] = risk_order(file, group_of(file), severities), Patch(file.patch)
 

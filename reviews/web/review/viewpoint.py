@@ -75,8 +75,8 @@ class Viewpoint:
     @property
     def read_before(self) -> set[str] | None:
         """The files that a comparison may stand for, if the reading that it starts from was left half done."""
-        is_partial = self.is_what_is_new and self.last_marks and not self.last_marks.is_finished
-        return set(self.last_marks.paths) if is_partial and self.last_marks else None
+        marks = self.last_marks
+        return set(marks.paths) if marks and self.is_what_is_new and not marks.is_finished else None
 
     @cached_property
     def values(self) -> dict[str, str]:
