@@ -286,6 +286,8 @@ class Remark:
     # The head commit whose diff `line` counts in, or on which the verdict was given, if the host tells.
     commit: str = ""
 
+    code: str | None = field(default=None, compare=False)  # The text of `line`, given where `commit` may be unknown.
+
 
 @dataclass(frozen=True)
 class Remarks:

@@ -48,7 +48,8 @@ def read_remarks(api: GiteaApi, account: Account, pull: Pull, list_reviews: Call
         path = f"~/pulls/{number}/reviews/{review.number('id')}/comments"
         comments = gathering.read("comments on the diff", partial(_whole, api, path))
         last_push = max((push for push in pushes if push < submitted.get(review.number("id"), 0)), default=0)
-        said += _inline(comments, review.text("commit_id", ""), last_push)
+        # With no timeline, a push may have come while the review was being written.
+        said += _inline(comments, review.text("commit_id", "") if timeline else "", last_push)
 
     said.sort(key=lambda each: each[0])
     return gathering.finish(remark for _, post, remark in said if not account.wrote(post))
@@ -80,4 +81,6 @@ def _inline(comments: Sequence[Record], head: str, last_push: int) -> Iterator[t
     for comment in sorted(comments, key=lambda comment: comment.number("id")):
         seen, key = seen_comment(comment), comment.number("id")
         commit = head if begun.setdefault((seen.path, seen.side, seen.line), key) > last_push else ""
-        yield key, comment, replace(_remark(comment), path=seen.path, side=seen.side, line=seen.line, commit=commit)
+        quoted = comment.text("diff_hunk", "").rpartition("\n")[2]  # It ends with the commented line.
+        remark = replace(_remark(comment), path=seen.path, side=seen.side, line=seen.line, commit=commit)
+        yield key, comment, replace(remark, code=quoted[1:] if quoted else None)

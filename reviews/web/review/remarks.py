@@ -17,7 +17,9 @@ from reviews.pulls.comparisons import revisions_of
 from reviews.pulls.models import Review
 from reviews.reviewing.comments import anchor_in
 from reviews.web.deciding.places import place_text
+from reviews.web.diffs.highlight import legible
 from reviews.web.requests import PageRequest
+from reviews.web.review.files import commented_lines
 from reviews.web.review.page import render_part
 
 NEWEST_SHOWN = 6
@@ -63,16 +65,23 @@ def remarks(request: PageRequest, review_id: UUID) -> HttpResponse:
 
 
 def _placed(review: Review, said: list[Remark]) -> list[ShownRemark]:
-    """A comment on an earlier revision follows its code, if we have that revision's diff."""
+    """A comment on an earlier revision follows its code, if we have that revision's diff.
+
+    One whose commit is unknown goes on its line only if that still holds the code that the host quotes.
+    """
     has_earlier = any(each.line and each.commit not in ("", review.head_sha) for each in said)
     earlier = {each.head_sha: each for each in revisions_of(review.pull).values()} if has_earlier else {}
     follow = cache(lambda commit, anchor: anchor_in(review, earlier[commit], anchor))
+    read = cache(lambda anchor: commented_lines(review, anchor))
     shown = []
     for remark in reversed(said):
         anchor = Anchor(remark.path, remark.line, None, remark.side) if remark.line else None
         is_other = remark.commit not in ("", review.head_sha)
-        if anchor and (is_other or (not remark.commit and review.pull.revision > 1)):
-            can_follow = remark.commit in earlier and follow.cache_info().currsize < MAX_FOLLOWED
-            anchor = follow(remark.commit, anchor) if can_follow else None
+        has_room = follow.cache_info().currsize + read.cache_info().currsize < MAX_FOLLOWED
+        if anchor and is_other:
+            anchor = follow(remark.commit, anchor) if has_room and remark.commit in earlier else None
+        elif anchor and not remark.commit:
+            is_same = has_room and remark.code is not None and read(anchor) == [legible(remark.code)]
+            anchor = anchor if is_same else None
         shown.append(ShownRemark(remark, place_text(anchor), is_other))
     return shown[::-1]

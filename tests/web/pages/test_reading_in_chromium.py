@@ -131,6 +131,18 @@ def test_colleagues_words_verdicts_and_commits_are_shown_as_text_until_erased(br
     expect(remarks.locator(".notice, .remarks > p")).to_be_visible()
 
 
+def test_without_the_timeline_a_comment_is_on_its_line_only_if_its_code_is(browser, transactional_db, team, lead):
+    repo = shared_gitea().create_repo()
+    ref = repo.open_pull({"a.js": source("a", 9)})
+    on_lines = [{"path": "a.js", "new_position": line, "body": f"On line {line}."} for line in (2, 8)]
+    repo.review_as("senior", ref, "", "COMMENT", on_lines)
+    repo.push(ref, {"a.js": source("a", 9, at_5="const a5 = 5;\nconst more = 1;")})
+    page = browser.signed_in(lead, drafted(connect(team, repo), ref).get_absolute_url())
+    expect(page.locator('[data-line=",2"] + .from-host')).to_contain_text("On line 2.")
+    expect(page.locator(".remarks > .remark")).to_contain_text("On line 8.")
+    expect(page.locator(".from-host")).to_have_count(1)
+
+
 def test_a_clean_review_opens_on_its_one_file(browser, draft, lead):
     page = browser.signed_in(lead, draft({"a.js": source("a", 5)}).get_absolute_url())
     expect(page.get_by_text("const a5 = 5;")).to_be_in_viewport()
