@@ -150,6 +150,23 @@ class Push:
 
 
 @dataclass(frozen=True)
+class BranchPush:
+    """One move of a branch of the repository itself, whether by a push, a force-push or a merge."""
+
+    before: str  # Empty if it made the branch, or if the host does not say.
+    after: str
+    by: Person
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """Whether the host refuses a merge into one branch while our status is not a success."""
+
+    is_enforced: bool | None  # None: the host does not tell our account.
+    advice: str = ""  # Sentences that name exactly what to switch on, and where. It can be set though it is enforced.
+
+
+@dataclass(frozen=True)
 class Contributions:
     """A pull request's own commits, oldest first, and the pushes to its branch."""
 
@@ -313,6 +330,7 @@ class ListedRepository:
     takes_pulls: bool = True
     may_push: bool | None = None  # Whether our account has a role that may. None: the listing does not say.
     created_at: datetime | None = None
+    pushed_at: datetime | None = None  # When any branch last moved. Set only by a host that keeps this exactly.
 
 
 class Organisation(Protocol):
@@ -359,6 +377,15 @@ class CodeHost(Protocol):
 
     def branch_tip(self, name: str) -> str:
         """Reads the commit that a branch is at now, or returns "" if there is no such branch."""
+
+    def protected_branches(self) -> Sequence[Branch]:
+        """Lists the branches that the host protects in any way. Local git has none."""
+
+    def enforcement(self, branch: str) -> Enforcement:
+        """Asks whether the branch requires our status, with no more rights than writing that status takes."""
+
+    def pushes_to(self, branch: str) -> Iterator[BranchPush]:
+        """Yields the branch's recent moves, newest first, reading pages as needed. None if the host will not say."""
 
     def members(self) -> Sequence[Person]:
         """Lists the people of the repository and its organisation, as far as the credential sees them."""
