@@ -16,6 +16,8 @@ from reviews.llms.profiles import run_check
 from reviews.notices import alerts, announcing, sending
 from reviews.notices.announcing import announce_approvals
 from reviews.oversight import schedule
+from reviews.releases.exceptions import close_if_approved
+from reviews.releases.following import keep_record
 from reviews.replies import answers, consultations, discussion
 from reviews.repositories.settings import refresh_default_branch
 from reviews.reviewing.retention import apply_retention
@@ -36,6 +38,8 @@ HANDLERS: dict[Kind, Callable[[Job], object]] = {
     Kind.DELIVERY: webhooks.handle,
     Kind.POLL: polling.poll,
     Kind.DEFAULT_BRANCH: refresh_default_branch,
+    Kind.RECORD: keep_record,
+    Kind.CLOSURE: close_if_approved,
     Kind.DISCOVERY: discovery.keep_discovering,
     Kind.MAIL: sending.send_notice,
     Kind.CHAT: sending.send_notice,

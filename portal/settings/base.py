@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "reviews.reviewing",
     "reviews.intake",
     "reviews.evaluation",
+    "reviews.releases",
     "reviews.notices",
     "reviews.outside",
     "reviews.oversight",

@@ -15,7 +15,7 @@ from fido2.webauthn import Aaguid, AttestedCredentialData, PublicKeyCredentialRp
 
 ENROLLED, REMOVED, RESET = "passkey.enrolled", "passkey.removed", "account.reset"
 KEY_EVENTS = (ENROLLED, REMOVED, RESET)
-SIGNED_EVENTS = ("approval.decided", "pull.overridden", "approval.rule_switched_on")
+SIGNED_EVENTS = ("approval.decided", "pull.overridden", "approval.rule_switched_on", "exception.explained")
 CONTEXT = b"countersign/passkey/v1\n"
 # The rest is known only once the entry is appended, or says how the request arrived.
 SIGNED_FIELDS = (

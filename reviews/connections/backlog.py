@@ -1,22 +1,21 @@
-"""The pull requests that were open before a repository was watched, or before its settings took them in."""
+"""What a repository held before it was watched, or before its settings took a pull request in."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.utils import timezone
 
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.gate.due import mark_all_due
-from reviews.hosts.protocol import Pull
+from reviews.hosts.protocol import HostError, Pull
 from reviews.pulls import contributors
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.pull_requests import columns
 from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.models import Repository
-
-LISTING_LAG = timedelta(minutes=2)  # Allows for a listing of merges that is behind, and for the host's clock.
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,16 @@ def list_backlog(repository: Repository) -> Backlog:
     listed_at = timezone.now()
     with host_errors_as_refusals():
         return Backlog(repository.host().open_pulls(), listed_at)
+
+
+def first_tips(repository: Repository) -> dict[str, str]:
+    """Where the record of its branches begins. What the host will not say now is left to the first look."""
+    tips = {}
+    with suppress(HostError):
+        host = repository.host()
+        tips = {each.name: each.sha for each in [host.default_branch()] if each}
+        tips |= {each.name: each.sha for each in host.protected_branches()}
+    return tips
 
 
 @log.atomic()
@@ -54,7 +63,7 @@ def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datet
     PullRequest.objects.bulk_create(
         rows,
         update_conflicts=True,
-        unique_fields=["repository", "number"],
+        unique_fields=["repository", "number", "landed_as"],
         update_fields=["is_backlog", "wanted", "skip_reason"],
     )
     Repository.objects.filter(pk=repository.pk).update(backlog_known=True)

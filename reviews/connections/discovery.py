@@ -13,7 +13,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.audit import log
-from reviews.connections.backlog import LISTING_LAG, Backlog
+from reviews.connections.backlog import Backlog
 from reviews.connections.following import follow, free_name, switch_off, vacate
 from reviews.connections.repositories import Change, store_change
 from reviews.database import release_connection
@@ -22,6 +22,7 @@ from reviews.hosts.protocol import HostError, HostRefused, ListedRepository
 from reviews.hosts.remote.callers import Caller, calling_as, current_caller
 from reviews.hosts.remote.failures import Refusal
 from reviews.jobs.models import Job
+from reviews.pulls.pull_requests import LISTING_LAG
 from reviews.repositories import credentials
 from reviews.repositories.access import lock_connection
 from reviews.repositories.models import AnotherRepository, Connection, Patterns, Repository, pin

@@ -17,7 +17,7 @@ from django.utils import timezone
 from reviews.approvals.models import Approval
 from reviews.audit import log
 from reviews.connections import following
-from reviews.connections.backlog import Backlog, list_backlog, note_backlog
+from reviews.connections.backlog import Backlog, first_tips, list_backlog, note_backlog
 from reviews.connections.following import resume
 from reviews.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 from reviews.gate.due import mark_all_due
@@ -83,6 +83,7 @@ def check_change(
     changed = {name: getattr(wanted, name) for name in columns if getattr(wanted, name) != getattr(repository, name)}
     if not is_new:
         return Change(changed)
+    changed["first_tips"] = first_tips(wanted)
     return Change(changed, Backlog((), timezone.now()) if backlog else list_backlog(wanted))
 
 
@@ -248,6 +249,8 @@ def why_kept(repository: Repository) -> str:
     """Says why it cannot be removed, if it cannot."""
     if repository.pulls.filter(reviews__isnull=False).exists() or repository.merges.exists():
         return f"{repository} has reviews or merges, which are part of the record. Switch it off instead."
+    if repository.landings.exists():
+        return f"{repository} has commits on record. Switch it off instead."
     if repository.connection_id and not repository.absence:
         return f"{repository} would be discovered again. Switch it off, or leave it out of its connection."
     return ""

@@ -79,9 +79,7 @@ class Signatures:
         return self._users[user_id]
 
     def is_independent(self, user_id: int | None) -> bool:
-        """Whether this person is known not to have contributed."""
-        user = self.user(user_id)
-        return contributors.is_linked(user, self._repository) and not contributors.how_contributed(self._pull, user)
+        return contributors.is_independent(self._pull, self.user(user_id))
 
     def counts(self, user_id: int | None) -> bool:
         if self._repository.authors_may_decide:

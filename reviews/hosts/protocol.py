@@ -330,6 +330,7 @@ class ListedRepository:
     takes_pulls: bool = True
     may_push: bool | None = None  # Whether our account has a role that may. None: the listing does not say.
     created_at: datetime | None = None
+    default_branch: str = ""
     pushed_at: datetime | None = None  # When any branch last moved. Set only by a host that keeps this exactly.
 
 

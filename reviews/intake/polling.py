@@ -12,13 +12,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from reviews.audit.erased import erased_secrets
-from reviews.connections.backlog import LISTING_LAG, note_backlog
+from reviews.connections.backlog import note_backlog
 from reviews.connections.following import follow_alone
 from reviews.database import release_connection
 from reviews.errors import Conflict
 from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, PullRef
-from reviews.hosts.registry import kinds_with
 from reviews.hosts.remote.callers import Caller, calling_as
 from reviews.hosts.remote.failures import CredentialRefused
 from reviews.intake import late_ci
@@ -26,6 +25,8 @@ from reviews.intake.status_watch import watch_statuses
 from reviews.jobs.models import Job
 from reviews.pulls import contributors, pull_requests
 from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.pull_requests import LISTING_LAG
+from reviews.releases.following import note_poll
 from reviews.replies.discussion import FIRST_LOOK_BACK
 from reviews.repositories import credentials
 from reviews.repositories.models import Connection, Repository
@@ -65,14 +66,14 @@ def _poll(repository: Repository, job: Job) -> None:
     try:
         with calling_as(caller):
             lists_merges = merges_are_due(repository, has_reviews_under_way=bool(watched))
-            if lists_merges and repository.connection_id is None and not repository.is_local:
-                _follow_host(repository, refusals)
+            pushed_at = _follow_host(repository, refusals) if lists_merges and not repository.is_local else None
             for ref in _refs_to_check(repository, watched):
                 repository.poll_found_at = began
                 with _noting(refusals):
                     _sync(repository, ref, is_watched=ref.number in watched)
-            if lists_merges or repository.poll_found_at == began:
-                _find_merges(repository, began, refusals)
+            if repository.is_active and (lists_merges or repository.poll_found_at == began):
+                note_poll(repository, began, pushed_at)
+                _find_merges(repository, began, pushed_at, refusals)
             for review in late_ci.due_for_refresh(repository) if watched else ():
                 with _noting(refusals):
                     late_ci.refresh_checks(review)
@@ -103,14 +104,17 @@ def _poll(repository: Repository, job: Job) -> None:
     )
 
 
-def _follow_host(repository: Repository, refusals: list[str]) -> None:
-    """Notices a new name, or that it is archived. For a connection's repositories, discovery does."""
+def _follow_host(repository: Repository, refusals: list[str]) -> datetime | None:
+    """Notices a new name, or that it is archived, unless discovery does. Returns when a branch last moved, if known."""
     host = repository.host()
     release_connection()
+    found = host.describe()
     try:
-        follow_alone(repository, host.describe())
+        if repository.connection_id is None:
+            follow_alone(repository, found)
     except Conflict as conflict:
         refusals.append(conflict.detail)
+    return found.pushed_at
 
 
 def _sync(repository: Repository, ref: PullRef, *, is_watched: bool) -> None:
@@ -125,15 +129,12 @@ def _sync(repository: Repository, ref: PullRef, *, is_watched: bool) -> None:
         repository.pulls.filter(number=ref.number).update(state="closed")
 
 
-def _find_merges(repository: Repository, began: datetime, refusals: list[str]) -> None:
+def _find_merges(repository: Repository, began: datetime, pushed_at: datetime | None, refusals: list[str]) -> None:
     """Looks for the merges that no review was watching, including those of pull requests that were never seen open."""
-    if not repository.is_active:
-        return
-    if repository.capabilities.pull_requests:
-        release_connection()
-        merged = [pull.ref for pull in repository.host().merged_pulls(repository.merges_known_until - LISTING_LAG)]
-        known = repository.pulls.filter(state="merged", number__in=[ref.number for ref in merged])
-        refs = [ref for ref in merged if ref.number not in {row.number for row in known}]
+    if pushed_at and pushed_at < repository.merges_known_until - LISTING_LAG:  # A merge moves a branch.
+        refs = []
+    elif repository.capabilities.pull_requests:
+        refs = observing.unseen_merges(repository)
     else:
         branches = unmerged_branches().filter(repository=repository, seen_at__lt=began)
         refs = [row.ref for row in branches.order_by("seen_at")[:BRANCHES_IN_POLL]]
@@ -203,10 +204,8 @@ def _note_activity(repository: Repository, pull_id: int, updated_at: datetime, *
 
 def polled_repositories() -> QuerySet[Repository]:
     under_way = Review.objects.filter(pull__repository=OuterRef("pk"), status__in=Review.UNDER_WAY)
-    has_branches_to_watch = Exists(unmerged_branches().filter(repository=OuterRef("pk")))
-    listed = Q(is_active=True) & (Q(kind__in=kinds_with("pull_requests")) | has_branches_to_watch)
     may_come_back = Q(absence=Repository.Absence.ARCHIVED, connection=None)
-    return Repository.objects.filter(listed | may_come_back | Exists(under_way))
+    return Repository.objects.filter(Q(is_active=True) | may_come_back | Exists(under_way))
 
 
 def unmerged_branches() -> QuerySet[PullRequest]:

@@ -18,6 +18,7 @@ from reviews.intake.status_watch import follow_bases, follow_merge_queue, note_s
 from reviews.jobs.kinds import Kind
 from reviews.jobs.models import Job
 from reviews.jobs.queue import schedule
+from reviews.releases.following import note_push
 from reviews.repositories.models import Connection, Repository
 from reviews.reviewing import observing
 from reviews.sealing import OtherKey, unseal
@@ -74,6 +75,8 @@ def _read(receiver: Repository | Connection, headers: Mapping[str, str], body: b
 def _store(repository: Repository, delivery: HostDelivery) -> None:
     if delivery.status:
         note_status(repository, delivery.status)
+    if delivery.pushed_branch:
+        note_push(repository, delivery.pushed_branch)
     number = delivery.number or delivery.discussed
     if delivery.pushed_branch and resting_on_bases(repository).filter(pull__base_ref=delivery.pushed_branch).exists():
         number = BASE_PUSHED

@@ -27,6 +27,8 @@ class Kind(StrEnum):
     DELIVERY = "delivery"  # A webhook's delivery.
     POLL = "poll"  # A repository.
     DEFAULT_BRANCH = "default_branch"  # A repository.
+    RECORD = "record"  # A repository.
+    CLOSURE = "closure"  # A review after the fact.
     DISCOVERY = "discovery"  # A connection.
     MAIL = "mail"  # A notice.
     CHAT = "chat"  # A notice.
@@ -41,4 +43,4 @@ class Kind(StrEnum):
         if self in (Kind.ANSWER_DRAFT, Kind.CONSULTATION, Kind.MODEL_CHECK):
             return Lane.DRAFTS
         posts = (Kind.REVIEW, Kind.GATE, Kind.DISCUSSION, Kind.LOOK_FOR_EDITS, Kind.ANSWER_SETTLED)
-        return Lane.POSTS if self in posts else Lane.CHORES
+        return Lane.POSTS if self in (*posts, Kind.CLOSURE) else Lane.CHORES

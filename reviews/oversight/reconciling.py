@@ -102,7 +102,7 @@ def reconcile(
 
 def _reconcile_repository(repository: Repository, since: datetime | None, result: Reconciled) -> None:
     known = repository.pulls.filter(seen_at__gte=since) if since else repository.pulls.all()
-    numbers = set(known.values_list("number", flat=True))
+    numbers = set(known.exclude(number=0).values_list("number", flat=True))
     if repository.capabilities.commit_notes:
         _reconcile_notes(repository, numbers, result)
     else:
@@ -140,7 +140,8 @@ def _reconcile_notes(repository: Repository, numbers: set[int], result: Reconcil
             raise
         result.unchecked += ({"name": f"{repository.name}#{n}", "problem": str(error)} for n in sorted(numbers))
         return
-    reviews = Review.objects.filter(pull__repository=repository).select_related("pull").order_by("created_at")
+    reviews = Review.objects.filter(pull__repository=repository, pull__number__gt=0)
+    reviews = reviews.select_related("pull").order_by("created_at")
     by_marker = {review.marker: review for review in reviews}
     number_at = {review.head_sha: review.pull.number for review in reviews}
     heads = defaultdict(set)

@@ -125,12 +125,17 @@ def how_contributed(row: PullRequest, user: User) -> str:
 def why_barred(row: PullRequest, user: User) -> str:
     if row.repository.authors_may_decide or not (how := how_contributed(row, user)):
         return ""
-    return f"You contributed to this pull request (you {how}), {LEFT_TO_OTHERS}"
+    return f"You contributed to this {'pull request' if row.number else 'change'} (you {how}), {LEFT_TO_OTHERS}"
 
 
 def is_linked(user: User, repository: Repository) -> bool:
     """Whether the portal could tell that this person contributed to one of the repository's pull requests."""
     return user.is_linked_on(repository.api_url)
+
+
+def is_independent(row: PullRequest, user: User) -> bool:
+    """Whether this person is known not to have contributed."""
+    return is_linked(user, row.repository) and not how_contributed(row, user)
 
 
 def linked(user: User, prefix: str = "") -> Q:
@@ -174,6 +179,7 @@ def update_approvals(row: PullRequest) -> None:
 def why_cannot_approve(user: User, pull: PullRequest) -> str:
     """Why this lead's approval would not count. They can still comment and request changes."""
     repository = pull.repository
-    if repository.is_gated and not repository.authors_may_decide and not is_linked(user, repository):
+    is_held = repository.is_gated or pull.state == "merged"  # An approval after the fact closes an exception.
+    if is_held and not repository.authors_may_decide and not is_linked(user, repository):
         return why_barred(pull, user) or rights.NEEDS_LOGIN
     return why_barred(pull, user)

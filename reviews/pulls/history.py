@@ -14,7 +14,7 @@ from reviews.pulls.rounds import Round, rounds_of
 
 Status = Review.Status
 SERIOUS = ("critical", "major")
-COMPLETE = (Status.POSTED, Status.CLEAN, Status.REJECTED)
+COMPLETE = (Status.POSTED, Status.SIGNED, Status.CLEAN, Status.REJECTED)
 CLEARED = (Merge.Outcome.SIGNED, Merge.Outcome.CLEAN, Merge.Outcome.BY_POLICY, Merge.Outcome.OVERRIDDEN)
 
 
@@ -59,6 +59,8 @@ class Family:
         A merged one counts only if it went past its gate, as it can into a branch that nothing protects.
         """
         pull, commits = self.pull, sorted(self.commits)
+        if pull.landed_as:
+            return []
         ids = PullRequest.objects.filter(repository=pull.repository_id).values_list("pk", flat=True)
         ways = [ids.filter(revisions__commits__overlap=commits)]
         if pull.ref.head_ref:

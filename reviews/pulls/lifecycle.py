@@ -23,6 +23,7 @@ from reviews.jobs.kinds import Kind, Lane
 from reviews.jobs.queue import schedule
 from reviews.pulls import lapses
 from reviews.pulls.access import locked_for_step
+from reviews.pulls.history import COMPLETE
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
 from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.rounds import is_ready_to_post, rounds_of, verdict_of
@@ -32,19 +33,20 @@ Status = Review.Status
 _INTERRUPTED = {Status.STALE, Status.CANCELLED, Status.FAILED}
 MOVES: dict[str, set[str]] = {
     Status.QUEUED: {Status.DRAFTING, Status.WAITING, *_INTERRUPTED},
-    Status.DRAFTING: {Status.WAITING, Status.POSTING, Status.POSTED, Status.CLEAN, Status.REJECTED, *_INTERRUPTED},
+    Status.DRAFTING: {Status.WAITING, Status.POSTING, *COMPLETE, *_INTERRUPTED},
     Status.WAITING: {Status.DRAFTING, Status.POSTING, Status.CLEAN, Status.REJECTED, Status.EXPIRED, *_INTERRUPTED},
-    Status.POSTING: {Status.POSTED, *_INTERRUPTED},
+    Status.POSTING: {Status.POSTED, Status.SIGNED, *_INTERRUPTED},
     # A worker that has lost its lock may still learn that the host took its post, and that must go on record.
     Status.FAILED: {Status.DRAFTING, Status.POSTING, Status.CANCELLED, Status.POSTED},
     Status.STALE: {Status.POSTED},
     Status.CANCELLED: {Status.POSTED},
     Status.POSTED: set(),
+    Status.SIGNED: set(),
     Status.CLEAN: {Status.WAITING},  # A lead signs it after all.
     Status.REJECTED: {Status.WAITING},
     Status.EXPIRED: set(),
 }
-_KEPT_FOR_SIGNING = ("unlisted_files", "diff_purged", "uploads_until", "model", "prompt_version")
+_KEPT_FOR_SIGNING = ("unlisted_files", "diff_purged", "uploads_until", "model", "prompt_version", "is_after_the_fact")
 _UNREAD = ("is_unread", "model_gap", "is_unanalysed", "unchecked_files", "history_gap")
 
 
@@ -60,6 +62,8 @@ def _move(review: Review, status: str | None = None, **columns: Any) -> None:
     review.change(**columns)
     if "status" in columns:
         mark_due_if_gated(review.pull)
+        if review.is_after_the_fact and status in (Status.POSTING, *COMPLETE):
+            schedule(Kind.CLOSURE, review.pk, owner=review.repository.job_owner)
 
 
 def schedule_step(review: Review, after: float = 0) -> None:

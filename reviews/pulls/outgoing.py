@@ -108,7 +108,8 @@ def signed_review(review: Review, rounds: list[Round] | None = None) -> Outgoing
         severities = [each.proposal.details["severity"] for each in signed]
         paragraphs.insert(0, opening(frame, verdict, severities, list(signers)))
     comments = [_comment(body, at, files[at.path]) for body, at in inline]
-    return OutgoingReview(review.marker, SUMMARY_SEPARATOR.join(paragraphs), comments, verdict)
+    on_host = Verdict.COMMENT if review.is_after_the_fact else verdict  # A host takes none once it has merged.
+    return OutgoingReview(review.marker, SUMMARY_SEPARATOR.join(paragraphs), comments, on_host)
 
 
 def signatures(rounds: list[Round]) -> list[Decision]:

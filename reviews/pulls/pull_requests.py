@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,6 +21,7 @@ PULL_LINK = re.compile(r"(?:https?://)?(.+?)(?:/-)?/(?:pulls?|merge_requests)/(\
 PULL_NAME = re.compile(r"(\S*?)\s*[#!]?\s*(\d{1,15})")
 Skip = PullRequest.Skip
 MAX_DESCRIPTION_CHARS = 65_536
+LISTING_LAG = timedelta(minutes=2)  # Allows for a listing of merges that is behind, and for the host's clock.
 
 
 def pull_number(repository: Repository, typed: str) -> int:
@@ -96,5 +97,5 @@ def gates_line(repository: Repository) -> str:
 
 def mark_due_if_gated(pull: PullRequest) -> None:
     """Has its gate worked out again, if it has one or if a verdict of ours on the host may need lifting."""
-    if pull.repository.is_gated or pull.has_had_verdict:
+    if pull.number and (pull.repository.is_gated or pull.has_had_verdict):
         schedule_gates(pull.repository, [pull.pk])

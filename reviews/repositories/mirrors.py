@@ -73,6 +73,12 @@ def changes_since(repository: Repository, *, merge_base: str, head: str, onto: s
     return _with_commits(repository, commits, partial(reader_of(repository).changes_since, **ends))
 
 
+def diff_between(repository: Repository, old: str, new: str) -> str:
+    """With no `old`, every file is new. It raises as `replay` does."""
+    reader = reader_of(repository)
+    return _with_commits(repository, [*filter(None, [old, new])], lambda: reader.diff_from(old, new))
+
+
 def _with_commits(repository: Repository, commits: Sequence[str], read: Callable[[], T]) -> T:
     mirror = mirror_of(repository)
     try:

@@ -7,7 +7,7 @@ from itertools import islice
 from uuid import UUID
 
 from agent.analysers.lines import SECRETS
-from agent.contract import MODEL_SOURCE, NO_ROOM, Brief, Check, Earlier, Finding, LastRead
+from agent.contract import MODEL_SOURCE, NO_ROOM, Brief, Check, Earlier, Finding, LastRead, NoMirror
 from agent.diff.model import FileDiff
 from agent.diff.parse import FRAGMENTED, parse_encoded_diff
 from agent.files.ignore import is_excluded
@@ -16,14 +16,17 @@ from reviews.approvals.models import Kind, Proposal
 from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.hosts.connect import dialect
+from reviews.hosts.protocol import HostDiff, HostRefused
 from reviews.pulls.access import locked_for_step
 from reviews.pulls.diffs import store_files
 from reviews.pulls.drafts import finding_of, from_json, held_findings
 from reviews.pulls.history import COMPLETE
 from reviews.pulls.models import DiffFile, Review, Upload, files_called, files_of
+from reviews.pulls.pull_requests import ask_host
 from reviews.pulls.rounds import Round, rounds_of
 from reviews.pulls.source import HostWorkspace
 from reviews.repositories.lessons import lessons_for
+from reviews.repositories.mirrors import diff_between
 from reviews.repositories.patches import recoded
 from reviews.repositories.settings import Settings
 from reviews.text import clean
@@ -69,7 +72,7 @@ def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> 
     """Fetches the diff once, and CI as it stands. Every later step, and every page, works from this copy."""
     host = review.repository.host()
     release_connection()
-    diff = host.fetch_diff(review.as_reviewed)
+    diff = _landed_diff(review) if review.is_after_the_fact else host.fetch_diff(review.as_reviewed)
     encoded, diff = clean(diff.text).encode(), replace(diff, text="")  # Or the text would be in memory twice.
     parsed = parse_encoded_diff(encoded)
     del encoded
@@ -87,6 +90,17 @@ def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> 
             uploads = newest_upload(review)
             review.change(checks=checked, unlisted_files=diff.unlisted, uploads_until=uploads, code_owners=owners)
     return review, files
+
+
+def _landed_diff(review: Review) -> HostDiff:
+    """It comes from git, since a host has no diff of a push, and that of a merged pull request can still change."""
+    repository, pull = review.repository, review.pull
+    if pull.number:  # A comment on a line needs these.
+        review.change(host_extra=dict(ask_host(repository, pull.ref)[0].extra))
+    try:
+        return HostDiff(diff_between(repository, pull.merge_base, review.head_sha))
+    except NoMirror as error:
+        raise HostRefused(str(error)) from error
 
 
 def brief_for(review: Review, settings: Settings | None = None, *, with_uploads: bool = True) -> Brief:

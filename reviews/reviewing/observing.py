@@ -11,14 +11,16 @@ from django.utils import timezone
 from reviews.approvals.models import Approval
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
+from reviews.database import release_connection
 from reviews.gate.due import mark_due
 from reviews.gate.merges import record_merge
 from reviews.gate.models import Gate
 from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.protocol import Pull, PullRef
 from reviews.pulls import contributors, lapses, lifecycle
+from reviews.pulls.local_merges import as_merged
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
-from reviews.pulls.pull_requests import ask_host, columns
+from reviews.pulls.pull_requests import LISTING_LAG, ask_host, columns
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import Repository
 
@@ -28,15 +30,17 @@ GATE_COLUMNS = ("revision", "state", "is_draft", "contributors", "wanted", "skip
 
 def sync(repository: Repository, ref: PullRef, *, active: bool = False) -> PullRequest:
     pull, seen_at = ask_host(repository, ref)
-    if not pull.head_sha and (row := _row_for(repository, ref)).state == "open":
-        pull = _if_merged_before_deletion(row) or pull
+    if repository.is_local and (row := _row_for(repository, ref)).state == "open":
+        pull = as_merged(row, pull) or pull
     return observe(repository, pull, seen_at, active=active)
 
 
-def _if_merged_before_deletion(row: PullRequest) -> Pull | None:
-    """A local branch is often deleted as soon as it is merged. Its last known commit tells whether it was."""
-    by_commit, _ = ask_host(row.repository, replace(row.ref, head_ref=row.head_sha))
-    return replace(by_commit, ref=row.ref) if by_commit.state == "merged" else None
+def unseen_merges(repository: Repository) -> list[PullRef]:
+    """The pull requests that the host lists as merged lately, and that are not stored as such."""
+    release_connection()
+    merged = [pull.ref for pull in repository.host().merged_pulls(repository.merges_known_until - LISTING_LAG)]
+    known = repository.pulls.filter(state="merged", number__in=[ref.number for ref in merged])
+    return [ref for ref in merged if ref.number not in {row.number for row in known}]
 
 
 @log.atomic(savepoint=False)
@@ -58,6 +62,7 @@ def observe(
     is_merge = _is_new_merge(before, pull)
     if is_merge:
         record_merge(row, pull)
+        repository.schedule_record()
     _mark_gates(before, row)
 
     reviews = [] if is_new else list(row.reviews.select_related("approval"))

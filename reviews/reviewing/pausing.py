@@ -125,12 +125,13 @@ def unsaved_approval(review: Review, key: str) -> Approval:
         context={
             "repository": repository.name,
             "repository_id": repository.pk,
-            "number": pull.number,
+            "number": pull.number or None,
             "author": pull.author,
             "ci": review.ci,
             "model": review.model,
             "prompt_version": review.prompt_version,
             **({"without_model": True} if review.model_gap else {}),
+            **({"after_the_fact": True} if review.is_after_the_fact else {}),
             **({"approved_as": roles} if roles else {}),
         },
         **contributors.approval_fields(pull),
@@ -159,7 +160,7 @@ def end_unposted(review: Review, report: Report) -> None:
 def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
     """Ends a locked review that has nothing to post, unless no person has seen it and the merge needs one."""
     is_seen = any(each.is_decided_by_a_person for each in rounds)
-    if not (is_seen or review.is_follow_up or review.is_unread) and needs_a_verdict(review):
+    if not is_seen and _needs_a_verdict(review):
         open_signing_round(review, [verdict_draft(Verdict.APPROVE, PORTAL_SOURCE)])
     elif any(state.proposal.kind == Kind.COMMENT for each in rounds for state in each.states):
         lifecycle.end(review, Status.REJECTED, "No comment was approved.", in_worker=True)
@@ -167,6 +168,10 @@ def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
         review.change(left_findings_open=bool(review.pull.open_findings))
         note = "It was signed, with nothing to post." if is_seen else review.nothing_found_note
         lifecycle.end(review, Status.CLEAN, f"{note} {review.unchecked_note}".rstrip(), in_worker=True)
+
+
+def _needs_a_verdict(review: Review) -> bool:
+    return review.is_after_the_fact or (not (review.is_follow_up or review.is_unread) and needs_a_verdict(review))
 
 
 def store_last_redraft(review: Review, report: Report) -> None:

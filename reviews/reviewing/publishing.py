@@ -13,7 +13,7 @@ from reviews.pulls.models import Review
 from reviews.pulls.outgoing import check_signatures, frame_for, signatures, signed_review, without_repeats
 from reviews.pulls.posting import Post, Postponed, posting_lock
 from reviews.pulls.pull_requests import ask_host
-from reviews.pulls.rounds import Round, rounds_of, verdict_of
+from reviews.pulls.rounds import Round, rounds_of, signed_comments, verdict_of
 from reviews.reviewing import observing
 from reviews.threads.tracking import track
 
@@ -24,6 +24,11 @@ Status = Review.Status
 
 def publish(review: Review, rounds: list[Round], connection: LockConnection) -> None:
     """`rounds` were read after `review`. Only an erasure changes a decided one, and that purges the diff."""
+    if review.is_after_the_fact and not (review.pull.number and signed_comments(rounds)):
+        with locked_for_step(review) as review:
+            if review.is_under_way:
+                lifecycle.end(review, Status.SIGNED, "It is on record here.", in_worker=True)
+        return
     with posting_lock(review.pull, connection) as site:
         fresh = reread(review)
         if not fresh.is_under_way:

@@ -106,7 +106,7 @@ def _with_additions(
             raise Invalid("Comments, places, severities and a verdict go with a review's drafts, and not with this.")
         return list(choices), [], []
     review, states = get_review(actor, approval.thread), proposal_states(approval)
-    if verdict not in (None, Verdict.COMMENT) and review.pull.state != "open":
+    if verdict not in (None, Verdict.COMMENT) and not review.takes_verdicts:
         raise Invalid(
             f"The pull request is {review.pull.state}, so it can no longer be approved or have changes requested. "
             "Sign the comments without a verdict."

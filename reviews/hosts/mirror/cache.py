@@ -93,8 +93,6 @@ class Mirror:
         """Fetches whichever of these commits it lacks, without their history. Raises HostError."""
         if self.holds(*commits):
             return
-        if not self._cache.max_bytes:
-            raise HostRefused("Mirrors are switched off.")
         if self._writing(lambda lock: not self.holds(*commits) and self._fetch(remote, commits, lock)):
             self._cache.evict()
 
@@ -118,14 +116,15 @@ class Mirror:
     def deepen(self, remote: GitRemote, commits: Sequence[str], depth: int, read: Callable[[], T]) -> T:
         """Fetches these commits with so much history, and calls `read` before another fetch can cut that short."""
 
-        def fetch_and_read(lock: int) -> T:
-            self._fetch(remote, commits, lock, depth)
-            return read()
-
-        return self._writing(fetch_and_read)
+        is_new, found = self._writing(lambda lock: (self._fetch(remote, commits, lock, depth), read()))
+        if is_new:
+            self._cache.evict()
+        return found
 
     def _writing(self, write: Callable[[int], T]) -> T:
         """Calls `write` with the lock, and again if someone deleted the files from under it."""
+        if not self._cache.max_bytes:
+            raise HostRefused("Mirrors are switched off.")
         for _ in range(ATTEMPTS):
             try:
                 with self.locked() as lock:

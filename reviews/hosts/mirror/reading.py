@@ -76,10 +76,15 @@ class CommitReader(LocalGit):
     def share_history(self, base: str, head: str) -> bool:
         return bool(self._git.run("merge-base", limits.commit_id(base), limits.commit_id(head), may_find_nothing=True))
 
+    def diff_from(self, old: str, new: str) -> str:
+        return self.diff_between(old or self._empty_tree(), new)
+
+    def _empty_tree(self) -> str:
+        return self._git.run("hash-object", "-t", "tree", "--stdin").decode().strip()
+
     def diffs_of(self, sha: str, parents: Sequence[str]) -> dict[str, str]:
         """The commit's diff against each parent. For a merge, only in the files that differ from them all."""
-        if not parents:
-            parents = [self._git.run("hash-object", "-t", "tree", "--stdin").decode().strip()]  # The empty tree.
+        parents = parents or [self._empty_tree()]
         paths: list[str] = []
         if len(parents) > 1:
             command = ("diff-tree", "-r", "-c", "-z", "--name-only", "--no-commit-id", "--stdin")

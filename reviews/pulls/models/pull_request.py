@@ -15,6 +15,8 @@ from reviews.repositories.models import Repository
 
 
 class PullRequest(models.Model):
+    """One with the number 0 stands for what reached a branch by other means, so that it can be reviewed afterwards."""
+
     class Skip(models.TextChoices):
         """Which of the repository's settings keeps it from being reviewed unasked."""
 
@@ -26,6 +28,7 @@ class PullRequest(models.Model):
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="pulls", db_index=False)
     number = models.PositiveBigIntegerField()
+    landed_as = models.CharField(max_length=64, blank=True, default="", db_default="", help_text="With the number 0.")
     base_ref = models.TextField()
     head_ref = models.TextField()
     head_sha = models.CharField(max_length=64)
@@ -62,16 +65,24 @@ class PullRequest(models.Model):
     )
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["repository", "number"], name="one_pull_per_number")]
+        constraints = [
+            models.UniqueConstraint(fields=["repository", "number", "landed_as"], name="one_pull_per_number")
+        ]
         indexes = [
             models.Index(fields=["repository", "head_ref"], name="pulls_by_branch"),
             models.Index(fields=["repository", "head_sha"], name="pulls_by_head"),
         ]
 
     def __str__(self) -> str:
-        return f"{self.repository}#{self.number}"
+        return f"{self.repository}{self.label}"
+
+    @property
+    def label(self) -> str:
+        return f"#{self.number}" if self.number else f"@{self.landed_as[:8]}"
 
     def get_absolute_url(self) -> str:
+        if not self.number:
+            return f"/repositories/{self.repository_id}/commits/{self.landed_as}/"
         return f"/repositories/{self.repository_id}/pulls/{self.number}/"
 
     @property
@@ -81,7 +92,7 @@ class PullRequest(models.Model):
 
     @property
     def about(self) -> About:
-        return replace(self.repository.about, pull=self.number)
+        return replace(self.repository.about, pull=self.number or None)
 
     def is_at(self, pull: Pull) -> bool:
         """Whether the host describes the stored revision. A merge base that either side lacks is taken as the same."""

@@ -30,6 +30,7 @@ class Review(models.Model):
         WAITING = "waiting"
         POSTING = "posting"
         POSTED = "posted"
+        SIGNED = "signed"  # After the fact, with nothing that the host could take.
         CLEAN = "clean"
         REJECTED = "rejected"
         EXPIRED = "expired"
@@ -54,6 +55,9 @@ class Review(models.Model):
         default=False, db_default=False, help_text="A follow-up on a revision to which an approval was carried."
     )
     is_after_merge = models.BooleanField(default=False, help_text="Signed and posted although it is merged.")
+    is_after_the_fact = models.BooleanField(
+        default=False, db_default=False, help_text="Of what landed unapproved. Its approval closes that exception."
+    )
     is_unread = models.BooleanField(default=False, help_text="The model did not read all that it should have.")
     has_lapsed = models.BooleanField(default=False, help_text="A serious finding went unposted, and nobody has acted.")
     note = models.TextField(blank=True, help_text="What is happening now, or why it ended.")
@@ -204,6 +208,10 @@ class Review(models.Model):
     def is_at_head(self) -> bool:
         """Whether its pull request, as last seen, is still open at the reviewed revision."""
         return self.pull.state == "open" and self.is_of_current_revision
+
+    @property
+    def takes_verdicts(self) -> bool:
+        return self.pull.state == "open" or self.is_after_the_fact
 
     def is_of(self, head_sha: str, base_ref: str) -> bool:
         return self.head_sha == head_sha and self.base_ref in (base_ref, "")

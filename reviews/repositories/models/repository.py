@@ -109,6 +109,9 @@ class Repository(ReviewSettings):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     backlog_known = models.BooleanField(default=False, editable=False)
     merges_known_until = models.DateTimeField(default=timezone.now, editable=False)
+    first_tips = models.JSONField(
+        default=dict, db_default={}, editable=False, help_text="Of its default and protected branches, when connected."
+    )
     poll_error = models.TextField(blank=True, editable=False)
     poll_found_at = models.DateTimeField(null=True, editable=False, help_text="When a poll last found a change.")
     webhook_at = models.DateTimeField(null=True, editable=False, help_text="When a webhook was last handled.")
@@ -196,6 +199,10 @@ class Repository(ReviewSettings):
 
     def schedule_poll(self, after: float = 0, *, hastens: bool = False) -> None:
         schedule(Kind.POLL, self.pk, owner=self.api_url, after=after, hastens=hastens)
+
+    def schedule_record(self) -> None:
+        """Has the record of its branches brought up to date."""
+        schedule(Kind.RECORD, self.pk, owner=self.api_url, hastens=True)
 
     def poll_soon(self) -> None:
         """Ends the long gap that quiet, or a working webhook, has earned it."""

@@ -122,7 +122,7 @@ class ReviewForm(DecidingForm):
         return review_standing(self.review, self.rounds)
 
     def _posted_after(self, verdict: Verdict) -> Verdict:
-        if self.review.pull.state != "open":
+        if not self.review.takes_verdicts:
             return Verdict.COMMENT
         return verdict_after(self.rounds, self.user.pk, verdict) if self.joins_round else verdict
 
@@ -149,7 +149,7 @@ class ReviewForm(DecidingForm):
     @property
     def verdict_note(self) -> str:
         """Says why a verdict is not on offer, or that an approval has to be given again."""
-        if self.review.pull.state != "open":
+        if not self.review.takes_verdicts:
             return f"The pull request is {self.review.pull.state}, so only comments are posted."
         given = self.joins_round and (verdict_given(self.rounds[-1]) or verdict_of(self.rounds))
         if not given or given.verdict == Verdict.COMMENT:

@@ -1,0 +1,260 @@
+"""Tells which merge or push brought each new commit of a branch. Git says what landed, and the host who did it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from agent.contract import NoMirror
+from reviews.database import release_connection
+from reviews.hosts.mirror.fetching import CommitGone
+from reviews.hosts.mirror.history import LoggedCommit
+from reviews.hosts.protocol import BranchPush, HostRefused, PullRef
+from reviews.pulls.models import Merge
+from reviews.releases.landings import Span, record_span, reviewed_revision
+from reviews.releases.models import RecordedBranch
+from reviews.repositories import histories
+from reviews.repositories.mirrors import replay
+from reviews.reviewing import observing
+
+MAX_PUSHES = 1000
+MAX_APART = 20  # Past so many, commits that no known push divides are reviewed together.
+MAX_REVIEWS_STARTED = 20  # In one look. Older exceptions wait in the inbox until someone asks.
+MAX_LOCAL_BRANCHES = 50
+# In multiples of SETTLE_SECONDS. A host moves a branch a moment before it says who did so, or that it was a merge.
+WAIT_FOR_ANY, WAIT_FOR_PUSHER, WAIT_FOR_LIKELY_MERGE = 1, 2, 12
+
+
+class Unsettled(Exception):
+    """An outcome never changes, so a commit is no direct push until the host has had time to say otherwise."""
+
+    seconds: float = 2
+
+
+class Arrival:
+    """`line` has the first-parent commits, oldest first, by which the branch came to `tip`."""
+
+    def __init__(self, branch: RecordedBranch, tip: str, line: Sequence[LoggedCommit]) -> None:
+        self._branch, self._repository, self._tip, self._line = branch, branch.repository, tip, line
+        self._places = {commit.sha: place for place, commit in enumerate(line)}
+        self._began = timezone.now()  # Before the host is asked, since only what it says after the wait counts.
+
+    def record(self) -> None:
+        """Puts the commits on record, oldest first. Raises HostError, or Unsettled."""
+        recorded = set(self._repository.commits.filter(sha__in=self._places).values_list("sha", flat=True))
+        if len(recorded) == len(self._line):
+            return
+        spans = self._spans()
+        if any(not span.merges and span.commits[-1].sha not in recorded for span in spans):
+            self._ask_for_merges()
+            spans = self._spans()
+        pieces = [piece for span in spans for piece in ([span] if span.merges else self._by_push(span.commits))]
+        pieces = [span for span in pieces if not recorded.issuperset(each.sha for each in span.commits)]
+        for left, span in zip(range(len(pieces), 0, -1), pieces, strict=True):
+            if span.merges:
+                self._compare_with_what_was_read(span)
+            else:
+                self._let_settle(span.commits[-1].sha, self._wait_for(span))
+            record_span(self._branch, span, is_recent=left <= MAX_REVIEWS_STARTED)
+
+    def force_pushes(self) -> list[dict[str, Any]]:
+        """The facts of each, for the log. The host may tell of one that undid only what we never saw."""
+        old = self._branch.tip
+        is_straight = not old or bool(self._line and self._line[0].parent == old)
+        if not is_straight and (dropped := self._dropped(old, self._tip)) != 0:
+            push = next((each for each in self._pushes if each.before == old), None)
+            self._let_settle(self._tip, 0 if push else WAIT_FOR_PUSHER)
+            return [_force_push(old, self._tip, dropped, push)]
+        if all(span.merges for span in self._spans()):
+            return []
+        seen = {"", old, *self._places}
+        unseen = (each for each in self._pushes if each.after in self._places and each.before not in seen)
+        counts = ((each, self._dropped(each.before, each.after)) for each in unseen)
+        return [_force_push(each.before, each.after, count, each) for each, count in counts if count != 0]
+
+    def _dropped(self, before: str, after: str) -> int | None:
+        """How many first-parent commits the move took off the branch. None if they are gone for good."""
+        with suppress(CommitGone if not self._repository.is_local else HostRefused):
+            return len(histories.commits_after(self._repository, before, [after]))
+        return None
+
+    @cached_property
+    def _pushes(self) -> list[BranchPush]:
+        """Since the tip that is on record, oldest first."""
+        host, found = self._repository.host(), []
+        release_connection()
+        for push in islice(host.pushes_to(self._branch.name), MAX_PUSHES):
+            found.append(push)
+            if self._branch.tip in (push.before, push.after):
+                break
+        return found[::-1]
+
+    def _ask_for_merges(self) -> None:
+        repository = self._repository
+        if repository.is_local:
+            rows = repository.pulls.filter(state="open").order_by("-seen_at")[:MAX_LOCAL_BRANCHES]
+            refs = [row.ref for row in rows]
+        else:
+            # A listing can lag behind the pull request itself.
+            likely = [PullRef(number) for commit in self._line for number in self._open_pulls_like(commit)]
+            refs = [*observing.unseen_merges(repository), *likely]
+        for ref in {(ref.number): ref for ref in refs}.values():
+            with suppress(HostRefused):
+                observing.sync(repository, ref)
+        vars(self).pop("_open_pulls", None)
+
+    @cached_property
+    def _open_pulls(self) -> dict[str, set[int]]:
+        """Their numbers, by whatever would show one in the commit that merges it."""
+        signs = defaultdict(set)
+        into_it = self._repository.pulls.filter(state="open", base_ref=self._branch.name)
+        for number, *commits in into_it.values_list("number", "head_sha", "gate__queue_sha"):
+            for sign in filter(None, (str(number), *commits)):
+                signs[sign].add(number)
+        for number, logged in into_it.values_list("number", "revisions__commit_log"):
+            if logged:
+                signs[f"subject {logged[-1]['subject']}"].add(number)
+        return dict(signs)
+
+    def _open_pulls_like(self, commit: LoggedCommit) -> set[int]:
+        cited = re.findall(r"[#!](\d+)\b", commit.message)
+        signs = (commit.sha, *commit.parents[1:], *cited, f"subject {commit.subject}")
+        return {number for sign in signs for number in self._open_pulls.get(sign, ())}
+
+    def _wait_for(self, span: Span) -> int:
+        if any(map(self._open_pulls_like, span.commits)):
+            return WAIT_FOR_LIKELY_MERGE
+        return WAIT_FOR_ANY if span.push else WAIT_FOR_PUSHER
+
+    def _let_settle(self, sha: str, multiple: int) -> None:
+        branch, seconds = self._branch, multiple * settings.SETTLE_SECONDS
+        if self._repository.is_local or not seconds:
+            return
+        order = self._places | {self._tip: len(self._line)}
+        if order.get(sha, 0) > order.get(branch.unsettled_tip, -1) or branch.unsettled_since is None:
+            RecordedBranch.objects.filter(pk=branch.pk).update(unsettled_tip=self._tip, unsettled_since=self._began)
+            raise Unsettled
+        if abs(self._began - branch.unsettled_since).total_seconds() < seconds:
+            raise Unsettled
+
+    def _spans(self) -> list[Span]:
+        """Those of the merges on record, and between them the runs of commits that no merge explains."""
+        merges = self._repository.merges.filter(merge_sha__in=self._places).select_related("pull")
+        if not self._repository.is_local:  # An approval holds only for the branch that the pull request was against.
+            merges = merges.filter(base__in=self._repository.branches.values("name"))
+        by_commit = defaultdict(list)
+        for merge in sorted(merges, key=lambda each: (each.is_exception, each.merged_at)):
+            merge.pull.repository = self._repository
+            by_commit[merge.merge_sha].append(merge)
+        spans, end = [], len(self._line)
+        while end:
+            start, its_merges = end - 1, by_commit.get(self._line[end - 1].sha, [])
+            own = self._commits_of(its_merges[0], start) if its_merges and start else ()
+            while start and (earlier := self._line[start - 1]).sha not in by_commit:
+                if its_merges and not ({earlier.sha, earlier.origin} & set(own) and not self._ends_a_push(earlier)):
+                    break
+                start -= 1
+            spans.append(Span(self._line[start:end], its_merges))
+            end = start
+        return spans[::-1]
+
+    def _commits_of(self, merge: Merge, place: int) -> Collection[object]:
+        """The ids of the commits that a fast-forward brings, or the origins of those that a rebase copies."""
+        last = self._line[place]
+        if last.sha == merge.head_sha:
+            revision = reviewed_revision(merge)
+            if revision and revision.is_examined:
+                return set(revision.commits)
+            start = self._merge_base_as_read(merge) or self._start_of_push(last.sha)
+            return {each.sha for each in self._own_commits(merge, start)} if start else ()
+        origins = {each.origin for each in self._own_commits(merge, last.sha)} if len(last.parents) == 1 else set()
+        return origins if last.origin in origins else ()
+
+    def _own_commits(self, merge: Merge, base: str) -> list[LoggedCommit]:
+        with suppress(CommitGone):
+            return histories.commits_after(self._repository, merge.head_sha, [base], first_parent=False)
+        return []
+
+    def _ends_a_push(self, commit: LoggedCommit) -> bool:
+        return any(each.after == commit.sha for each in self._pushes)
+
+    def _start_of_push(self, sha: str) -> str:
+        return next((each.before for each in self._pushes if each.after == sha), "")
+
+    def _by_push(self, commits: Sequence[LoggedCommit]) -> Iterator[Span]:
+        first, last = self._places[commits[0].sha], self._places[commits[-1].sha]
+        brought: dict[int, BranchPush] = {}
+        for each in reversed(self._pushes):  # The oldest has the last word, since a force-push brings commits again.
+            if each.after in self._places:
+                after_its_start = max(first, self._places.get(each.before, -1) + 1)
+                brought |= dict.fromkeys(range(after_its_start, min(last, self._places[each.after]) + 1), each)
+        are_apart = len(commits) - len(brought) <= MAX_APART
+        start = first
+        for place in range(first, last + 1):
+            push = brought.get(place)
+            if place == last or brought.get(place + 1) != push or (push is None and are_apart):
+                yield Span(self._line[start : place + 1], push=push)
+                start = place + 1
+
+    def _compare_with_what_was_read(self, span: Span) -> None:
+        """Several pull requests can name one commit, as when one held another. The first that explains it counts."""
+        for merge in span.merges:
+            is_as_read, start = self._replay(merge, span)
+            if is_as_read or merge is span.merges[0]:
+                span.merge, span.merge_base, span.is_altered = merge, start, not is_as_read
+            if is_as_read:
+                break
+        if span.merge and span.merge.head_sha == span.commits[-1].sha and span.merge_base != span.base:
+            span.displaced = self._record_displaced(span)
+
+    def _replay(self, merge: Merge, span: Span) -> tuple[bool, str]:
+        """Whether the merged change gives the landed tree, and where that change began."""
+        last, as_read = span.commits[-1], self._merge_base_as_read(merge)
+        if last.sha == merge.head_sha:
+            return True, as_read or span.base
+        try:
+            if as_read and self._gives(last.tree, merge, as_read, span.base):
+                return True, as_read
+            # The base may since have taken the change's first commits, as in a stack. It may not have lost any.
+            actual = histories.merge_base(self._repository, merge.head_sha, span.base) if span.base else ""
+            revision = reviewed_revision(merge)
+            may_differ = not as_read or (revision is not None and actual in revision.commits)
+            return bool(actual) and may_differ and self._gives(last.tree, merge, actual, span.base), as_read or actual
+        except CommitGone:
+            return False, as_read
+
+    def _gives(self, tree: str, merge: Merge, merge_base: str, onto: str) -> bool:
+        try:
+            return (
+                bool(onto)
+                and replay(self._repository, merge_base=merge_base, head=merge.head_sha, onto=onto).tree == tree
+            )
+        except NoMirror as error:
+            raise error.__cause__ or HostRefused(str(error)) from None
+
+    @staticmethod
+    def _merge_base_as_read(merge: Merge) -> str:
+        revision, pull = reviewed_revision(merge), merge.pull
+        return (revision and revision.merge_base) or (pull.merge_base if pull.head_sha == merge.head_sha else "")
+
+    def _record_displaced(self, span: Span) -> list[str]:
+        """A branch that merged its base in and was then fast-forwarded turns the base's commits into second parents."""
+        stops = [span.base] if span.base else []
+        displaced = histories.commits_after(self._repository, span.merge_base, stops)
+        with suppress(CommitGone):
+            stops += [self._branch.tip] if self._branch.tip else []
+            unseen = histories.commits_after(self._repository, span.merge_base, stops) if displaced else []
+            beside = Arrival(self._branch, self._tip, unseen)
+            beside._began = self._began
+            beside.record()
+        return [each.sha for each in displaced]
+
+
+def _force_push(before: str, after: str, dropped: int | None, push: BranchPush | None) -> dict[str, Any]:
+    return {"before": before, "commit": after, "dropped": dropped, "pushed_by": push.by.login if push else ""}
