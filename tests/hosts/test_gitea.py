@@ -314,7 +314,7 @@ def test_real_deliveries_name_the_pull_request_but_not_for_our_own_review(gitea)
 def test_a_protected_branch_takes_a_merge_only_with_our_status_and_no_request_for_changes(gitea):
     repo = gitea.create_repo(FILES)
     repo.allow_statuses()
-    repo.protect(block_on_rejected_reviews=True)
+    repo.protect(status="countersign", block_on_rejected_reviews=True)
     host = repo.host()
     pull = host.fetch_pull(repo.open_pull(CHANGE))
     assert "status checks" in repo.try_merge(pull.ref)

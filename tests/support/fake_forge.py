@@ -8,13 +8,14 @@ import tempfile
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 
 from agent.diff.parse import parse_diff
-from reviews.hosts.protocol import PullRef
+from reviews.hosts.protocol import PullRef, status_context
 from tests.support.forges import HostedRepo, fresh_name
+from tests.support.git_http import answer_git
 from tests.support.git_repo import GitRepo, address_of
 from tests.support.wire import Response, WireServer
 
@@ -24,8 +25,10 @@ FORK_OFFSET = 10**9
 ids = itertools.count(1000)
 
 
-def now():
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def now(after=None):
+    """It is at least a second later than the time `after`."""
+    moments = [datetime.now(UTC), *([datetime.fromisoformat(after) + timedelta(seconds=1)] if after else [])]
+    return max(moments).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def refusal(status, message, **more):
@@ -62,6 +65,8 @@ class FakePull:
     updated_at: str = field(default_factory=now)
     merged_at: str | None = None
     merge_sha: str | None = None
+    merged_by: str = "admin"
+    landed_as: str = "merge"  # One of WAYS_TO_LAND.
     assignees: list = field(default_factory=list)
 
 
@@ -70,8 +75,9 @@ class FakePush:
     branch: str
     fork: bool
     before: str | None
-    after: str
+    after: str | None  # None if it deleted the branch.
     by: str
+    kind: str = "push"  # Or "force_push" or "pr_merge", as GitHub calls them.
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,10 @@ class FakeRepo(HostedRepo):
         self.git = GitRepo(forge.folder / str(self.id), files, bare=True)
         self.branches = {"main": self.git.tip("main")}
         self.fork_id = self.id + FORK_OFFSET  # The repository that every pull request from a fork comes from.
-        self.pushes = []  # To the branches of pull requests, oldest first.
+        self.pushes = []  # Oldest first.
+        self.pushed_at = now()  # Each push moves it, even within one second, which on GitHub it does not.
+        self.protections = {}  # Branch -> the statuses that it requires.
+        self.serves_git = True
         self.shows_pushes = True
         self.diff = cache(self._diff)
         self.commits = cache(self._commits)
@@ -178,18 +187,21 @@ class FakeRepo(HostedRepo):
                 self.pushes.append(FakePush(*source, before, sha, by))
             if not pull.fork:
                 self._set_branch(pull.ref.head_ref, sha)
-            for each in self.pulls.values():
-                if each.state == "open" and (each.ref.head_ref, each.fork) == source:
-                    each.head = sha
-                    self._synchronise(each)
+            self._follow(source, sha)
         return sha
+
+    def _follow(self, source, sha):
+        for each in self.pulls.values():
+            if each.state == "open" and (each.ref.head_ref, each.fork) == source:
+                each.head = sha
+                self._synchronise(each)
 
     def _synchronise(self, pull):
         """Between these, a pull request keeps the base commit that it had, as on the real hosts."""
         pull.base, pull.updated_at = self.branches.get(pull.ref.base_ref, pull.base), now()
 
     def _set_branch(self, name, sha):
-        self.branches[name] = sha
+        self.branches[name], self.pushed_at = sha, now(after=self.pushed_at)
         return sha
 
     def head(self, ref):
@@ -204,38 +216,83 @@ class FakeRepo(HostedRepo):
         self._pushed(pull, self.git.tip(pull.ref.head_ref), pull.author)
 
     def merge(self, ref, lands=None):
-        """Its base branch stays where it was, unless it `lands` as a "merge" or a "squash".
-
-        Then its own branch is deleted, and the pull requests into that one are moved to its base.
-        """
+        """If it `lands` as a "merge" or a "squash", its branch is deleted, and pull requests into that are moved."""
         pull = self.pulls[ref.number]
-        into, branch, other = pull.ref.base_ref, pull.ref.head_ref, None if lands == "squash" else pull.head
         with self.forge.lock:
-            if lands:
-                tree = self.git.merged_tree(into, pull.head)
-                pull.merge_sha = self.git.commit(into, {}, message="Merge", merge=other, by="admin", tree=tree)
-            else:
-                pull.merge_sha = self.git.commit(f"merged-{ref.number}", {}, parent=pull.base, merge=other)
-            pull.merged_at = pull.updated_at = now()
-            pull.state = "merged"
-            if lands:
-                self._set_branch(into, pull.merge_sha)
+            self.land(ref, lands or "merge")
             if lands and not pull.fork:
-                self.branches.pop(branch, None)
+                self.branches.pop(pull.ref.head_ref, None)
                 for child in self.pulls.values():
-                    if (child.state, child.ref.base_ref) == ("open", branch):
-                        self.retarget(child.ref, into)
+                    if (child.state, child.ref.base_ref) == ("open", pull.ref.head_ref):
+                        self.retarget(child.ref, pull.ref.base_ref)
         return pull.merge_sha
 
+    def land(self, ref, how, by="admin"):
+        pull = self.pulls[ref.number]
+        with self.forge.lock:
+            sha = self.git.landing(pull.head, pull.ref.base_ref, how, by)
+            self._mark_merged(pull, sha, how, by)
+            return self._move(pull.ref.base_ref, sha, by, "pr_merge")
+
+    def land_altered(self, ref, files, by="admin"):
+        pull = self.pulls[ref.number]
+        return self.move_branch(
+            pull.ref.base_ref, self.git.landing(pull.head, pull.ref.base_ref, "merge", by, files), by
+        )
+
+    def _mark_merged(self, pull, sha, how, by):
+        pull.state, pull.merge_sha, pull.landed_as, pull.merged_by = "merged", sha, how, by
+        pull.merged_at = pull.updated_at = now()
+
+    def push_to(self, branch, files, by="admin", message="Change things directly"):
+        with self.forge.lock:
+            return self._move(branch, self.git.push_to(branch, files, by, message), by)
+
+    def move_branch(self, branch, sha, by="admin"):
+        with self.forge.lock:
+            for pull in self.pulls.values():
+                if (pull.state, pull.ref.base_ref) == ("open", branch) and self.git.is_ancestor(pull.head, sha):
+                    merges = self.git.git("rev-list", "--ancestry-path", "--merges", f"{pull.head}..{sha}").split()
+                    self._mark_merged(pull, *((merges[-1], "merge") if merges else (pull.head, "fast-forward")), by)
+            return self._move(branch, sha, by)
+
+    def _move(self, branch, sha, by, kind="push"):
+        with self.forge.lock:
+            before = self.branches.get(branch)
+            kind = "force_push" if before and not self.git.is_ancestor(before, sha) else kind
+            if before != sha:
+                self.pushes.append(FakePush(branch, False, before, sha, by, kind))
+            self._set_branch(branch, self.git.move_branch(branch, sha))
+            self._follow((branch, False), sha)
+        return sha
+
+    def delete_branch(self, branch):
+        with self.forge.lock:
+            self.git.delete_branch(branch)
+            self.pushes.append(FakePush(branch, False, self.branches.pop(branch), None, "admin"))
+            self.pushed_at = now(after=self.pushed_at)
+
+    def tag(self, name, sha, annotated=False):
+        self.git.tag(name, sha, annotated)
+        self.pushed_at = now(after=self.pushed_at)
+
+    def whole_clone(self):
+        return self.git
+
+    def protect(self, branch, contexts=None):
+        self.protections[branch] = [status_context(branch)] if contexts is None else list(contexts)
+
+    def unprotect(self, branch):
+        del self.protections[branch]
+
     def commit_to_main(self, files):
-        return self._set_branch("main", self.git.commit_to_main(files))
+        return self._move("main", self.git.commit_to_main(files), "author")
 
     def rewind_main(self, sha):
-        self.git.rewind_main(sha)
-        self._set_branch("main", sha)
+        self._move("main", sha, "author")
 
     def change_base(self, ref, files=None, branch="release"):
-        self._set_branch(branch, self.git.commit(branch, files or {}, parent="main"))
+        self._move(branch, self.git.commit(branch, files or {}, parent="main"), "author")
         self.retarget(ref, branch)
 
     def retarget(self, ref, branch):
@@ -323,6 +380,15 @@ class FakeForge(WireServer):
         token = f"test-{secrets.token_hex(8)}"
         self.tokens[token] = grant
         return token
+
+    def respond(self, request):
+        asked = re.fullmatch(r"/(.+)\.git/(?:info/refs|git-upload-pack)", request.path)
+        if asked and (repo := self.repos.get(asked[1])) and repo.serves_git:
+            return answer_git(request, repo)
+        return self.respond_as_api(request)
+
+    def respond_as_api(self, request):
+        raise NotImplementedError
 
     def dispatch(self, request, path, *context):
         for method, pattern, handler in self._routes:

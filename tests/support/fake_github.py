@@ -57,6 +57,8 @@ class GitHubRepo(FakeRepo):
         self.tree_limit = 100_000
         self.is_private = True
         self.queue = []  # The merge queue's entries, first to last: (pull request's number, commit below, commit).
+        self.rulesets = {}  # Branch -> the statuses that active rulesets require. `protections` are the classic ones.
+        self.has_rulesets = True  # False for a private repository on the free plan.
 
     def set_check_run(self, ref, name, status, conclusion=None, suite=1):
         run = {"id": next(ids), "name": name, "status": status, "conclusion": conclusion, "check_suite": {"id": suite}}
@@ -228,7 +230,7 @@ class FakeGitHub(FakeForge):
             response.headers |= {f"X-RateLimit-{name}": value for name, value in limit.items()}
         return response
 
-    def respond(self, request):
+    def respond_as_api(self, request):
         if request.headers.get("x-github-api-version", "2022-11-28") != "2022-11-28":
             raise refusal(400, "Unsupported API version")
         path = request.path.removeprefix(self.api_path)
@@ -373,8 +375,8 @@ class FakeGitHub(FakeForge):
                 "Activity",
                 ref=f"refs/heads/{push.branch}",
                 before=push.before or "0" * 40,
-                after=push.after,
-                activity_type="push" if push.before else "branch_creation",
+                after=push.after or "0" * 40,
+                activity_type="branch_creation" if not push.before else push.kind if push.after else "branch_deletion",
                 actor=self._user(USER_IDS[push.by]),
             )
             for push in pushes[start:end]
@@ -405,6 +407,7 @@ class FakeGitHub(FakeForge):
 
     def _repository_fields(self, repo):
         fields = {"id": repo.id, "full_name": repo.current_name, "private": repo.is_private, "archived": repo.archived}
+        fields["pushed_at"] = repo.pushed_at
         permissions = {"pull": True, "push": repo.may_write, "admin": False}
         return {**fields, "created_at": repo.created_at, "default_branch": "main", "permissions": permissions}
 
@@ -412,7 +415,36 @@ class FakeGitHub(FakeForge):
     def _branch(self, request, repo, name):
         if unquote(name) not in repo.branches:
             raise refusal(404, "Branch not found")
-        return self._as("BranchWithProtection", name=unquote(name), commit={"sha": repo.branches[unquote(name)]})
+        return self._as("BranchWithProtection", **self._branch_fields(repo, unquote(name)))
+
+    def _branch_fields(self, repo, name):
+        contexts = repo.protections.get(name, [])
+        required = {"enforcement_level": "non_admins" if contexts else "off", "contexts": contexts}
+        required["checks"] = [{"context": context, "app_id": None} for context in contexts]
+        return {
+            "name": name,
+            "commit": {"sha": repo.branches[name]},
+            "protected": name in repo.protections or name in repo.rulesets,
+            "protection": {"enabled": name in repo.protections, "required_status_checks": required},
+        }
+
+    @route("GET", "~/branches")
+    def _branches(self, request, repo):
+        listed = [self._branch_fields(repo, name) for name in sorted(repo.branches)]
+        wanted = request.query.get("protected")
+        return self._listed(
+            request, "ShortBranch", [each for each in listed if wanted in (None, str(each["protected"]).lower())]
+        )
+
+    @route("GET", "~/rules/branches/(.+)")
+    def _rules(self, request, repo, name):
+        if not repo.has_rulesets:
+            raise refusal(403, "Upgrade to GitHub Pro or make this repository public to enable this feature.")
+        rules = [self._as("RepositoryRuleDetailedOneof2", type="deletion")] if unquote(name) in repo.rulesets else []
+        if checks := [{"context": context} for context in repo.rulesets.get(unquote(name), ())]:
+            fields = {"type": "required_status_checks", "parameters": {"required_status_checks": checks}}
+            rules.append(self._as("RepositoryRuleDetailedOneof8", **fields))
+        return self._paged(request, rules, list)
 
     @route("GET", "/orgs/([^/]+)")
     def _organisation(self, request, organisation):
@@ -503,7 +535,7 @@ class FakeGitHub(FakeForge):
         files = repo.diff(pull.base, pull.head)
         if "diff" not in request.headers["accept"]:
             fields = self._pull_fields(repo, pull)
-            fields["merged_by"] = self._user(USER_IDS["admin"]) if pull.merged_at else None
+            fields["merged_by"] = self._user(USER_IDS[pull.merged_by]) if pull.merged_at else None
             shown = self._as("PullRequest", **fields, merged=pull.state == "merged", changed_files=len(files))
             # The description is of a later API version than ours, which dropped this. Before a merge, it is a trial's.
             return {**shown, "merge_commit_sha": pull.merge_sha or "7" * 40}

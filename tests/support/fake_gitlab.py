@@ -49,6 +49,14 @@ class GitLabRepo(FakeRepo):
         self.verdicts = {}  # Number -> other people's ids -> their verdict and its time.
         self.may_write_fork = True
         self.protected = set()  # The branches that the product's account may neither push nor merge to.
+        self.skipped_pipelines_pass = False
+
+    def land(self, ref, how, by="admin"):
+        """GitLab rebases the source branch itself, so the merge request has a new head when it is merged."""
+        with self.forge.lock:
+            if how.startswith("rebase"):
+                self.rebase(ref, by=by)
+            return super().land(ref, {"rebase": "fast-forward", "rebase-merge": "merge"}.get(how, how), by)
 
     def _set_branch(self, name, sha):
         """GitLab makes a merge request's diff again when a push to its target branch would change it."""
@@ -194,7 +202,7 @@ class FakeGitLab(FakeForge):
     repo_class = GitLabRepo
     updater_login = "renovate-bot"
 
-    def respond(self, request):
+    def respond_as_api(self, request):
         token = request.headers.get("private-token") or request.headers.get("authorization", "").partition(" ")[2]
         if token not in self.tokens:
             raise refusal(401, "401 Unauthorized")
@@ -241,6 +249,8 @@ class FakeGitLab(FakeForge):
             "archived": repo.archived,
             "default_branch": "main",
             "created_at": repo.created_at,
+            "only_allow_merge_if_pipeline_succeeds": any(repo.protections.values()),
+            "allow_merge_on_skipped_pipeline": repo.skipped_pipelines_pass,
         }
 
     @route("GET", "/groups/([^/]+)")
@@ -263,7 +273,17 @@ class FakeGitLab(FakeForge):
         name = unquote(name)
         if name not in repo.branches:
             raise refusal(404, "404 Branch Not Found")
-        return {"name": name, "commit": {"id": repo.branches[name]}, "protected": name in repo.protected}
+        is_protected = name in repo.protected or name in repo.protections
+        return {"name": name, "commit": {"id": repo.branches[name]}, "protected": is_protected}
+
+    @route("GET", "~/repository/branches")
+    def _branches(self, request, repo):
+        names = [name for name in sorted(repo.branches) if re.search(request.query.get("regex", ""), name)]
+        return self._paged(request, [self._branch(request, repo, name) for name in names])
+
+    @route("GET", "~/protected_branches")
+    def _protected_branches(self, request, repo):
+        return self._paged(request, [{"name": name} for name in sorted({*repo.protected, *repo.protections})])
 
     @route("GET", "/users")
     def _users(self, request):
@@ -290,7 +310,7 @@ class FakeGitLab(FakeForge):
             {
                 "author": self._user(USER_IDS[push.by]),
                 "push_data": {
-                    "action": "pushed" if push.before else "created",
+                    "action": "created" if not push.before else "pushed" if push.after else "removed",
                     "ref_type": "branch",
                     "ref": push.branch,
                     "commit_from": push.before,
@@ -321,8 +341,9 @@ class FakeGitLab(FakeForge):
             "target_branch": pull.ref.base_ref,
             "updated_at": pull.updated_at,
             "merged_at": pull.merged_at,
-            "merge_user": self._user(USER_IDS["admin"]) if pull.merged_at else None,
-            "merge_commit_sha": pull.merge_sha,
+            "merge_user": self._user(USER_IDS[pull.merged_by]) if pull.merged_at else None,
+            "merge_commit_sha": pull.merge_sha if pull.landed_as == "merge" else None,
+            "squash_commit_sha": pull.merge_sha if pull.landed_as == "squash" else None,
         }
 
     @route("GET", "~/merge_requests")

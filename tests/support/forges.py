@@ -15,6 +15,7 @@ from reviews.hosts.connect import connect
 from reviews.hosts.locate import locate
 from reviews.hosts.protocol import Credential
 
+WAYS_TO_LAND = ("merge", "squash", "rebase", "rebase-merge", "fast-forward")
 _names = itertools.count(1)
 
 
@@ -104,12 +105,51 @@ class Repo(ABC):
         """Merges it as `admin` (in local git, `author`), and returns the merge commit's id."""
 
     @abstractmethod
+    def land(self, ref, how, by="admin"):
+        """Merges it in one of WAYS_TO_LAND, whatever the gate says, and returns its base branch's new tip.
+
+        "rebase" fast-forwards to copies of its commits, and "rebase-merge" merges those copies. Its branch stays.
+        """
+
+    @abstractmethod
+    def land_altered(self, ref, files, by="admin"):
+        """Pushes a merge commit of it that also changes `files`, and returns that commit. The host calls it merged."""
+
+    @abstractmethod
+    def push_to(self, branch, files, by="admin", message="Change things directly"):
+        """Pushes one commit and returns its id. A branch that is missing starts from `main`."""
+
+    @abstractmethod
+    def move_branch(self, branch, sha, by="admin"):
+        """Pushes an existing commit, by force if need be. The host calls merged each pull request that this brings."""
+
+    @abstractmethod
+    def delete_branch(self, branch): ...
+
+    @abstractmethod
+    def tag(self, name, sha, annotated=False): ...
+
+    @abstractmethod
+    def whole_clone(self):
+        """A GitRepo with the host's branches and tags as they are now, and the commits that were pushed away."""
+
+    @abstractmethod
     def public(self, ref):
         """Every Public that the product's account has on the pull request, read without the adapter."""
 
 
 class HostedRepo(Repo):
     """What only a code host has."""
+
+    @abstractmethod
+    def protect(self, branch, contexts=None):
+        """Requires the statuses `contexts`, by default `countersign/BRANCH`. `admin` can still push and force-push.
+
+        GitLab names no statuses. Its pipelines must succeed while any branch is protected with a context.
+        """
+
+    @abstractmethod
+    def unprotect(self, branch): ...
 
     @abstractmethod
     def set_status(self, ref, name, state):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reviews.hosts.protocol import PullRef
-from tests.support.forges import Public, Repo, Symlink, fresh_name
+from tests.support.forges import WAYS_TO_LAND, Public, Repo, Symlink, fresh_name
 
 _ENVIRONMENT = {
     "PATH": os.environ["PATH"],
@@ -159,16 +159,19 @@ class GitRepo(Repo):
         return self._moved(ref, self.commit(ref.head_ref, {}, parent=start, by=by, author="author", tree=tree))
 
     def rebase(self, ref, by="author", since=None):
+        return self.force_push(ref, self.copies(ref.head_ref, ref.base_ref, by, since))
+
+    def copies(self, head, base, by, since=None):
         """Copies each commit after `since`, or that the base lacks, onto the base's tip. They keep their authors."""
-        tip, own = self.tip(ref.base_ref), f"{since or ref.base_ref}..{ref.head_ref}"
+        tip, own = self.tip(base), f"{since or base}..{head}"
         for entry in self.git("log", "-z", "--reverse", "--no-merges", "--format=%H%n%an%n%B", own).split("\0")[:-1]:
             sha, author, message = entry.split("\n", 2)
             # The tip's files, on the commit's own parent, so that a merge with it adds only that commit's change.
             stand_in = self.commit("rebasing", {}, parent=f"{sha}^", tree=self._tree_of(tip))
             tree = self.merged_tree(stand_in, sha)
             tip = self.commit("rebasing", {}, message=message, parent=tip, by=by, author=author, tree=tree)
-        self.git("update-ref", "-d", "refs/heads/rebasing")
-        return self.force_push(ref, tip)
+        self.delete_branch("rebasing")
+        return tip
 
     def _tree_of(self, commit):
         return self.git("rev-parse", f"{commit}^{{tree}}")
@@ -193,10 +196,46 @@ class GitRepo(Repo):
         self.git("update-ref", "-d", f"refs/heads/{ref.head_ref}")
 
     def merge(self, ref, lands=None):
-        """The base branch keeps its own files, unless it `lands` as a "merge" or a "squash"."""
-        tree = lands and self.merged_tree(ref.base_ref, self.head(ref))
-        other = None if lands == "squash" else self.head(ref)
-        return self.commit(ref.base_ref, {}, message="Merge", merge=other, tree=tree)
+        return self.land(ref, lands or "merge", by="author")
+
+    def land(self, ref, how, by="admin"):
+        return self.move_branch(ref.base_ref, self.landing(self.head(ref), ref.base_ref, how, by))
+
+    def land_altered(self, ref, files, by="admin"):
+        return self.move_branch(ref.base_ref, self.landing(self.head(ref), ref.base_ref, "merge", by, files))
+
+    def landing(self, head, base, how, by, files=None):
+        """Makes the commit that the branch `base` would be at with `head` landed, and moves no branch."""
+        assert how in WAYS_TO_LAND
+        if how.startswith("rebase"):
+            head = self.copies(head, base, by)
+        if how in ("rebase", "fast-forward"):
+            assert self.is_ancestor(base, head), "The base has moved on, so it cannot be fast-forwarded."
+            return head
+        made = {"author": "author", "message": "Squash"} if how == "squash" else {"merge": head, "message": "Merge"}
+        sha = self.commit("landing", files or {}, parent=base, by=by, tree=self.merged_tree(base, head), **made)
+        self.delete_branch("landing")
+        return sha
+
+    def is_ancestor(self, older, newer):
+        return not self.git("rev-list", "--max-count=1", older, f"^{newer}", "--")
+
+    def push_to(self, branch, files, by="admin", message="Change things directly"):
+        exists = self.git("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", check=False)
+        return self.commit(branch, files, message=message, parent=None if exists else "main", by=by)
+
+    def move_branch(self, branch, sha, by="admin"):
+        self.git("update-ref", f"refs/heads/{branch}", sha)
+        return sha
+
+    def delete_branch(self, branch):
+        self.git("update-ref", "-d", f"refs/heads/{branch}")
+
+    def tag(self, name, sha, annotated=False):
+        self.git("tag", "--force", *(["--message", f"Release {name}"] if annotated else []), name, sha)
+
+    def whole_clone(self):
+        return self
 
     def note(self, commit):
         return self.run("notes", "--ref=countersign", "show", commit, check=False).decode()

@@ -13,11 +13,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 
 from portal.embedded.programs import install
-from reviews.hosts.protocol import CommitStatus, PullRef
+from reviews.hosts.protocol import CommitStatus, PullRef, status_context
 from tests.support.forges import HostedRepo, Public, fresh_name, visible
 from tests.support.git_repo import GitRepo, address_of
 from tests.support.ports import free_port
@@ -297,14 +298,7 @@ class GiteaRepo(HostedRepo):
 
         If it `lands` as a "merge" or a "squash", its branch is deleted, and the pull requests into that one are moved.
         """
-        path = f"/repos/{self._current_name}/pulls/{ref.number}/merge"
-        fields = {"Do": lands or "merge", "delete_branch_after_merge": bool(lands)}
-
-        def answer():
-            reply = self.server.request("POST", path, fields, who=who)
-            return None if "try again later" in reply.text else reply  # Gitea is still checking for conflicts.
-
-        reply = wait_until(answer)
+        reply = self._ask_to_merge(ref, who, Do=lands or "merge", delete_branch_after_merge=bool(lands))
         if reply.is_success and lands:
             base = self._branches[ref.number][1].base_ref
             self._fetch(base)
@@ -314,10 +308,68 @@ class GiteaRepo(HostedRepo):
                     self._note_base(number, base)
         return "" if reply.is_success else reply.text
 
-    def protect(self, *, status="countersign", **rules):
-        """Protects `main`, requiring `status`. `rules` are Gitea's, such as block_on_rejected_reviews."""
-        required = {"enable_status_check": True, "status_check_contexts": [status]} if status else {}
-        self.call("POST", "/branch_protections", {"rule_name": "main", **required, **rules})
+    def _ask_to_merge(self, ref, who, **fields):
+        path = f"/repos/{self._current_name}/pulls/{ref.number}/merge"
+
+        def answer():
+            reply = self.server.request("POST", path, fields, who=who)
+            return None if "try again later" in reply.text else reply  # Gitea is still checking for conflicts.
+
+        return wait_until(answer)
+
+    def land(self, ref, how, by="admin"):
+        """Only `admin` gets past a failing gate. With a base that has not moved, a rebase copies nothing."""
+        style = "fast-forward-only" if how == "fast-forward" else how
+        reply = self._ask_to_merge(ref, by, Do=style, force_merge=by == "admin")
+        assert reply.is_success, reply.text
+        return self.whole_clone().tip(self._branches[ref.number][1].base_ref)
+
+    def land_altered(self, ref, files, by="admin"):
+        base = self._branches[ref.number][1].base_ref
+        return self.move_branch(base, self.whole_clone().landing(self.head(ref), base, "merge", by, files), by)
+
+    def push_to(self, branch, files, by="admin", message="Change things directly"):
+        sha = self.whole_clone().push_to(branch, files, by, message)
+        self.send(branch, by=by)
+        return sha
+
+    def move_branch(self, branch, sha, by="admin"):
+        """Gitea notices a merge by hand only once it is told to look for them, and then a moment after the push."""
+        pulls = [each for each in self.call("GET", "/pulls?state=open&limit=50") if each["base"]["ref"] == branch]
+        clone = self.whole_clone()
+        brought = [each["number"] for each in pulls if clone.is_ancestor(each["head"]["sha"], sha)]
+        if brought:
+            self.call("PATCH", "", {"has_pull_requests": True, "autodetect_manual_merge": True})
+        clone.move_branch(branch, sha)
+        self.send(branch, by=by)
+        wait_until(lambda: all(self.call("GET", f"/pulls/{number}")["merged"] for number in brought))
+        return sha
+
+    def delete_branch(self, branch):
+        """Gitea refuses while the branch is protected."""
+        self.send(f":refs/heads/{branch}", by="admin")
+        self.clone.delete_branch(branch)
+
+    def tag(self, name, sha, annotated=False):
+        self.whole_clone().tag(name, sha, annotated)
+        self.send(f"refs/tags/{name}", by="admin")
+
+    def whole_clone(self):
+        self._fetch("refs/heads/*")
+        return self.clone
+
+    def protect(self, branch="main", contexts=None, *, status=None, **rules):
+        """`status` is short for one context. `rules` are Gitea's, such as block_on_rejected_reviews."""
+        contexts = [status or status_context(branch)] if contexts is None else list(contexts)
+        fields = {"rule_name": branch, "enable_status_check": bool(contexts), "status_check_contexts": contexts}
+        if "enable_push" not in rules:
+            fields |= {"enable_push": True, "enable_push_whitelist": True, "push_whitelist_usernames": ["admin"]}
+            fields |= {"enable_force_push": True}
+        self.server.request("DELETE", f"/repos/{self._current_name}/branch_protections/{quote(branch, safe='')}")
+        self.call("POST", "/branch_protections", fields | rules)
+
+    def unprotect(self, branch):
+        self.call("DELETE", f"/branch_protections/{quote(branch, safe='')}")
 
     def allow_statuses(self, allowed=True, *, permission="write"):
         self.call("PUT", "/collaborators/bot", {"permission": permission if allowed else "read"})
@@ -424,9 +476,9 @@ class GiteaRepo(HostedRepo):
     def decide_as(self, who, ref, verdict, body=""):
         self.review_as(who, ref, body, next(event for event, means in _VERDICTS.items() if means == verdict))
 
-    def add_webhook(self, url, secret):
+    def add_webhook(self, url, secret, events=("pull_request",)):
         config = {"url": url, "content_type": "json", "secret": secret}
-        self.call("POST", "/hooks", {"type": "gitea", "active": True, "events": ["pull_request"], "config": config})
+        self.call("POST", "/hooks", {"type": "gitea", "active": True, "events": list(events), "config": config})
 
     def rename(self, name):
         self._current_name = self.call("PATCH", "", {"name": name})["full_name"]
