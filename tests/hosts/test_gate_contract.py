@@ -159,9 +159,11 @@ def test_a_verdict_whose_request_failed_is_given_once(repo, host, pull, proxy, f
     assert Counter(repo.public(pull.ref)) == as_public(APPROVAL)
 
 
-def test_a_merge_is_listed_with_who_when_and_what_and_can_still_be_reviewed(repo, host):
-    # Its own file alone, so that CHANGE is still a change for the other tests of this repository.
-    pull = host.fetch_pull(repo.open_pull({f"{fresh_name()}.txt": "x\n"}))
+def test_a_merge_is_listed_with_who_when_and_what_and_can_still_be_reviewed(request, repo):
+    repo = request.getfixturevalue(repo.kind).create_repo(FILES)  # The other tests need a `main` without CHANGE.
+    repo.allow_statuses()
+    host = repo.host()
+    pull = host.fetch_pull(repo.open_pull(CHANGE))
     closed = repo.open_pull(CHANGE)
     repo.close(closed)
     assert (pull.merged_by, pull.merged_at, pull.merge_sha) == ("", None, "")
