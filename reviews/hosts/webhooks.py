@@ -26,6 +26,7 @@ class Delivery:
     discussed: int | None = None  # The pull request whose comments or threads may have changed.
     pushed_branch: str = ""  # It may be the base of pull requests, whose diffs then start elsewhere.
     status: WrittenStatus | None = None
+    changes_protection: bool = False  # A rule that protects branches was made, changed or removed.
     source: Source = field(default=Source(), compare=False)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from agent.diff.parse import parse_diff
 from reviews.hosts.connect import connect
-from reviews.hosts.gitea import contributions, posting
+from reviews.hosts.gitea import activity, contributions, posting
 from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
 from reviews.hosts.webhooks import read_delivery
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, patiently, publish
@@ -115,7 +115,7 @@ def test_pushers_are_found_in_the_activity_and_the_timeline_and_what_neither_has
     for number in range(51):
         repo.comment_as("author", ref, f"Number {number}")
     with monkeypatch.context() as busy:  # The newest activity no longer reaches the opening, so its day is read.
-        busy.setattr(contributions, "MAX_NEWEST", 2)
+        busy.setattr(activity, "MAX_NEWEST", 2)
         assert pushes_to(wide, ref) == ({(early, "lead")}, "")
     gitea.call("PATCH", "/user/settings", {"hide_activity": True}, who="senior")
     try:

@@ -164,3 +164,25 @@ def test_a_push_names_its_branch_and_a_status_is_news_only_under_our_names(kind,
     assert read("status", **ours._asdict()).status == (None if kind == "gitlab" else ours)
     for other in (ours._replace(context="unit"), ours._replace(sha="main")):
         assert read("status", **other._asdict()).status is None
+
+
+@pytest.mark.parametrize("event", ["branch_protection_rule", "branch_protection_configuration", "repository_ruleset"])
+def test_a_change_of_protection_is_news_of_its_own(event):
+    assert from_github(b'{"action": "deleted"}', event) == Delivery("d-1", None, changes_protection=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "event", "payload", "branch"),
+    [
+        ("github", "push", {"ref": "refs/heads/main", "after": "0" * 40, "deleted": True}, "main"),
+        ("github", "push", {"ref": "refs/heads/main", "forced": True, "commits": []}, "main"),
+        ("gitlab", "Push Hook", {"ref": "refs/heads/main", "after": "0" * 40, "checkout_sha": None}, "main"),
+        ("gitea", "delete", {"ref": "main", "ref_type": "branch"}, "main"),
+        ("gitea", "delete", {"ref": "v1", "ref_type": "tag"}, ""),
+    ],
+)
+def test_a_deletion_and_a_force_push_name_their_branch(kind, event, payload, branch):
+    body = json.dumps(payload).encode()
+    headers = {f"X-{kind}-Event": event, "X-Hub-Signature-256": signature(body), "X-Gitlab-Token": SECRET}
+
+    assert read_delivery(kind, headers, body, SECRET).pushed_branch == branch

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,8 +20,10 @@ from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Bookmark,
     Branch,
+    BranchPush,
     CommitStatus,
     Contributions,
+    Enforcement,
     HostDiff,
     HostRefused,
     HostUnavailable,
@@ -97,6 +99,15 @@ class LocalGit:
         (tip,) = self._commits(name)
         return tip.id if tip else ""
 
+    def protected_branches(self) -> Sequence[Branch]:
+        return ()
+
+    def enforcement(self, branch: str) -> Enforcement:
+        return Enforcement(None, "Git has no protected branches. Only the command `countersign gate` can hold a merge.")
+
+    def pushes_to(self, branch: str) -> Iterator[BranchPush]:
+        return iter(())
+
     def members(self) -> Sequence[Person]:
         return ()
 
@@ -163,7 +174,7 @@ class LocalGit:
         """Finds the commit that brought the head into the base. A fast-forward leaves no trace of who or when."""
         since_head = pull.base_sha, f"^{pull.head_sha}"
         descendants = set(self._rev_list("--ancestry-path", "--format=%H", *since_head))
-        for line in self._rev_list("--first-parent", "--reverse", "--format=%H:%P:%ct:%an", *since_head):
+        for line in self._rev_list("--first-parent", "--reverse", "--format=%H:%P:%ct:%cn", *since_head):
             sha, parents, seconds, name = line.split(":", 3)
             if sha in descendants:
                 if parents.startswith(pull.head_sha):

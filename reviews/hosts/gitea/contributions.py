@@ -1,27 +1,24 @@
-"""Who wrote, committed and pushed a pull request's commits.
+"""Who wrote, committed and pushed a pull request's commits, and who merged it.
 
 Its timeline has the pushes since it was opened or last changed its base, and needs the scope `read:issue`. The activity
 of the repository that holds the branch has the earlier ones too, but not those of people who keep theirs private.
 """
 
-import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 from reviews.hosts import limits
 from reviews.hosts.contributions import coauthors
+from reviews.hosts.gitea.activity import OWN_FEED, entries, inner, move_of
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.gitea.commits import MAX_COMMITS, commits_between, still_preparing
-from reviews.hosts.protocol import Contributions, Person, Pull, PullCommit, Push
-from reviews.hosts.remote.failures import Refusal
-from reviews.hosts.remote.replies import Record
+from reviews.hosts.protocol import Contributions, HostUnavailable, Person, Pull, PullCommit, Push
+from reviews.hosts.remote.replies import Record, Reply
 from reviews.hosts.remote.shapes import read_person
 
-MAX_NEWEST = 200  # Entries of activity.
-MAX_OF_A_DAY = 500
 DAYS_BEFORE_OPENING = 7
 PUSH_LAG = timedelta(seconds=20)
 
@@ -92,7 +89,7 @@ def _timeline(api: GiteaApi, pull: Pull) -> list[Push] | None:
         return None
     pushes, previous = [], None
     for event in reply.records() if reply.json() else ():
-        ids = _inner(api, event, "body").texts("commit_ids") if event.text("type", "") == "pull_push" else []
+        ids = inner(api, event, "body").texts("commit_ids") if event.text("type", "") == "pull_push" else []
         if ids and not (previous and _is_part_of_retargeting(event, previous)):
             pushes.append(Push(ids[-1], read_person(event, "user")))
         previous = event
@@ -110,7 +107,7 @@ def _is_part_of_retargeting(push: Record, previous: Record) -> bool:
 
 
 def _activity(api: GiteaApi, pull: Record, own: Collection[str]) -> _Activity:
-    branch, opened_at = f"refs/heads/{pull.text('head.ref', '')}", pull.time("created_at") or datetime.now(UTC)
+    branch, opened_at = pull.text("head.ref", ""), pull.time("created_at") or datetime.now(UTC)
     pushes: list[Push] = []
     starts: list[str] = []
     branched_at = None
@@ -118,47 +115,48 @@ def _activity(api: GiteaApi, pull: Record, own: Collection[str]) -> _Activity:
         at = entry.time("created") or opened_at
         if branched_at and at < branched_at:
             break
-        if entry.text("op_type", "") != "commit_repo" or entry.text("ref_name", "") != branch:
+        if not (move := move_of(api, entry, branch)):
             continue
-        if not entry.text("content", ""):  # The branch was made. Its commits have an entry of their own.
+        if move.is_making:
             branched_at = at
             continue
-        content = _inner(api, entry, "content")
-        if limits.is_commit_id(head := content.text("HeadCommit.Sha1", "")):
-            pushes.insert(0, Push(head, read_person(entry, "act_user")))
-        before = content.text("CompareURL", "").rpartition("/")[2].partition("...")[0]
-        starts.append(before)
-        if at < opened_at and before not in own:  # What an old branch held before is not this pull request's.
+        if move.after:
+            pushes.insert(0, Push(move.after, move.by))
+        starts.append(move.before)
+        if at < opened_at and move.before not in own:  # What an old branch held before is not this pull request's.
             return _Activity(pushes, starts, reaches_start=True)
     return _Activity(pushes, starts, reaches_start=branched_at is not None)
 
 
-def _entries(api: GiteaApi, pull: Record, opened_at: datetime) -> Iterator[Record]:
+def _entries(api: GiteaApi, pull: Record, opened_at: datetime) -> Iterable[Record]:
     """The newest activity where the branch is. If that is not all, the days up to the opening follow."""
     is_fork = pull.number("head.repo_id", 0) != pull.number("base.repo_id", 0)
     name = pull.text("head.repo.full_name", "")
     if is_fork and not (name.count("/") == 1 and limits.is_plain_path(name)):
-        return
-    path = f"/repos/{name}/activities/feeds" if is_fork else "~/activities/feeds"
-    seen = set()
-    try:
-        for entry in islice(api.listing(path, {}), MAX_NEWEST):
-            seen.add(entry.number("id"))
-            yield entry
-        if len(seen) < MAX_NEWEST:
-            return
-        for days in range(DAYS_BEFORE_OPENING + 1):
-            day = (opened_at - timedelta(days)).date().isoformat()  # In the server's time zone, as it gave the time.
-            yield from (e for e in islice(api.listing(path, {"date": day}), MAX_OF_A_DAY) if e.number("id") not in seen)
-    except Refusal as refusal:
-        if refusal.status not in (403, 404):
-            raise
+        return ()
+    path = f"/repos/{name}/activities/feeds" if is_fork else OWN_FEED
+    return entries(api, path, (opened_at - timedelta(days) for days in range(DAYS_BEFORE_OPENING + 1)))
 
 
-def _inner(api: GiteaApi, record: Record, name: str) -> Record:
-    """A field that holds JSON as text. Gitea can cut a long one short."""
-    try:
-        fields = json.loads(record.text(name, ""))
-    except (ValueError, RecursionError):
-        fields = None
-    return Record(fields if isinstance(fields, dict) else {}, api.source)
+def with_true_merger(api: GiteaApi, pull: Pull, reply: Reply) -> Pull:
+    """Names whoever pushed the merge, or nobody, in a repository that takes merges by hand.
+
+    Gitea does not say which those are. It credits them to the commit's author, or to whoever marked them as merged, and
+    dates them from when it learned of them.
+    """
+    settings = ("autodetect_manual_merge", "allow_manual_merge")
+    if not (pull.merged_at and any(reply.record().flag(f"base.repo.{name}", True) for name in settings)):
+        return pull
+    pushes: list[tuple[datetime, int, str]] = []
+    for entry in entries(api, OWN_FEED, [pull.merged_at]):
+        at = entry.time("created") or pull.merged_at
+        if (pull.created_at and at < pull.created_at) or (pushes and at < pull.merged_at - PUSH_LAG):
+            break
+        if (move := move_of(api, entry, pull.ref.base_ref)) and pull.merge_sha in move.commits:
+            pushes.append((at, entry.number("id"), move.by.login))
+    if pushes:
+        at, _, login = min(pushes)  # A later one only put the commit back.
+        return replace(pull, merged_by=login, merged_at=min(at, pull.merged_at))
+    if reply.sent_at - pull.merged_at < PUSH_LAG:
+        raise HostUnavailable(f"{api.source} has yet to say who pushed {pull.merge_sha[:12]}.", retry_after=1)
+    return replace(pull, merged_by="")

@@ -7,9 +7,10 @@ from urllib.parse import quote
 
 from agent.contract import Check
 from reviews.hosts import limits
+from reviews.hosts.gitea import activity, protection
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.gitea.commits import merge_base_of, still_preparing
-from reviews.hosts.gitea.contributions import contributions_to
+from reviews.hosts.gitea.contributions import contributions_to, with_true_merger
 from reviews.hosts.gitea.diffs import exact_diff
 from reviews.hosts.gitea.organisation import read_listed
 from reviews.hosts.gitea.remarks import read_remarks
@@ -17,9 +18,11 @@ from reviews.hosts.gitea.threads import GiteaThreads, has_bot_author
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Branch,
+    BranchPush,
     CommitStatus,
     Contributions,
     Credential,
+    Enforcement,
     GitRemote,
     HostDiff,
     HostRefused,
@@ -74,6 +77,16 @@ class Gitea(GiteaThreads):
         return shapes.branch_tip(self._api, name, "commit.id")
 
     @visit()
+    def protected_branches(self) -> Sequence[Branch]:
+        return protection.protected_branches(self._api)
+
+    def enforcement(self, branch: str) -> Enforcement:
+        return protection.enforcement(self._api, branch)
+
+    def pushes_to(self, branch: str) -> Iterator[BranchPush]:
+        return activity.pushes_to(self._api, branch)
+
+    @visit()
     def members(self) -> Sequence[Person]:
         """Those who can review or be assigned, which takes in the organisation's teams and needs no further scope."""
         listed = [*self._api.get("~/reviewers").records(), *self._api.get("~/assignees").records()]
@@ -91,10 +104,11 @@ class Gitea(GiteaThreads):
 
     @visit()
     def fetch_pull(self, ref: PullRef) -> Pull:
-        record = self._api.get(f"~/pulls/{ref.number}").record()
+        reply = self._api.get(f"~/pulls/{ref.number}")
+        record = reply.record()
         if record.text("state") == "open" and not _has_both_branches(record):  # Gitea is about to move or close it.
             raise still_preparing(self._api)
-        pull = _pull(record)
+        pull = with_true_merger(self._api, _pull(record), reply)
         merge_base = merge_base_of(self._api, record) if pull.state == "open" else record.text("merge_base", "")
         return self._with_merged_head(replace(pull, merge_base=merge_base))
 

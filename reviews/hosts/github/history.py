@@ -34,7 +34,9 @@ def read_contributions(api: GitHubApi, pull: Pull, site: str) -> Contributions:
         (_commit(commit, site), [parent.commit("sha") for parent in commit.records("parents")])
         for commit in islice(listed, contributions.MAX_COMMITS + 1)
     )
-    return pushes.read_contributions(api, pull, f"~/pulls/{pull.ref.number}", history, _moves(api, pull))
+    return pushes.read_contributions(
+        api, pull, f"~/pulls/{pull.ref.number}", history, moves(api, pull.ref.head_ref, pull.fork)
+    )
 
 
 def _commit(commit: Record, site: str) -> PullCommit:
@@ -50,14 +52,19 @@ def _commit(commit: Record, site: str) -> PullCommit:
     return PullCommit(commit.commit("sha"), authors, person("committer"), message)
 
 
-def _moves(api: GitHubApi, pull: Pull) -> Iterator[list[BranchMove]]:
+def moves(api: GitHubApi, branch: str, fork: str = "") -> Iterator[list[BranchMove]]:
     """This list is paged by a cursor, which is all that is taken from the address that GitHub sends."""
-    path = f"/repositories/{int(pull.fork)}/activity" if pull.fork else "~/activity"
-    query: dict[str, str | int] = {"ref": f"refs/heads/{pull.ref.head_ref}", "per_page": 100}
+    path = f"/repositories/{int(fork)}/activity" if fork else "~/activity"
+    query: dict[str, str | int] = {"ref": f"refs/heads/{branch}", "per_page": 100}
     while True:
         reply = api.get(path, query)
         yield [
-            BranchMove(each.text("after"), shapes.read_person(each, "actor"), kind == "branch_creation")
+            BranchMove(
+                each.text("after"),
+                shapes.read_person(each, "actor"),
+                kind == "branch_creation",
+                each.text("before", ""),
+            )
             for each in reply.records()
             if (kind := each.text("activity_type")) != "branch_deletion"
         ]

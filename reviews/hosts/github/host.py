@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -11,16 +11,18 @@ from urllib.parse import urlsplit
 from agent.contract import Check
 from agent.diff.model import FileStatus
 from reviews.hosts import limits
-from reviews.hosts.github import checks, history
+from reviews.hosts.github import checks, history, protection
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.github.remarks import read_remarks
 from reviews.hosts.github.threads import GitHubThreads
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Branch,
+    BranchPush,
     CommitStatus,
     Contributions,
     Credential,
+    Enforcement,
     GitRemote,
     HostDiff,
     HostError,
@@ -34,7 +36,7 @@ from reviews.hosts.protocol import (
     QueueEntry,
     Remarks,
 )
-from reviews.hosts.remote import shapes
+from reviews.hosts.remote import pushes, shapes
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.patches import DiffBuilder, file_patch
@@ -97,7 +99,11 @@ class GitHub(GitHubThreads):
     def describe(self) -> ListedRepository:
         found = self._api.get("~").record()
         return ListedRepository(
-            found.number("id"), found.text("full_name"), found.flag("archived"), created_at=found.time("created_at")
+            found.number("id"),
+            found.text("full_name"),
+            found.flag("archived"),
+            created_at=found.time("created_at"),
+            pushed_at=found.time("pushed_at"),
         )
 
     def default_branch(self) -> Branch | None:
@@ -105,6 +111,15 @@ class GitHub(GitHubThreads):
 
     def branch_tip(self, name: str) -> str:
         return shapes.branch_tip(self._api, name, "commit.sha")
+
+    def protected_branches(self) -> Sequence[Branch]:
+        return protection.protected_branches(self._api)
+
+    def enforcement(self, branch: str) -> Enforcement:
+        return protection.enforcement(self._api, branch)
+
+    def pushes_to(self, branch: str) -> Iterator[BranchPush]:
+        return pushes.recent_pushes(history.moves(self._api, branch))
 
     def members(self) -> Sequence[Person]:
         """Joins three lists, since each takes a different right. Any reader may list who can be assigned."""

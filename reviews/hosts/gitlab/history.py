@@ -26,7 +26,9 @@ def read_contributions(api: GitLabApi, pull: Pull, site: str) -> Contributions:
     ]
     if not history and start != pull.head_sha:  # GitLab answers so for a commit that it does not have yet.
         raise api.preparing()
-    return pushes.read_contributions(api, pull, f"~/merge_requests/{pull.ref.number}", history[::-1], _moves(api, pull))
+    return pushes.read_contributions(
+        api, pull, f"~/merge_requests/{pull.ref.number}", history[::-1], moves(api, pull.ref.head_ref, pull.fork)
+    )
 
 
 def _commit(commit: Record, site: str) -> PullCommit:
@@ -39,13 +41,18 @@ def _commit(commit: Record, site: str) -> PullCommit:
     return PullCommit(commit.commit("id"), authors, person("committer"), message)
 
 
-def _moves(api: GitLabApi, pull: Pull) -> Iterator[list[BranchMove]]:
+def moves(api: GitLabApi, branch: str, fork: str = "") -> Iterator[list[BranchMove]]:
     """GitLab lists the pushes to all of a project's branches together."""
-    path = f"/projects/{int(pull.fork)}/events" if pull.fork else "~/events"
+    path = f"/projects/{int(fork)}/events" if fork else "~/events"
     for events in api.paged(path, {"action": "pushed"}):
         yield [
-            BranchMove(sha, shapes.read_person(event, "author"), event.text("push_data.action") == "created")
+            BranchMove(
+                sha,
+                shapes.read_person(event, "author"),
+                event.text("push_data.action") == "created",
+                event.text("push_data.commit_from", ""),
+            )
             for event in events
-            if (event.text("push_data.ref_type", ""), event.text("push_data.ref", "")) == ("branch", pull.ref.head_ref)
+            if (event.text("push_data.ref_type", ""), event.text("push_data.ref", "")) == ("branch", branch)
             and (sha := event.text("push_data.commit_to", ""))
         ]

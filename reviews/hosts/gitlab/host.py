@@ -1,7 +1,7 @@
 """The adapter for GitLab: access, merge requests, diffs and files."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -12,7 +12,7 @@ from agent.contract import Check
 from agent.diff.model import FileStatus
 from agent.diff.parse import parse_diff
 from reviews.hosts import limits
-from reviews.hosts.gitlab import history, pipelines
+from reviews.hosts.gitlab import history, pipelines, protection
 from reviews.hosts.gitlab.api import DIFF_REFS, GitLabApi
 from reviews.hosts.gitlab.group import read_listed
 from reviews.hosts.gitlab.remarks import read_remarks
@@ -20,9 +20,11 @@ from reviews.hosts.gitlab.threads import DEVELOPER, GitLabThreads, has_bot_autho
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Branch,
+    BranchPush,
     CommitStatus,
     Contributions,
     Credential,
+    Enforcement,
     GitRemote,
     HostDiff,
     HostRefused,
@@ -33,7 +35,7 @@ from reviews.hosts.protocol import (
     PullRef,
     Remarks,
 )
-from reviews.hosts.remote import shapes
+from reviews.hosts.remote import pushes, shapes
 from reviews.hosts.remote.account import Account
 from reviews.hosts.remote.failures import Refusal
 from reviews.hosts.remote.patches import DiffBuilder, file_patch
@@ -104,6 +106,15 @@ class GitLab(GitLabThreads):
     def branch_tip(self, name: str) -> str:
         reply = self._api.get_unless((404,), f"~/repository/branches/{quote(name, safe='')}")
         return reply.record().commit("commit.id") if reply else ""
+
+    def protected_branches(self) -> Sequence[Branch]:
+        return protection.protected_branches(self._api)
+
+    def enforcement(self, branch: str) -> Enforcement:
+        return protection.enforcement(self._api, branch)
+
+    def pushes_to(self, branch: str) -> Iterator[BranchPush]:
+        return pushes.recent_pushes(history.moves(self._api, branch))
 
     def fetch_diff(self, pull: Pull) -> HostDiff:
         path = f"~/merge_requests/{pull.ref.number}"

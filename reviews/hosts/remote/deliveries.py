@@ -37,6 +37,7 @@ class Subject(NamedTuple):
     discussed: int | None = None
     pushed_branch: str = ""
     status: WrittenStatus | None = None
+    changes_protection: bool = False
 
 
 class Source(NamedTuple):
@@ -87,6 +88,8 @@ def has_gitlab_token_or_signature(headers: Mapping[str, str], body: bytes, secre
 def github_subject(event: str, payload: dict[str, Any]) -> Subject:
     if event == "merge_group" and payload.get("action") == "checks_requested":
         return _merge_group(payload.get("merge_group"))
+    if event in ("branch_protection_rule", "branch_protection_configuration", "repository_ruleset"):
+        return Subject(changes_protection=True)
     if event in ("pull_request_review_comment", "pull_request_review_thread"):
         return Subject(discussed=_number(payload, "pull_request"))
     if event == "issue_comment":
@@ -99,6 +102,8 @@ def gitea_subject(event: str, payload: dict[str, Any]) -> Subject:
         return _pull_request(payload, "pull_request")
     if event in ("pull_request_comment", "pull_request_approved", "pull_request_rejected"):  # Reviews, all three.
         return Subject(discussed=_number(payload, "pull_request"))
+    if event == "delete" and payload.get("ref_type") == "branch" and isinstance(name := payload.get("ref"), str):
+        return _push({"ref": f"refs/heads/{name.removeprefix('refs/heads/')}"})  # Gitea sends no push for this.
     return _issue_comment(payload) if event == "issue_comment" else _push_or_status(event, payload)
 
 

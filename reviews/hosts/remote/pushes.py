@@ -1,16 +1,17 @@
-"""Picks a pull request's pushes out of a host's own account of its branch."""
+"""Reads a host's own account of how a branch moved, and picks a pull request's pushes out of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
 
 from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS
-from reviews.hosts.protocol import Contributions, HostUnavailable, Person, Pull, PullCommit, Push
+from reviews.hosts.protocol import BranchPush, Contributions, HostUnavailable, Person, Pull, PullCommit, Push
 from reviews.hosts.remote.api import Api
 from reviews.hosts.remote.failures import Refusal
 
 MAX_PAGES = 30
+MAX_RECENT_PAGES = 5
 LIST_LAG = timedelta(seconds=30)  # For how long after a push the host may still be adding it to its list.
 
 
@@ -21,6 +22,17 @@ class BranchMove:
     sha: str
     by: Person
     is_first: bool
+    before: str
+
+
+def recent_pushes(moves: Iterable[Sequence[BranchMove]]) -> Iterator[BranchPush]:
+    """`moves` has pages of them, newest first. A host that will not show them gives none."""
+    try:
+        for page in islice(moves, MAX_RECENT_PAGES):
+            yield from (BranchPush("" if move.is_first else move.before, move.sha, move.by) for move in page)
+    except Refusal as refusal:
+        if refusal.status not in (403, 404):
+            raise
 
 
 def read_contributions(
