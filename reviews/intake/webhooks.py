@@ -18,6 +18,7 @@ from reviews.intake.status_watch import follow_bases, follow_merge_queue, note_s
 from reviews.jobs.kinds import Kind
 from reviews.jobs.models import Job
 from reviews.jobs.queue import schedule
+from reviews.releases import protection
 from reviews.releases.following import note_push
 from reviews.repositories.models import Connection, Repository
 from reviews.reviewing import observing
@@ -77,6 +78,8 @@ def _store(repository: Repository, delivery: HostDelivery) -> None:
         note_status(repository, delivery.status)
     if delivery.pushed_branch:
         note_push(repository, delivery.pushed_branch)
+    if delivery.changes_protection:
+        protection.ask_again(repository)
     number = delivery.number or delivery.discussed
     if delivery.pushed_branch and resting_on_bases(repository).filter(pull__base_ref=delivery.pushed_branch).exists():
         number = BASE_PUSHED

@@ -86,7 +86,7 @@ class Project(GitHubRepo):
     def move(self, branch, commit, by):
         """Returns the pull requests that the host would send a webhook for."""
         self.pushes.append(FakePush(branch, False, self.branches.get(branch), commit.sha, by))
-        self.branches[branch] = commit.sha
+        self.branches[branch], self.pushed_at = commit.sha, now(after=self.pushed_at)
         touched = [pull for pull in self.in_state("open") if branch in (pull.ref.head_ref, pull.ref.base_ref)]
         for pull in touched:
             self.follow_branches(pull)

@@ -148,7 +148,7 @@ def test_a_mark_goes_with_a_rename_a_new_mode_or_new_bytes(repository, git_repo,
 
 @pytest.mark.parametrize("repo", ["github"], indirect=True)
 def test_without_git_only_the_same_patch_keeps_its_mark_and_git_is_tried_again(hosted, repo, proxy, model, lead):
-    model.script = turns()
+    model.script, repo.serves_git = turns(), False
     ref = repo.open_pull({"a.txt": "a\n", "b.txt": "b\n", "logo.png": b"\0\1"})
     Reader(lead, drafted(hosted, ref)).mark(["a.txt", "b.txt", "logo.png"])
     repo.push(ref, {"b.txt": "B\n", "logo.png": b"\0\2"})

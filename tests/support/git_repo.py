@@ -87,13 +87,15 @@ class GitRepo(Repo):
         author=None,
         coauthor=None,
         tree=None,
+        written=None,
     ):
         """Returns the commit's id. `parent` is the branch itself unless given; "" starts a new history.
 
         `by` commits it, and wrote it unless `author` did. `files` change the parent's tree, or `tree`.
+        `written` is an earlier commit's author line, which a rebase keeps.
         """
         parent = f"refs/heads/{branch}" if parent is None else parent
-        people = f"author {_signature(author or by)}\ncommitter {_signature(by)}"
+        people = f"author {written or _signature(author or by)}\ncommitter {_signature(by)}"
         script = bytearray(f"commit refs/heads/{branch}\nmark :1\n{people}\n".encode())
         script += _data(f"{message}\n\nCo-authored-by: {coauthor} <{address_of(coauthor)}>" if coauthor else message)
         script += f"from {parent}^0\n".encode() if parent else b""
@@ -164,12 +166,13 @@ class GitRepo(Repo):
     def copies(self, head, base, by, since=None):
         """Copies each commit after `since`, or that the base lacks, onto the base's tip. They keep their authors."""
         tip, own = self.tip(base), f"{since or base}..{head}"
-        for entry in self.git("log", "-z", "--reverse", "--no-merges", "--format=%H%n%an%n%B", own).split("\0")[:-1]:
-            sha, author, message = entry.split("\n", 2)
+        layout = ("--date=raw", "--format=%H%n%an <%ae> %ad%n%B")
+        for entry in self.git("log", "-z", "--reverse", "--no-merges", *layout, own).split("\0")[:-1]:
+            sha, written, message = entry.split("\n", 2)
             # The tip's files, on the commit's own parent, so that a merge with it adds only that commit's change.
             stand_in = self.commit("rebasing", {}, parent=f"{sha}^", tree=self._tree_of(tip))
             tree = self.merged_tree(stand_in, sha)
-            tip = self.commit("rebasing", {}, message=message, parent=tip, by=by, author=author, tree=tree)
+            tip = self.commit("rebasing", {}, message=message, parent=tip, by=by, written=written, tree=tree)
         self.delete_branch("rebasing")
         return tip
 

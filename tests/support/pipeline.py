@@ -28,7 +28,7 @@ BUGGY = "import subprocess\n\n\ndef run(command, seen=[]):\n    return subproces
 REVIEW_WORK = (
     {Kind.CONSULTATION, Kind.REVIEW},
     {Kind.ANSWER_SETTLED, Kind.DISCUSSION, Kind.LOOK_FOR_EDITS, Kind.ANSWER_DRAFT},
-    {Kind.GATE},
+    {Kind.GATE, Kind.CLOSURE},
     {Kind.EXAMINATION},
 )
 

@@ -37,4 +37,5 @@ def read_listed(repository: Record) -> ListedRepository:
         takes_pulls=repository.flag("has_pull_requests", True) and not repository.flag("mirror"),
         may_push=repository.flag("permissions.push"),
         created_at=repository.time("created_at"),
+        default_branch=repository.text("default_branch", ""),
     )

@@ -103,6 +103,7 @@ class GitHub(GitHubThreads):
             found.text("full_name"),
             found.flag("archived"),
             created_at=found.time("created_at"),
+            default_branch=found.text("default_branch", ""),
             pushed_at=found.time("pushed_at"),
         )
 

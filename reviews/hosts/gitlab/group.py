@@ -38,4 +38,5 @@ def read_listed(project: Record) -> ListedRepository:
         is_archived=project.flag("archived") or project.has("marked_for_deletion_on"),
         takes_pulls=project.text("merge_requests_access_level", "") != "disabled",
         created_at=project.time("created_at"),
+        default_branch=project.text("default_branch", ""),
     )

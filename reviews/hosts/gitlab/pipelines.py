@@ -45,8 +45,10 @@ class Place:
 
 def read_checks(api: GitLabApi, pull: Pull) -> list[Check]:
     statuses = _statuses(api, pull.head_sha)
-    request = api.get(f"~/merge_requests/{pull.ref.number}").record()
-    place = _pipeline_of(api, request, pull.head_sha)
+    place = None
+    if pull.ref.number:  # A push has no merge request.
+        request = api.get(f"~/merge_requests/{pull.ref.number}").record()
+        place = _pipeline_of(api, request, pull.head_sha)
     if place and (place.sha != pull.head_sha or place.fork_id):
         statuses += _statuses(api, place.sha, place.project)
     latest = {status.text("name"): status for status in sorted(statuses, key=lambda status: status.number("id", 0))}
