@@ -40,31 +40,25 @@ def quiet(scale: Scale) -> Iterator[Figure]:
     with TimedGitHub() as github, rig() as portal:
         stack, repos = portal.stack, [github.create_repo(BASE) for _ in range(count + 1)]
         first = repos.pop()
-        long_ago = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        long_ago, longer_ago = (f"{datetime.now(UTC) - timedelta(days):%Y-%m-%dT%H:%M:%SZ}" for days in (30, 31))
         for repo in repos:
             repo.created_at = long_ago
             repo.pull(repo.open_pull(small_change()).number).updated_at = long_ago
+            repo.pushed_at = longer_ago
         stack.run("user", "add", "lead", "--team", "web", "--password-stdin", input="a long password")
         original = connect(stack, first, "web", "--gate", "off")
         portal.database.execute("UPDATE pulls_repository SET is_active = false")  # It is only there to be copied.
-        addresses = [(github.url, repo.name) for repo in repos]
+        stored = {"is_active": True, "backlog_known": False, "created_at": long_ago, "merges_known_until": long_ago}
         github.spent.clear()
-        copy_to(
-            stack,
-            original,
-            addresses,
-            is_active=True,
-            backlog_known=False,
-            created_at=long_ago,
-            merges_known_until=long_ago,
-        )
+        copy_to(stack, original, [(github.url, repo.name) for repo in repos], [repo.id for repo in repos], **stored)
 
         def all_listed(times: int) -> bool:
             return all(len(github.listed_at[repo.id]) >= times for repo in repos)
 
-        unfinished = (
-            "SELECT count(*) FROM jobs_job WHERE kind = 'poll' AND (due_at <= now() OR leased_until IS NOT NULL)"
-        )
+        unfinished = """
+            SELECT count(*) FROM jobs_job
+            WHERE kind IN ('poll', 'record') AND (due_at <= now() OR leased_until IS NOT NULL)
+        """
         wait_for(lambda: all_listed(1) and not portal.value(unfinished), "the first round of polls")
         began, cpu = time.monotonic(), sum(usage.cpu_seconds(stack.pid(name)) for name in PROCESSES)
         first_round = github.spent[first.token]

@@ -17,6 +17,7 @@ from reviews.teams.tokens import issue_token
 from reviews.threads.models import Consultation, PostedFinding
 from tests.support.factories import AgentFactory, RuleFactory, approval_of, member
 from tests.support.pipeline import BUGGY, drafted, save_changes, sign
+from tests.support.record import catch_up
 
 IN, SIGN_IN = "let in", "asked to sign in"
 PEOPLE = ("outsider", "viewer", "lead", "senior", "auditor", "admin")
@@ -58,7 +59,9 @@ ROUTES = {
     **each("web:context web:source", GET=OWNERS),
     **each("web:suggestion web:place", GET=TEAM_READERS),
     **each("web:sign web:preview_post web:preview_comment web:reopen web:dismiss", POST=OWNERS),
-    **each("web:pull", GET=TEAM_READERS),
+    **each("web:pull web:commit", GET=TEAM_READERS),
+    **each("web:review_commit", POST=OWNERS_AND_ADMINS),
+    **each("web:explain_commit", POST=SENIORS),
     **each("web:settle_finding web:retry_answer", POST=OWNERS),
     **each("web:consult", GET=OWNERS, POST=OWNERS),
     **each("web:consultation", GET=OWNERS | {"senior": 404}),
@@ -170,7 +173,10 @@ class World:
         sign(self.cast["lead"], drafted(repository, git_repo.open_pull({"posted.py": BUGGY})).approval)
         review = drafted(repository, git_repo.open_pull({"run.py": BUGGY}))
         self.review, self.asked = review, approval_of(team, agent=self.cast["agent"])
+        pushed = git_repo.push_to("main", {"pushed.txt": "one\n"})
+        catch_up(repository)
         self.parameters = {
+            "sha": pushed,
             "review_id": review.pk,
             "thread": review.pk,
             "approval_id": review.approval_id,

@@ -71,8 +71,9 @@ def _poll(repository: Repository, job: Job) -> None:
                 repository.poll_found_at = began
                 with _noting(refusals):
                     _sync(repository, ref, is_watched=ref.number in watched)
-            if repository.is_active and (lists_merges or repository.poll_found_at == began):
+            if repository.is_active and lists_merges:
                 note_poll(repository, began, pushed_at)
+            if repository.is_active and (lists_merges or repository.poll_found_at == began):
                 _find_merges(repository, began, pushed_at, refusals)
             for review in late_ci.due_for_refresh(repository) if watched else ():
                 with _noting(refusals):

@@ -10,7 +10,7 @@ from reviews.pulls.models import PullRequest
 from reviews.pulls.pull_requests import ask_host
 
 MAX_PATHS = 200  # They go on a command line, and a copy changes the first of them as surely as the rest.
-MAX_CANDIDATES = 20
+MAX_SQUASHES_TRIED = 20
 
 
 def as_merged(row: PullRequest, now: Pull) -> Pull | None:
@@ -35,13 +35,12 @@ def as_merged(row: PullRequest, now: Pull) -> Pull | None:
 def _copy_in_base(folder: str, merge_base: str, head: str, base: str) -> LoggedCommit | None:
     """The commit at which the base came to hold exactly this change."""
     history, reader = HistoryReader(folder), CommitReader(folder, folder)
+    own = {each.origin for each in history.commits_after(head, [merge_base])}
+    copies = [each for each in history.commits_after(base, [merge_base]) if each.origin in own]
     paths = history.changed_paths(merge_base, head)[:MAX_PATHS]
-    candidates = history.commits_after(base, [merge_base], paths=paths) if paths else []
-    own = {each.origin for each in history.commits_after(head, [merge_base])} if candidates else set()
-    before_copies = [each.parent for each in candidates if each.origin in own][:1]
-    last_copy = [each for each in candidates if each.origin in own][-1:]
-    tries = [(each, onto) for each in last_copy for onto in before_copies]
-    for commit, onto in [*tries, *((each, each.parent) for each in candidates[-MAX_CANDIDATES:])]:
-        if onto and reader.replay(merge_base=merge_base, head=head, onto=onto).tree == commit.tree:
-            return commit
+    squashes = history.commits_after(base, [merge_base], paths=paths)[:MAX_SQUASHES_TRIED] if paths else []
+    rebases = [(copies[0], copies[-1])] if copies else []
+    for first, last in [*rebases, *zip(squashes, squashes, strict=True)]:
+        if first.parent and reader.replay(merge_base=merge_base, head=head, onto=first.parent).tree == last.tree:
+            return last
     return None

@@ -30,7 +30,7 @@ How = Closure.How
 def get_landing(user: User, repository_id: int, sha: str) -> Landing:
     """Of the commit. Another team's answers like a missing one."""
     found = Landing.objects.filter(repository=repository_id, commits__sha=sha.lower())
-    for landing in found.select_related("repository__team", "closure__reason", "merge", "pull"):
+    for landing in found.select_related("repository__team", "closure__reason", "merge__pull", "pull"):
         if may_read_repository(user, landing.repository):
             return landing
     raise NotFound("That commit is not on record.")

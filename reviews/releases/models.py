@@ -105,6 +105,16 @@ class Landing(models.Model):
         return OUTCOMES[self.outcome]
 
     @property
+    def account(self) -> str:
+        if self.outcome == DIRECT_PUSH:
+            return "It reached the branch with no pull request."
+        if self.outcome == ALTERED:
+            return "What landed is not the change of its pull request."
+        return (
+            "It was merged without meeting a gate." if self.is_exception else "It met its gate, and landed unaltered."
+        )
+
+    @property
     def closed(self) -> "Closure | None":
         return getattr(self, "closure", None)
 

@@ -27,7 +27,7 @@ def publish(review: Review, rounds: list[Round], connection: LockConnection) -> 
     if review.is_after_the_fact and not (review.pull.number and signed_comments(rounds)):
         with locked_for_step(review) as review:
             if review.is_under_way:
-                lifecycle.end(review, Status.SIGNED, "It is on record here.", in_worker=True)
+                lifecycle.end(review, Status.SIGNED, "Nothing was posted, and it is on record here.", in_worker=True)
         return
     with posting_lock(review.pull, connection) as site:
         fresh = reread(review)

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from reviews.web import approvals, repositories, rules, short_rules
+from reviews.web import approvals, commits, repositories, rules, short_rules
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
 from reviews.web.review import consultations, held_back, remarks, signing, source, views
@@ -43,6 +43,9 @@ urlpatterns = [
     path("repositories/", repositories.index, name="repositories"),
     path("repositories/<int:repository_id>/", repositories.detail, name="repository"),
     path("repositories/<int:repository_id>/pulls/<int:number>/", pull.pull, name="pull"),
+    path("repositories/<int:repository_id>/commits/<slug:sha>/", commits.commit, name="commit"),
+    path("repositories/<int:repository_id>/commits/<slug:sha>/review/", commits.review, name="review_commit"),
+    path("repositories/<int:repository_id>/commits/<slug:sha>/explain/", commits.explain, name="explain_commit"),
     path("repositories/<int:repository_id>/ask/", repositories.ask, name="ask"),
     path("repositories/<int:repository_id>/lessons/", repositories.lesson, name="add_lesson"),
     path("repositories/<int:repository_id>/lessons/<int:lesson_id>/", repositories.lesson, name="lesson"),

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter, defaultdict, namedtuple
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from tests.faults.people import OWN_COMMENT, OWN_VERDICT, Verdict
 from tests.faults.world import MARKER
 from tests.support.forges import Public
-from tests.support.stack import UNDER_WAY
+from tests.support.stack import UNDER_WAY, wait_for
 
 RECOVERY_SECONDS = 60
 HEADINGS = {"reviewed": "comment", "approved": "approve", "changes requested": "request_changes"}
@@ -40,6 +42,14 @@ _LOGGED_POSTS = "SELECT review, count(*) FROM audit_entry WHERE type = 'review.p
 _OVERRIDES = "SELECT head_sha, array_agg(created_at) FROM pulls_override GROUP BY head_sha"
 _UNCOMPARED = "SELECT head_sha FROM pulls_revision WHERE replay_gap <> ''"
 _MERGES = "SELECT head_sha, merge_sha, outcome, approved_by FROM pulls_merge"
+_RECORDED = """
+SELECT sha, outcome FROM releases_landedcommit JOIN releases_landing landing ON landing.id = landing_id
+WHERE landing.repository_id = (SELECT id FROM pulls_repository WHERE name = %s)
+"""
+_LOGGED_COMMITS = """
+SELECT line::json -> 'facts' ->> 'commit' FROM audit_entry
+WHERE type = 'commit.recorded' AND line::json ->> 'repository' = %s
+"""
 
 
 @dataclass
@@ -289,6 +299,28 @@ def slow_recoveries(storms):
 
 def crashes(world):
     return [Problem("crash", *each) for each in world.exits if "The database cannot be used" not in each[1]]
+
+
+def misrecorded(stack, name, git, start):
+    """Each first-parent commit of `main` after `start` has one row and one entry, and a merge is no direct push."""
+    line = git.git("rev-list", "--first-parent", f"{start}..main").split()
+    rows = stack.sql(_RECORDED, name)
+    logged = Counter(commit for [commit] in stack.sql(_LOGGED_COMMITS, name))
+    stored, merges = Counter(sha for sha, _ in rows), {merge for _, merge, _, _ in stack.sql(_MERGES)}
+    counts = {sha: (stored[sha], logged[sha]) for sha in line if (stored[sha], logged[sha]) != (1, 1)}
+    wrong = {sha: outcome for sha, outcome in rows if sha in merges and outcome in ("direct_push", "altered")}
+    return [Problem("record", name, f"{sha}: {fault}") for sha, fault in (counts | wrong).items()]
+
+
+def broken_record(world):
+    problems = []
+    for repo in world.hosted:
+        git = repo.whole_clone()
+        is_there = partial(world.stack.sql, "SELECT 1 FROM releases_recordedbranch WHERE tip = %s", git.tip("main"))
+        with suppress(AssertionError):
+            wait_for(is_there, seconds=RECOVERY_SECONDS)
+        problems += misrecorded(world.stack, repo.name, git, git.git("rev-list", "--max-parents=0", "main"))
+    return problems
 
 
 def broken_log(world):

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.faults.answers import answer_through_faults
-from tests.faults.judge import Judge, broken_log, crashes, slow_recoveries
+from tests.faults.judge import Judge, broken_log, broken_record, crashes, slow_recoveries
 from tests.faults.storm import KINDS, run_storms
 from tests.faults.summary import summarise
 from tests.faults.world import World
@@ -33,7 +33,7 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
         judge = Judge(world)
         problems = judge.problems([pull for storm in storms for pull in storm.pulls])
         problems += answer_through_faults(world, SEED)
-        problems += slow_recoveries(storms) + crashes(world) + broken_log(world)
+        problems += slow_recoveries(storms) + crashes(world) + broken_record(world) + broken_log(world)
         say(f"The logs are in {tmp_path}.\n{summarise(world, judge, storms, problems)}")
 
     assert not problems, "\n".join(map(str, problems))

@@ -41,6 +41,7 @@ JOIN pulls_repository repository ON repository.id = pull.repository_id
 LEFT JOIN pulls_gate gate ON gate.pull_id = pull.id
 LEFT JOIN jobs_job job ON job.kind = 'gate' AND job.subject = pull.id::text
 LEFT JOIN approvals_approval approval ON approval.id = review.approval_id
+WHERE NOT review.is_after_the_fact
 ORDER BY review.created_at
 """
 _LOCK_HOLDERS = """

@@ -15,6 +15,7 @@ from reviews.releases.exceptions import explain_exception, review_exception
 from reviews.releases.models import Closure, Landing
 from reviews.releases.ranges import release_of
 from reviews.repositories.models import Repository
+from reviews.teams.models import User
 from tests.support.factories import RuleFactory
 from tests.support.forges import Public
 from tests.support.model_server import Reply, calls, comment, turns
@@ -168,6 +169,8 @@ def test_a_senior_who_did_not_contribute_explains_it(gated, repo, pushed, lead, 
 
 
 def test_someone_who_could_not_be_recognised_closes_nothing(repository, git_repo, lead, senior):
+    User.objects.update(email="")
+    lead.email = senior.email = ""
     sha = git_repo.push_to("main", {"auth.txt": "open\n"})
     catch_up(repository)
     with pytest.raises(Forbidden):

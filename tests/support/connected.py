@@ -3,6 +3,7 @@
 import hmac
 import json
 import uuid
+from itertools import zip_longest
 
 from psycopg.types.json import Jsonb
 
@@ -26,12 +27,12 @@ def connect(stack, repo, team, *flags):
     return stack.sql("SELECT id FROM pulls_repository WHERE name = %s", repo.name)[0][0]
 
 
-def copy_to(stack, original_id, addresses, **columns):
+def copy_to(stack, original_id, addresses, host_ids=(), **columns):
     """Stores a copy of a repository for each (server's URL, name), without the seconds that `repo add` takes."""
     rows = [
-        {"name": name, "path": name, "url": f"{server}/{name}", "api_url": f"{server}/api/v3", "host_id": None}
-        | columns
-        for server, name in addresses
+        {"name": name, "path": name, "url": f"{server}/{name}", "api_url": f"{server}/api/v3", "host_id": host_id}
+        | {"first_tips": {}, **columns}
+        for (server, name), host_id in zip_longest(addresses, host_ids)
     ]
     return [row[0] for row in stack.sql(COPY, Jsonb(rows), original_id)]
 

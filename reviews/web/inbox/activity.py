@@ -29,7 +29,8 @@ SELECT (SELECT count(*) > 0 FROM review WHERE status = ANY(%(with_workers)s)),
             WHERE found.state = 'looks_fixed'),
        EXISTS (SELECT FROM pulls_answer WHERE status = 'failed'),
        EXISTS (SELECT FROM pulls_repository WHERE id = ANY(%(repositories)s) AND poll_error <> ''),
-       EXISTS (SELECT FROM teams_agent)
+       EXISTS (SELECT FROM teams_agent),
+       EXISTS (SELECT FROM releases_landing WHERE is_exception AND repository_id = ANY(%(repositories)s))
 """
 _LAST_OF_TEAMS = """
 SELECT seq, time FROM unnest(%s::bigint[]) team,
@@ -50,6 +51,7 @@ class Present(NamedTuple):
     failed_answers: bool
     poll_errors: bool
     agents: bool
+    exceptions: bool
 
 
 def present_in(repository_ids: Collection[int]) -> Present:

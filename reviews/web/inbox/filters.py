@@ -61,6 +61,9 @@ class Filters:
     def on_gates(self, repositories: Mapping[int, str]) -> Q:
         return self._on_pulls(repositories) & self._severe_enough("review__approval__severities")
 
+    def on_exceptions(self, repositories: Mapping[int, str]) -> Q:
+        return Q(pk=None) if self.severity else self._on_pulls(repositories)
+
     def _on_pulls(self, repositories: Mapping[int, str]) -> Q:
         """Lists repositories by id, so that PostgreSQL can tell how few rows they have."""
         found = Q(pull__repository__in=[pk for pk in repositories if self.repository in (0, pk)])

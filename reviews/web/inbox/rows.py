@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import cast
 
 from django.urls import reverse
 
@@ -10,7 +11,8 @@ from agent.contract import SEVERITIES
 from reviews.approvals.models import Approval, Kind
 from reviews.gate.models import Gate
 from reviews.gate.reasons import Reason
-from reviews.pulls.models import Review
+from reviews.pulls.models import PullRequest, Review
+from reviews.releases.models import Landing
 from reviews.repositories.models import Repository
 from reviews.reviewing.signing import can_reopen
 from reviews.threads.models import Answer
@@ -21,11 +23,12 @@ _PENDING_COLUMNS = ("status", "kind", "severities", "expires_at", "escalated_at"
 APPROVAL_COLUMNS = (*_PENDING_COLUMNS, "thread", "title", "context", "settled_at")
 REVIEW_COLUMNS = (
     *STATUS_COLUMNS,
-    *("is_delayed", "checks", "error", "note", "created_at", "ended_at"),
+    *("is_after_the_fact", "is_delayed", "checks", "error", "note", "created_at", "ended_at"),
     *("pull__title", "pull__number", "pull__author", "pull__repository__name"),
     *(f"approval__{each}" for each in _PENDING_COLUMNS),
 )
 WITHOUT_MODEL = "Drafted without the model"
+AFTER_THE_FACT = "After the fact"
 ABSENT: dict[str, str] = {
     Repository.Absence.ARCHIVED: "Its repository is archived",
     Repository.Absence.NO_PULLS: "Its repository has pull requests switched off",
@@ -88,7 +91,7 @@ def approval_row(approval: Approval) -> Row:
         pending=approval if approval.is_pending else None,
         at=approval.settled_at,
         review_id=approval.thread if of_review else "",
-        label="Reply" if approval.is_reply else "",
+        label="Reply" if approval.is_reply else AFTER_THE_FACT * bool(of_review and context.get("after_the_fact")),
     )
 
 
@@ -107,6 +110,7 @@ def review_row(review: Review) -> Row:
         pending=approval if approval and approval.is_pending else None,
         at=review.ended_at or review.created_at,
         review_id=str(review.pk),
+        label=AFTER_THE_FACT * review.is_after_the_fact,
     )
 
 
@@ -132,6 +136,24 @@ def gate_row(gate: Gate, may_act: bool) -> Row:
         review_id=str(gate.review_id or ""),
         gate=reason,
         action=("Review it", ask) if may_act and not gate.review_id and pull.repository.is_active else None,
+    )
+
+
+def exception_row(landing: Landing, may_act: bool) -> Row:
+    """An open exception that has no review under way."""
+    ask = reverse("web:review_commit", args=[landing.repository_id, landing.head_sha])
+    pull = cast(PullRequest, landing.pull)
+    return Row(
+        url=landing.get_absolute_url(),
+        title=pull.title,
+        place=landing.repository.name,
+        status="blocked",
+        number=landing.number,
+        author=pull.author,
+        note=landing.account,
+        at=landing.recorded_at,
+        action=("Review it", ask) if may_act else None,
+        label="Exception",
     )
 
 

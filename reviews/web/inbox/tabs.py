@@ -13,6 +13,7 @@ from reviews.gate.models import Gate
 from reviews.gate.reasons import LEADS_TURN, Reason
 from reviews.pulls.contributors import not_barred, why_barred
 from reviews.pulls.models import Review
+from reviews.releases.models import Landing, open_exceptions
 from reviews.repositories.models import Repository
 from reviews.teams.models import OWNER_ROLES, User
 from reviews.threads.models import Answer, PostedFinding
@@ -27,6 +28,7 @@ from reviews.web.inbox.rows import (
     Row,
     answer_row,
     approval_row,
+    exception_row,
     failed_answer_row,
     fixes_row,
     gate_row,
@@ -121,6 +123,8 @@ class Tabs:
         if present.lapsed:
             lapsed = self._lapsed().select_related("pull__repository", "approval__assignee")
             attention.append(Source(lapsed.order_by("ended_at", "pk"), self._lapsed_row))
+        if present.exceptions:
+            attention.append(Source(self._unattended_exceptions(), self._exception_row))
         if present.poll_errors:
             repositories = Repository.objects.filter(self._filters.on_repositories(self.repositories), is_active=True)
             attention.append(Source(repositories.exclude(poll_error=""), repository_row))
@@ -153,6 +157,16 @@ class Tabs:
         """Where the gate has gone on to a later review and needs a lead, the gate's row stands for these too."""
         moved_on = Gate.objects.filter(pull=OuterRef("pull"), reason__in=LEADS_TURN).exclude(review=OuterRef("pk"))
         return self.reviews.filter(~Exists(moved_on), has_lapsed=True)
+
+    def _unattended_exceptions(self) -> QuerySet[Landing]:
+        """A repository with no gate that reviews only some changes has asked for no more, so it is left out."""
+        found = open_exceptions().filter(self._filters.on_exceptions(self.repositories))
+        found = found.filter(~Q(repository__gate=Repository.GateMode.OFF) | Q(repository__mode=Repository.Mode.EVERY))
+        under_way = Review.objects.filter(pull=OuterRef("pull"), status__in=Review.UNDER_WAY)
+        return found.filter(~Exists(under_way)).select_related("repository", "pull").order_by("recorded_at", "pk")
+
+    def _exception_row(self, landing: Landing) -> Row:
+        return exception_row(landing, landing.repository.team_id in self._owned)
 
     def _held_gates(self) -> tuple[Source, Source, Source]:
         """The shut gates that no other row stands for: this person's turn, someone else's, and blocked."""

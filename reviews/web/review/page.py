@@ -69,6 +69,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "review": review,
         "pull": pull,
         "repository": review.repository,
+        "landing": pull.landings.select_related("closure").first() if review.is_after_the_fact else None,
         "form": form,
         "approval": form.approval,
         "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not is_barred,

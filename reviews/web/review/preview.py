@@ -16,7 +16,7 @@ from reviews.errors import Invalid
 from reviews.hosts.protocol import OutgoingComment, Verdict
 from reviews.pulls.models import Review, files_called
 from reviews.pulls.outgoing import signed_review
-from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_draft
+from reviews.pulls.rounds import VERDICT_LABELS, Round, verdict_draft, verdict_to_post
 from reviews.web.deciding.cards import Card
 from reviews.web.diffs.patch import Patch
 from reviews.web.markdown import render_markdown
@@ -66,12 +66,12 @@ def preview_of(form: ReviewForm) -> Preview:
     review = copy.copy(form.review)
     review.status, review.post_attempted = Review.Status.WAITING, False  # It would get today's frame.
     earlier = [] if form.signs_afresh else list(form.rounds[:-1])
-    outgoing = signed_review(review, [*earlier, Round(approval, states)])
+    rounds = [*earlier, Round(approval, states)]
+    outgoing = signed_review(review, rounds)
     comments = _in_the_diffs_order(form, [_previewed(review, each) for each in outgoing.comments])
     goes_back = any(each.sent_back for each in states)
-    return Preview(
-        VERDICT_LABELS[outgoing.verdict], render_markdown(outgoing.summary), comments, left_out, problems, goes_back
-    )
+    verdict = VERDICT_LABELS[verdict_to_post(rounds)]
+    return Preview(verdict, render_markdown(outgoing.summary), comments, left_out, problems, goes_back)
 
 
 def _in_the_diffs_order(form: ReviewForm, comments: list[PreviewedComment]) -> list[PreviewedComment]:

@@ -27,7 +27,7 @@ TONES = {
         "findings still open",
     ),
     "info": ("minor", "waiting", "pending", "edit", "respond"),
-    "good": ("posted", "clean", "decided", "passed", "succeeded", "success", "approve", "approval carried"),
+    "good": ("posted", "signed", "clean", "decided", "passed", "succeeded", "success", "approve", "approval carried"),
     "violet": ("queued", "drafting", "posting"),
 }
 _TONE_OF = {word: name for name, words in TONES.items() for word in words}

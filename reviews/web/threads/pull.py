@@ -46,7 +46,7 @@ def shown_gate(pull: PullRequest) -> ShownGate | None:
 @require_safe
 def pull(request: PageRequest, repository_id: int, number: int) -> HttpResponse:
     visible = PullRequest.objects.filter(visible_to(request.user, "repository__team")).select_related("repository")
-    found = visible.filter(repository=repository_id, number=number).first()
+    found = visible.filter(repository=repository_id, number=number, landed_as="").first()
     if found is None:
         raise NotFound("There is no such pull request.")
     form = DecidingForm(request.user, found.repository.team_id, [])
