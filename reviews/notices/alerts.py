@@ -16,7 +16,8 @@ from reviews.audit import alarms
 from reviews.audit.models import Entry
 from reviews.gate.models import Override
 from reviews.llms.spending import Budget, budget_of, month_began
-from reviews.notices.audience import address
+from reviews.notices.audience import address, auditors_and_admins
+from reviews.notices.branches import announce_branches, branch_message
 from reviews.notices.models import AuditAlert, BudgetAlert, Notice, Occasion, OverrideAlert
 from reviews.notices.wording import LONGEST_TITLE, Message, one_line
 from reviews.repositories.credentials import forget_old_faults
@@ -34,12 +35,13 @@ def announce_alerts() -> None:
     _announce_credentials()
     _announce_overrides()
     _announce_alarms()
+    announce_branches(Entry.objects.filter(time__gt=timezone.now() - NEWS_FOR))
 
 
 def alert_message(notice: Notice) -> Message | None:
     """None if it is no longer news to this person."""
     if notice.audit_alert_id is not None:
-        return _alarm_message(notice)
+        return branch_message(notice) if notice.occasion == Occasion.BRANCH else _alarm_message(notice)
     if notice.credential_fault_id:
         return _credential_message(notice)
     if notice.override_alert:
@@ -150,15 +152,11 @@ def _announce_alarms() -> None:
 def _announce_alarm(entry: Entry) -> None:
     alert, is_new = AuditAlert.objects.get_or_create(seq=entry.seq, defaults={"time": entry.time})
     if is_new:
-        address(_auditors_and_admins(), Occasion.AUDIT, audit_alert=alert)
-
-
-def _auditors_and_admins() -> QuerySet[User]:
-    return User.objects.filter(Q(is_admin=True) | Q(is_auditor=True), is_active=True)
+        address(auditors_and_admins(), Occasion.AUDIT, audit_alert=alert)
 
 
 def _alarm_message(notice: Notice) -> Message | None:
-    if not _auditors_and_admins().filter(pk=notice.user_id).exists():
+    if not auditors_and_admins().filter(pk=notice.user_id).exists():
         return None
     entry = alarms.failures().filter(seq=notice.audit_alert_id or 0).first()
     headline = alarms.headline_of(entry) if entry else "An alarm was raised, and its entry has since gone from the log"

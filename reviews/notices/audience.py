@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable
@@ -21,6 +21,10 @@ def address(people: QuerySet[User], occasion: str = "", **subject: Any) -> None:
     """Tells these people. A notice with no occasion cannot be muted."""
     subscribed = people.prefetch_related("subscriptions")
     store_notices([notice for user in subscribed for notice in notices_for(user, [occasion], **subject)])
+
+
+def auditors_and_admins() -> QuerySet[User]:
+    return User.objects.filter(Q(is_admin=True) | Q(is_auditor=True), is_active=True)
 
 
 def notices_for(user: User, occasions: Sequence[str], **subject: Any) -> Iterator[Notice]:

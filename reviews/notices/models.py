@@ -28,6 +28,7 @@ class Occasion(models.TextChoices):
     OVERRIDDEN = "overridden", "Another senior lets a pull request through (seniors)"
     BUDGET = "budget", "A team's budget is nearly spent, or spent"
     AUDIT = "audit", "The audit log fails a check (auditors and admins)"
+    BRANCH = "branch", "A gate stops being enforced, or a branch is force-pushed or deleted (auditors and admins)"
     CREDENTIAL = "credential", "A code host refuses a credential (admins)"
 
 
@@ -104,9 +105,10 @@ class BudgetAlert(models.Model):
 
 
 class AuditAlert(models.Model):
-    """People have been told of the failure that this entry of the audit log records."""
+    """People have been told of what this entry of the audit log records."""
 
     seq = models.BigIntegerField(primary_key=True)
+    first_seq = models.BigIntegerField(null=True, help_text="The entries of its type from here on were told with it.")
     time = models.DateTimeField()
 
     def __str__(self) -> str:

@@ -57,6 +57,8 @@ def message_for(notice: Notice) -> Message:
 def _need(approval: Approval) -> str:
     if approval.is_reply:
         return "Answer needed"
+    if approval.context.get("after_the_fact") and not approval.agent:
+        return "Review needed after the fact"
     return "Approval needed" if approval.agent else "Review needed"
 
 
@@ -81,7 +83,11 @@ def _asker(approval: Approval) -> str:
     author = f" by {context['author']}" if context.get("author") else ""
     if approval.is_reply:
         return f"A reply to a comment on {context['repository']}#{context.get('number')}{author} waits for an answer."
-    return f"The review of {context['repository']}#{context.get('number')}{author} waits for a decision."
+    number = context.get("number")
+    what = f"{context['repository']}#{number}" if number else f"{context['repository']}@{approval.subject[:8]}"
+    if context.get("after_the_fact"):
+        return f"{what}{author} landed without an approval. Its review after the fact waits for a decision."
+    return f"The review of {what}{author} waits for a decision."
 
 
 def _deadline(approval: Approval, zone: ZoneInfo) -> str:
