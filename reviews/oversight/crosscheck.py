@@ -1,10 +1,10 @@
-"""Compares the stored proposals, decisions, overrides and merges with the log, in both directions."""
+"""Compares stored proposals, decisions, overrides, merges, commits and closures with the log, in both directions."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from reviews.approvals.ceremony import fingerprint_in
 from reviews.approvals.evidence import decision_facts, proposal_facts
@@ -17,8 +17,11 @@ from reviews.audit.models import Entry
 from reviews.gate.merges import merge_facts
 from reviews.gate.models import Override
 from reviews.pulls.models import Merge
+from reviews.releases.facts import closure_facts, commit_facts
+from reviews.releases.models import Closure, LandedCommit, Landing
 
 CLOCK_SLACK = timedelta(minutes=10)  # A decision is stamped before its transaction reaches the log's lock.
+LANDING_SLACK = timedelta(days=1)  # A landing is stamped before git and the host are asked about it.
 
 Compared = Callable[[Entry, dict[str, Any], Any], dict[str, tuple[Any, Any]]]  # Name -> logged, stored.
 
@@ -38,6 +41,11 @@ def check_stored_decisions(start: int = 0, counts: dict[str, int] | None = None)
     _Table("proposal", proposals, "approval_id", proposed, _proposal).check(counts)
     _check_each("override", Override.objects.select_related("pull"), overridden, _override, counts)
     _check_each("merge", Merge.objects.all(), entries.filter(type=Event.PULL_MERGED), _merge, counts)
+    commits = LandedCommit.objects.select_related("landing__pull", "landing__merge")
+    _check_each("commit", commits, entries.filter(type=Event.COMMIT_RECORDED), _commit, counts)
+    _check_landings()
+    closed = entries.filter(type__in=[Event.EXCEPTION_CLOSED, Event.EXCEPTION_EXPLAINED])
+    _check_each("closure", Closure.objects.select_related("landing"), closed, _closure, counts)
     return counts["decision"]
 
 
@@ -46,8 +54,8 @@ def _side_by_side(logged: dict[str, Any], stored: dict[str, Any]) -> dict[str, t
     return {name: (logged.get(name), stored.get(name)) for name in logged | stored}
 
 
-def _is_of_its_time(entry: Entry, stored: datetime) -> bool:
-    return abs(datetime.fromisoformat(entry.data.get("clock", entry.data["time"])) - stored) < CLOCK_SLACK
+def _is_of_its_time(entry: Entry, stored: datetime, slack: timedelta = CLOCK_SLACK) -> bool:
+    return abs(datetime.fromisoformat(entry.data.get("clock", entry.data["time"])) - stored) < slack
 
 
 def _decision(entry: Entry, logged: dict[str, Any], row: Decision) -> dict[str, tuple[Any, Any]]:
@@ -83,6 +91,47 @@ def _merge(entry: Entry, logged: dict[str, Any], row: Merge) -> dict[str, tuple[
     return _side_by_side({name: logged.get(name) for name in stored}, stored) | {
         "pull request": ((entry.repository_id, entry.pull), (row.repository_id, row.number)),
         "review": (entry.review or "", str(row.review_id or "")),
+    }
+
+
+def _commit(entry: Entry, logged: dict[str, Any], row: LandedCommit) -> dict[str, tuple[Any, Any]]:
+    landing = row.landing
+    return _side_by_side(logged, commit_facts(row) | {"subject": row.subject_id}) | {
+        "repository": (entry.repository_id, row.repository_id),
+        "pull request": ((entry.repository_id, entry.pull), (landing.repository_id, landing.number)),
+        "where it is reviewed": (True, _is_reviewed_as_itself(landing)),
+        "time": (True, _is_of_its_time(entry, landing.recorded_at, LANDING_SLACK)),
+    }
+
+
+def _is_reviewed_as_itself(landing: Landing) -> bool:
+    """Otherwise the approval of some other change could close the exception."""
+    if not (pull := landing.pull):
+        return not landing.is_exception
+    is_stand_in = (pull.repository_id, pull.landed_as) == (landing.repository_id, landing.head_sha)
+    return is_stand_in or bool(landing.merge and landing.merge.pull_id == pull.pk)
+
+
+def _check_landings() -> None:
+    """A landing has no entry of its own, so it must begin and end where its commits do."""
+    own = LandedCommit.objects.filter(landing=OuterRef("pk"))
+    landings = Landing.objects.order_by("pk").values_list("pk", flat=True)
+    if (stray := landings.exclude(Exists(own.filter(sha=OuterRef("head_sha")))).first()) is not None:
+        raise Unproven(f"The stored landing {stray} has no entry in the log.")
+    begins = Exists(own.filter(parent=OuterRef("base_sha"))) & ~Exists(own.filter(sha=OuterRef("base_sha")))
+    if (stray := landings.exclude(begins).first()) is not None:
+        raise Unproven(f"The stored landing {stray} was altered: base.")
+
+
+def _closure(entry: Entry, logged: dict[str, Any], row: Closure) -> dict[str, tuple[Any, Any]]:
+    stored = closure_facts(row) | {"reason": row.reason_id}
+    is_explained = entry.type == Event.EXCEPTION_EXPLAINED
+    return _side_by_side({name: logged.get(name) for name in stored}, stored) | {
+        "repository": (entry.repository_id, row.landing.repository_id),
+        "person": (entry.data.get("actor_id"), row.user_id if is_explained else None),
+        "passkey": (fingerprint_in(entry.facts), row.passkey),
+        "review": (entry.review or "", str(row.review_id or "")),
+        "time": (True, _is_of_its_time(entry, row.closed_at)),
     }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from django.apps import apps
+from django.contrib.postgres.fields import ArrayField
 from django.db import connection, models
 from django.db.models import Q, QuerySet
 
@@ -26,6 +27,7 @@ from reviews.oversight import posted_secrets
 from reviews.oversight.access import require_acting_admin
 from reviews.oversight.secret import MOST_LISTED, Match, Secret, find_matches
 from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, StoredPatch, Upload
+from reviews.releases.models import Record, RecordedBranch
 from reviews.repositories.mirrors import mirrored_repositories
 from reviews.repositories.models import Lesson
 from reviews.reviewing.retention import purge
@@ -50,9 +52,12 @@ REDACTED = {
     "pulls.CredentialFault": ["problem"],
     "pulls.TeamDefaults": ["instructions", "ignore"],
     "pulls.BaseFiles": ["settings_text", "owners_faults"],
+    "releases.Record": ["error", "protection_error"],
+    "releases.RecordedBranch": ["advice"],
     "outside.Claim": ["progress"],
     "approvals.Approval": ["title", "context"],
 }
+PLACES = {Entry: "signed log entries", Record: "records of repositories", RecordedBranch: "recorded branches"}
 IN_AGENT_STATE = """
 SELECT thread_id FROM checkpoints WHERE strpos(checkpoint::text || metadata::text, %(text)s) > 0
 UNION SELECT thread_id FROM checkpoint_blobs WHERE position(%(bytes)s IN blob) > 0
@@ -109,7 +114,7 @@ class _Traces:
     def report(self) -> Report:
         places = {TEXTS: len(self.texts), DIFFS: len(self.diffs), AGENT_STATE: len(self.states)}
         places[BRANCHES] = len(self.branches)
-        places |= {str(model._meta.verbose_name_plural): len(keys) for model, keys in self.rows.items()}
+        places |= {_place(model): len(keys) for model, keys in self.rows.items()}
         live = {str(review.pk) for review in self.reviews if review.is_under_way}
         live |= set(self.approvals().filter(status=Approval.Status.PENDING).values_list("thread", flat=True))
         posts = {review.posted_url or review.pull.url for review in self.reviews}
@@ -141,6 +146,10 @@ def _redacted() -> Iterator[tuple[type[models.Model], list[str]]]:
     return ((apps.get_model(label), columns) for label, columns in REDACTED.items())
 
 
+def _place(model: type[models.Model]) -> str:
+    return PLACES.get(model) or str(model._meta.verbose_name_plural)
+
+
 def _branches(secret: Secret) -> QuerySet[PullRequest]:
     return secret.held_by(PullRequest, "head_ref")
 
@@ -165,13 +174,13 @@ def _elsewhere(secret: Secret, *, skip_erasable: bool) -> dict[str, int]:
     erasable: dict[Any, list[str]] = {**dict(_redacted()), Text: ["content"], StoredPatch: ["text"]}
     found = {}
     for model in apps.get_models():
-        kinds = models.CharField | models.TextField | models.JSONField
+        kinds = models.CharField | models.TextField | models.JSONField | ArrayField
         columns = {one.name for one in model._meta.concrete_fields if isinstance(one, kinds)}
         columns -= set(erasable.get(model, ())) if skip_erasable else set()
         if model is PullRequest:
             columns.remove("head_ref")
         if columns and (count := secret.held_by(model, *columns).count()):
-            found["signed log entries" if model is Entry else str(model._meta.verbose_name_plural)] = count
+            found[_place(model)] = count
     if count := _branches(secret).exclude(_IS_HOSTED).count():
         found["names of local branches"] = count
     return found

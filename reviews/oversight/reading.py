@@ -16,12 +16,13 @@ from reviews.audit.models import Entry, Text
 from reviews.audit.words import strings_in, words_in
 from reviews.durations import format_duration
 from reviews.hosts.protocol import Verdict
-from reviews.oversight import merge_words
+from reviews.oversight import merge_words, record_words
 from reviews.oversight.excerpts import Marked, changed_part, excerpt, search_hits, word_diff
 from reviews.oversight.history import Names
 from reviews.oversight.schedule import latest
 from reviews.oversight.verifying import altered_entries, altered_texts
-from reviews.pulls.models import PullRequest
+from reviews.pulls.models import PullRequest, Review
+from reviews.releases.models import LandedCommit
 from reviews.text import counted
 
 LABELS = {event.value: str(event.label) for event in Event}
@@ -46,6 +47,7 @@ SUMMARY_FACTS = (
 BRIEF = 500  # Characters of a text in a list of entries.
 BRIEF_DECISIONS = 3
 LISTS = ("decisions", "proposals", "changes", "passkey", "moved", "read")  # Shown in a form of their own.
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DURATION = re.compile(r"P\d{1,6}DT\d\dH\d\dM\d\dS")  # As the log stores one.
 
 
@@ -151,6 +153,8 @@ class Reading:
     warning: str = ""  # Why the entry cannot be relied on.
     search: str = ""
     names: Names = field(default_factory=Names, compare=False)
+    reviewed_late: PullRequest | None = None  # What its review is of, if that is after the fact.
+    commit_url: str = ""  # Of the commit that it names, if that is on record.
 
     @property
     def data(self) -> dict[str, Any]:
@@ -158,7 +162,20 @@ class Reading:
 
     @property
     def label(self) -> str:
-        return LABELS.get(self.entry.type, self.entry.type)
+        label = LABELS.get(self.entry.type, self.entry.type)
+        return f"{label} (after the fact)" if self.reviewed_late else label
+
+    @property
+    def place(self) -> str:
+        """Names its repository, with its pull request or else the push that its review is of."""
+        within = f"#{self.entry.pull}" if self.entry.pull else self.reviewed_late.label if self.reviewed_late else ""
+        return f"{self.data.get('repository') or ''}{within}"
+
+    @property
+    def sentences(self) -> str:
+        """Words an entry of the record of a branch."""
+        word = record_words.SENTENCES.get(self.entry.type)
+        return word(self.facts) if word and self.facts else ""
 
     @property
     def cited(self) -> list[Text]:
@@ -300,6 +317,8 @@ class Reading:
         facts = self.facts
         if not facts:
             return ""
+        if sentences := self.sentences:
+            return sentences.removesuffix(".")
         if decisions := self.decisions:
             return _decisions_in_words(decisions)
         if "values" in facts:
@@ -324,6 +343,8 @@ class Reading:
             return f"{facts['name']}: {facts['key']}"
         if self.entry.type in (Event.ACCOUNT_RESET, Event.RULE_SWITCHED_ON):
             return facts["name"]
+        if self.entry.type == Event.REVIEW_ENDED and facts.get("status") == Review.Status.SIGNED:
+            return "it was signed, and there was nothing that the host could take"
         if self.entry.type == Event.VERDICT_LIFTED:
             return VERDICTS.get(facts["verdict"], "")
         if self.entry.type == Event.PULL_MERGED:
@@ -377,6 +398,26 @@ def _titles(entries: list[Entry]) -> dict[tuple[int | None, int | None], str]:
     }
 
 
+def _reviewed_late(entries: list[Entry]) -> dict[str | None, PullRequest]:
+    threads = {each.review for each in entries if each.repository_id and each.review and _UUID.fullmatch(each.review)}
+    reviews = Review.objects.filter(pk__in=threads, is_after_the_fact=True).select_related("pull")
+    return {str(each.pk): each.pull for each in reviews.only("pull__number", "pull__landed_as", "pull__title")}
+
+
+def _commit_urls(entries: list[Entry]) -> dict[int, str]:
+    """By seq. A branch can start at, or be pushed back to, a commit that is not on record and so has no page."""
+    named = {
+        each.seq: (each.repository_id, str(each.facts.get("commit")))
+        for each in entries
+        if each.type in record_words.SENTENCES
+    }
+    commits = LandedCommit.objects.filter(
+        repository__in={key for key, _ in named.values()}, sha__in={sha for _, sha in named.values() if sha.isalnum()}
+    )
+    recorded = set(commits.values_list("repository", "sha"))
+    return {seq: f"/repositories/{key}/commits/{sha}/" for seq, (key, sha) in named.items() if (key, sha) in recorded}
+
+
 def read(entries: Iterable[Entry]) -> list[Reading]:
     """Prepares entries for showing, with one query for all their texts."""
     return read_after(latest(Event.VERIFIED), entries)
@@ -392,10 +433,10 @@ def read_after(verified: Entry | None, entries: Iterable[Entry], *, search: str 
             entry.data = columns | {"time": entry.time.isoformat()}
     texts = Text.objects.defer("words").in_bulk({key for entry in entries for key in entry.data.get("texts", ())})
     warnings = altered_texts(entries, texts) | warnings
-    titles, names = _titles(entries), Names()
-    return [
-        Reading(
-            entry, texts, titles.get((entry.repository_id, entry.pull), ""), warnings.get(entry.seq, ""), search, names
-        )
-        for entry in entries
-    ]
+    titles, names, late, urls = _titles(entries), Names(), _reviewed_late(entries), _commit_urls(entries)
+    readings = []
+    for entry in entries:
+        pull, warning = late.get(entry.review), warnings.get(entry.seq, "")
+        title = pull.title if pull else titles.get((entry.repository_id, entry.pull), "")
+        readings.append(Reading(entry, texts, title, warning, search, names, pull, urls.get(entry.seq, "")))
+    return readings

@@ -28,7 +28,7 @@ FULL_AFTER = timedelta(days=6, hours=12)
 class Baseline:
     note: Note
     entries: int  # Those that it saw, which may be more than its checkpoint covers.
-    rows: dict[str, int]  # The stored decisions, proposals, overrides and merges that those entries record.
+    rows: dict[str, int]  # How many stored rows of each kind those entries record.
     full_seq: int  # The entry of the last full verification.
     full_at: datetime
 

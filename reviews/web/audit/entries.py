@@ -62,6 +62,7 @@ def timeline(request: HttpRequest, thread: str) -> HttpResponse:
     context = {
         "thread": thread,
         "about": first.data,
+        "place": first.place,
         "approval": Approval.objects.filter(thread=thread).order_by("created_at").last(),
         "readings": read_after(verified, found[:TIMELINE_PAGE]),
         "verified": verified,

@@ -104,10 +104,12 @@ def _what(reading: Reading) -> Iterator[SafeString]:
 def _where(reading: Reading) -> Iterator[SafeString]:
     entry, repository, team = reading.entry, reading.data.get("repository"), reading.data.get("team") or ""
     if entry.review:
-        name = f"{repository}#{entry.pull}" if repository else f"Request to {team}"
+        name = reading.place if repository else f"Request to {team}"
         yield format_html('<a href="{}">{}</a>', reverse("audit:timeline", args=[entry.review]), name)
     else:
         yield escape(repository or team)
+    if reading.commit_url:
+        yield format_html('<a href="{}"><code>{}</code></a>', reading.commit_url, entry.facts["commit"][:8])
     if title := reading.title:
         shown = title if len(title) <= MAX_TITLE_CHARS else Truncator(title).chars(MAX_TITLE_CHARS)
         yield format_html('<div class="muted small">{}</div>', shown)
