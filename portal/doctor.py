@@ -21,6 +21,7 @@ from portal.database import pooler, schema
 from portal.embedded.daemon import wait_until
 from reviews.audit.privileges import weaknesses
 from reviews.connections.organisations import set_credential
+from reviews.database import release_connection
 from reviews.errors import Refusal
 from reviews.hosts.mirror.replaying import why_git_cannot_replay
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
@@ -28,15 +29,21 @@ from reviews.jobs.kinds import Lane
 from reviews.llms.profiles import CalledNoTool, check_model, model_settings, profiles_in_use
 from reviews.llms.spending import unpriced_warnings
 from reviews.notices.mail import explain, mail_deadline
+from reviews.releases import protection
+from reviews.releases.coverage import coverage_of
+from reviews.releases.enforcement import answer_for
+from reviews.releases.following import look_now
 from reviews.repositories.models import Connection, Repository
 from reviews.teams.model_profiles import ModelProfile
 from reviews.teams.models import SiteSettings
+from reviews.text import reveal
 
 SERVER_SECONDS = 10
 WORKER_SECONDS = 10
 OUTSIDE_SECONDS = 60  # For the model, the mail server and the code hosts, which are all asked at once.
 SCHEDULER_SILENCE = 4 * health.HEARTBEAT_SECONDS
 _host_requests = threading.Semaphore(16)
+_looks = threading.Semaphore(8)  # Each may hold a connection to the database, and run git.
 
 
 @dataclass(frozen=True)
@@ -76,14 +83,16 @@ def examine() -> Iterator[tuple[str, Verdict]]:
     if is_current and (unpriced := unpriced_warnings()):
         mend = "Run `countersign model set NAME --input-price P --output-price P`, or choose a model that has prices."
         checks["Budgets"] = partial(Verdict, "note", " ".join(unpriced), mend)
-    repositories = Repository.objects.filter(is_active=True, connection=None) if is_current else ()
+    active = Repository.objects.filter(is_active=True).select_related("team") if is_current else ()
+    repositories = [each for each in active if each.connection_id is None]
     organisations = Connection.objects.all() if is_current else ()
     checks |= {f"Connection: {each}": partial(organisation, each) for each in organisations}
     checks |= {f"Repository: {each}": partial(credential, each) for each in repositories}
+    checks |= {f"Branches: {each}": partial(branches, each) for each in active}
     if not repositories and not organisations and (is_current or not has_database):
         none = partial(Verdict, "note", "None is connected.", "Run `countersign repo add URL --team TEAM`.")
         checks["Repositories"] = needing(none, "database")
-    yield from _run(checks, OUTSIDE_SECONDS + len(repositories) / 4)
+    yield from _run(checks, OUTSIDE_SECONDS + len(active) / 2)
 
 
 def database() -> Verdict:
@@ -205,6 +214,29 @@ def credential(repository: Repository) -> Verdict:
     except HostUnavailable as outage:
         return Verdict("failed", str(outage), f"Check that this machine reaches {repository.api_url or repository.url}")
     return Verdict("ok", "It can be read." if repository.is_local else f"The credential works, as {account}.")
+
+
+def branches(repository: Repository) -> Verdict:
+    """Takes a look as a worker would, so what it learns is stored and logged."""
+    with _looks:
+        if not protection.make_due(repository):
+            look_now(repository)
+            protection.make_due(repository)
+        look_now(repository)
+        (coverage,) = coverage_of(Repository.objects.filter(pk=repository.pk))
+        release_connection()
+    answer, gaps = answer_for(coverage.repository), " ".join(coverage.gaps)
+    if coverage.repository.record.error:  # What is stored is not what the host says now.
+        unknown = " It is not known whether the host requires the gate's status." if answer else ""
+        return Verdict("failed", gaps + unknown, "The record catches up by itself once the host can be read.")
+    if not coverage.branches:
+        return Verdict("note", "It has no branch yet, so its record has not begun.")
+    gate = answer.sentence if answer else repository.gate_note
+    detail = f"{gate} {gaps or 'Its record is up to date.'}"
+    mend = "\n".join(map(reveal, answer.advice if answer else ()))
+    if gaps or (answer and answer.is_enforced is False):
+        return Verdict("failed", detail, mend or f"See {settings.PORTAL_URL}/repositories/{repository.pk}/")
+    return Verdict("note" if mend or (answer and not answer.is_enforced) else "ok", detail, mend)
 
 
 def organisation(connection: Connection) -> Verdict:

@@ -26,6 +26,8 @@ from reviews.jobs.kinds import Lane
 from reviews.notices.models import Channel, Subscription
 from reviews.oversight.models import latest
 from reviews.pulls.models import Review
+from reviews.releases.enforcement import answers_for
+from reviews.releases.models import open_exceptions
 from reviews.repositories.models import Repository
 from reviews.teams.models import Agent, SiteSettings, Team, User
 
@@ -54,7 +56,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 class Portal:
     def collect(self) -> Iterator[Metric]:
-        for part in (_queues, _approvals, _reviews, _failures, _verification, _witnesses):
+        for part in (_queues, _approvals, _reviews, _failures, _record, _verification, _witnesses):
             yield from part()
 
 
@@ -110,6 +112,15 @@ def _failures() -> Iterator[Metric]:
     failing = Subscription.objects.filter(user__is_active=True).exclude(error="")
     counts = failing.aggregate(**{channel: Count("pk", filter=Q(channel=channel)) for channel in Channel.values})
     yield _gauges("notices_failing", "People whose last notice could not be sent.", "channel", counts)
+
+
+def _record() -> Iterator[Metric]:
+    yield _gauge("exceptions_open", "Exceptions that nobody has approved or explained.", open_exceptions().count())
+    gated = Repository.objects.filter(is_active=True).exclude(gate=Repository.GateMode.OFF)
+    found = [each.is_enforced for answer in answers_for(gated.prefetch_related("branches")) for each in answer.branches]
+    counts = {"no": found.count(False), "unknown": found.count(None)}
+    about = "Gated branches on which the host does not require the status, or is not known to."
+    yield _gauges("branches_not_enforced", about, "answer", counts)
 
 
 def _verification() -> Iterator[Metric]:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.database import release_connection
 from reviews.hosts.protocol import Enforcement, HostRefused
@@ -17,17 +18,18 @@ from reviews.repositories.models import Repository
 
 LONGEST_WAIT = timedelta(hours=6)
 NEW_FOR = timedelta(hours=1)
+FRESH_FOR = timedelta(minutes=1)
 
 
 def is_due(repository: Repository, record: Record) -> bool:
     """Besides this, the host is asked whenever any branch has moved."""
     if record.protection_due_at <= timezone.now():
         return True
-    outdated = repository.branches.filter(is_deleted=False, enforcement_read_at__isnull=_is_held_by_status(repository))
+    outdated = repository.branches.filter(is_deleted=False, enforcement_read_at__isnull=is_held_by_status(repository))
     return record.unprotected is not None and outdated.exists()  # The gate was switched on or off.
 
 
-def _is_held_by_status(repository: Repository) -> bool:
+def is_held_by_status(repository: Repository) -> bool:
     return repository.is_gated and repository.capabilities.statuses
 
 
@@ -57,13 +59,14 @@ def protected_among(repository: Repository, record: Record, names: Collection[st
         raise
     except HostRefused as refusal:
         error = str(refusal)
-    record.store(protection_error=error)
+    with log.atomic():
+        record.store(protection_error=error and erased_secrets().removed_from(error))
     return found.intersection(names)
 
 
 def read_enforcement(repository: Repository, branches: Iterable[RecordedBranch], present: Collection[str]) -> None:
     """Stores what the host says of those branches that are present, and logs each change. Raises HostError."""
-    if not _is_held_by_status(repository):
+    if not is_held_by_status(repository):
         repository.branches.exclude(enforcement_read_at=None).update(
             is_enforced=None, advice="", enforcement_read_at=None
         )
@@ -82,7 +85,8 @@ def _store(branch: RecordedBranch, found: Enforcement, asked_at: datetime) -> No
     before = this.get()
     if before.enforcement_read_at and asked_at < before.enforcement_read_at <= timezone.now():
         return
-    this.update(is_enforced=found.is_enforced, advice=found.advice, enforcement_read_at=asked_at)
+    advice = erased_secrets().removed_from(found.advice)
+    this.update(is_enforced=found.is_enforced, advice=advice, enforcement_read_at=asked_at)
     if before.enforcement_read_at is None or before.is_enforced != found.is_enforced:
         log.record(
             Event.ENFORCEMENT_CHANGED,
@@ -94,6 +98,21 @@ def _store(branch: RecordedBranch, found: Enforcement, asked_at: datetime) -> No
         )
 
 
+def make_due(repository: Repository) -> bool:
+    """Has the next look ask the host. False if there has been no look yet, since the first sets its own time."""
+    return bool(Record.objects.filter(pk=repository.pk).update(protection_due_at=timezone.now()))
+
+
 def ask_again(repository: Repository) -> None:
-    Record.objects.filter(pk=repository.pk).update(protection_due_at=timezone.now())
+    make_due(repository)
     repository.schedule_record()
+
+
+def ask_again_if_old(repository: Repository, branches: Collection[RecordedBranch]) -> bool:
+    """For someone who may have just changed the protection. Returns whether a worker is to ask."""
+    since = timezone.now() - FRESH_FOR
+    is_fresh = branches and all(each.enforcement_read_at and each.enforcement_read_at > since for each in branches)
+    if is_fresh or not repository.is_active:
+        return False
+    ask_again(repository)
+    return True

@@ -1,4 +1,4 @@
-"""The list of repositories, and each one's page: its reviews, settings, lessons and muted rules."""
+"""The list of repositories, and each one's page: its reviews, record, settings, lessons and muted rules."""
 
 from typing import Any
 
@@ -14,6 +14,9 @@ from reviews.connections.repositories import may_change_settings
 from reviews.errors import Invalid, Refusal
 from reviews.pulls.models import Review
 from reviews.pulls.pull_requests import pull_number
+from reviews.releases.coverage import coverage_of
+from reviews.releases.enforcement import answer_for
+from reviews.releases.protection import ask_again_if_old
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.models import Repository
 from reviews.repositories.muting import mute_rule, unmute_rule
@@ -31,8 +34,13 @@ from reviews.web.settings.in_force import settings_context
 def repository_page(request: PageRequest, repository: Repository, status: int = 200, **context: Any) -> HttpResponse:
     is_owner = role_in(request.user, repository.team_id) in OWNER_ROLES
     reviews = review_source(Review.objects.filter(pull__repository=repository))
+    (coverage,) = coverage_of(Repository.objects.filter(pk=repository.pk))
+    answer = answer_for(coverage.repository)
     context |= {
         "repository": repository,
+        "coverage": coverage,
+        "answer": answer,
+        "is_asking": answer and ask_again_if_old(repository, answer.branches),
         "is_owner": is_owner,
         "gate_error": repository.pulls.filter(gate__error__gt="").values_list("gate__error", flat=True).first(),
         "may_ask": is_owner or request.user.is_admin,
@@ -50,12 +58,12 @@ def repository_page(request: PageRequest, repository: Repository, status: int = 
 @require_safe
 def index(request: PageRequest) -> HttpResponse:
     search = search_text(request.GET)
-    repositories = list(visible_repositories(request.user).filter(name__icontains=search))
+    repositories = list(visible_repositories(request.user).filter(name__icontains=search).prefetch_related("branches"))
     waiting = Review.objects.filter(status=Review.Status.WAITING, pull__repository__in=repositories)
     counts = dict(waiting.values_list("pull__repository").annotate(Count("pk")))
     context = {
         "search": search,
-        "repositories": [(each, counts.get(each.pk, 0)) for each in repositories],
+        "repositories": [(each, counts.get(each.pk, 0), answer_for(each)) for each in repositories],
         "teams": Team.objects.filter(visible_to(request.user, "pk")),
     }
     return render(request, "repositories/index.html", context)

@@ -12,7 +12,7 @@ from portal.embedded.daemon import StartupError
 
 
 class Command(BaseCommand):
-    help = "Checks the database, broker, workers, scheduler, model, mail and each repository. Exits 1 if any fails."
+    help = "Checks the database, broker, workers, scheduler, model, mail, repositories and gates. Exits 1 on a failure."
     requires_system_checks = []
 
     @staticmethod

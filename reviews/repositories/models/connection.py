@@ -113,7 +113,7 @@ class Connection(Watched):
         help_text="Empty: all of them. Or patterns, such as web-*. One that begins with ! leaves repositories out.",
     )
     gate = models.CharField(
-        "hold each merge",
+        "merge gate",
         max_length=10,
         choices=GateMode,
         default=GateMode.SIGN_OFF,

@@ -86,7 +86,7 @@ class Repository(ReviewSettings):
         help_text="The gate also waits for an owner of each file that CODEOWNERS names.",
     )
     gate = models.CharField(
-        "hold each merge",
+        "merge gate",
         max_length=10,
         choices=GateMode,
         default=GateMode.OFF,
@@ -143,11 +143,14 @@ class Repository(ReviewSettings):
 
     @property
     def gate_note(self) -> str:
-        """Says what the gate does here, or why it is off."""
+        """Says what the gate waits for, or why it is off. Whether the host enforces it is another matter."""
         if self.is_gated:
-            how = "the status “countersign/BASE”" if self.capabilities.statuses else "the command “countersign gate”"
+            where = "the host requires the status “countersign/BASE”"
+            if not self.capabilities.statuses:
+                where = "a hook or a script runs “countersign gate”"
             owners = " An owner of each file that CODEOWNERS names must approve too." if self.require_owners else ""
-            return f"The gate is {self.gate}: {how} holds a merge {self.get_gate_display().lower()}.{owners}"
+            shut = f"The gate is {self.gate}: it stays shut for a change {self.get_gate_display().lower()}.{owners}"
+            return f"{shut} It can hold a merge only where {where}."
         if self.can_write_statuses is False:
             return "The gate is off, because the credential cannot write commit statuses."
         return "The gate is off, so nothing here holds a merge. An admin can switch it on."

@@ -7,12 +7,14 @@ from typing import Any, cast
 from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from reviews.connections import repositories
 from reviews.connections.repositories import why_kept
 from reviews.errors import Refusal
+from reviews.releases.enforcement import answer_for
 from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.lessons import MAX_LESSONS
 from reviews.repositories.models import Lesson, Repository
@@ -116,11 +118,11 @@ class RepositoryForm(SecretsForm):
 class RepositoryPage(Page):
     form = RepositoryForm
     calls_out = True
-    list_display = ["name", "team", "kind", "mode", "gate", "is_active", "problem"]
+    list_display = ["name", "team", "kind", "mode", "gate", "enforced", "is_active", "problem"]
     actions = ACTIONS
     list_filter = ["is_active", "kind", "gate", "team", "connection"]
     search_fields = ["name", "url"]
-    readonly_fields = ["state", "webhook_address"]
+    readonly_fields = ["state", "webhook_address", "enforcement"]
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         main = ["url", "team", "token", "webhook_secret"]
@@ -129,12 +131,13 @@ class RepositoryPage(Page):
             if obj.connection_id:
                 main = [name for name in main if name not in ("token", "webhook_secret")]
         leaving = [("Leave the connection", {"fields": ["token"], "classes": ["collapse"]})]
+        enforcement = ["enforcement"] if obj and answer_for(obj) else []
         folded = [] if obj else ["collapse"]
         return [
             (None, {"fields": main if obj else [*main, "review_backlog"]}),
             ("Name and host", {"fields": ["name", "kind", "api_url", "app_id"]}),
             ("Model", {"fields": ["model", "fallback_model"]}),
-            ("Merging and posting", {"fields": ["gate", "require_owners", "frame"]}),
+            ("Merging and posting", {"fields": ["gate", *enforcement, "require_owners", "frame"]}),
             ("What to review", {"fields": Repository.INTAKE_SETTINGS, "classes": folded}),
             ("Deciding", {"fields": ["expires_after", "authors_may_decide"], "classes": folded}),
             (
@@ -143,6 +146,9 @@ class RepositoryPage(Page):
             ),
             *(leaving if obj and obj.connection_id else []),
         ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Repository]:
+        return super().get_queryset(request).prefetch_related("branches")
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return obj is None or not why_kept(obj)
@@ -161,6 +167,16 @@ class RepositoryPage(Page):
 
     def problem(self, repository: Repository) -> str:
         return repository.problem
+
+    @admin.display(description="On the host")
+    def enforced(self, repository: Repository) -> str:
+        answer = answer_for(repository)
+        return format_html('<a href="/repositories/{}/">{}</a>', repository.pk, answer.label) if answer else ""
+
+    @admin.display(description="On the host")
+    def enforcement(self, repository: Repository) -> str:
+        answer = answer_for(repository)
+        return " ".join([answer.sentence, *answer.advice]) if answer else ""
 
     @admin.display(description="Connection")
     def state(self, repository: Repository) -> str:

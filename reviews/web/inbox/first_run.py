@@ -15,10 +15,11 @@ from django.views.decorators.http import require_POST
 from reviews.audit import log
 from reviews.connections import links as links
 from reviews.connections.links import hosts_needing_links, lacks_link
+from reviews.releases.enforcement import Answer, answers_for
 from reviews.repositories.models import Connection, Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import OWNER_ROLES, Membership, SiteSettings, Team
-from reviews.text import listed
+from reviews.text import listed, reveal
 from reviews.web.accounts.models import GroupMapping, Invitation
 from reviews.web.requests import PageRequest, site_settings
 
@@ -31,7 +32,6 @@ class Step:
     advice: str
     is_done: bool
     links: dict[str, str]  # Each label, with the name of its admin page.
-    afterwards: str = ""  # What the portal cannot check.
 
     @property
     def buttons(self) -> list[tuple[str, str]]:
@@ -43,7 +43,8 @@ def steps_for(request: PageRequest) -> list[Step]:
     if not (request.user.is_admin and site_settings(request).show_setup):
         return []
     active = Repository.objects.filter(is_active=True)
-    is_gated = active.exclude(gate=Repository.GateMode.OFF).exists()
+    gated = list(active.exclude(gate=Repository.GateMode.OFF).prefetch_related("branches"))
+    is_gated, answers = bool(gated), answers_for(gated)
     unlinked = _unlinked() if is_gated else []
     steps = [
         Step(
@@ -69,8 +70,8 @@ def steps_for(request: PageRequest) -> list[Step]:
             "Choose repositories in the list, and give them a gate. Their token must be able to write statuses.",
             is_gated,
             {"Choose repositories": "pulls_repository_changelist"},
-            afterwards="To hold merges, have each protected branch require its status, such as “countersign/main”.",
         ),
+        *([_enforcing(answers)] if answers else []),
         Step(
             "Link people to their host accounts",
             f"A gate takes approvals only from people whose own work it can recognise. {_not_linked(unlinked)}".strip(),
@@ -86,6 +87,19 @@ def steps_for(request: PageRequest) -> list[Step]:
         ),
     ]
     return [] if all(step.is_done for step in steps) else steps
+
+
+def _enforcing(answers: list[Answer]) -> Step:
+    lacking = sorted((each for each in answers if not each.is_enforced), key=lambda each: each.is_enforced is None)
+    lines = [" ".join([f"{each.repository}: {each.sentence}", *each.advice]) for each in lacking[:NAMED]]
+    if len(lacking) > NAMED:
+        lines.append(f"The list of repositories marks {len(lacking) - NAMED:,} more.")
+    return Step(
+        "Have the host enforce the gate",
+        reveal("\n".join(lines)),
+        not lacking,
+        {"See each repository": "pulls_repository_changelist"},
+    )
 
 
 def _unlinked() -> list[str]:

@@ -134,7 +134,7 @@ def _admins(repository: Repository, file: SettingsFile) -> Iterator[Setting]:
         yield Setting("Model", settings.REVIEW_MODEL or "None", "The portal's default", note=note)
     if fallback := repository.fallback_model or (None if repository.model else team.fallback_model):
         yield Setting("Fallback model", fallback.name, ADMIN)
-    yield Setting("Hold each merge", repository.get_gate_display(), ADMIN)
+    yield Setting("Merge gate", repository.get_gate_display(), ADMIN)
     yield Setting("Require code owners", on_or_off(repository.require_owners), ADMIN)
     yield Setting("Authors may decide", on_or_off(repository.authors_may_decide), ADMIN)
     yield Setting("A posted review shows", repository.get_frame_display(), ADMIN)

@@ -1,11 +1,12 @@
 """The tags and filters that pages share."""
 
+import re
 from datetime import datetime, timedelta
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
 
 from reviews.text import listed, reveal
 from reviews.web.deciding.places import place_text
@@ -46,6 +47,12 @@ def tone(word: str) -> str:
 @register.filter
 def gate_words(state: str) -> str:
     return {"pending": "Merge held", "failure": "Merge blocked", "success": "May merge"}[state]
+
+
+@register.filter
+def code_spans(text: str) -> SafeString:
+    """Sets what stands between backticks as code. It is no Markdown, so a branch's name cannot make a link."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.filter

@@ -43,7 +43,7 @@ class Command(BaseCommand):
                 "--gate",
                 type=str.lower,
                 choices=Repository.GateMode.values,
-                help="What holds a merge. For a new repository: sign-off, if the credential can write statuses.",
+                help="What the gate waits for. For a new repository: sign-off, if the credential can write statuses.",
             )
             action.add_argument(
                 "--frame",
@@ -90,6 +90,9 @@ class Command(BaseCommand):
             )
         self.stdout.write(f"{repository} belongs to {repository.team}.")
         self.stdout.write(repository.gate_note)
+        if repository.is_gated and repository.capabilities.statuses:
+            unknown = "Whether it does is not known yet. " if action == "add" else ""
+            self.stdout.write(f"{unknown}`countersign doctor` asks the host, and says what to switch on.")
         if repository.capabilities.webhooks:
             needs = "" if repository.has_webhook_secret else " (optional; it needs WEBHOOK_SECRET)"
             self.stdout.write(f"Webhook address{needs}: {repository.webhook_url}")
