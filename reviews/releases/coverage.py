@@ -36,7 +36,7 @@ def coverage_of(repositories: QuerySet[Repository]) -> list[Coverage]:
 
 def _gaps(repository: Repository, record: Record, branches: Sequence[RecordedBranch]) -> Iterator[str]:
     until, overdue = record.complete_until, timedelta(seconds=OVERDUE_POLLS * settings.POLL_SECONDS)
-    missing = "Its record has not begun."
+    missing = "It has no default branch, so its record has not begun." if until else "Its record has not begun."
     if until and branches:
         missing = f"What landed after {until.astimezone(UTC):%Y-%m-%d %H:%M} UTC is not on record yet."
     if not repository.is_active:

@@ -10,6 +10,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.database import release_connection
 from reviews.hosts.mirror.history import LoggedCommit
@@ -83,7 +84,7 @@ def look(repository: Repository) -> None:
         record.store(error="")
         raise
     except HostError as error:
-        record.store(error=str(error))
+        record.store(error=erased_secrets().removed_from(str(error)))
         raise
     record.store(error="", complete_until=began)
 

@@ -143,7 +143,7 @@ def _store(landing: Landing, span: Span, contributions: Contributions) -> None:
     described = [span.merge.pull.title, span.merge.pull.description] if span.merge else []
     landing.issues = issues_named([*described, *(hide(each.message) for each in commits)], own=landing.number)
     landing.save()
-    subjects = store_texts(shorten(each.subject, MAX_CHARS) for each in commits)
+    subjects = store_texts(shorten(hide(each.subject), MAX_CHARS) for each in commits)
     rows = LandedCommit.objects.bulk_create(
         LandedCommit(
             repository=repository,

@@ -46,7 +46,7 @@ def tone(word: str) -> str:
 
 @register.filter
 def gate_words(state: str) -> str:
-    return {"pending": "Merge held", "failure": "Merge blocked", "success": "May merge"}[state]
+    return {"pending": "Gate shut", "failure": "Gate blocked", "success": "Gate open"}[state]
 
 
 @register.filter

@@ -60,7 +60,7 @@ def read(review):
 
 def test_it_follows_a_pull_request_to_its_merge(review, gated, git_repo, lead, colead):
     assert read(review) == (
-        "Merge held. It is a lead's turn.",
+        "Gate shut. It is a lead's turn.",
         {
             "drafts_decided": "The review waits for a lead.",
             "approved": "It needs the approval of a lead. Signatures: 0 of 1.",
@@ -69,13 +69,13 @@ def test_it_follows_a_pull_request_to_its_merge(review, gated, git_repo, lead, c
     sign(colead, review.approval, verdict=CHANGES)
     work()
     turn, missing = read(review)
-    assert (turn, list(missing)) == ("Merge blocked. It is the author's turn.", ["not_blocked", "approved"])
+    assert (turn, list(missing)) == ("Gate blocked. It is the author's turn.", ["not_blocked", "approved"])
 
     signer = Client()
     signer.force_login(colead)
     signer.post(f"{review.get_absolute_url()}sign/", {"verdict": "approve"})
     work()
-    assert read(review) == ("May merge. A lead approved this. Signatures: 1 of 1.", {})
+    assert read(review) == ("Gate open. A lead approved this. Signatures: 1 of 1.", {})
 
     git_repo.merge(review.pull.ref)
     observing.sync(gated, review.pull.ref)
@@ -110,7 +110,7 @@ def test_it_does_not_describe_drafts_that_lapsed_or_give_an_overrides_reason(rev
     assert read(review)[1]["drafts_decided"] == "A lead must finish deciding an earlier review."
     override_gate(actor=senior, review_id=review.pk, reason="hunter2")
     work()
-    assert read(review)[0] == "May merge. A senior let this through, with a reason on record."
+    assert read(review)[0] == "Gate open. A senior let this through, with a reason on record."
 
 
 def test_it_repeats_no_error_of_the_host(gated, draft, colead):
@@ -171,7 +171,7 @@ def test_someone_who_may_read_the_review_lands_on_it_and_others_stay(client, rev
 
     SiteSettings.objects.create(require_totp=True)
     assert client.get(client.get(url).url).url.startswith(reverse("mfa_activate_totp"))
-    assert read(review)[0].startswith("Merge held.")
+    assert read(review)[0].startswith("Gate shut.")
 
 
 def test_asking_again_costs_one_query(client, review, monkeypatch, django_assert_num_queries):

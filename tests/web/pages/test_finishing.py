@@ -136,7 +136,7 @@ def test_the_gate_is_shown_and_only_a_senior_is_offered_the_override(client, dra
     url = review.get_absolute_url()
     page = client.get(url).text
     assert "The review waits for a lead." in page and "/override/" not in page
-    assert "Merge held" in client.get("/").text
+    assert "Gate shut" in client.get("/").text
     client.force_login(senior)
     assert "Give a reason" in client.post(f"{url}override/", {"message-override": " "}).text
     page = client.post(f"{url}override/", {"message-override": "The <outage>."}, follow=True).text

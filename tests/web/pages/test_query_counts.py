@@ -32,7 +32,7 @@ def test_a_review_behind_a_gate(client, repository, lead, draft, django_assert_n
     repository.refresh_from_db()
     review = draft({"cart.js": CART}, *THREE)
     with django_assert_num_queries(23):
-        assert "Merge held" in client.get(review.get_absolute_url()).text
+        assert "Gate shut" in client.get(review.get_absolute_url()).text
 
 
 def test_the_next_page_shows_a_decision_a_setting_and_a_lost_role(client, three_comments, lead, colead):
