@@ -3,7 +3,7 @@
 import os
 import secrets
 from base64 import urlsafe_b64decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -174,3 +174,16 @@ def receipt(seq: int, note: Note | None = None) -> Receipt:
     except Unproven as error:
         raise Contradiction(f"Entry {seq} is not what was signed. Run `countersign audit verify`.") from error
     return made
+
+
+def receipts(seqs: Iterable[int], note: Note) -> Iterator[Receipt]:
+    """Of many entries, in order, for three queries a batch. The caller checks them."""
+    wanted = sorted(seqs)
+    for at in range(0, len(wanted), tree.BATCH):
+        entries = Entry.objects.filter(seq__in=wanted[at : at + tree.BATCH], seq__lt=note.size).order_by("seq")
+        lines = dict(entries.values_list("seq", "line"))
+        paths = {seq: merkle.inclusion_spans(seq, note.size) for seq in lines}
+        spans = list({span for path in paths.values() for span in path})
+        hashes = dict(zip(spans, _proof(spans), strict=True))
+        for seq, path in paths.items():
+            yield Receipt(lines[seq].encode(), seq, [hashes[span] for span in path], note)

@@ -127,9 +127,12 @@ class Signer:
     def key(self, origin: str) -> VerifierKey:
         return VerifierKey(origin, self._private.public_key().public_bytes_raw())
 
+    def signature(self, message: bytes) -> bytes:
+        return self._private.sign(message)
+
     def sign(self, origin: str, size: int, root: bytes) -> Note:
         note = Note(origin, size, root)
-        return replace(note, signatures=((origin, self.key(origin).id + self._private.sign(note.body.encode())),))
+        return replace(note, signatures=((origin, self.key(origin).id + self.signature(note.body.encode())),))
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ def one_by_one(rows: QuerySet[Any, Any], key: str, size: int = BATCH) -> Iterato
 
 def _subtrees(wanted: Sequence[merkle.Place]) -> dict[merkle.Place, bytes]:
     low = {(level, i): range(i << level, (i + 1) << level) for level, i in wanted if level < LOWEST_STORED}
-    high = [Q(level=level, index=index) for level, index in wanted if level >= LOWEST_STORED]
+    levels = {level for level, _ in wanted if level >= LOWEST_STORED}
+    high = [Q(level=level, index__in={index for its, index in wanted if its == level}) for level in levels]
     seqs = {seq for span in low.values() for seq in span}
     leaves = dict(Entry.objects.filter(seq__in=seqs).values_list("seq", "leaf"))
     if gone := seqs - leaves.keys():

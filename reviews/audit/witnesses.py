@@ -1,7 +1,7 @@
 """Keeps each witness's latest cosignature, and puts it on the checkpoints and receipts that are handed out."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 
@@ -29,6 +29,14 @@ def states() -> dict[Witness, WitnessState]:
 
 def refusing() -> list[WitnessState]:
     return [state for state in states().values() if state.refusal]
+
+
+def missing_from(note: Note) -> Iterator[str]:
+    """A sentence for each witness that has not cosigned this checkpoint."""
+    for witness, state in states().items():
+        if not witness.key.cosignature(note):
+            reason = state.refusal or state.outage or "It had moved on to a later checkpoint. Try again."
+            yield f"Not cosigned by {state.name}. {reason}"
 
 
 def due(note: Note) -> dict[Witness, WitnessState]:

@@ -18,6 +18,7 @@ from reviews.audit.export import export_log
 from reviews.audit.formats import Note, Receipt, Unproven, VerifierKey
 from reviews.audit.models import ERASED
 from reviews.audit.offline import read_text, verify_export
+from reviews.audit.release_folder import is_release, verify_release
 from reviews.audit.signatures import Pins, check_entry
 from reviews.audit.verifier import Progress, Verified
 from reviews.durations import format_duration, parse_duration
@@ -30,7 +31,7 @@ from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live, verify_new_entries
 from reviews.repositories import mirrors
 from reviews.repositories.models import Repository
-from reviews.text import reveal
+from reviews.text import counted, reveal
 
 KEY_HELP = "The verifier key that you were given, or a file that holds it."
 PINS_HELP = "The passkeys that you pinned, as `audit passkeys` printed them."
@@ -108,7 +109,9 @@ class Command(BaseCommand):
             "--with-texts", action="store_true", help="Also texts.jsonl: the drafts, edits and reasons."
         )
 
-        verify = action("verify", "Check an export, with no database, or else the live log. Exits 1 unless intact.")
+        verify = action(
+            "verify", "Check an export or a release, with no database, or else the live log. Exits 1 unless intact."
+        )
         verify.add_argument("folder", nargs="?", type=Path, metavar="DIR")
         verify.add_argument("--key", metavar="VKEY", help=KEY_HELP)
         verify.add_argument("--since", type=Path, metavar="CHECKPOINT_FILE", help="A checkpoint that you kept.")
@@ -170,7 +173,7 @@ class Command(BaseCommand):
         try:
             getattr(self, f"do_{action.replace('-', '_')}")(**options)
         except Unproven as error:
-            self.stdout.write(f"FAILED. {error}")
+            self.stdout.write(reveal(f"FAILED. {error}"))
             sys.exit(1)
         except OSError as error:
             raise CommandError(f"{error.filename or 'A file'}: {error.strerror}.") from error
@@ -182,15 +185,13 @@ class Command(BaseCommand):
         self.warn_of_missing_cosignatures(note)
 
     def warn_of_missing_cosignatures(self, note: Note) -> None:
-        for witness, state in witnesses.states().items():
-            if not witness.key.cosignature(note):
-                reason = state.refusal or state.outage or "It had moved on to a later checkpoint. Try again."
-                self.stderr.write(f"Not cosigned by {state.name}. {reason}")
+        for line in witnesses.missing_from(note):
+            self.stderr.write(line)
 
     def do_verify(self, *, folder: Path | None, key: str | None, since: Path | None, **options: Any) -> None:
         earlier = Note.parse(read_text(since)) if since else None
         if folder and folder.is_file():
-            raise Invalid(f"{folder} is a file. Give the directory that holds entries.jsonl, unzipping it if need be.")
+            raise Invalid(f"{folder} is a file. Give the export's or release's directory, unzipping it if need be.")
         pins = _pins(options["passkeys"])
         if options["incremental"] and (folder or key or since or options["passkeys"]):
             raise Invalid(
@@ -198,6 +199,11 @@ class Command(BaseCommand):
                 "so it takes no DIR, --key, --since or --passkeys."
             )
         required, cosigned = _witness_keys(options["witness"]), None
+        if folder and is_release(folder):
+            if since:
+                raise Invalid("--since needs the whole log. A release holds only receipts, so use --witness.")
+            self.verify_release(folder, _key(key), pins, required)
+            return
         if required and not folder:  # First, since a witness will not go back to the checkpoint of a long run.
             with suppress(checkpoints.Contradiction):  # The verification says more.
                 cosigned = witnesses.cosigned(checkpoints.sign(), retry_down=True)
@@ -218,6 +224,32 @@ class Command(BaseCommand):
             self.stdout.write(f"Unanswered alarm at entry {alarm.entry.seq}: {alarm.headline}.")
         if folder and not key:
             self.stdout.write("The key came with the export. Pass --key with one that you got separately.")
+
+    def verify_release(
+        self, folder: Path, key: VerifierKey | None, pins: Pins | None, required: Sequence[WitnessKey]
+    ) -> None:
+        result = verify_release(folder, key, pins)
+        release, cosigners = result.release, _cosigners(result.note, required)
+        failing = [row for row in release["results"] if not row["passes"]]
+        approved = "Each commit was" if release["all_approved"] else "Not every commit was"
+        lines = [
+            f"Intact: {counted(release['count'], 'commit')} of {release['repository']}, "
+            f"with {counted(result.receipts, 'receipt')} from {result.note.origin}.",
+            f"The range is {release['start']}..{release['end']}.",
+            f"The release passed. {approved} approved before it landed, by someone who did not contribute."
+            if release["passed"]
+            else "The release did NOT pass.",
+            *(f"Does not pass: {row['commit']} ({row['outcome']})." for row in failing),
+            *(f"Obstacle: {each}" for each in release["obstacles"]),
+            *(f"Gap in the record: {each}" for each in release["gaps"]),
+            *result.passkeys,
+            *cosigners,
+            *(f"Not verified: {part}" for part in result.unverified),
+        ]
+        if not key:
+            lines.append("The key came with the release. Pass --key with one that you got separately.")
+        for line in lines:
+            self.stdout.write(reveal(line).replace("\n", " "))
 
     def report(self, result: Verified, earlier: Note | None, *, live: bool) -> None:
         self.stdout.write(f"Intact: {result.entries:,} entries of {result.note.origin}.")
