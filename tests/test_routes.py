@@ -107,7 +107,7 @@ ROUTES = {
     **each("webhook connection_webhook", POST=NOBODY_WITHOUT_A_LINK),
     **each("api:schema", GET=ANYONE),
     **each("api:reviews", GET=SIGNED_IN, POST=OWNERS_AND_ADMINS),
-    **each("api:review api:changes api:repository", GET=TEAM_READERS),
+    **each("api:review api:changes api:repository api:audit-commits", GET=TEAM_READERS),
     **each("api:repositories", GET=SIGNED_IN, POST=ADMINS),
     **each("api:join-connection", POST=ADMINS | {"outsider": 404}),
     **each("api:withdraw-review api:retry api:restore api:sarif api:decisions", POST=OWNERS),
@@ -130,20 +130,21 @@ ROUTES = {
 
 # What tokens of each scope get, when their holder is both a senior and an admin. A route that is not here refuses them.
 # The last column is a token with no scope that is limited to another repository.
-LIMITED = ("read", "upload", "decide", "elsewhere")
-CLOSED = (403, 403, 403, 403)
+LIMITED = ("read", "upload", "check", "decide", "elsewhere")
+CLOSED = (403, 403, 403, 403, 403)
 SCOPES = {
-    **each("api:schema", GET=(IN, IN, IN, IN)),
-    **each("api:no-such-route", GET=(404, 404, 404, 404), POST=(404, 404, 404, 404)),
-    **each("api:reviews", GET=(IN, 403, IN, IN), POST=(403, 403, IN, 404)),
-    **each("api:approvals api:repositories", GET=(IN, 403, IN, IN)),
-    **each("api:review api:changes api:approval api:reports api:repository", GET=(IN, 403, IN, 404)),
-    **each("api:teams api:team api:members", GET=(IN, 403, IN, 403)),
-    **each("api:sarif", POST=(403, IN, 403, 404)),
-    **each("api:decisions api:assignee api:sign api:override api:settle-finding", POST=(403, 403, IN, 404)),
-    **each("api:withdraw-review api:retry api:restore api:reopen api:dismiss", POST=(403, 403, IN, 404)),
-    **each("metrics api:audit-entries api:audit-merges api:audit-export api:audit-proof", GET=(IN, 403, IN, 403)),
-    **each("api:audit-receipt api:audit-checkpoint api:audit-key api:audit-consistency", GET=(IN, 403, IN, 403)),
+    **each("api:schema", GET=(IN, IN, IN, IN, IN)),
+    **each("api:no-such-route", GET=(404, 404, 404, 404, 404), POST=(404, 404, 404, 404, 404)),
+    **each("api:reviews", GET=(IN, 403, 403, IN, IN), POST=(403, 403, 403, IN, 404)),
+    **each("api:approvals api:repositories", GET=(IN, 403, 403, IN, IN)),
+    **each("api:review api:changes api:approval api:reports api:repository", GET=(IN, 403, 403, IN, 404)),
+    **each("api:teams api:team api:members", GET=(IN, 403, 403, IN, 403)),
+    **each("api:audit-commits", GET=(IN, 403, IN, IN, 404)),
+    **each("api:sarif", POST=(403, IN, 403, 403, 404)),
+    **each("api:decisions api:assignee api:sign api:override api:settle-finding", POST=(403, 403, 403, IN, 404)),
+    **each("api:withdraw-review api:retry api:restore api:reopen api:dismiss", POST=(403, 403, 403, IN, 404)),
+    **each("metrics api:audit-entries api:audit-merges api:audit-export api:audit-proof", GET=(IN, 403, 403, IN, 403)),
+    **each("api:audit-receipt api:audit-checkpoint api:audit-key api:audit-consistency", GET=(IN, 403, 403, IN, 403)),
 }
 
 
@@ -211,7 +212,8 @@ class World:
     def url(self, name):
         values = self.parameters | {"id": self.review.pk if name in REVIEW_ROUTES else self.asked.pk}
         path = reverse(name, kwargs={each: values[each] for each in routes()[name]})
-        return path + (f"?repository=app&commit={self.review.head_sha}" if name == "api:sarif" else "")
+        queries = {"api:sarif": f"commit={self.review.head_sha}", "api:audit-commits": "to=main"}
+        return path + (f"?repository=app&{queries[name]}" if name in queries else "")
 
     def outcome(self, role, method, url):
         """Whatever the request changes is rolled back, so that each role meets the same world."""

@@ -27,6 +27,7 @@ class OpenTo:
 for_reading = OpenTo((TokenScope.READ, TokenScope.DECIDE), site_wide=False)
 for_reading_the_site = OpenTo((TokenScope.READ, TokenScope.DECIDE))
 for_deciding = OpenTo((TokenScope.DECIDE,), site_wide=False)
+for_checking = OpenTo((TokenScope.CHECK, TokenScope.READ, TokenScope.DECIDE), site_wide=False)
 for_uploading = OpenTo((TokenScope.UPLOAD,), site_wide=False)
 
 

@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from reviews.api import approvals, audit, outside, reading, repositories, reviews, signing, teams
+from reviews.api import approvals, audit, commits, outside, reading, repositories, reviews, signing, teams
 from reviews.api.errors import no_such_route
 
 app_name = "api"
@@ -26,6 +26,7 @@ urlpatterns = [
     path("approvals/<uuid:id>/assignee/", approvals.Assignee.as_view(), name="assignee"),
     *outside.urlpatterns,
     *audit.urlpatterns,
+    *commits.urlpatterns,
     *repositories.urlpatterns,
     *teams.urlpatterns,
     re_path("", no_such_route, name="no-such-route"),

@@ -35,6 +35,7 @@ OWNER_ROLES = (Role.APPROVER, Role.SENIOR)
 class TokenScope(models.TextChoices):
     READ = "read", "Read"
     UPLOAD = "upload", "Upload findings"
+    CHECK = "check", "Check commits"
     DECIDE = "decide", "Read and decide"
 
 

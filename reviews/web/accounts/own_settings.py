@@ -52,7 +52,7 @@ class TokenForm(forms.Form):
         choices=[*TokenScope.choices, ("", "Everything that you can")],
         initial=TokenScope.READ,
         required=False,
-        help_text="For CI, choose “Upload findings”: such a token can neither read nor decide.",
+        help_text="For CI, choose “Upload findings”, or “Check commits” for a deploy. Neither can read or decide.",
     )
     expires_after = forms.TypedChoiceField(
         label="Expires after",
