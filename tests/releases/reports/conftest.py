@@ -1,0 +1,1 @@
+from tests.support.releases import app, shas  # noqa: F401
