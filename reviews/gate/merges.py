@@ -48,6 +48,11 @@ def _grounds(state: GateState) -> dict[str, Any]:
         "reason": state.reason.code,
         "revision": state.pull.revision,
         "missing": [each.name for each in state.requirements if not each.met],
+        "passed_over": [
+            {"by": each.name, "decision": each.key, "review": str(each.review.pk), "pull": each.review.pull.number}
+            for each in state.blocks
+            if each.review  # One that was found on the host after a restore has no decision here.
+        ],
         "carried_from": state.carried_from and state.carried_from.head_sha,
         "rule_id": state.exemption and state.exemption.pk,
         "rule_version": state.exemption and state.exemption.version,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reviews.approvals.models import Kind, Rule
+from reviews.audit.events import Event
+from reviews.audit.models import Entry
 from reviews.gate.coverage import protected_paths, unread_paths
 from reviews.gate.models import Override
 from reviews.gate.owners import missing_owners
@@ -15,7 +17,7 @@ from reviews.hosts.protocol import Verdict
 from reviews.pulls import contributors
 from reviews.pulls.history import COMPLETE, History, is_serious
 from reviews.pulls.models import PullRequest, Review
-from reviews.pulls.rounds import verdict_in
+from reviews.pulls.rounds import Round, verdict_in
 from reviews.repositories.models import Repository
 from reviews.teams.models import Role
 from reviews.text import counted, listed
@@ -34,6 +36,7 @@ ENDINGS: dict[str, tuple[Reason, str]] = {
     Status.FAILED: (Reason.FAILED, "its review failed"),
     Status.CANCELLED: (Reason.WITHDRAWN, "its review was withdrawn"),
 }
+MOVES = (Event.REVIEW_ENDED, Event.REVIEW_FAILED, Event.REVIEW_RETRIED)
 # Why an approval is needed, in words that anyone may read.
 PLAIN_CAUSES: dict[Reason, str] = {
     **dict(ENDINGS.values()),
@@ -135,7 +138,23 @@ class Requirements:
     def _under_way(self) -> list[Review]:
         """One of an earlier revision counts until the host says whether it has it."""
         reviews = self.history.current if self._is_at_merge else self.history.reviews
-        return [each for each in reviews if self.history.is_under_way(each) and each != self._finishing]
+        found = (each for each in reviews if self.history.is_under_way(each) and each != self._finishing)
+        return [each for each in found if not self._ending_since_undone(each)]
+
+    def _ending_since_undone(self, review: Review) -> str:
+        """The status that it had at the merge, if it had ended by then and was retried or signed only afterwards."""
+        if not (self._is_at_merge and self.history.is_under_way(review)):
+            return ""
+        moves = Entry.objects.filter(review=str(review.pk), type__in=MOVES, time__lte=self.history.until)
+        last, rounds = moves.defer("words").order_by("seq").last(), self._rounds_so_far(review)
+        if last is None or last.type == Event.REVIEW_RETRIED or (rounds and rounds[-1].approval.created_at > last.time):
+            return ""
+        if last.type == Event.REVIEW_FAILED:
+            return Status.FAILED
+        return last.facts["status"] if rounds != self.history.rounds(review) else ""
+
+    def _rounds_so_far(self, review: Review) -> list[Round]:
+        return [each for each in self.history.rounds(review) if self.history.was_in_time(each.approval.created_at)]
 
     @cached_property
     def waiting(self) -> Review | None:
@@ -143,7 +162,9 @@ class Requirements:
         return next((each for each in undecided if self._waits_for_people(each)), None)
 
     def _waits_for_people(self, review: Review) -> bool:
-        rounds = self.history.rounds(review)
+        rounds = self._rounds_so_far(review)
+        if self._is_at_merge:  # Its status may have moved on since, so only the times tell.
+            return bool(rounds) and not self.history.was_in_time(rounds[-1].approval.settled_at)
         return review.status == Status.WAITING and not (rounds[-1].is_decided and rounds[-1].needs_model)
 
     @cached_property
@@ -152,15 +173,19 @@ class Requirements:
 
     def _open_drafts(self, review: Review) -> int:
         """A proposed approval is no draft: nothing is lost if it is never signed."""
-        still_open = (each for each in self.history.rounds(review)[-1].states if each.is_open)
+        last, in_time = self._rounds_so_far(review)[-1], self.history.was_in_time
+        # At a merge, what was decided only afterwards was still open.
+        still_open = (
+            each
+            for each in last.states
+            if last.is_decided or each.is_open or not in_time(each.closed_by[-1].created_at)
+        )
         return sum(each.proposal.kind != Kind.VERDICT or verdict_in(each) != Verdict.APPROVE for each in still_open)
 
     @cached_property
     def drafts_decided(self) -> Requirement:
         name, undecided = "drafts_decided", [each for each in self._under_way if not self.history.is_decided(each)]
-        # At a merge, a round that was decided only afterwards was still waiting.
-        rounds = [(each, self.history.rounds(each)[-1]) for each in undecided if self._waits_for_people(each)]
-        if count := sum(len(last.states) if last.is_decided else self._open_drafts(each) for each, last in rounds):
+        if count := sum(self._open_drafts(each) for each in undecided if self._waits_for_people(each)):
             return _missing(name, Reason.WAITING, detail=f"A lead has {counted(count, 'draft')} to decide.")
         if self._drafting:
             return _missing(name, Reason.DRAFTING)
@@ -320,7 +345,9 @@ class Requirements:
             is_reading = review in self._readings
             if ending and ending[0] == Reason.EXPIRED and not self.signatures.was_decided_by_a_lead(review):
                 continue  # A second run might simply miss what the first one found.
-            if review.status in ENDINGS and not self.history.is_under_way(review):
+            if self._ending_since_undone(review) == Status.FAILED:
+                ending = ENDINGS[Status.FAILED]
+            elif review.status in ENDINGS and not self.history.is_under_way(review):
                 ending = ENDINGS[review.status]
             elif self._readings and self.signatures.was_decided_by_a_lead(review):
                 ending = None

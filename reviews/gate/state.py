@@ -12,6 +12,7 @@ from reviews.gate.links import authors_url
 from reviews.gate.models import Override
 from reviews.gate.reasons import STRICTNESS, Outcome, Reason
 from reviews.gate.requirements import Requirement, Requirements
+from reviews.gate.signatures import Act
 from reviews.hosts.protocol import CommitStatus
 from reviews.pulls.history import History
 from reviews.pulls.models import PullRequest, Review, Revision
@@ -35,11 +36,15 @@ class GateState:
     approved_by: Sequence[str] = ()  # Only those who are known not to have contributed.
     carried_from: Review | None = None
     is_approved: bool = False
-    is_blocked: bool = False
+    blocks: Sequence[Act] = ()  # The requests for changes that stand.
     awaits_examination: bool = False
     owed: Sequence[ProposalState] = field(default=(), repr=False)
     reviews: Sequence[Review] = field(default=(), repr=False)
     relatives: Sequence[PullRequest] = ()
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.blocks)
 
     @property
     def description(self) -> str:
@@ -85,7 +90,7 @@ def gate_of(pull: PullRequest, until: datetime | None = None) -> GateState:
         approved_by=[each.name for each in independent],
         carried_from=_carried_from(needs),
         is_approved=bool(signatures.approvals),
-        is_blocked=bool(signatures.blocks),
+        blocks=signatures.blocks,
         awaits_examination=needs.awaits_examination,
         owed=history.owed,
         reviews=history.reviews,

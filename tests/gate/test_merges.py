@@ -1,5 +1,6 @@
 """Every merge is on record, and no serious finding is lost to one."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -12,16 +13,18 @@ from reviews.approvals.settling import settle_overdue
 from reviews.errors import Conflict
 from reviews.gate.merges import record_merge
 from reviews.gate.overrides import override_gate
+from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.protocol import Verdict
 from reviews.oversight.merges import rows_for
 from reviews.pulls import pull_requests
 from reviews.pulls.models import Merge
 from reviews.repositories.models import Repository
-from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed
+from reviews.reviewing.actions import retry_review, withdraw_review
+from reviews.reviewing.signing import dismiss_lapsed, reopen_lapsed, sign_review
 from tests.support.factories import RuleFactory
 from tests.support.forges import Public
 from tests.support.model_server import Reply, calls, comment, turns
-from tests.support.pipeline import BUGGY, drafted, fresh, give_login, logged, poll, sign, work, work_later
+from tests.support.pipeline import BUGGY, ask, drafted, fresh, give_login, logged, poll, sign, work, work_later
 
 pytestmark = pytest.mark.slow
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -113,6 +116,58 @@ def test_a_signature_from_after_the_merge_does_not_count_for_it(hosted, repo, re
     repo.merge(ref)
     record_merge(review.pull, pull_requests.ask_host(hosted, ref)[0])
     assert Merge.objects.get().outcome == "waiting"
+
+
+def merge_unseen(repository, repo, ref):
+    """Merges now, and gives a function that records it, as the next poll would."""
+    at = timezone.now() - CLOCK_STEP
+    pull = replace(pull_requests.ask_host(repository, ref)[0], merged_at=at)
+
+    def record():
+        record_merge(repository.pulls.get(number=ref.number), pull)
+        facts = logged("pull.merged")[0].facts
+        return facts["stood"], facts["reason"]
+
+    return record
+
+
+@on_github
+@pytest.mark.parametrize("then", ["signed", "blocked", "sent back", "expired", "withdrawn"])
+def test_a_review_that_waited_at_the_merge_is_recorded_so_whatever_follows(hosted, repo, ref, lead, then):
+    give_login(lead)
+    review = drafted(hosted, ref)
+    record = merge_unseen(hosted, repo, ref)
+    if then in ("signed", "blocked"):
+        sign(lead, review.approval, verdict=Verdict.APPROVE if then == "signed" else Verdict.REQUEST_CHANGES)
+    if then == "sent back":
+        sign(lead, review.approval, {"type": "reject", "message": "Shorter, please.", "redraft": True})
+    if then == "expired":
+        expire()
+    if then == "withdrawn":
+        withdraw_review(actor=lead, review_id=review.pk)
+    assert record() == ("waiting", "waiting")
+
+
+@on_github
+def test_a_review_that_was_being_drafted_at_the_merge_is_recorded_so(hosted, repo, ref):
+    review = ask(hosted, ref)
+    record = merge_unseen(hosted, repo, ref)
+    work_later()
+    assert (fresh(review).status, record()) == ("waiting", ("waiting", "drafting"))
+
+
+@on_github
+@pytest.mark.parametrize("ending", ["clean", "failed"])
+def test_a_review_that_had_ended_at_the_merge_is_recorded_so_though_it_goes_on(hosted, repo, ref, lead, model, ending):
+    give_login(lead)
+    model.script = turns(Reply(fault=401)) if ending == "failed" else turns()
+    review = drafted(hosted, ref)
+    record = merge_unseen(hosted, repo, ref)
+    if ending == "failed":
+        retry_review(actor=lead, review_id=review.pk)
+    else:
+        sign_review(actor=lead, review_id=review.pk, verdict=Verdict.APPROVE)
+    assert (fresh(review).is_under_way, record()) == (True, (ending, ending))
 
 
 def test_a_finding_that_was_merged_past_can_be_signed_and_posted_afterwards(hosted, repo, ref, lead):
