@@ -90,6 +90,12 @@ def period(typed: str) -> Period:
     return start, start + timedelta(seconds=1e-6 if fraction else 1 if second else 60)
 
 
+def is_date(typed: str) -> bool:
+    with suppress(Invalid):
+        return bool(period(typed))
+    return False
+
+
 @cache
 def _zone_names() -> dict[str, str]:
     return {name.lower(): name for name in available_timezones()}

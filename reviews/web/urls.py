@@ -1,6 +1,7 @@
 from django.urls import path
 
 from reviews.web import approvals, commits, repositories, rules, short_rules
+from reviews.web.audit import releases
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
 from reviews.web.review import consultations, held_back, remarks, signing, source, views
@@ -46,6 +47,7 @@ urlpatterns = [
     path("repositories/<int:repository_id>/commits/<slug:sha>/", commits.commit, name="commit"),
     path("repositories/<int:repository_id>/commits/<slug:sha>/review/", commits.review, name="review_commit"),
     path("repositories/<int:repository_id>/commits/<slug:sha>/explain/", commits.explain, name="explain_commit"),
+    path("repositories/<int:repository_id>/releases/", releases.for_team, name="releases"),
     path("repositories/<int:repository_id>/ask/", repositories.ask, name="ask"),
     path("repositories/<int:repository_id>/lessons/", repositories.lesson, name="add_lesson"),
     path("repositories/<int:repository_id>/lessons/<int:lesson_id>/", repositories.lesson, name="lesson"),

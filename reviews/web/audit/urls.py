@@ -1,6 +1,6 @@
 from django.urls import path
 
-from reviews.web.audit import downloads, entries, erasing, merges, passkeys, verification
+from reviews.web.audit import downloads, entries, erasing, merges, passkeys, summary, verification
 
 app_name = "audit"
 urlpatterns = [
@@ -9,7 +9,7 @@ urlpatterns = [
     path("timeline/<str:thread>/", entries.timeline, name="timeline"),
     path("merges/", merges.merges, name="merges"),
     path("merges/csv/", merges.export, name="merges_csv"),
-    path("merges/summary/", merges.summary, name="merge_summary"),
+    path("merges/summary/", summary.summary, name="merge_summary"),
     path("approvers/", entries.approvers, name="approvers"),
     path("passkeys/", passkeys.passkeys, name="passkeys"),
     path("passkeys/pins/", downloads.pins, name="pins"),

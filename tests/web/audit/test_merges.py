@@ -1,11 +1,13 @@
 """The record of merges as auditors get it: the page, the CSV, the API and the month's summary."""
 
+import html
 import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from reviews.audit import log
@@ -14,6 +16,7 @@ from reviews.gate.merges import merge_facts
 from reviews.gate.overrides import override_gate
 from reviews.hosts.protocol import Verdict
 from reviews.oversight.erasing import erase
+from reviews.oversight.merges import MERGE_OUTCOMES
 from reviews.oversight.secret import Secret
 from reviews.pulls.models import Merge, PullRequest
 from reviews.repositories.models import Repository
@@ -109,7 +112,7 @@ def test_a_bad_filter_is_refused(get, api, auditor, query):
 def test_a_months_summary_counts_by_repository_and_lists_the_exceptions(five, get):
     page = get("/audit/merges/summary/?month=March 2026")
     assert ("Merges in March 2026<" in page.text, "5 merges, with 3 exceptions" in page.text) == (True, True)
-    counted = {name: dict(zip(Merge.Outcome.values, row, strict=True)) for name, _, row in page.context["repositories"]}
+    counted = {name: dict(zip(MERGE_OUTCOMES, row, strict=True)) for name, _, row in page.context["repositories"]}
     assert {name: [outcome for outcome, count in row.items() if count] for name, row in counted.items()} == {
         "acme/app": ["signed", "waiting", "expired"],
         "acme/shop": ["clean", "not_reviewed"],
@@ -118,6 +121,36 @@ def test_a_months_summary_counts_by_repository_and_lists_the_exceptions(five, ge
     march = get("/audit/merges/summary/?month=2026-03&tz=Europe/Berlin")
     assert (numbers(march), numbers(get(f"/audit/merges/summary/?{march.context['later']}"))) == ([3, 1], [5])
     assert [get(f"/audit/merges/summary/?{bad}").status_code for bad in ("month=soon", "tz=x")] == [400, 400]
+
+
+@pytest.mark.parametrize("kind", ["repository", "team"])
+def test_the_summary_of_what_does_not_exist_is_an_error(five, get, kind):
+    page = get("/audit/merges/summary/", {kind: "acme/ap"})
+    assert (page.status_code, f"no {kind} named “acme/ap”" in page.text, "0 merges" in page.text) == (400, True, False)
+    assert f"no {kind} named" in get("/audit/merges/", {kind: "acme/ap"}).text
+
+
+def test_the_summary_of_a_range_over_two_months_covers_the_range(five, get):
+    merged(Repository.objects.first(), 6, "failed", datetime(2026, 4, 9, tzinfo=UTC))
+    listing = get("/audit/merges/", {"since": "2026-03-08", "until": "2026-04-10"}).text
+    page = get(html.unescape(re.search(r'href="([^"]+)">Period', listing)[1]))
+    assert ("Merges from 8 March 2026 to 10 April 2026<" in page.text, numbers(page)) == (True, [6, 5, 3])
+    assert "Month's summary" not in listing
+    assert numbers(get("/audit/merges/summary/", {"since": "2026-03-31"})) == [6, 5]
+
+
+def test_from_and_to_are_still_dates_where_they_can_be(five, get):
+    page = get("/audit/merges/", {"repository": "acme/app", "from": "2026-03-10", "to": "2026-03-10"})
+    assert (numbers(page), "Read it as tags" in page.text) == ([3, 2], True)
+
+
+def test_the_gaps_of_300_repositories_take_few_words_and_few_queries(five, team, get, django_assert_max_num_queries):
+    with CaptureQueriesContext(connection) as few:
+        get("/audit/merges/")
+    Repository.objects.bulk_create(Repository(team=team, name=f"acme/r{at}", url=f"r{at}") for at in range(298))
+    with django_assert_max_num_queries(len(few)):
+        text = get("/audit/merges/").text
+    assert (text.count("Its record has not begun."), "300 repositories: " in text) == (1, True)
 
 
 def test_a_repository_that_cannot_be_polled_is_named(five, get):
