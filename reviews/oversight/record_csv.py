@@ -1,9 +1,10 @@
 """The merges and pushes that match a filter, or the commits of a release, as CSV. Each export is logged first."""
 
 import codecs
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 from django.http import StreamingHttpResponse
@@ -87,14 +88,14 @@ def release_download(release: Release) -> StreamingHttpResponse:
 def _download(
     name: str, columns: Sequence[str], rows: Iterable[Cells], once: Mapping[str, str]
 ) -> StreamingHttpResponse:
-    """`once` holds for the whole file. It goes in the first row, or in one of its own if there is none."""
+    """`once` holds for the whole file. It goes in the first row, and runs on in the next if a cell cannot hold it."""
 
     def lines() -> Iterator[bytes]:
         yield codecs.BOM_UTF8 + exports.as_csv([columns])
-        rest = iter(rows)
-        first = {**next(rest, {}), **once}
-        for row in chain([first] if any(first.values()) else [], rest):
-            yield exports.as_csv([map(row.get, columns)])
+        pieces = (textwrap.wrap(text, exports.LONGEST_CELL // 2, break_on_hyphens=False) for text in once.values())
+        for row, texts in zip_longest(rows, zip_longest(*pieces)):
+            cells = (row or {}) | dict(zip(once, texts or (), strict=False))
+            yield exports.as_csv([map(cells.get, columns)])
 
     disposition = f'attachment; filename="{name}-{timezone.now():%Y%m%d-%H%M%S}.csv"'
     headers = {"Content-Disposition": disposition, "Cache-Control": "no-store"}

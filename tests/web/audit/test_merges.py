@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import connection, transaction
+from django.db.models import Value
+from django.db.models.functions import Concat
 from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
@@ -151,6 +153,9 @@ def test_the_gaps_of_300_repositories_take_few_words_and_few_queries(five, team,
     with django_assert_max_num_queries(len(few)):
         text = get("/audit/merges/").text
     assert (text.count("Its record has not begun."), "300 repositories: " in text) == (1, True)
+    Repository.objects.filter(name__startswith="acme/r").update(name=Concat("name", Value("x" * 150)))
+    exported = " ".join(row["completeness"] for row in rows_of(get("/audit/merges/csv/")))
+    assert exported.count("x" * 150) == 298
 
 
 def test_a_repository_that_cannot_be_polled_is_named(five, get):

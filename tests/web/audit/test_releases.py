@@ -70,7 +70,7 @@ def test_a_release_gives_its_verdict_and_each_commit_with_the_exceptions_first(l
     order = [landed.pushed, landed.altered, landed.reviewed, landed.explained, landed.signed]
     assert shas(page) == order
     for expected in (
-        "This release does not pass. Not every commit was approved beforehand",
+        "This release does not pass. The record does not show that every commit was approved",
         "2 commits are under an open exception",
         "Explained by senior, who did not contribute. “The <i>site</i> was down.”",
         "Reviewed after the fact by lead",
@@ -83,7 +83,9 @@ def test_a_release_gives_its_verdict_and_each_commit_with_the_exceptions_first(l
     assert (f'href="{gated.url}/issues/12"' in page.text, 'href="https://evil' in page.text) == (True, False)
 
     rows = rows_of(get("/audit/merges/csv/", asked))
-    assert [(row["commit"], row["passes"]) for row in rows] == [*zip(order, "no no yes yes yes".split(), strict=True)]
+    assert [(row["commit"], row["passes"]) for row in rows] == [
+        *zip(order, ["no", "no", "yes", "yes", "yes"], strict=True)
+    ]
     assert (rows[1]["approved by"], rows[3]["subject"], rows[3]["closed by"]) == ("", f"'{HOSTILE}", "senior")
     assert ("force-pushed" in rows[0]["branch events"], "complete from" in rows[0]["completeness"]) == (True, True)
     assert logged("log.exported")[0].facts["filters"]["to"] == landed.pushed
@@ -109,7 +111,7 @@ def test_a_range_is_read_as_it_is_typed_and_a_refusal_stands_by_its_field(gated,
         assert shas(ask(typed)) == [pushed, signed]
     assert "This release passes. Every commit was approved" in words(ask({"from": pushed, "to": "main"}))
     assert "This commit passes. It was approved" in words(ask({"commit": signed[:8]}))
-    assert "This commit does not pass. It was not approved" in words(ask({"commit": "1" * 40}))
+    assert "This commit does not pass. The record does not show" in words(ask({"commit": "1" * 40}))
     for field, typed in (
         ("from", {"from": "v0", "to": "main"}),
         ("to", {"from": "v1", "to": "v1.<9>"}),
@@ -198,7 +200,7 @@ def test_a_merge_names_whose_request_for_changes_it_went_past(gated, repo, lead,
     for query in ({}, {"repository": gated.name, "to": "main"}):
         assert link in get("/audit/merges/", query).text
         assert rows_of(get("/audit/merges/csv/", query))[0]["changes requested by"] == "lead"
-    assert audit("verify")[0] == 0
+    assert (get(logged("pull.merged")[0].get_absolute_url()).status_code, audit("verify")[0]) == (200, 0)
 
 
 def test_only_the_repositorys_own_issues_are_linked(repo):
