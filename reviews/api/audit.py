@@ -119,11 +119,10 @@ class MergeSerializer(serializers.Serializer):
     merged_by = serializers.CharField(source="merge.merged_by", help_text="The host login. Empty if it is not known.")
     merged_at = serializers.DateTimeField(source="merge.merged_at")
     outcome = serializers.CharField(
-        source="merge.outcome", help_text=f"How the merged head stood: {', '.join(Merge.Outcome.values)}."
+        source="review_outcome", help_text=f"How the merged head stood: {', '.join(Merge.Outcome.values)}."
     )
-    is_exception = serializers.BooleanField(
-        source="merge.is_exception", help_text=f"Unless it is one of: {', '.join(Merge.REGULAR)}."
-    )
+    is_exception = serializers.BooleanField(help_text=f"Unless it is one of: {', '.join(Merge.REGULAR)}.")
+    is_altered = serializers.BooleanField(help_text="What landed is not the change that the pull request showed.")
     title = serializers.CharField(source="merge.title")
     url = serializers.CharField(source="merge.url")
     author = serializers.CharField(source="merge.author")

@@ -1,4 +1,4 @@
-"""Whether a range of commits passes, for auditors and for deploy jobs."""
+"""Whether a range of commits passes, and closing the exceptions that keep it from passing."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -13,17 +13,21 @@ from rest_framework.views import APIView
 from reviews.api.audit import TAGS, number
 from reviews.api.authentication import BearerAuthentication, PageSessionAuthentication, person
 from reviews.api.errors import errors
-from reviews.api.scopes import for_checking
+from reviews.api.reviews import ReviewSerializer
+from reviews.api.scopes import for_checking, for_deciding
+from reviews.api.shapes import valid_body
+from reviews.api.signing import ReasonSerializer
 from reviews.errors import Invalid
 from reviews.oversight.filters import position
-from reviews.releases.answer import answer_of, in_brief
+from reviews.releases.answer import answer_of, in_brief, row_answer
+from reviews.releases.exceptions import explain_exception, get_landing, review_exception
 from reviews.releases.models import OUTCOMES, Closure
-from reviews.releases.ranges import MAX_COMMITS, release_of
+from reviews.releases.ranges import MAX_COMMITS, commit_row, release_of
 from reviews.repositories.access import get_repository
 from reviews.teams.models import TokenScope
 from reviews.text import clean
 
-PAGE_SIZE = 1000
+PAGE_SIZE = 10_000  # Each page works out the whole range, so the longest one must take few.
 
 
 def _strings(**options: Any) -> serializers.ListField:
@@ -124,4 +128,36 @@ class Commits(APIView):
         return Response(answer | {"next": following if offset + size < len(release.rows) else None})
 
 
-urlpatterns = [path("audit/commits/", Commits.as_view(), name="audit-commits")]
+class ReviewException(APIView):
+    @extend_schema(request=None, responses={202: ReviewSerializer, **errors(409)})
+    @for_deciding
+    def post(self, request: Request, repository_id: int, sha: str) -> Response:
+        """Have an open exception reviewed after the fact. Answers with the review that is under way."""
+        review = review_exception(actor=person(request), repository_id=repository_id, sha=sha)
+        return Response(ReviewSerializer(review).data, status=202)
+
+
+class ExplainException(APIView):
+    @extend_schema(request=ReasonSerializer, responses={201: RangeCommitSerializer, **errors(409, 413)})
+    @for_deciding
+    def post(self, request: Request, repository_id: int, sha: str) -> Response:
+        """A senior who did not contribute closes an exception, with a reason."""
+        repository = get_landing(
+            person(request), repository_id, sha
+        ).repository  # Before the body, which may be refused too.
+        reason = valid_body(ReasonSerializer, request)["reason"]
+        explain_exception(actor=person(request), repository_id=repository_id, sha=sha, reason=reason)
+        return Response(row_answer(commit_row(repository, sha)), status=201)
+
+
+urlpatterns = [
+    path("audit/commits/", Commits.as_view(), name="audit-commits"),
+    path(
+        "repositories/<int:repository_id>/commits/<slug:sha>/review/", ReviewException.as_view(), name="review-commit"
+    ),
+    path(
+        "repositories/<int:repository_id>/commits/<slug:sha>/explain/",
+        ExplainException.as_view(),
+        name="explain-commit",
+    ),
+]

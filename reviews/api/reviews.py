@@ -102,11 +102,12 @@ class GateSerializer(serializers.Serializer):
 class ReviewSummarySerializer(serializers.Serializer):
     id = serializers.UUIDField()
     repository = serializers.CharField(source="repository.name")
-    number = serializers.IntegerField(source="pull.number")
+    number = serializers.IntegerField(source="pull.number", help_text="0 for what landed with no pull request.")
     title = serializers.CharField(source="pull.title", allow_blank=True)
     head_sha = serializers.CharField()
     base_ref = serializers.CharField(allow_blank=True)
     status = serializers.ChoiceField(REVIEW_STATUSES)
+    is_after_the_fact = serializers.BooleanField(help_text="It is of an exception, which its approval closes.")
     has_lapsed = serializers.BooleanField(help_text="A serious finding went unposted, and nobody has acted.")
     is_unanalysed = serializers.BooleanField(help_text="No model or analyser read any file, so `clean` says little.")
     is_unread = serializers.BooleanField(help_text="The model did not read all that it should have.")

@@ -1,9 +1,10 @@
-"""Words the entries about a recorded branch, for the log's pages and for notices."""
+"""Words the entries about a recorded branch, for pages, reports and notices."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from reviews.audit.events import Event
+from reviews.audit.models import Entry
 from reviews.text import counted
 
 Facts = Mapping[str, Any]
@@ -44,3 +45,8 @@ SENTENCES: dict[str, Callable[[Facts], str]] = {
     Event.BRANCH_DELETED: _deleted,
     Event.ENFORCEMENT_CHANGED: _enforcement,
 }
+
+
+def branch_event(entry: Entry) -> str:
+    """Empty for an entry that was altered and cannot be read."""
+    return SENTENCES[entry.type](entry.facts) if entry.facts else ""

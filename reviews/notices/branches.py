@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from reviews.audit.branch_words import SENTENCES
+from reviews.audit.branch_words import branch_event
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.notices.audience import address, auditors_and_admins
@@ -57,7 +57,7 @@ def _is_news(entry: Entry) -> bool:
 def _sentence(entry: Entry) -> str:
     """Empty if the entry was altered beyond reading, which a verification reports."""
     try:
-        return f"{entry.data['repository']}: {SENTENCES[entry.type](entry.facts)}"
+        return f"{entry.data['repository']}: {branch_event(entry)}"
     except (ValueError, LookupError, TypeError, AttributeError):
         return ""
 

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reviews.audit.events import Event
-from reviews.audit.models import Entry
 from reviews.gate.reasons import Reason
 from reviews.pulls.models import Merge
 from reviews.repositories.models import Repository
-from reviews.text import counted
 
 WORDS = {reason.code: reason.description for reason in Reason}
 WORDS_OF_0_2 = {
@@ -68,22 +65,3 @@ def note(facts: Mapping[str, Any]) -> str:
     if facts.get("reason") == "decided":
         return f"It was only decided, and nobody approved it. {UNCHECKED}"
     return f"It was decided, and the entry does not say whether it was also approved. {UNCHECKED}"
-
-
-def branch_event(entry: Entry) -> str:
-    """Words a force-push, or what the host said of requiring our status."""
-    facts = entry.facts
-    if not facts:  # It was altered, and cannot be read.
-        return ""
-    branch = facts.get("branch")
-    if entry.type == Event.ENFORCEMENT_CHANGED:
-        if facts.get("enforced") is None:
-            return f"The host did not say whether {branch} requires Countersign's status."
-        if facts["enforced"]:
-            return f"The host was found to require Countersign's status on {branch}."
-        how = "no longer" if facts.get("before") else "not"
-        return f"The host was found {how} to require Countersign's status on {branch}."
-    who, dropped = f" by {facts['pushed_by']}" if facts.get("pushed_by") else "", facts.get("dropped")
-    lost = f"That took {counted(dropped, 'commit')} off it." if isinstance(dropped, int) else "What it held is gone."
-    before, after = (str(facts.get(name))[:10] for name in ("before", "commit"))
-    return f"{branch} was force-pushed{who}, from {before} to {after}. {lost}"

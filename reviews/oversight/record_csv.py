@@ -11,10 +11,10 @@ from django.http import StreamingHttpResponse
 from django.utils import timezone
 
 from reviews.audit import log
+from reviews.audit.branch_words import branch_event
 from reviews.audit.events import Event
 from reviews.oversight import exports
 from reviews.oversight.completeness import Completeness
-from reviews.oversight.merge_words import branch_event
 from reviews.oversight.merges import FORCE_PUSH, MergeFilters, MergeRow, rows_for
 from reviews.oversight.reading import Reading
 from reviews.oversight.release_rows import CommitRow, commit_rows

@@ -10,17 +10,10 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 from django.utils.timesince import timesince
 
-from reviews.audit.events import Event
-from reviews.audit.models import Entry
+from reviews.audit.branch_words import branch_event
 from reviews.releases.models import Closure
 from reviews.releases.ranges import Release, Row
 from reviews.text import counted, reveal
-
-ENFORCEMENT = {
-    True: "The host required Countersign's status on {}.",
-    False: "The host did not require Countersign's status on {}.",
-    None: "The host did not say whether it required Countersign's status on {}.",
-}
 
 
 @dataclass(frozen=True)
@@ -131,19 +124,10 @@ def _notes(release: Release) -> dict[str, list[str]]:
         record.append(f"The record is complete until {_time(coverage.until)}.")
     notes = {
         "Obstacles": release.obstacles,
-        "Force-pushes and enforcement": [f"{_time(each.time)}: {_event(each)}" for each in release.branch_events],
+        "Force-pushes and enforcement": [f"{_time(each.time)}: {branch_event(each)}" for each in release.branch_events],
         "The record": [*record, *(f"Gap: {gap}" for gap in coverage.gaps)],
     }
     return {heading: [*map(_plain, sentences)] for heading, sentences in notes.items() if sentences}
-
-
-def _event(entry: Entry) -> str:
-    facts = entry.facts
-    if entry.type == Event.ENFORCEMENT_CHANGED:
-        return ENFORCEMENT[facts["enforced"]].format(facts["branch"])
-    dropped = "an unknown number of commits" if facts["dropped"] is None else counted(facts["dropped"], "commit")
-    moved = f"from {facts['before'][:12]} to {facts['commit'][:12]}"
-    return f"{facts['pushed_by'] or 'Someone'} force-pushed {facts['branch']} {moved}, which dropped {dropped}."
 
 
 def _time(time: datetime) -> str:

@@ -157,7 +157,7 @@ def test_hastening_never_makes_a_job_later(sent):
 
 @pytest.mark.parametrize("kind", sorted(set(Kind) - {Kind.EXAMINATION}))
 def test_a_job_whose_subject_is_gone_ends(kind):
-    has_uuid = kind in (Kind.REVIEW, Kind.CONSULTATION) or kind.startswith("answer")
+    has_uuid = kind in (Kind.REVIEW, Kind.CONSULTATION, Kind.CLOSURE) or kind.startswith("answer")
     schedule(kind, "00000000-0000-0000-0000-000000000000" if has_uuid else 1)
     run_now(kind)
     work()

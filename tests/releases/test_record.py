@@ -84,7 +84,7 @@ def test_each_way_of_merging_a_local_branch_is_known_though_the_branch_is_delete
 
 
 @on_github
-def test_a_merge_with_more_than_was_approved_is_altered(gated, repo, lead):
+def test_a_merge_with_more_than_was_approved_is_altered(gated, repo, lead, api, auditor):
     ref = approved(gated, repo, lead, {"a.txt": "one\n"})
     sha = repo.land_altered(ref, {"auth/keys.txt": "open\n"})
     catch_up(gated)
@@ -92,6 +92,13 @@ def test_a_merge_with_more_than_was_approved_is_altered(gated, repo, lead):
     assert (landing.outcome, landing.number, landing.approved_by) == ("altered", ref.number, [])
     assert (landing.is_open, Merge.objects.get().outcome) == (True, "signed")
     assert {"author", "admin"} <= set(landing.contributors)
+    [listed] = api(auditor).get("/api/v1/audit/merges/").json()["results"]
+    assert (listed["outcome"], listed["is_exception"], listed["is_altered"], listed["approved_by"]) == (
+        "not_reviewed",
+        True,
+        True,
+        [],
+    )
 
 
 @on_github

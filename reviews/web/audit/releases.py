@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponseBase
+from django.http import FileResponse, HttpRequest, HttpResponseBase
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
@@ -15,6 +15,7 @@ from reviews.oversight.models import latest
 from reviews.oversight.record_csv import release_download
 from reviews.oversight.release_rows import commit_rows
 from reviews.pulls.models import Merge
+from reviews.releases.attesting import zipped_release
 from reviews.releases.ranges import Release
 from reviews.repositories.models import Repository
 from reviews.web.audit.release_form import ReleaseForm
@@ -46,6 +47,11 @@ def for_team(request: PageRequest, repository_id: int) -> HttpResponseBase:
 
 def _answer(request: HttpRequest, form: ReleaseForm, context: dict[str, Any], *, as_csv: bool) -> HttpResponseBase:
     release = form.release()
+    if release and as_csv and context.get("in_log") and request.GET.get("format") == "zip":
+        name = f"release-{release.end[:12]}.zip"  # Only for auditors: its receipts say from where people decided.
+        return FileResponse(
+            zipped_release(release), as_attachment=True, filename=name, headers={"Cache-Control": "no-store"}
+        )
     if release and as_csv:
         return release_download(release)
     asked = {name: form.data[name] for name in form.fields if form.data.get(name)}

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django import template
 
-from reviews.oversight.merge_words import branch_event
+from reviews.audit.branch_words import branch_event
 from reviews.text import counted
 
 register = template.Library()

@@ -1,8 +1,11 @@
 """The command and the API give one answer, to those who may read the repository."""
 
 import json
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
+from django.core.management import call_command
 from rest_framework.test import APIClient
 
 from reviews.api.commits import RangeCommitSerializer, RangeSerializer
@@ -37,7 +40,7 @@ def test_the_command_lists_the_exceptions_first_and_exits_with_the_verdict(app, 
     app.is_active = False
     app.save()
     said = release("app", "main")[1]
-    assert ("force-pushed main" in said, "which dropped 1 commit" in said, "Gap: " in said) == (True, True, True)
+    assert ("main was force-pushed" in said, "1 commit left it" in said, "Gap: " in said) == (True, True, True)
 
 
 def test_the_api_agrees_with_the_command_on_every_page(shas, git_repo, viewer):
@@ -71,3 +74,24 @@ def test_a_check_token_learns_the_verdict_and_no_more(shas, viewer, outsider, cl
     site.require_totp = True
     site.save()
     assert client.get(URL, query).status_code == 401
+
+
+def test_an_exception_is_sent_for_review_and_explained_through_the_api(api, repository, git_repo, senior):
+    sha = git_repo.push_to("main", {"a.txt": "one\n"})
+    catch_up(repository)
+    client, path = api(senior), f"/api/v1/repositories/{repository.pk}/commits/{sha}/"
+    review = client.post(f"{path}review/").json()
+    assert (review["number"], review["head_sha"], review["is_after_the_fact"]) == (0, sha, True)
+    explained = client.post(f"{path}explain/", {"reason": "A hotfix."}, format="json").json()
+    assert (explained["is_resolved"], explained["closure"]["reason"]) == (True, "A hotfix.")
+
+
+def test_only_an_auditor_downloads_the_evidence(client, repository, git_repo, auditor, lead, tmp_path):
+    sha = git_repo.push_to("main", {"a.txt": "one\n"})
+    query = {"view": "release", "repository": repository.name, "to": sha, "format": "zip"}
+    client.force_login(lead)
+    assert client.get(f"/repositories/{repository.pk}/releases/", query)["Content-Type"].startswith("text/html")
+    client.force_login(auditor)
+    ZipFile(BytesIO(b"".join(client.get("/audit/merges/csv/", query).streaming_content))).extractall(tmp_path / "out")
+    assert sha in (tmp_path / "out" / "report.html").read_text()
+    call_command("audit", "verify", tmp_path / "out")

@@ -153,7 +153,7 @@ def test_a_common_name_is_cut_short_and_keeps_its_definition(finder, draft, git_
 @pytest.mark.parametrize("repo", ["github"], indirect=True)
 def test_without_a_mirror_only_the_changed_files_are_searched(finder, repo, hosted, proxy, model, monkeypatch):
     repo.commit_to_main(FILES)
-    model.script = turns()
+    model.script, repo.serves_git = turns(), False
     review = drafted(hosted, repo.open_pull({"src/cart.py": f"{CART}# More\n", "z.py": "total()\n", "config.py": None}))
     assert not mirror_of(hosted).holds(review.head_sha)
     names._hosted_file.cache_clear()
