@@ -18,7 +18,7 @@ def test_the_folder_verifies(gated, repo, lead, model, settings, tmp_path):
     drafted(gated, carried)
     repo.land(carried, "squash")
     code, said = release(gated.name, "main", "--out", tmp_path / "out")
-    assert (code, "Altered: " in said, "Signed: " in said, "Countersign's status on main" in said) == (
+    assert (code, "Altered: " in said, "Signed: " in said, "the gate's status on main" in said) == (
         1,
         True,
         True,
