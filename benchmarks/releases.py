@@ -68,7 +68,9 @@ def ranges(scale: Scale) -> Iterator[Figure]:
         start, ends, recording = repository.tip("main"), {}, {}
         for count, more in ((few, few), (many, many - few)):
             ends[count] = _push(repository, more)
-            recording[count] = recording.get(few, 0) + float(stack.run("shell", "-v", "0", "-c", RECORD).stdout)
+            seconds, errors = stack.popen("shell", "-v", "0", "-c", RECORD).communicate()
+            assert seconds, errors
+            recording[count] = recording.get(few, 0) + float(seconds)
         portal.database.execute("ANALYZE")
 
         def ask(count: int) -> object:

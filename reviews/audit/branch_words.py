@@ -15,7 +15,8 @@ def short(commit: str) -> str:
 
 
 def _begun(facts: Facts) -> str:
-    return f"Every commit that reaches {facts['branch']} after {short(facts['commit'])} goes on record."
+    after = f" after {short(facts['commit'])}" if facts["commit"] else ""
+    return f"Every commit that reaches {facts['branch']}{after} goes on record."
 
 
 def _force_pushed(facts: Facts) -> str:

@@ -60,10 +60,11 @@ class RowCheck:
             raise Unproven(f"The release's `{wrong[0]}` does not follow from its rows.")
 
     def _obstacles(self, release: Data) -> Iterator[str]:
-        last, listed = release["results"][0], {row["commit"]: row for row in release["displaced"]}
-        is_explained = last["closure"] and last["closure"]["how"] == "explained"
-        if last["passes"] and last["commit"] != last["landed_as"] and not is_explained:
-            yield f"{last['commit'][:12]} is part-way through a change"
+        listed = {row["commit"]: row for row in release["displaced"]}
+        for last in {row["landed_as"]: row for row in reversed(release["results"])}.values():
+            is_explained = last["closure"] and last["closure"]["how"] == "explained"
+            if last["passes"] and last["commit"] != last["landed_as"] and not is_explained:
+                yield f"{last['commit'][:12]} is part-way through a change"
         landings = {row["landed_as"] for row in release["results"]} & self._displaced.keys()
         moved = {sha for each in landings for sha in displaced_after(release["start"], self._displaced[each])}
         for sha in sorted(moved & listed.keys()):

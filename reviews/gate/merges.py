@@ -1,15 +1,20 @@
 """Puts each merge on record, with how its review stood at that moment."""
 
+import copy
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
 
 from reviews.audit import log
 from reviews.audit.events import Event
+from reviews.audit.models import Entry
 from reviews.gate.state import CLOCK_STEP, GateState, gate_of
 from reviews.hosts.protocol import Pull
 from reviews.pulls.models import Merge, PullRequest
+
+GATE_SETTINGS = {"gate", "mode", "authors_may_decide", "require_owners"}
 
 
 def record_merge(row: PullRequest, pull: Pull) -> None:
@@ -17,7 +22,7 @@ def record_merge(row: PullRequest, pull: Pull) -> None:
     if row.merges.filter(head_sha=pull.head_sha).exists():
         return
     merged_at = pull.merged_at or timezone.now()
-    state = gate_of(row, until=merged_at + CLOCK_STEP)
+    state = gate_of(_under_settings_of(row, merged_at + CLOCK_STEP), until=merged_at + CLOCK_STEP)
     merge = Merge.objects.create(
         repository=row.repository,
         pull=row,
@@ -39,6 +44,17 @@ def record_merge(row: PullRequest, pull: Pull) -> None:
         **merge_facts(merge),
         **_grounds(state),
     )
+
+
+def _under_settings_of(row: PullRequest, moment: datetime) -> PullRequest:
+    """A merge can be found long afterwards, and a gate that was loosened meanwhile must not excuse it."""
+    then = copy.copy(row)
+    then.repository = copy.copy(row.repository)
+    later = Entry.objects.filter(type=Event.REPOSITORY_CHANGED, repository_id=row.repository_id, time__gt=moment)
+    for entry in later.order_by("-seq"):
+        for name in GATE_SETTINGS & entry.facts["changes"].keys():
+            setattr(then.repository, name, entry.facts["changes"][name]["before"])
+    return then
 
 
 def _grounds(state: GateState) -> dict[str, Any]:

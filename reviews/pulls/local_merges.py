@@ -15,7 +15,7 @@ MAX_SQUASHES_TRIED = 20
 
 def as_merged(row: PullRequest, now: Pull) -> Pull | None:
     """The stored head as a merged pull request, if it has reached the base, whatever has become of its branch."""
-    if now.state == "merged" or not row.head_sha or now.base_sha == row.merge_base:
+    if not row.head_sha or now.base_sha == row.merge_base:
         return None
     if now.head_sha != row.head_sha:
         try:

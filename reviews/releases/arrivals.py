@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,7 +17,7 @@ from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, HostRefused, PullRef
 from reviews.pulls.models import Merge
-from reviews.releases.landings import Span, record_span, reviewed_revision
+from reviews.releases.landings import Span, own_commits, record_span, reviewed_revision
 from reviews.releases.models import RecordedBranch
 from reviews.repositories import histories
 from reviews.repositories.mirrors import replay
@@ -43,6 +43,7 @@ class Arrival:
     def __init__(self, branch: RecordedBranch, tip: str, line: Sequence[LoggedCommit]) -> None:
         self._branch, self._repository, self._tip, self._line = branch, branch.repository, tip, line
         self._places = {commit.sha: place for place, commit in enumerate(line)}
+        self._commits_of = cache(self._find_commits_of)
         self._began = timezone.now()  # Before the host is asked, since only what it says after the wait counts.
 
     def record(self) -> None:
@@ -80,7 +81,7 @@ class Arrival:
 
     def _dropped(self, before: str, after: str) -> int | None:
         """How many first-parent commits the move took off the branch. None if they are gone for good."""
-        with suppress(CommitGone if not self._repository.is_local else HostRefused):
+        with suppress(CommitGone):
             return len(histories.commits_after(self._repository, before, [after]))
         return None
 
@@ -136,8 +137,10 @@ class Arrival:
         branch, seconds = self._branch, multiple * settings.SETTLE_SECONDS
         if self._repository.is_local or not seconds:
             return
-        order = self._places | {self._tip: len(self._line)}
-        if order.get(sha, 0) > order.get(branch.unsettled_tip, -1) or branch.unsettled_since is None:
+        was_there = branch.unsettled_tip == self._tip or (
+            self._places.get(sha, len(self._line)) <= self._places.get(branch.unsettled_tip, -1)
+        )
+        if not was_there or branch.unsettled_since is None:
             RecordedBranch.objects.filter(pk=branch.pk).update(unsettled_tip=self._tip, unsettled_since=self._began)
             raise Unsettled
         if abs(self._began - branch.unsettled_since).total_seconds() < seconds:
@@ -145,9 +148,10 @@ class Arrival:
 
     def _spans(self) -> list[Span]:
         """Those of the merges on record, and between them the runs of commits that no merge explains."""
-        merges = self._repository.merges.filter(merge_sha__in=self._places).select_related("pull")
-        if not self._repository.is_local:  # An approval holds only for the branch that the pull request was against.
-            merges = merges.filter(base__in=self._repository.branches.values("name"))
+        # An approval holds only for the branch that the pull request was against.
+        bases = list(self._repository.branches.values_list("name", flat=True))
+        bases += [f"origin/{name}" for name in bases if self._repository.is_local]
+        merges = self._repository.merges.filter(merge_sha__in=self._places, base__in=bases).select_related("pull")
         by_commit = defaultdict(list)
         for merge in sorted(merges, key=lambda each: (each.is_exception, each.merged_at)):
             merge.pull.repository = self._repository
@@ -155,31 +159,29 @@ class Arrival:
         spans, end = [], len(self._line)
         while end:
             start, its_merges = end - 1, by_commit.get(self._line[end - 1].sha, [])
-            own = self._commits_of(its_merges[0], start) if its_merges and start else ()
-            while start and (earlier := self._line[start - 1]).sha not in by_commit:
-                if its_merges and not ({earlier.sha, earlier.origin} & set(own) and not self._ends_a_push(earlier)):
+            while start and self._line[start - 1].sha not in by_commit:
+                if its_merges and not self._is_part_of(its_merges[0], self._line[start - 1]):
                     break
                 start -= 1
             spans.append(Span(self._line[start:end], its_merges))
             end = start
         return spans[::-1]
 
-    def _commits_of(self, merge: Merge, place: int) -> Collection[object]:
+    def _is_part_of(self, merge: Merge, commit: LoggedCommit) -> bool:
+        own = self._commits_of(merge)
+        return (commit.sha in own or commit.origin in own) and not self._ends_a_push(commit)
+
+    def _find_commits_of(self, merge: Merge) -> Collection[object]:
         """The ids of the commits that a fast-forward brings, or the origins of those that a rebase copies."""
-        last = self._line[place]
+        last = self._line[self._places[merge.merge_sha]]
         if last.sha == merge.head_sha:
             revision = reviewed_revision(merge)
             if revision and revision.is_examined:
                 return set(revision.commits)
             start = self._merge_base_as_read(merge) or self._start_of_push(last.sha)
-            return {each.sha for each in self._own_commits(merge, start)} if start else ()
-        origins = {each.origin for each in self._own_commits(merge, last.sha)} if len(last.parents) == 1 else set()
+            return {each.sha for each in own_commits(merge, start)} if start else ()
+        origins = {each.origin for each in own_commits(merge, last.sha)} if len(last.parents) == 1 else set()
         return origins if last.origin in origins else ()
-
-    def _own_commits(self, merge: Merge, base: str) -> list[LoggedCommit]:
-        with suppress(CommitGone):
-            return histories.commits_after(self._repository, merge.head_sha, [base], first_parent=False)
-        return []
 
     def _ends_a_push(self, commit: LoggedCommit) -> bool:
         return any(each.after == commit.sha for each in self._pushes)
@@ -211,7 +213,7 @@ class Arrival:
             if is_as_read:
                 break
         if span.merge and span.merge.head_sha == span.commits[-1].sha and span.merge_base != span.base:
-            span.displaced = self._record_displaced(span)
+            self._record_displaced(span)
 
     def _replay(self, merge: Merge, span: Span) -> tuple[bool, str]:
         """Whether the merged change gives the landed tree, and where that change began."""
@@ -222,7 +224,12 @@ class Arrival:
             if as_read and self._gives(last.tree, merge, as_read, span.base):
                 return True, as_read
             # The base may since have taken the change's first commits, as in a stack. It may not have lost any.
-            actual = histories.merge_base(self._repository, merge.head_sha, span.base) if span.base else ""
+            bases = histories.merge_bases(self._repository, merge.head_sha, span.base) if span.base else []
+            if len(bases) > 1 and as_read in ("", *bases):  # After merges in both directions, no one of them will do.
+                return histories.merged_tree(
+                    self._repository, span.base, merge.head_sha
+                ) == last.tree, as_read or bases[0]
+            actual = next(iter(bases), "")
             revision = reviewed_revision(merge)
             may_differ = not as_read or (revision is not None and actual in revision.commits)
             return bool(actual) and may_differ and self._gives(last.tree, merge, actual, span.base), as_read or actual
@@ -243,17 +250,13 @@ class Arrival:
         revision, pull = reviewed_revision(merge), merge.pull
         return (revision and revision.merge_base) or (pull.merge_base if pull.head_sha == merge.head_sha else "")
 
-    def _record_displaced(self, span: Span) -> list[str]:
+    def _record_displaced(self, span: Span) -> None:
         """A branch that merged its base in and was then fast-forwarded turns the base's commits into second parents."""
-        stops = [span.base] if span.base else []
-        displaced = histories.commits_after(self._repository, span.merge_base, stops)
         with suppress(CommitGone):
-            stops += [self._branch.tip] if self._branch.tip else []
-            unseen = histories.commits_after(self._repository, span.merge_base, stops) if displaced else []
-            beside = Arrival(self._branch, self._tip, unseen)
+            stops = [*filter(None, (span.base, self._branch.tip))]
+            beside = Arrival(self._branch, self._tip, histories.commits_after(self._repository, span.merge_base, stops))
             beside._began = self._began
             beside.record()
-        return [each.sha for each in displaced]
 
 
 def _force_push(before: str, after: str, dropped: int | None, push: BranchPush | None) -> dict[str, Any]:

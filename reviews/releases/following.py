@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from django.utils import timezone
 
@@ -13,6 +14,7 @@ from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.database import release_connection
+from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
 from reviews.hosts.remote.callers import Caller, calling_as
@@ -101,8 +103,9 @@ def _record_of(repository: Repository) -> Record:
 
 
 def _follow_all(repository: Repository, record: Record) -> None:
+    record.repository = repository
     default, tips = _heads(repository)
-    heads = hashlib.sha256(repr(sorted(tips.items())).encode()).hexdigest()
+    heads = _digest(tips)
     branches = sorted(repository.branches.all(), key=lambda each: each.name != default)
     moved = {each.name for each in branches if each.tip != tips.get(each.name, each.tip)}
     is_due, protected = protection.is_due(repository, record), None
@@ -122,9 +125,7 @@ def _follow_all(repository: Repository, record: Record) -> None:
     parent = next((each for each in branches if each.name == record.default_branch), None)
     wanted = {default, *(protected or ())}.intersection(tips) - {each.name for each in branches}
     for name in sorted(wanted, key=lambda each: (each != default, each)):
-        # One that was made since the last look has been protected all its life, so all of that belongs on record.
-        is_new = record.unprotected is not None and name not in record.unprotected
-        start = _fork_point(parent, tips[name]) if parent and is_new else tips[name]
+        start = _start_of(record, parent, name, tips[name])
         branch = _begin(repository, name, start, timezone.now())
         if protected is not None:
             protection.read_enforcement(repository, [branch], tips)
@@ -157,9 +158,25 @@ def _begin(repository: Repository, name: str, start: str, at: datetime) -> Recor
     return branch
 
 
-def _fork_point(parent: RecordedBranch, tip: str) -> str:
-    line = _new_commits(parent, tip)
-    return line[0].parent if line else tip
+def _start_of(record: Record, parent: RecordedBranch | None, name: str, tip: str) -> str:
+    """Where the record of a branch begins. `parent` is the default branch, if that is on record."""
+    repository = record.repository
+    if parent is None:
+        return "" if record.heads_seen == _digest({}) else tip
+    if record.unprotected is not None and name not in record.unprotected:  # It has been protected all its life.
+        line = _new_commits(parent, tip)
+        return line[0].parent if line else tip
+    # Were it to begin at its tip, a range on it would leave out what it has from the record, exceptions included.
+    is_any = repository.commits.exists()
+    return (is_any and histories.nearest(repository, tip, partial(_recorded_among, repository))) or tip
+
+
+def _recorded_among(repository: Repository, commits: list[str]) -> set[str]:
+    return set(repository.commits.filter(sha__in=commits).values_list("sha", flat=True))
+
+
+def _digest(tips: Mapping[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(tips.items())).encode()).hexdigest()
 
 
 def _follow(branch: RecordedBranch, tip: str) -> None:
@@ -188,15 +205,14 @@ def _new_commits(branch: RecordedBranch, tip: str) -> list[LoggedCommit]:
     repository = branch.repository
 
     def known(commits: list[str]) -> Collection[str]:
-        recorded = repository.commits.filter(sha__in=commits).values_list("sha", flat=True)
-        return {branch.start, branch.tip, *recorded}
+        return {branch.start, branch.tip, *_recorded_among(repository, commits)}
 
     # After a force-push, the host may no longer have the old tip, or even the start.
-    with suppress(HostRefused):
+    with suppress(CommitGone):
         line = histories.commits_after(repository, tip, [branch.tip] if branch.tip else [])
         # Otherwise it may stand on a step of some merged branch, which nobody approved by itself.
         if (edge := line[0].parent if line else tip) in known([edge]):
             return line
-    with suppress(HostRefused):
+    with suppress(CommitGone):
         return histories.commits_after(repository, tip, [branch.start] if branch.start else [], known=known)
     return histories.commits_after(repository, tip, [], known=known)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
@@ -13,7 +13,6 @@ from reviews.audit.models import Entry
 from reviews.audit.texts import store_texts
 from reviews.database import release_connection
 from reviews.gate.reasons import Reason
-from reviews.hosts.contributions import MAX_COMMITS
 from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, Contributions, HostRefused, Person, Pull, PullRef, Push
@@ -45,7 +44,6 @@ class Span:
     merge: Merge | None = None  # The one that explains it.
     merge_base: str = ""  # Where that one's change began.
     is_altered: bool = False
-    displaced: list[str] = field(default_factory=list)
 
     @property
     def base(self) -> str:
@@ -54,6 +52,14 @@ class Span:
 
 def reviewed_revision(merge: Merge) -> Revision | None:
     return merge.pull.revisions.filter(head_sha=merge.head_sha, base_ref=merge.base).order_by("number").last()
+
+
+def own_commits(merge: Merge, base: str) -> list[LoggedCommit]:
+    with suppress(CommitGone):
+        return histories.commits_after(
+            merge.pull.repository, merge.head_sha, [*filter(None, [base])], first_parent=False
+        )
+    return []
 
 
 def record_span(branch: RecordedBranch, span: Span, *, is_recent: bool) -> None:
@@ -67,8 +73,9 @@ def record_span(branch: RecordedBranch, span: Span, *, is_recent: bool) -> None:
         landing.approved_by = [] if span.is_altered else merge.approved_by or []
     elif span.push:
         landing.pushed_by = span.push.by.login[:MAX_CHARS]
-    landing.displaced, landing.ci = span.displaced, _ci(repository, span, may_ask=is_recent)
-    contributions = _contributions(branch, span)
+    landing.ci = _ci(repository, span, may_ask=is_recent)
+    beside, landing.displaced = _second_parents(repository, span)
+    contributions = _contributions(repository, span, beside)
     with log.atomic():
         lock_repository(repository.pk)
         _store(landing, span, contributions)
@@ -102,29 +109,38 @@ def _ci(repository: Repository, span: Span, *, may_ask: bool) -> str:
     return revision.ci if revision else "unknown"
 
 
-def _contributions(branch: RecordedBranch, span: Span) -> Contributions:
+def _second_parents(repository: Repository, span: Span) -> tuple[list[LoggedCommit], list[str]]:
+    """What its merge commits bring: the commits that are not on record, and the ids of those that are, as they landed.
+
+    A pull request that the host merged needs neither, since its diff showed all that.
+    """
+    last, merge = span.commits[-1], span.merge
+    is_hosts_merge = merge and merge.head_sha != last.sha and not span.is_altered
+    if is_hosts_merge or all(len(each.parents) < 2 for each in span.commits):
+        return [], []
+    brought = histories.commits_after(repository, last.sha, [span.base] if span.base else [], first_parent=False)
+    beside = {each.sha for each in brought} - {each.sha for each in span.commits}
+    recorded = list(repository.commits.filter(sha__in=beside).order_by("pk").values_list("sha", flat=True))
+    beside.difference_update(recorded)
+    return [each for each in brought if each.sha in beside], recorded
+
+
+def _contributions(repository: Repository, span: Span, beside: Sequence[LoggedCommit]) -> Contributions:
     """Of those whom the pull request, if there is one, may not list yet."""
-    repository, merge, last = branch.repository, span.merge, span.commits[-1]
+    merge, last = span.merge, span.commits[-1]
     commits: list[LoggedCommit] = []
     pushes = [Push(last.sha, span.push.by)] if span.push else []
     from_host = Contributions(())
-
-    def add(head: str, *stops: str) -> None:
-        with suppress(CommitGone):
-            commits.extend(histories.commits_after(repository, head, [*filter(None, stops)], first_parent=False))
-
     if merge is None or span.is_altered:
-        commits += span.commits
+        commits += [*span.commits, *beside]
         pushes += [Push(last.sha, Person(merge.merged_by))] if merge else []
-        if any(len(each.parents) > 1 for each in span.commits):
-            add(last.sha, span.base, branch.tip)
     if merge and not ((revision := reviewed_revision(merge)) and revision.is_examined):
-        add(merge.head_sha, span.merge_base or span.base)
+        commits += own_commits(merge, span.merge_base or span.base)
         host = repository.host()
         release_connection()
         with suppress(HostRefused):
             from_host = host.fetch_contributions(replace(_as_pull(span), fork=merge.pull.fork))
-    from_git = [each.contribution for each in commits[-MAX_COMMITS:]]
+    from_git = [each.contribution for each in commits]
     return Contributions([*from_host.commits, *from_git], [*from_host.pushes, *pushes])
 
 

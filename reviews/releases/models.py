@@ -82,7 +82,7 @@ class Landing(models.Model):
     displaced = ArrayField(
         models.CharField(max_length=64),
         default=list,
-        help_text="The branch's earlier commits, oldest first, which a fast-forward left on a second parent.",
+        help_text="Commits that were on record before it, in that order, and that it holds on a second parent.",
     )
     pull = models.ForeignKey(
         PullRequest, models.PROTECT, null=True, related_name="landings", help_text="Where an exception is reviewed."

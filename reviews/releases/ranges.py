@@ -11,6 +11,7 @@ from django.db import connection
 from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
+from reviews.audit.release_rows import displaced_after
 from reviews.errors import Invalid
 from reviews.hosts.limits import is_commit_id
 from reviews.hosts.mirror.history import LoggedCommit
@@ -111,20 +112,19 @@ class Release:
 
     def _unread_tree(self) -> Iterator[str]:
         """People read what a merge or a push comes to, and not each step on the way."""
-        last = self.rows[0]
-        if last.landing and last.passes and last.sha != last.landing.head_sha:
-            closed, whole = last.landing.closed, last.landing.head_sha[:8]
-            if closed is None or closed.how != Closure.How.EXPLAINED:
+        for landing, last in {row.landing: row for row in reversed(self.rows)}.items():
+            is_cut_short = landing and last.passes and last.sha != landing.head_sha
+            if landing and is_cut_short and not (landing.closed and landing.closed.how == Closure.How.EXPLAINED):
+                whole = landing.head_sha[:8]
                 yield f"{last.sha[:8]} is part-way through a change that was read only as a whole. It ends at {whole}."
 
     def _displaced_exceptions(self) -> Iterator[str]:
-        displaced = []
+        displaced: list[str] = []
         for landing in {row.landing for row in self.rows if row.landing and row.landing.displaced}:
-            line = landing.displaced
-            displaced += line[line.index(self.start) + 1 :] if self.start in line else line
+            displaced += displaced_after(self.start, landing.displaced)
         still_open = open_exceptions().filter(repository=self.repository, commits__sha__in=displaced)
         for sha in still_open.order_by("pk").values_list("commits__sha", flat=True):
-            yield f"It also holds {sha[:8]}, an open exception that a fast-forward moved off the first-parent line."
+            yield f"It also holds {sha[:8]}, an open exception that a merge has moved off the first-parent line."
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -212,7 +212,7 @@ def _rows(repository: Repository, start: str, end: str) -> list[Row]:
     recorded = _recorded_line(repository, start, end)
     if recorded and (not start or recorded[-1].parent == start):
         return recorded
-    stops = [start] if start else [each.tip for each in repository.branches.filter(is_deleted=False)]
+    stops = [start] if start else [each.tip for each in repository.branches.filter(is_deleted=False).exclude(tip="")]
     try:
         listed = histories.commits_after(repository, end, stops) if stops else []
     except HostRefused:

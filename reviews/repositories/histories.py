@@ -16,6 +16,7 @@ from reviews.repositories.models import Repository
 
 T = TypeVar("T")
 DEPTHS = (8, 64, 512, 4096, 32_768, 2**31 - 1)  # History is fetched to each in turn, until there is enough.
+NEAR = 512
 KINDS = ("refs/tags/", "refs/heads/")
 
 
@@ -58,24 +59,46 @@ def commits_after(
     return _with_history(repository, [tip, *stops], read)
 
 
-def merge_base(repository: Repository, one: str, other: str) -> str:
-    """Empty if they share no history."""
+def nearest(repository: Repository, tip: str, known: Callable[[list[str]], Collection[str]]) -> str:
+    """The newest first-parent commit that `known` picks out, if it is no more than a few hundred back."""
+
+    def read(git: HistoryReader) -> str | None:
+        listed = [each.sha for each in git.commits_after(tip, [], most=NEAR)]
+        picked = known(listed)
+        is_all = len(listed) == NEAR or git.reaches(tip, [])
+        return next((sha for sha in reversed(listed) if sha in picked), "" if is_all else None)
+
+    return _with_history(repository, [tip], read)
+
+
+def merge_bases(repository: Repository, one: str, other: str) -> list[str]:
+    return _where_they_meet(repository, one, other, HistoryReader.merge_bases)
+
+
+def merged_tree(repository: Repository, one: str, other: str) -> str:
+    """Empty if they conflict."""
+    return _where_they_meet(repository, one, other, HistoryReader.merged_tree)
+
+
+def _where_they_meet(repository: Repository, one: str, other: str, read: Callable[[HistoryReader, str, str], T]) -> T:
     return _with_history(
-        repository, [one, other], lambda git: git.merge_base(one, other) if git.reaches(one, [other]) else None
+        repository, [one, other], lambda git: read(git, one, other) if git.reaches(one, [other]) else None
     )
 
 
 def _with_history(repository: Repository, commits: Sequence[str], read: Callable[[HistoryReader], T | None]) -> T:
     """Fetches ever more history, for as long as `read` returns None."""
     mirror = mirror_of(repository)
-    attempt = partial(read, HistoryReader(str(mirror.folder) if mirror else repository.url))
+    git = HistoryReader(str(mirror.folder) if mirror else repository.url)
     if mirror is None:
-        if (found := attempt()) is None:
+        if gone := git.lacks(commits):
+            raise fetching.CommitGone(f"{repository} no longer has the commit {gone[0][:12]}.")
+        if (found := read(git)) is None:
             raise HostRefused(f"{repository} is a shallow clone, and lacks some of the history that is needed.")
         return found
     remote = _remote(repository)
     for depth in DEPTHS:
-        if (found := mirror.deepen(remote, commits, depth, attempt)) is not None:
+        if (found := mirror.deepen(remote, commits, depth, partial(read, git))) is not None:
             return found
     raise HostRefused(f"The host has only part of the history of {repository}.")
 

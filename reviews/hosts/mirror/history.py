@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from reviews.hosts import limits
 from reviews.hosts.contributions import coauthors
 from reviews.hosts.git.command import Git, text_of
+from reviews.hosts.mirror.replaying import merged_in
 from reviews.hosts.protocol import HostRefused, Person, PullCommit
 
 MAX_COMMITS = 100_000
@@ -50,10 +51,10 @@ class HistoryReader:
         self._git = Git(folder)
 
     def commits_after(
-        self, tip: str, stops: Sequence[str], *, first_parent: bool = True, paths: Sequence[str] = ()
+        self, tip: str, stops: Sequence[str], *, first_parent: bool = True, paths: Sequence[str] = (), most: int = 0
     ) -> list[LoggedCommit]:
         """Those that `tip` has and no stop does, oldest first. With `paths`, only those that change one of them."""
-        options = ["--topo-order", f"--max-count={MAX_COMMITS + 1}", "--encoding=UTF-8"]
+        options = ["--topo-order", f"--max-count={most or MAX_COMMITS + 1}", "--encoding=UTF-8"]
         options += ["--first-parent"] * first_parent
         layout = f"--format=%x00{'%x00'.join(_FIELDS)}%x00"  # After git's own line, which names the commit.
         ends = limits.commit_id(tip), *(f"^{limits.commit_id(each)}" for each in stops)
@@ -75,9 +76,15 @@ class HistoryReader:
         # A first commit is marked too, when the depth ends just there.
         return not any(b"\nparent " in each.content for each in self._git.objects(*at_the_edge) if each)
 
-    def merge_base(self, one: str, other: str) -> str:
-        found = self._git.run("merge-base", limits.commit_id(one), limits.commit_id(other), may_find_nothing=True)
-        return found.decode().strip()
+    def merge_bases(self, one: str, other: str) -> list[str]:
+        ends = limits.commit_id(one), limits.commit_id(other)
+        return self._git.run("merge-base", "--all", *ends, may_find_nothing=True).decode().split()
+
+    def merged_tree(self, one: str, other: str) -> str:
+        return merged_in(self._git.layout().store, one, other)
+
+    def lacks(self, commits: Sequence[str]) -> list[str]:
+        return [sha for sha, found in zip(commits, self._git.objects(*commits), strict=True) if found is None]
 
     def changed_paths(self, old: str, new: str) -> list[str]:
         names = self._git.run("diff-tree", "-r", "-z", "--name-only", limits.commit_id(old), limits.commit_id(new))

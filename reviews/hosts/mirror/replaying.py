@@ -2,9 +2,10 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -58,6 +59,16 @@ def replay_in(store: Path, *, merge_base: str, head: str, onto: str) -> Replay:
     return Replay(tree) if conflicts is None else Replay("", conflicts)
 
 
+def merged_in(store: Path, one: str, other: str) -> str:
+    """The tree of git's own merge, by the real history. Empty if there is a conflict."""
+    with _scratch(store, one) as git:
+        sides = limits.commit_id(one), limits.commit_id(other)
+        tree, *conflicts = (
+            git.run("merge-tree", "--write-tree", *sides, may_find_nothing=True).decode(errors="replace").split()
+        )
+    return "" if conflicts else tree
+
+
 def changes_in(store: Path, *, merge_base: str, head: str, onto: str, new_head: str) -> Changes:
     """The diff from that replay to a later head, whose own merge base is `onto`. Raises HostError."""
     with _scratch(store, head) as git:
@@ -97,6 +108,8 @@ def _borrowing(store: Path, folder: Path, *, sha256: bool) -> Git:
     (folder / "refs").mkdir()
     (folder / "objects/info").mkdir(parents=True)
     (folder / "objects/info/alternates").write_bytes(os.fsencode(store.absolute() / "objects"))
+    with suppress(FileNotFoundError):
+        shutil.copy(store / "shallow", folder)
     (folder / "HEAD").write_text("ref: refs/heads/none\n")
     (folder / "config").write_text("[core]\nbare = true\n" + (_SHA256 if sha256 else ""))
     return Git(str(folder), GIT_DIR=".", **_NO_SETTINGS)

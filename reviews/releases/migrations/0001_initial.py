@@ -85,7 +85,7 @@ class Migration(migrations.Migration):
                     django.contrib.postgres.fields.ArrayField(
                         base_field=models.CharField(max_length=64),
                         default=list,
-                        help_text="The branch's earlier commits, oldest first, which a fast-forward left on a second parent.",
+                        help_text="Commits that were on record before it, in that order, and that it holds on a second parent.",
                         size=None,
                     ),
                 ),

@@ -37,7 +37,7 @@ WATCHED_FOR = timedelta(days=7)
 def checked_with_host(user: User, review_id: UUID | str) -> Review:
     """The review, ended if its pull request has left it. The decision has committed, so no host can lose it."""
     review = get_review(user, review_id)
-    if not review.is_under_way:
+    if not review.is_under_way or review.is_after_the_fact:
         return review
     try:
         with calling_as(Caller(seconds=HOST_SECONDS, is_interactive=True)):
