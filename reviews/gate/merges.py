@@ -17,12 +17,14 @@ from reviews.pulls.models import Merge, PullRequest
 GATE_SETTINGS = {"gate", "mode", "authors_may_decide", "require_owners"}
 
 
-def record_merge(row: PullRequest, pull: Pull) -> None:
+def record_merge(row: PullRequest, pull: Pull, seen_open_at: datetime | None = None) -> None:
     """Records the merge once. Call it with the repository locked, before the merge ends any review."""
     if row.merges.filter(head_sha=pull.head_sha).exists():
         return
     merged_at = pull.merged_at or timezone.now()
-    state = gate_of(_under_settings_of(row, merged_at + CLOCK_STEP), until=merged_at + CLOCK_STEP)
+    # A local merge's time is whatever its commit claims, so it must not reach back to looser settings.
+    as_it_was = _under_settings_of(row, max(merged_at + CLOCK_STEP, seen_open_at or merged_at))
+    state = gate_of(as_it_was, until=merged_at + CLOCK_STEP)
     merge = Merge.objects.create(
         repository=row.repository,
         pull=row,

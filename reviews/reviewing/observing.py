@@ -61,7 +61,7 @@ def observe(
     is_back = before.state != "open" or (before.is_draft and not row.is_draft)
     is_merge = _is_new_merge(before, pull)
     if is_merge:
-        record_merge(row, pull)
+        record_merge(row, pull, before.seen_at if before.state == "open" else None)
         repository.schedule_record()
     _mark_gates(before, row)
 
