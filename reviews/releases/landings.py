@@ -185,6 +185,7 @@ def _row_for(landing: Landing, span: Span, commits: Sequence[LoggedCommit]) -> P
         return merged
     last, others = commits[-1], len(commits) - 1
     title = shorten(hide(last.subject), 250) + (f" (and {counted(others, 'earlier commit')})" if others else "")
+    messages = "\n\n".join(each.message for each in commits) if others else last.message.partition("\n")[2].strip()
     row = PullRequest(
         repository=repository,
         number=0,
@@ -193,8 +194,8 @@ def _row_for(landing: Landing, span: Span, commits: Sequence[LoggedCommit]) -> P
         head_sha=last.sha,
         merge_base=commits[0].parent,
         state="merged",
-        title=title,
-        description=hide("\n\n".join(each.message for each in commits))[:MAX_DESCRIPTION_CHARS],
+        title=merged.title if merged else title,
+        description=hide(messages)[:MAX_DESCRIPTION_CHARS],
         author=landing.pushed_by or hide(last.author.name)[:MAX_CHARS],
         seen_at=timezone.now(),
     )

@@ -1,8 +1,12 @@
 """Every commit that reaches a recorded branch is on record once, with what brought it."""
 
+import hmac
+import json
+
 import pytest
 from django.db import IntegrityError, transaction
 
+from reviews.intake import webhooks
 from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Merge
 from reviews.releases.coverage import coverage_of
@@ -12,7 +16,17 @@ from reviews.releases.ranges import release_of
 from reviews.repositories.models import Repository
 from tests.support.forges import WAYS_TO_LAND
 from tests.support.model_server import turns
-from tests.support.pipeline import connect, give_login, jobs, logged, poll, run_now, save_changes, work_later
+from tests.support.pipeline import (
+    WEBHOOK_SECRET,
+    connect,
+    give_login,
+    jobs,
+    logged,
+    poll,
+    run_now,
+    save_changes,
+    work_later,
+)
 from tests.support.racing import at_once
 from tests.support.record import approved, catch_up, landing_of
 
@@ -81,6 +95,43 @@ def test_each_way_of_merging_a_local_branch_is_known_though_the_branch_is_delete
         expected += ["signed"] * (2 if how in ("rebase", "fast-forward") else 1)
     catch_up(local)
     assert [outcome for outcome, _ in outcomes(local)] == expected
+
+
+@on_github
+def test_each_entry_of_a_merge_queue_is_its_own_pull_requests(gated, repo, lead):
+    refs = [approved(gated, repo, lead, {name: "one\n"}) for name in ("a.txt", "b.txt")]
+    for ref in refs:
+        repo.enqueue(ref)
+    repo.land_queue()
+    catch_up(gated)
+    assert outcomes(gated) == [("signed", ref.number) for ref in refs]
+
+
+@on_github
+def test_polling_looks_at_a_repository_only_if_github_says_that_it_was_pushed_to(gated, repo):
+    catch_up(gated)
+    repo.pushed_at = "2020-01-01T00:00:00Z"
+    poll(gated)
+    assert not jobs(Kind.RECORD).exists()
+    sha = repo.push_to("main", {"a.txt": "one\n"})
+    poll(gated)
+    assert jobs(Kind.RECORD).exists()
+    catch_up(gated)
+    assert landing_of(sha).outcome == "direct_push"
+
+
+@on_github
+@pytest.mark.parametrize(
+    ("event", "branch", "looks"),
+    [("push", "main", True), ("push", "new", True), ("push", "scratch", False), ("branch_protection_rule", "", True)],
+)
+def test_a_webhook_asks_for_a_look_if_it_may_concern_the_record(gated, repo, event, branch, looks):
+    repo.push_to("scratch", {"a.txt": "one\n"})
+    catch_up(gated)
+    body = json.dumps({"ref": f"refs/heads/{branch}"}).encode()
+    signature = hmac.digest(WEBHOOK_SECRET.encode(), body, "sha256").hex()
+    webhooks.receive(gated.pk, {"X-GitHub-Event": event, "X-Hub-Signature-256": f"sha256={signature}"}, body)
+    assert jobs(Kind.RECORD).exists() == looks
 
 
 @on_github

@@ -99,9 +99,17 @@ class GitHubRepo(FakeRepo):
     def enqueue(self, ref):
         """Adds the pull request to the merge queue, and returns the commit that the queue makes for it."""
         below = self.queue[-1][2] if self.queue else self.base
-        sha = self.git.commit(f"queued-{next(ids)}", {}, parent=below, merge=self.head(ref))
+        tree = self.git.merged_tree(below, self.head(ref))
+        sha = self.git.commit(f"queued-{next(ids)}", {}, parent=below, merge=self.head(ref), tree=tree)
         self.queue.append((ref.number, below, sha))
         return sha
+
+    def land_queue(self):
+        """Moves `main` to the queue's last commit in one step, which merges every entry."""
+        entries, self.queue = self.queue, []
+        for number, _, sha in entries:
+            self._mark_merged(self.pulls[number], sha, "merge", "admin")
+        return self._move("main", entries[-1][2], "admin", "merge_queue_merge")
 
     def queue_would_merge(self):
         """With "Only merge non-failing pull requests" off, an entry that passes takes along all those ahead of it."""
