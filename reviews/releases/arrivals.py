@@ -11,16 +11,15 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from agent.contract import NoMirror
 from reviews.database import release_connection
 from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, HostRefused, PullRef
 from reviews.pulls.models import Merge
-from reviews.releases.landings import Span, own_commits, record_span, reviewed_revision
+from reviews.releases.landings import record_span
 from reviews.releases.models import RecordedBranch
+from reviews.releases.spans import Span, merge_base_as_read, own_commits, reviewed_revision
 from reviews.repositories import histories
-from reviews.repositories.mirrors import replay
 from reviews.reviewing import observing
 
 MAX_PUSHES = 1000
@@ -29,12 +28,41 @@ MAX_REVIEWS_STARTED = 20  # In one look. Older exceptions wait in the inbox unti
 MAX_LOCAL_BRANCHES = 50
 # In multiples of SETTLE_SECONDS. A host moves a branch a moment before it says who did so, or that it was a merge.
 WAIT_FOR_ANY, WAIT_FOR_PUSHER, WAIT_FOR_LIKELY_MERGE = 1, 2, 12
+_CITED = re.compile(r"[#!](\d+)\b")
 
 
 class Unsettled(Exception):
     """An outcome never changes, so a commit is no direct push until the host has had time to say otherwise."""
 
     seconds: float = 2
+
+
+class OpenPulls:
+    """The pull requests into a branch that are open as far as we know, by whatever would show one in its merge."""
+
+    def __init__(self, branch: RecordedBranch) -> None:
+        self._numbers: dict[str, set[int]] = defaultdict(set)
+        into_it = branch.repository.pulls.filter(state="open", base_ref=branch.name)
+        for number, *commits in into_it.values_list("number", "head_sha", "gate__queue_sha"):
+            for sign in filter(None, (str(number), *commits)):
+                self._numbers[sign].add(number)
+        for number, logged in into_it.values_list("number", "revisions__commit_log"):
+            if logged:
+                self._numbers[f"subject {logged[-1]['subject']}"].add(number)
+
+    def like(self, commits: Sequence[LoggedCommit]) -> set[int]:
+        signs = (
+            sign
+            for each in commits
+            for sign in (each.sha, *each.parents[1:], *_CITED.findall(each.message), f"subject {each.subject}")
+        )
+        return {number for sign in signs for number in self._numbers.get(sign, ())}
+
+
+def _wait_for(span: Span, open_pulls: OpenPulls) -> int:
+    if open_pulls.like(span.commits):
+        return WAIT_FOR_LIKELY_MERGE
+    return WAIT_FOR_ANY if span.push else WAIT_FOR_PUSHER
 
 
 class Arrival:
@@ -55,13 +83,16 @@ class Arrival:
         if any(not span.merges and span.commits[-1].sha not in recorded for span in spans):
             self._ask_for_merges()
             spans = self._spans()
+        open_pulls = OpenPulls(self._branch)
         pieces = [piece for span in spans for piece in ([span] if span.merges else self._by_push(span.commits))]
         pieces = [span for span in pieces if not recorded.issuperset(each.sha for each in span.commits)]
         for left, span in zip(range(len(pieces), 0, -1), pieces, strict=True):
             if span.merges:
-                self._compare_with_what_was_read(span)
+                span.compare_with_what_was_read()
             else:
-                self._let_settle(span.commits[-1].sha, self._wait_for(span))
+                self._let_settle(span.commits[-1].sha, _wait_for(span, open_pulls))
+            if span.is_fast_forward and span.merge_base != span.base:
+                self._record_displaced(span)
             record_span(self._branch, span, is_recent=left <= MAX_REVIEWS_STARTED)
 
     def force_pushes(self) -> list[dict[str, Any]]:
@@ -103,35 +134,11 @@ class Arrival:
             refs = [row.ref for row in rows]
         else:
             # A listing can lag behind the pull request itself.
-            likely = [PullRef(number) for commit in self._line for number in self._open_pulls_like(commit)]
+            likely = [PullRef(number) for number in OpenPulls(self._branch).like(self._line)]
             refs = [*observing.unseen_merges(repository), *likely]
-        for ref in {(ref.number): ref for ref in refs}.values():
+        for ref in {ref.number: ref for ref in refs}.values():
             with suppress(HostRefused):
                 observing.sync(repository, ref)
-        vars(self).pop("_open_pulls", None)
-
-    @cached_property
-    def _open_pulls(self) -> dict[str, set[int]]:
-        """Their numbers, by whatever would show one in the commit that merges it."""
-        signs = defaultdict(set)
-        into_it = self._repository.pulls.filter(state="open", base_ref=self._branch.name)
-        for number, *commits in into_it.values_list("number", "head_sha", "gate__queue_sha"):
-            for sign in filter(None, (str(number), *commits)):
-                signs[sign].add(number)
-        for number, logged in into_it.values_list("number", "revisions__commit_log"):
-            if logged:
-                signs[f"subject {logged[-1]['subject']}"].add(number)
-        return dict(signs)
-
-    def _open_pulls_like(self, commit: LoggedCommit) -> set[int]:
-        cited = re.findall(r"[#!](\d+)\b", commit.message)
-        signs = (commit.sha, *commit.parents[1:], *cited, f"subject {commit.subject}")
-        return {number for sign in signs for number in self._open_pulls.get(sign, ())}
-
-    def _wait_for(self, span: Span) -> int:
-        if any(map(self._open_pulls_like, span.commits)):
-            return WAIT_FOR_LIKELY_MERGE
-        return WAIT_FOR_ANY if span.push else WAIT_FOR_PUSHER
 
     def _let_settle(self, sha: str, multiple: int) -> None:
         branch, seconds = self._branch, multiple * settings.SETTLE_SECONDS
@@ -178,7 +185,7 @@ class Arrival:
             revision = reviewed_revision(merge)
             if revision and revision.is_examined:
                 return set(revision.commits)
-            start = self._merge_base_as_read(merge) or self._start_of_push(last.sha)
+            start = merge_base_as_read(merge) or self._start_of_push(last.sha)
             return {each.sha for each in own_commits(merge, start)} if start else ()
         origins = {each.origin for each in own_commits(merge, last.sha)} if len(last.parents) == 1 else set()
         return origins if last.origin in origins else ()
@@ -203,52 +210,6 @@ class Arrival:
             if place == last or brought.get(place + 1) != push or (push is None and are_apart):
                 yield Span(self._line[start : place + 1], push=push)
                 start = place + 1
-
-    def _compare_with_what_was_read(self, span: Span) -> None:
-        """Several pull requests can name one commit, as when one held another. The first that explains it counts."""
-        for merge in span.merges:
-            is_as_read, start = self._replay(merge, span)
-            if is_as_read or merge is span.merges[0]:
-                span.merge, span.merge_base, span.is_altered = merge, start, not is_as_read
-            if is_as_read:
-                break
-        if span.merge and span.merge.head_sha == span.commits[-1].sha and span.merge_base != span.base:
-            self._record_displaced(span)
-
-    def _replay(self, merge: Merge, span: Span) -> tuple[bool, str]:
-        """Whether the merged change gives the landed tree, and where that change began."""
-        last, as_read = span.commits[-1], self._merge_base_as_read(merge)
-        if last.sha == merge.head_sha:
-            return True, as_read or span.base
-        try:
-            if as_read and self._gives(last.tree, merge, as_read, span.base):
-                return True, as_read
-            # The base may since have taken the change's first commits, as in a stack. It may not have lost any.
-            bases = histories.merge_bases(self._repository, merge.head_sha, span.base) if span.base else []
-            if len(bases) > 1 and as_read in ("", *bases):  # After merges in both directions, no one of them will do.
-                return histories.merged_tree(
-                    self._repository, span.base, merge.head_sha
-                ) == last.tree, as_read or bases[0]
-            actual = next(iter(bases), "")
-            revision = reviewed_revision(merge)
-            may_differ = not as_read or (revision is not None and actual in revision.commits)
-            return bool(actual) and may_differ and self._gives(last.tree, merge, actual, span.base), as_read or actual
-        except CommitGone:
-            return False, as_read
-
-    def _gives(self, tree: str, merge: Merge, merge_base: str, onto: str) -> bool:
-        try:
-            return (
-                bool(onto)
-                and replay(self._repository, merge_base=merge_base, head=merge.head_sha, onto=onto).tree == tree
-            )
-        except NoMirror as error:
-            raise error.__cause__ or HostRefused(str(error)) from None
-
-    @staticmethod
-    def _merge_base_as_read(merge: Merge) -> str:
-        revision, pull = reviewed_revision(merge), merge.pull
-        return (revision and revision.merge_base) or (pull.merge_base if pull.head_sha == merge.head_sha else "")
 
     def _record_displaced(self, span: Span) -> None:
         """A branch that merged its base in and was then fast-forwarded turns the base's commits into second parents."""

@@ -104,9 +104,10 @@ def _record_of(repository: Repository) -> Record:
 
 def _follow_all(repository: Repository, record: Record) -> None:
     record.repository = repository
-    default, tips = _heads(repository)
+    branches = list(repository.branches.all())  # Before git is asked, or an older answer would look like a rewind.
+    default, tips = _heads(repository, branches)
     heads = _digest(tips)
-    branches = sorted(repository.branches.all(), key=lambda each: each.name != default)
+    branches.sort(key=lambda each: each.name != default)
     moved = {each.name for each in branches if each.tip != tips.get(each.name, each.tip)}
     is_due, protected = protection.is_due(repository, record), None
     if is_due or record.heads_seen not in ("", heads):
@@ -136,14 +137,14 @@ def _follow_all(repository: Repository, record: Record) -> None:
         record.store(unprotected=sorted(others), **protection.next_due(repository) if is_due else {})
 
 
-def _heads(repository: Repository) -> tuple[str, Mapping[str, str]]:
+def _heads(repository: Repository, branches: Collection[RecordedBranch]) -> tuple[str, Mapping[str, str]]:
     """The default branch's name, and the tips of at least those branches that may belong on record."""
-    host, names = repository.host(), list(repository.branches.values_list("name", flat=True))
+    host = repository.host()
     release_connection()
     if not repository.is_local:
         return host.describe().default_branch, histories.branch_tips(repository)
     default = host.default_branch()
-    tips = {name: tip for name in names if (tip := host.branch_tip(f"refs/heads/{name}"))}
+    tips = {each.name: tip for each in branches if (tip := host.branch_tip(f"refs/heads/{each.name}"))}
     return (default.name, tips | {default.name: default.sha}) if default else ("", tips)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from django.utils import timezone
 
@@ -13,17 +13,17 @@ from reviews.audit.models import Entry
 from reviews.audit.texts import store_texts
 from reviews.database import release_connection
 from reviews.gate.reasons import Reason
-from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
-from reviews.hosts.protocol import BranchPush, Contributions, HostRefused, Person, Pull, PullRef, Push
+from reviews.hosts.protocol import Contributions, HostRefused, Person, Pull, PullRef, Push
 from reviews.pulls import contributors
 from reviews.pulls.issues import issues_named
-from reviews.pulls.models import Merge, PullRequest, Revision
+from reviews.pulls.models import Merge, PullRequest
 from reviews.pulls.models.pull_request import ci_of
 from reviews.pulls.pull_requests import MAX_DESCRIPTION_CHARS
 from reviews.releases import exceptions
 from reviews.releases.facts import about, commit_facts
 from reviews.releases.models import ALTERED, DIRECT_PUSH, LandedCommit, Landing, RecordedBranch
+from reviews.releases.spans import Span, own_commits, reviewed_revision
 from reviews.repositories import histories
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import Repository
@@ -32,34 +32,6 @@ from reviews.text import counted, shorten
 MAX_CHARS = 300
 MAX_CONTRIBUTORS_NAMED = 200
 OPEN_UNREVIEWED = (Reason.SKIPPED_UNLABELLED.code, Reason.SKIPPED_ON_REQUEST.code)
-
-
-@dataclass
-class Span:
-    """First-parent commits that landed together, oldest first."""
-
-    commits: Sequence[LoggedCommit]
-    merges: Sequence[Merge] = ()  # Those that name its last commit.
-    push: BranchPush | None = None
-    merge: Merge | None = None  # The one that explains it.
-    merge_base: str = ""  # Where that one's change began.
-    is_altered: bool = False
-
-    @property
-    def base(self) -> str:
-        return self.commits[0].parent
-
-
-def reviewed_revision(merge: Merge) -> Revision | None:
-    return merge.pull.revisions.filter(head_sha=merge.head_sha, base_ref=merge.base).order_by("number").last()
-
-
-def own_commits(merge: Merge, base: str) -> list[LoggedCommit]:
-    with suppress(CommitGone):
-        return histories.commits_after(
-            merge.pull.repository, merge.head_sha, [*filter(None, [base])], first_parent=False
-        )
-    return []
 
 
 def record_span(branch: RecordedBranch, span: Span, *, is_recent: bool) -> None:
@@ -114,8 +86,7 @@ def _second_parents(repository: Repository, span: Span) -> tuple[list[LoggedComm
 
     A pull request that the host merged needs neither, since its diff showed all that.
     """
-    last, merge = span.commits[-1], span.merge
-    is_hosts_merge = merge and merge.head_sha != last.sha and not span.is_altered
+    last, is_hosts_merge = span.commits[-1], span.merge and not (span.is_fast_forward or span.is_altered)
     if is_hosts_merge or all(len(each.parents) < 2 for each in span.commits):
         return [], []
     brought = histories.commits_after(repository, last.sha, [span.base] if span.base else [], first_parent=False)

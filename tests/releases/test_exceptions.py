@@ -22,7 +22,7 @@ from tests.support.model_server import Reply, calls, comment, turns
 from tests.support.pipeline import connect, drafted, fresh, give_login, logged, sign, work, work_later
 from tests.support.record import approve, catch_up, landing_of, review_of
 
-on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
+on_github = pytest.mark.parametrize("repo", [pytest.param("github", marks=pytest.mark.slow)], indirect=True)
 FINDS_A_FAULT = turns(calls(comment("Anyone gets in.", path="auth.txt", line=1, severity="critical")))
 
 

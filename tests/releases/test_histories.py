@@ -14,6 +14,7 @@ from tests.support.pipeline import connect, poll, work_later
 from tests.support.record import approve, approved, catch_up, landing_of, review_of
 
 __all__ = ["finds_nothing", "local", "mode"]
+pytestmark = pytest.mark.slow
 
 
 def told(repository, since="", to="main"):

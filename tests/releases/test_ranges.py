@@ -9,7 +9,7 @@ from tests.support.model_server import turns
 from tests.support.pipeline import connect
 from tests.support.record import approved
 
-pytestmark = pytest.mark.parametrize("host", ["git", "github"])
+pytestmark = pytest.mark.parametrize("host", ["git", pytest.param("github", marks=pytest.mark.slow)])
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 from reviews.intake import webhooks
 from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Merge
+from reviews.releases import following
 from reviews.releases.coverage import coverage_of
 from reviews.releases.following import look
 from reviews.releases.models import LandedCommit, Landing, RecordedBranch
@@ -319,3 +320,19 @@ def test_two_looks_at_once_record_each_commit_once(local, git_repo):
         4,
         1,
     )
+
+
+def test_a_look_that_another_has_overtaken_sees_no_force_push(local, git_repo, monkeypatch):
+    read = following._heads
+
+    def overtaken(*arguments):
+        found = read(*arguments)
+        monkeypatch.undo()
+        git_repo.push_to("main", {"b.txt": "one\n"})
+        look(local)
+        return found
+
+    git_repo.push_to("main", {"a.txt": "one\n"})
+    monkeypatch.setattr(following, "_heads", overtaken)
+    look(local)
+    assert (logged("branch.force_pushed"), RecordedBranch.objects.get().tip) == ([], git_repo.tip("main"))
