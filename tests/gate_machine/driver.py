@@ -114,6 +114,7 @@ class Portal:
         self.clock, self.errors, self.jobs = Clock(monkeypatch), Errors(), {}
         monkeypatch.setattr(queue.take_turn, "apply_async", lambda fields, **options: self.jobs.setdefault(fields))
         monkeypatch.setattr(logging.getLogger(), "handlers", [self.errors])
+        monkeypatch.setattr(Repository, "schedule_record", lambda repository: None)  # No gate rests on that record.
         self._schedule = [(function, REPEATED[function]) for function in SWEPT]
 
     def start_afresh(self, project, roles, gate):
