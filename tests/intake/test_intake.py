@@ -234,6 +234,7 @@ def test_the_author_withdraws_only_where_the_repository_lets_them_decide(hosted,
 
 
 def test_a_review_goes_on_when_the_host_will_not_list_the_files(hosted, repo, proxy, model):
+    repo.serves_git = False
     proxy.refuse(422, path="/git/trees/", times=2)
     model.script = turns(calls(Call("list_files"), Call("search_files", {"query": "one"}), comment("Hm.")))
     assert drafted(hosted, repo.open_pull({"api/a.txt": "one\n"})).status == "waiting"

@@ -91,9 +91,11 @@ class FlakyProxy(WireServer):
         return self._action_for(request)(request)
 
     def _action_for(self, request):
+        # Git reads with POST, and must not use up a fault that is meant for a write.
+        method = "GET" if request.path.endswith("/git-upload-pack") else request.method
         with self._lock:
             for rule in self._rules:
-                if rule.times and rule.method in (None, request.method) and re.search(rule.path, request.path):
+                if rule.times and rule.method in (None, method) and re.search(rule.path, request.path):
                     if not rule.skip:
                         rule.times -= 1
                         return rule.act
