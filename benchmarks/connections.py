@@ -45,9 +45,9 @@ def organisation(scale: Scale) -> Iterator[Figure]:
 
         address = f"{stack.url}/webhooks/connections/{portal.value('SELECT id FROM pulls_connection')}/"
         deliver(client, address, "ping", {})
-        busy = "SELECT count(*) FROM jobs_job WHERE kind = 'gate'"
+        busy = "SELECT count(*) FROM jobs_job WHERE kind IN ('gate', 'record')"
         busy += " OR kind = 'poll' AND due_at < now() + interval '35 seconds'"
-        wait_for(lambda: not portal.value(busy), "the first polls and statuses", seconds=200)
+        wait_for(lambda: not portal.value(busy), "the first polls, statuses and records", seconds=200)
         # A smaller run has a shorter window, so its polls are brought forward to fall within it.
         spread = "UPDATE jobs_job SET due_at = now() + subject::int * %s * interval '1 second' WHERE kind = 'poll'"
         portal.database.execute(spread, [0.95 * window / count])

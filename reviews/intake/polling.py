@@ -50,7 +50,12 @@ WATCH_BRANCHES_FOR = timedelta(days=30)
 def poll(job: Job) -> None:
     """Each repository has this job for as long as it exists, whether or not its host is asked."""
     this = Repository.objects.filter(pk=job.subject_id)
-    if repository := polled_repositories().filter(pk=job.subject_id).select_related("team", "connection").first():
+    if (
+        repository := polled_repositories()
+        .filter(pk=job.subject_id)
+        .select_related("team", "connection", "record")
+        .first()
+    ):
         job.again(settings.POLL_SECONDS)  # First, so that a webhook which comes meanwhile can keep the gap short.
         _poll(repository, job)
     elif repository := this.first():
@@ -71,7 +76,7 @@ def _poll(repository: Repository, job: Job) -> None:
                 repository.poll_found_at = began
                 with _noting(refusals):
                     _sync(repository, ref, is_watched=ref.number in watched)
-            if repository.is_active and lists_merges:
+            if repository.is_active and (lists_merges or not hasattr(repository, "record")):
                 note_poll(repository, began, pushed_at)
             if repository.is_active and (lists_merges or repository.poll_found_at == began):
                 _find_merges(repository, began, pushed_at, refusals)

@@ -2,9 +2,11 @@
 
 import hmac
 import json
+from datetime import timedelta
 
 import pytest
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from reviews.intake import webhooks
 from reviews.jobs.kinds import Kind
@@ -119,6 +121,14 @@ def test_polling_looks_at_a_repository_only_if_github_says_that_it_was_pushed_to
     assert jobs(Kind.RECORD).exists()
     catch_up(gated)
     assert landing_of(sha).outcome == "direct_push"
+
+
+@on_github
+def test_the_record_of_a_quiet_repository_begins_at_its_first_poll(gated, repo):
+    Repository.objects.update(first_tips={}, created_at=timezone.now() - timedelta(days=1))
+    poll(gated)
+    run_now(Kind.RECORD)
+    assert RecordedBranch.objects.get().start == repo.base
 
 
 @on_github
