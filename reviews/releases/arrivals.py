@@ -17,7 +17,7 @@ from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, HostRefused, PullRef
 from reviews.pulls.models import Merge
 from reviews.releases.landings import record_span
-from reviews.releases.models import RecordedBranch
+from reviews.releases.models import RecordedBranch, recorded_among
 from reviews.releases.spans import Span, merge_base_as_read, own_commits, reviewed_revision
 from reviews.repositories import histories
 from reviews.reviewing import observing
@@ -76,7 +76,7 @@ class Arrival:
 
     def record(self) -> None:
         """Puts the commits on record, oldest first. Raises HostError, or Unsettled."""
-        recorded = set(self._repository.commits.filter(sha__in=self._places).values_list("sha", flat=True))
+        recorded = recorded_among(self._repository, self._places)
         if len(recorded) == len(self._line):
             return
         spans = self._spans()

@@ -23,7 +23,7 @@ from reviews.jobs.models import Job
 from reviews.pulls.pull_requests import LISTING_LAG
 from reviews.releases import protection
 from reviews.releases.arrivals import Arrival, Unsettled
-from reviews.releases.models import Record, RecordedBranch
+from reviews.releases.models import Record, RecordedBranch, recorded_among
 from reviews.repositories import histories
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import Repository
@@ -70,7 +70,7 @@ def look_now(repository: Repository, sha: str = "") -> None:
             wait = unsettled.seconds
         except HostError as error:
             wait = (isinstance(error, HostUnavailable) and error.retry_after) or PATIENCE_SECONDS
-        if time.monotonic() + wait > deadline or repository.commits.filter(sha=sha).exists():
+        if time.monotonic() + wait > deadline or recorded_among(repository, [sha]):
             return None
         release_connection()
         time.sleep(wait)
@@ -169,11 +169,7 @@ def _start_of(record: Record, parent: RecordedBranch | None, name: str, tip: str
         return line[0].parent if line else tip
     # Were it to begin at its tip, a range on it would leave out what it has from the record, exceptions included.
     is_any = repository.commits.exists()
-    return (is_any and histories.nearest(repository, tip, partial(_recorded_among, repository))) or tip
-
-
-def _recorded_among(repository: Repository, commits: list[str]) -> set[str]:
-    return set(repository.commits.filter(sha__in=commits).values_list("sha", flat=True))
+    return (is_any and histories.nearest(repository, tip, partial(recorded_among, repository))) or tip
 
 
 def _digest(tips: Mapping[str, str]) -> str:
@@ -206,7 +202,7 @@ def _new_commits(branch: RecordedBranch, tip: str) -> list[LoggedCommit]:
     repository = branch.repository
 
     def known(commits: list[str]) -> Collection[str]:
-        return {branch.start, branch.tip, *_recorded_among(repository, commits)}
+        return {branch.start, branch.tip, *recorded_among(repository, commits)}
 
     # After a force-push, the host may no longer have the old tip, or even the start.
     with suppress(CommitGone):

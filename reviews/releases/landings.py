@@ -22,7 +22,7 @@ from reviews.pulls.models.pull_request import ci_of
 from reviews.pulls.pull_requests import MAX_DESCRIPTION_CHARS
 from reviews.releases import exceptions
 from reviews.releases.facts import about, commit_facts
-from reviews.releases.models import ALTERED, DIRECT_PUSH, LandedCommit, Landing, RecordedBranch
+from reviews.releases.models import ALTERED, DIRECT_PUSH, LandedCommit, Landing, RecordedBranch, recorded_among
 from reviews.releases.spans import Span, own_commits, reviewed_revision
 from reviews.repositories import histories
 from reviews.repositories.access import lock_repository
@@ -117,7 +117,7 @@ def _contributions(repository: Repository, span: Span, beside: Sequence[LoggedCo
 
 def _store(landing: Landing, span: Span, contributions: Contributions) -> None:
     repository, hide = landing.repository, erased_secrets().removed_from
-    recorded = set(repository.commits.filter(sha__in=[each.sha for each in span.commits]).values_list("sha", flat=True))
+    recorded = recorded_among(repository, [each.sha for each in span.commits])
     if not (commits := [each for each in span.commits if each.sha not in recorded]):
         return
     landing.base_sha, landing.head_sha = commits[0].parent, commits[-1].sha

@@ -1,5 +1,6 @@
 """The record of a branch: what landed on it, and how each exception was closed."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from django.contrib.postgres.fields import ArrayField
@@ -169,6 +170,10 @@ class Closure(models.Model):
 
     def __str__(self) -> str:
         return f"Closure of {self.landing}"
+
+
+def recorded_among(repository: Repository, commits: Collection[str]) -> set[str]:
+    return set(repository.commits.filter(sha__in=commits).values_list("sha", flat=True))
 
 
 def open_exceptions() -> models.QuerySet[Landing]:

@@ -19,7 +19,7 @@ from reviews.hosts.protocol import HostRefused
 from reviews.pulls.models import Merge
 from reviews.releases.coverage import Coverage, coverage_of
 from reviews.releases.following import look_now
-from reviews.releases.models import OUTCOMES, UNKNOWN, Closure, LandedCommit, Landing, open_exceptions
+from reviews.releases.models import OUTCOMES, UNKNOWN, Closure, LandedCommit, Landing, open_exceptions, recorded_among
 from reviews.repositories import histories
 from reviews.repositories.access import host_errors_as_refusals
 from reviews.repositories.models import Repository
@@ -160,7 +160,7 @@ def release_of(repository: Repository, from_ref: str, to_ref: str) -> Release:
         raise Invalid("Name the tag, branch or commit at which the range ends.")
     with host_errors_as_refusals():
         start, end = _commits_named(repository, from_ref, to_ref)
-        if not _is_recorded(repository, end):
+        if not recorded_among(repository, [end]):
             look_now(repository, end)
         rows = _rows(repository, start, end) if start != end else []
     if not rows:
@@ -174,13 +174,9 @@ def commit_row(repository: Repository, ref: str) -> Row:
     """What the record says of one commit. It raises as `release_of` does."""
     with host_errors_as_refusals():
         _, sha = _commits_named(repository, "", ref.strip())
-        if not _is_recorded(repository, sha):
+        if not recorded_among(repository, [sha]):
             look_now(repository, sha)
     return _recorded(repository, sha__in=[sha]).get(sha) or Row(sha)
-
-
-def _is_recorded(repository: Repository, sha: str) -> bool:
-    return repository.commits.filter(sha=sha).exists()
 
 
 def _commits_named(repository: Repository, *refs: str) -> list[str]:
