@@ -10,6 +10,7 @@ from agent.diff.model import OVER_BUDGET, Anchor, FileDiff, Side
 
 Severity = Literal["nit", "minor", "major", "critical"]
 At = Literal["head", "base"]  # The reviewed commit, or the tip of its base branch.
+Support = Literal["checked", "wrong", "missing", ""]  # How a finding's quotes stand. Only the model's are asked for.
 Provider = Literal["gemini", "vertex", "openai", "azure", "anthropic", "ollama"]
 _PREFIXED: tuple[Provider, ...] = ("vertex", "openai", "azure", "anthropic")
 SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor", "nit")
@@ -28,6 +29,18 @@ SUMMARY_FULL = "The review's summary is full"
 NO_ROOM = (OVER_THE_LIMIT, SUMMARY_FULL)  # How the reason begins, for a finding that only a cap held back.
 OUT_OF_STEPS = "the model reached its limit on steps or tokens"
 WITHOUT_MODEL = "the review went on without the model"
+EVERY_PATH = "*"
+SECOND_LOOK = "second_look"
+# The passes that can follow the first look, as people are told of them. Each key names a node, so it is stored data.
+PASSES = {
+    SECOND_LOOK: "second look",
+    "security": "pass for security",
+    "failure_paths": "pass for failure paths",
+    "concurrency": "pass for concurrency",
+    "data": "pass for data and migrations",
+    "contracts": "pass for contracts between files",
+}
+SPECIALISTS = tuple(name for name in PASSES if name != SECOND_LOOK)
 
 
 class ReviewFailed(Exception):
@@ -48,6 +61,17 @@ class NoMirror(Exception):
 
 
 @dataclass(frozen=True)
+class Citation:
+    """Lines that a finding rests on or points to. Once they are found, `line` and `text` are the commit's own."""
+
+    path: str
+    line: int | None = None  # The first.
+    text: str = ""
+    side: Side = "new"  # "old" for lines that the change removes.
+    is_found: bool = False
+
+
+@dataclass(frozen=True)
 class Finding:
     """A comment that the model or an analyser wants posted. After `check`, `body` is exactly what would be sent."""
 
@@ -62,6 +86,19 @@ class Finding:
     why: str = ""
     suggestion: str | None = None  # Replacement for the lines; `check` moves it into `body`.
     fingerprint: str = ""  # Set by `check`: a hash of the code commented on, whatever its line number.
+    evidence: Sequence[Citation] = ()  # Never posted.
+    also: Sequence[Citation] = ()  # More places with the same fault. `check` names those that exist in `body`.
+
+    def __post_init__(self) -> None:
+        for name in ("evidence", "also"):  # A stored finding has them as lists of dicts.
+            cited = (Citation(**each) if isinstance(each, dict) else each for each in getattr(self, name))
+            object.__setattr__(self, name, tuple(cited))
+
+    @property
+    def support(self) -> Support:
+        if self.source != MODEL_SOURCE:
+            return ""
+        return "missing" if not self.evidence else "checked" if all(e.is_found for e in self.evidence) else "wrong"
 
     @property
     def anchor(self) -> Anchor | None:
@@ -151,6 +188,16 @@ class LastRead:
     prompt_version: str
     files: Sequence[FileDiff]  # Those that it read to the end. With none, everything is read again.
     drafts: Sequence[Finding] = ()  # Its findings that nobody has decided, already checked.
+    was_deep: bool = False
+
+
+@dataclass(frozen=True)
+class Issue:
+    """One that the pull request says it closes."""
+
+    number: int
+    title: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -186,6 +233,10 @@ class Brief:
     muted: Sequence[tuple[str, str]] = ()  # Analysers' rules whose findings are held back, each as a `rule_key`.
     path_instructions: Sequence[PathInstruction] = ()
     skipped_before: Sequence[FileDiff] = ()  # Skipped files that earlier commits of it changed, and this one does not.
+    issues: Sequence[Issue] = ()
+    second_look: bool = True  # Whether a large change gets one. Only an evaluation goes without.
+    deep: str = ""  # The paths that get the specialists' passes, in gitignore syntax.
+    may_ask: bool = True  # Whether there is a lead to answer a question.
 
     @property
     def compared_with(self) -> Sequence[FileDiff] | None:
@@ -311,6 +362,8 @@ class Report:
     read_since: str = ""  # The commit at which the model had read the rest, if it read only what has changed.
     files_reread: int = 0  # In how many files that was.
     earlier_model: str = ""  # The model whose earlier reading or drafts this run took over, if it did.
+    passes: Mapping[str, bool] = field(default_factory=dict)  # Those of PASSES that were due, and whether each ended.
+    is_deep: bool = False  # Also when a push changed nothing that the specialists had to read again.
 
     @property
     def is_unread(self) -> bool:

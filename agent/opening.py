@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 
 from agent.context import RunContext
-from agent.contract import Check, Finding, ModelFailed, OpenFinding, SentBack
+from agent.contract import Check, Finding, Issue, ModelFailed, OpenFinding, SentBack
 from agent.diff.model import FileDiff
 from agent.diff.notebooks import is_notebook
 from agent.diff.render import NumberedDiff, printable
@@ -25,6 +25,7 @@ MAX_REPLIES_SHOWN = 8
 MIN_THREAD_CHARS = 400
 MAX_DESCRIPTION_CHARS = 8000
 WITHHELD_DRAFT = "(Withheld: it is about a file that the repository ignores.)"
+WITHHELD_ISSUE = "(Withheld: it quotes a file that the repository ignores.)"
 
 
 def system_message(context: RunContext, part: Part) -> str:
@@ -70,6 +71,7 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
     earlier = [f"{old.outcome}, {_in_short(old.finding)}" for old in reversed(brief.earlier) if is_mine(old.finding)]
     sections = [
         _section(HEADINGS["pull"], _quoted(pull)),
+        _section(HEADINGS["issues"], _issues(context, secrets)),
         _section(HEADINGS["withheld"], _withheld(withheld)),
         _section(HEADINGS["checks"], describe_checks(brief.checks) if brief.checks else ""),
         _section(
@@ -123,6 +125,19 @@ def sent_back_note(context: RunContext, items: Iterable[SentBack]) -> str:
         for item in items
     )
     return redact(clean("\n\n".join([NOTES["sent_back"], *notes])))
+
+
+def _issues(context: RunContext, secrets: Sequence[str]) -> str:
+    issues = context.brief.issues
+    share = min(MAX_DESCRIPTION_CHARS, capacity_of(context.model).part_chars // 4) // max(len(issues), 1)
+
+    def describe(issue: Issue) -> str:
+        text = f"{issue.title}\n\n{issue.text}"
+        if context.kept_back.is_quoted_in([text]):
+            return f"Issue {issue.number}: {WITHHELD_ISSUE}"
+        return f"Issue {issue.number}:\n{_quoted(shorten(redact(clean(text), secrets).strip(), share))}"
+
+    return "\n\n".join(map(describe, issues))
 
 
 def _open_findings(context: RunContext, own: set[str], read: set[str], *, is_first: bool) -> str:

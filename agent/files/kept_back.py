@@ -39,12 +39,12 @@ class KeptBack:
         named = _PLACE_IN_SUMMARY.match(finding.body[:1000])
         path = finding.path or (named[2] if named else "")
         is_about = path and (path in self._once or is_excluded(path, self._brief.ignore))
-        return bool(is_about) or self._is_quoted_in([finding.body])
+        return bool(is_about) or self.is_quoted_in([finding.body])
 
     def has_thread(self, thread: OpenFinding) -> bool:
-        return self.has_finding(thread.finding) or self._is_quoted_in(each.body for each in thread.replies)
+        return self.has_finding(thread.finding) or self.is_quoted_in(each.body for each in thread.replies)
 
-    def _is_quoted_in(self, texts: Iterable[str]) -> bool:
+    def is_quoted_in(self, texts: Iterable[str]) -> bool:
         quoted = _quotations(texts) if self._is_needed else frozenset()
         if not quoted <= self._is_private.keys():
             # Looking up reads the skipped files, so all that may be asked about later is looked up with it.

@@ -77,6 +77,7 @@ HEADINGS = {
     "lessons": "Lessons from comments that the team has rejected. Follow them",
     "guideline": "Guidelines from {path} on the base branch, for {scope}",
     "pull": "The pull request, in its author's words",
+    "issues": "What it says it closes, in the words of whoever reported that",
     "checks": "CI",
     "others": "This is part {number} of {count}. Colleagues are reading the other parts, which include",
     "withheld": "Also changed, but withheld from you. Do not assume that these are unchanged",

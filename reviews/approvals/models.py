@@ -208,6 +208,7 @@ class Proposal(models.Model):
     )
     draft = text_field()
     note = text_field(null=True, help_text="Why it is proposed. Shown to the approver and never sent.")
+    citations = text_field(null=True, help_text="The code that it quotes, as JSON. Shown like the note.")
     details = models.JSONField(default=dict, help_text="The arguments other than the text.")
     fingerprint = models.TextField(blank=True, help_text="The proposer's own way to know it again.")
     schema = models.JSONField(null=True, help_text="A JSON Schema for edited arguments.")

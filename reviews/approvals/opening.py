@@ -32,6 +32,7 @@ class Draft:
     allowed_decisions: Sequence[str]
     text_arg: str = ""
     note: str = ""
+    citations: str = ""
     schema: Mapping[str, Any] | None = field(default=None)
     fingerprint: str = ""
     can_redraft: bool = False
@@ -75,7 +76,7 @@ def _propose(
     approval.kind = current[0].kind if current else approval.kind
     summarise(approval, current)
     approval.save(force_insert=event == Event.APPROVAL_OPENED)
-    Text.objects.bulk_create(text for each in proposals for text in (each.draft, each.note) if text)
+    Text.objects.bulk_create(text for each in proposals for text in (each.draft, each.note, each.citations) if text)
     Proposal.objects.bulk_create(proposals)
     routing: dict[str, Any] = {"routed_to": routed_names(approval)} if approval.routed_to else {}
     log.record(
@@ -95,7 +96,8 @@ def _propose(
 
 def _without(erased: Erased, draft: Draft) -> Draft:
     text = {draft.text_arg: erased.removed_from(str(draft.args[draft.text_arg]))} if draft.text_arg else {}
-    return replace(draft, args={**draft.args, **text}, note=erased.removed_from(draft.note))
+    note, citations = erased.removed_from(draft.note), erased.removed_from(draft.citations)
+    return replace(draft, args={**draft.args, **text}, note=note, citations=citations)
 
 
 def summarise(approval: Approval, current: Sequence[Proposal]) -> None:
@@ -113,6 +115,7 @@ def unsaved_proposal(approval: Approval, position: int, draft: Draft) -> Proposa
         text_arg=draft.text_arg,
         draft=unsaved(as_text(draft.text_arg, draft.args)),
         note=unsaved(draft.note) if draft.note else None,
+        citations=unsaved(draft.citations) if draft.citations else None,
         details={name: value for name, value in draft.args.items() if draft.text_arg and name != draft.text_arg},
         fingerprint=draft.fingerprint,
         schema=draft.schema,

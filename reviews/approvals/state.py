@@ -83,7 +83,8 @@ class ProposalState:
 def proposal_states_by_approval(approval_ids: list[UUID]) -> dict[UUID, list[ProposalState]]:
     """The state of every proposal in these approvals, in two queries."""
     proposals = {
-        each.pk: each for each in Proposal.objects.select_related("draft", "note").filter(approval__in=approval_ids)
+        each.pk: each
+        for each in Proposal.objects.select_related("draft", "note", "citations").filter(approval__in=approval_ids)
     }
     successors = {each.supersedes_id: each for each in proposals.values() if each.supersedes_id}
     decisions = defaultdict(list)

@@ -1,18 +1,20 @@
 """Reads a case's change: the stored diff of its review, or else git's."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from agent.contract import Brief, Check
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_diff
 from reviews.audit.erased import erased_secrets
-from reviews.errors import Conflict
+from reviews.errors import Conflict, Refusal
 from reviews.evaluation.cases import Case
 from reviews.evaluation.history import decided_before
 from reviews.hosts.connect import dialect
 from reviews.hosts.limits import is_commit_id
 from reviews.hosts.mirror.workspace import MirrorWorkspace
-from reviews.hosts.protocol import HostRefused, PullRef
+from reviews.hosts.protocol import HostError, HostRefused, PullRef
 from reviews.pulls.models import files_of
 from reviews.repositories.lessons import lessons_for
 from reviews.repositories.mirrors import RepositoryWorkspace, mirror_of, reader_of
@@ -76,3 +78,10 @@ def brief_of(case: Case) -> Brief:
     if review is None:
         return brief
     return replace(brief, checks=[Check(**check) for check in review.checks or ()], earlier=decided_before(review))
+
+
+def readable_briefs(cases: Iterable[Case]) -> Iterator[Brief]:
+    """A case that cannot be read is passed over. The run will report it, and it will cost nothing."""
+    for case in cases:
+        with suppress(HostError, Refusal):
+            yield brief_of(case)

@@ -95,7 +95,7 @@ class _Traces:
         }
         self.branches = list(_branches(secret).filter(_IS_HOSTED).values_list("pk", "head_ref"))
         cited = Entry.objects.filter(seq__in=Mention.objects.filter(text__in=self.texts).values("seq"))
-        noted = Proposal.objects.filter(note__in=self.texts)
+        noted = Proposal.objects.filter(Q(note__in=self.texts) | Q(citations__in=self.texts))
         uploads = Upload.objects.filter(content__in=self.texts)
         self.threads = {
             *cited.exclude(review=None).values_list("review", flat=True),

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from django.db.models import QuerySet
@@ -19,6 +19,7 @@ from reviews.pulls.models import HeldFinding, Review
 from reviews.repositories.models import Repository
 
 ANCHOR_AND_RANK = ("path", "line", "start_line", "side", "severity", "category")
+CITATIONS = ("evidence", "also")
 NOT_TOO_LONG = {"maxLength": MAX_COMMENT_CHARS, "x-message": f"A comment is at most {MAX_COMMENT_CHARS:,} characters."}
 # An edit is posted as it was signed, so a command in one is refused rather than rewritten.
 NO_QUICK_ACTION = {
@@ -50,6 +51,7 @@ def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False
         text_arg="body",
         allowed_decisions=[DecisionType.APPROVE, DecisionType.EDIT, DecisionType.REJECT],
         note=finding.why,
+        citations=_as_json(cited) if (cited := _citations_of(finding)) else "",
         schema=text_schema(review) | shared,
         fingerprint=finding.fingerprint,
         can_redraft=can_redraft and finding.source == MODEL_SOURCE,
@@ -69,16 +71,29 @@ def question_draft(question: str) -> Draft:
 
 def finding_of(proposal: Proposal) -> Finding:
     why = proposal.note.body if proposal.note else ""
-    return Finding(proposal.draft.body, proposal.source, why=why, fingerprint=proposal.fingerprint, **proposal.details)
+    stored = proposal.citations
+    cited = json.loads(stored.body) if stored and not stored.erased else {}
+    return Finding(
+        proposal.draft.body, proposal.source, why=why, fingerprint=proposal.fingerprint, **proposal.details, **cited
+    )
 
 
 def to_json(findings: Iterable[Finding]) -> str:
-    return json.dumps([_fields_of(finding) for finding in findings], ensure_ascii=False)
+    return _as_json([_fields_of(finding) for finding in findings])
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=asdict)
 
 
 def _fields_of(finding: Finding) -> dict[str, Any]:
     """Several times faster than `asdict`, which copies every value."""
-    return {field.name: getattr(finding, field.name) for field in fields(finding)}
+    plain = {field.name: getattr(finding, field.name) for field in fields(finding) if field.name not in CITATIONS}
+    return plain | _citations_of(finding)
+
+
+def _citations_of(finding: Finding) -> dict[str, Any]:
+    return {name: cited for name in CITATIONS if (cited := getattr(finding, name))}
 
 
 def from_json(text: Text) -> list[Finding]:

@@ -7,7 +7,7 @@ from itertools import islice
 from uuid import UUID
 
 from agent.analysers.lines import SECRETS
-from agent.contract import MODEL_SOURCE, NO_ROOM, Brief, Check, Earlier, Finding, LastRead, NoMirror
+from agent.contract import EVERY_PATH, MODEL_SOURCE, NO_ROOM, Brief, Check, Earlier, Finding, Issue, LastRead, NoMirror
 from agent.diff.model import FileDiff
 from agent.diff.parse import FRAGMENTED, parse_encoded_diff
 from agent.files.ignore import is_excluded
@@ -131,8 +131,11 @@ def brief_for(review: Review, settings: Settings | None = None, *, with_uploads:
         restored=[finding for held in restored for finding in from_json(held.content)],
         follow_up=review.is_follow_up,
         has_new_commits=review.is_carried,
+        issues=[Issue(**issue) for issue in review.issues],
+        may_ask=not review.is_for_author,
     )
     brief = (settings or stored_settings(review)).applied_to(brief)
+    brief = replace(brief, deep=EVERY_PATH) if review.is_deep_by_request else brief
     return replace(brief, skipped_before=_skipped_before(review, brief)) if brief.ignore and len(history) > 1 else brief
 
 
@@ -190,6 +193,7 @@ def last_read(review: Review, reviews: Sequence[Review], rounds: Rounds) -> Last
         prompt_version=last.prompt_version,
         files=[] if is_whole or last.diff_purged else _files_read(last),
         drafts=[*drafts, *_crowded_out(last)],
+        was_deep=last.is_deep,
     )
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from portal.embedded.layout import IMPORT_ROOT
 
-KEPT_IN = Path(sys.prefix) / "migrated-cluster"
+# Checkouts that share an environment may differ in their migrations.
+KEPT_IN = Path(sys.prefix) / f"migrated-cluster-{hashlib.sha256(bytes(IMPORT_ROOT)).hexdigest()[:8]}"
 RESTS_ON = ("reviews/**/migrations/*.py", "reviews/audit/protection.py", "portal/*/s*.py", "requirements*.txt")
 
 

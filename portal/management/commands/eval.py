@@ -14,9 +14,10 @@ from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.evaluation import results, runs, wording
 from reviews.evaluation.case_files import read_cases
 from reviews.evaluation.cases import Case, case_of
-from reviews.evaluation.estimates import estimate
+from reviews.evaluation.changes import readable_briefs
 from reviews.evaluation.history import decided_cases
 from reviews.evaluation.models import Evaluation
+from reviews.llms.estimates import estimate
 from reviews.llms.spending import money
 from reviews.oversight.dates import period
 from reviews.repositories.access import get_repository
@@ -105,7 +106,7 @@ class Command(BaseCommand):
 
     def _is_agreed(self, model: ModelSettings, cases: Sequence[Case]) -> bool:
         options, name = self.options, model.profile or model.name
-        self._say(f"Cases to replay with {name}: {len(cases):,}. {estimate(cases, model)}")
+        self._say(f"Cases to replay with {name}: {len(cases):,}. {estimate(readable_briefs(cases), model)}")
         unnamed = ", ".join(map(str, runs.not_naming(model, (case.repository for case in cases))))
         if unnamed and not options["allow_unnamed_model"]:
             problem = f"{name} is not the model of {unnamed}. To send it their code anyway, add --allow-unnamed-model."

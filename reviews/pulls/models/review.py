@@ -58,6 +58,13 @@ class Review(models.Model):
     is_after_the_fact = models.BooleanField(
         default=False, db_default=False, help_text="Of what landed unapproved. Its approval closes that exception."
     )
+    is_for_author = models.BooleanField(
+        default=False, db_default=False, help_text="Its drafts go to the author, and no lead is asked yet."
+    )
+    is_deep = models.BooleanField(
+        default=False, db_default=False, help_text="The specialists' passes were due for some of its files."
+    )
+    is_deep_by_request = models.BooleanField(default=False, db_default=False, help_text="A lead asked, for all paths.")
     is_unread = models.BooleanField(default=False, help_text="The model did not read all that it should have.")
     has_lapsed = models.BooleanField(default=False, help_text="A serious finding went unposted, and nobody has acted.")
     note = models.TextField(blank=True, help_text="What is happening now, or why it ended.")
@@ -65,6 +72,10 @@ class Review(models.Model):
 
     checks = models.JSONField(null=True, help_text="CI as last read. Empty until the diff is fetched.")
     checks_read_at = models.DateTimeField(default=timezone.now)
+    issues = models.JSONField(default=list, db_default=[], help_text="Those that it closes, as the model was told.")
+    passes = models.JSONField(
+        default=dict, db_default={}, help_text="Those that were due after the first look, and whether each finished."
+    )
     is_unanalysed = models.BooleanField(
         default=False, db_default=False, help_text="Neither a model nor an analyser of its language read any file."
     )

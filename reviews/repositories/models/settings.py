@@ -49,6 +49,20 @@ class ReviewSettings(Watched):
         db_default=False,
         help_text="The model also reports duplication, dead code, loose types and wrong wording.",
     )
+    deep = models.BooleanField(
+        "deep review",
+        default=False,
+        db_default=False,
+        help_text="Five specialist passes follow the model's first look. Each is at least one more call.",
+    )
+    deep_paths = models.TextField(
+        "paths for a deep review",
+        blank=True,
+        default="",
+        db_default="",
+        max_length=20_000,
+        help_text="Gitignore syntax. A change to one of these gets the specialist passes.",
+    )
     max_findings = models.PositiveSmallIntegerField(
         default=Brief.max_findings,
         validators=[MinValueValidator(1), MaxValueValidator(100)],

@@ -1,0 +1,58 @@
+"""What reviews will send and cost, as far as can be told without calling the model."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from agent.contract import Brief, ModelSettings
+from agent.files.plan import make_plan, skipped_files
+from agent.llm import prompts
+from agent.llm.capacity import CHARS_PER_TOKEN, capacity_of
+from agent.llm.conversation import MAX_STEPS
+from agent.passes import plan_passes
+from reviews.llms.spending import cost_of, money
+
+REPLY_TOKENS = 1000
+CALLS_WHEN_READING = 5  # For one look. Each call sends the conversation again.
+CONTEXT_CHARS = 8000  # The code that comes with a part's diff, which takes the repository to work out.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """It counts on no cache, so a provider that has one charges less."""
+
+    model: ModelSettings
+    looks: int  # The first look at each part, and each pass over it.
+    input_tokens: int  # With one call for each look.
+
+    def __str__(self) -> str:
+        return (
+            f"With one call for each of {self.looks:,} looks, that is about {self.spent(1)}. "
+            f"With {CALLS_WHEN_READING} each, as when a model reads around the change, it is about "
+            f"{self.spent(CALLS_WHEN_READING)}, and more for what it reads. A look gets at most {MAX_STEPS} calls."
+        )
+
+    def tokens(self, calls: int) -> dict[str, int]:
+        return {"input_tokens": self.input_tokens * calls, "output_tokens": self.looks * calls * REPLY_TOKENS}
+
+    def cost(self, calls: int) -> Decimal | None:
+        return cost_of(self.model, self.tokens(calls))
+
+    def spent(self, calls: int) -> str:
+        total, cost = sum(self.tokens(calls).values()), self.cost(calls)
+        return f"{total:,} tokens, {'with no price' if cost is None else f'costing {money(cost)}'}"
+
+
+def estimate(briefs: Iterable[Brief], model: ModelSettings) -> Estimate:
+    """For reading each change whole."""
+    looks = chars = 0
+    for brief in briefs:
+        parts = make_plan(brief, skipped_files(brief), capacity_of(model).part_chars).parts
+        read = [brief.files[index] for index in {piece[0] for part in parts for piece in part}]
+        passes = plan_passes(brief, parts, sum(file.added + file.removed for file in read))
+        count = len(parts) + sum(map(len, passes.values()))
+        shared = (prompts.SYSTEM, json.dumps(prompts.TOOLS), brief.description, brief.instructions, *brief.lessons)
+        for_part = sum(len(file.patch) for file in read) // max(len(parts), 1) + CONTEXT_CHARS
+        looks, chars = looks + count, chars + count * (for_part + sum(map(len, shared)))
+    return Estimate(model, looks, chars // CHARS_PER_TOKEN)
