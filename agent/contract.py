@@ -88,6 +88,7 @@ class Finding:
     fingerprint: str = ""  # Set by `check`: a hash of the code commented on, whatever its line number.
     evidence: Sequence[Citation] = ()  # Never posted.
     also: Sequence[Citation] = ()  # More places with the same fault. `check` names those that exist in `body`.
+    found_in: str = ""  # One of PASSES, unless it is from the first look.
 
     def __post_init__(self) -> None:
         for name in ("evidence", "also"):  # A stored finding has them as lists of dicts.
@@ -196,8 +197,9 @@ class Issue:
     """One that the pull request says it closes."""
 
     number: int
-    title: str
-    text: str
+    title: str = ""
+    text: str = ""
+    gap: str = ""  # Why it could not be read. Only people are told.
 
 
 @dataclass(frozen=True)
@@ -322,7 +324,7 @@ class Run:
     workspace: Workspace
     model: ModelSettings | None
     publish: Callable[[], None]  # Safe to call again. What it raises passes through `advance` unchanged.
-    progress: Callable[[str], None] = lambda note: None  # One line for the page.
+    progress: Callable[[str], None] = lambda note: None  # One line for the page. Called from any thread.
     mirror: Mirror | None = None
     # A sentence on why the model is not to be called. The run goes on with the analysers' findings and any drafts that
     # it has. If that leaves nothing to propose it raises ModelFailed, and a later run asks the model.

@@ -1,18 +1,18 @@
 """The review graph. Node names are stored data: a thread that waits on a renamed node cannot resume.
 
-analyse -> agent <-> tools -> check -> human_review -> publish
-             ^                              |
-             +------------------------------+   an answer, or drafts sent back
+                    second_look, security, ...   one branch for each pass, in parallel
+                                ^ v
+analyse -> agent <-> tools -> passes -> check -> human_review -> publish
+             ^                                        |
+             +----------------------------------------+   an answer, or drafts sent back
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Unpack
 
-from langgraph.func import task
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
@@ -22,22 +22,26 @@ from pydantic.dataclasses import dataclass as validated
 from agent.analysers.analysis import run_analysers
 from agent.analysers.ci import failing_checks
 from agent.analysers.history import secrets_in_history
+from agent.branches import Setbacks, branch, can_go_on, run_parts
 from agent.context import RunContext
-from agent.contract import MAX_REDRAFTS, Earlier, Finding, ModelFailed, SentBack
+from agent.contract import MAX_REDRAFTS, PASSES, Earlier, Finding, ModelFailed, SentBack
 from agent.files.coverage import coverage_of
 from agent.files.plan import Plan, make_plan
 from agent.files.sources import each
 from agent.findings.check import check_findings
+from agent.findings.citations import Commit
+from agent.findings.placing import with_places
 from agent.llm import prompts
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import MAX_QUESTIONS, Conversation, Entry
 from agent.opening import guidelines_for, sent_back_note
+from agent.passes import is_for_specialists, lines_changed, plan_passes
 from agent.redaction import redact
-from agent.state import State, conversations_in
+from agent.search.candidates import as_shown
+from agent.state import State, conversations_in, passes_in, withheld_in
 from agent.tools.reading import READERS
 from agent.turns import answer_calls, call_model, with_answers
-
-PARTS_AT_ONCE = 8
+from reviews.text import listed
 
 
 @validated(config=ConfigDict(extra="forbid"))
@@ -60,10 +64,13 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     analysis = run_analysers(context)
     version = prompts.THOROUGH_VERSION if context.brief.thorough else prompts.VERSION
     last, carried = context.brief.last_read, context.carried.drafts
-    since = _commit_read(context, version)
+    is_deep = bool(context.run.model) and any(is_for_specialists(file, context.brief) for file in context.readable)
+    since = _commit_read(context, version, is_deep)
     plan, read_before = _plan(context, since)
     update = State(
         parts=plan.parts,
+        passes=plan_passes(context.brief, plan.parts, _lines_to_read(context, plan, read_before)),
+        is_deep=is_deep,
         coverage=coverage_of(context.brief.files, plan, analysis.unlinted, analysis.checked_by, read_before),
         checked_by=analysis.checked_by,
         silenced=analysis.silenced,
@@ -77,11 +84,11 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     return _go(state, **update)
 
 
-def _commit_read(context: RunContext, version: str) -> str:
-    """The commit that this model has read with this prompt, if there is one to build on."""
+def _commit_read(context: RunContext, version: str, is_deep: bool) -> str:
+    """The commit that this model has read with this prompt, and as deeply, if there is one to build on."""
     last, model = context.brief.last_read, context.run.model
     is_same_reader = last and model and (last.model, last.prompt_version) == (model.name, version)
-    return last.commit if last and last.files and is_same_reader else ""
+    return last.commit if last and last.files and is_same_reader and (last.was_deep or not is_deep) else ""
 
 
 def _plan(context: RunContext, since: str) -> tuple[Plan, dict[int, str]]:
@@ -98,10 +105,23 @@ def _plan(context: RunContext, since: str) -> tuple[Plan, dict[int, str]]:
     return plan, {index: notes[bool(stretches)] for index, stretches in only.items() if index not in plan.left_out}
 
 
+def _lines_to_read(context: RunContext, plan: Plan, read_before: Collection[int]) -> int:
+    """How many changed lines are new to the model."""
+
+    def count(index: int) -> int:
+        file = context.brief.files[index]
+        if index not in read_before:
+            return lines_changed(file)
+        return sum(len(each.before) + len(each.after) for each in context.rereading.differences(file))
+
+    return sum(map(count, {piece[0] for part in plan.parts for piece in part}))
+
+
 def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     context, talks = runtime.context, conversations_in(state)
     _ = context.guidelines  # Fetched here once, not by every part at the same moment.
-    withheld = [(path, reason) for path, reviewed, reason in state["coverage"] if not reviewed]
+    withheld = withheld_in(state)
+    read_again = {number for parts in state.get("passes", {}).values() for number in parts}
     any_drafts = any(talk.drafts for talk in talks)
     speaking = [talk for talk in talks if talk.wants_model]
     unread = {talk.part for talk in talks if not talk.entries}
@@ -112,7 +132,9 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     def speak(talk: Conversation) -> Entry:
         if gap:  # Skipped here and not earlier, so that the replies that an earlier try saved are still found.
             return talk.entry()
-        entry = call_model(context, state["parts"], talk, withheld, any_drafts=any_drafts)
+        entry = call_model(
+            context, state["parts"], talk, withheld, any_drafts=any_drafts, is_read_again=talk.part in read_again
+        )
         context.run.on_reply()
         return entry
 
@@ -121,7 +143,7 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
         if len(talks) > 1 and not gap:  # Also the portal's chance to stop a long review that is no longer wanted.
             context.run.progress(f"The model has read {len(talks) - len(unread)} of {len(talks)} parts")
 
-    replies = [entry for entry in _run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
+    replies = [entry for entry in run_parts([partial(speak, talk) for talk in speaking], report) if "reply" in entry]
     update = State(log=replies)
     if len(replies) < len(speaking):
         update["model_gap"] = gap or "The model was not asked about every part."
@@ -133,38 +155,11 @@ def agent(state: State, runtime: Runtime[RunContext]) -> Command:
     return _go(state, **update)
 
 
-@task
-def part(job: Callable[[], Entry]) -> Entry:
-    """Runs one job as a checkpointed task. Its name is stored data, like a node's."""
-    return job()
-
-
-def _run_parts(jobs: Sequence[Callable[[], Entry]], on_done: Callable[[Entry], None]) -> list[Entry]:
-    """Runs the jobs, a few at once. Saved results are found by position, so a repeated step must pass the same jobs."""
-    if len(jobs) == 1:
-        entry = jobs[0]()
-        on_done(entry)
-        return [entry]
-    futures: list[Future[Entry]] = []
-    running: set[Future[Entry]] = set()
-    try:
-        while running or len(futures) < len(jobs):
-            while len(running) < PARTS_AT_ONCE and len(futures) < len(jobs):
-                futures.append(part(jobs[len(futures)]))
-                running.add(futures[-1])
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            for future in done:
-                on_done(future.result())
-    finally:
-        wait(running)  # Calls already paid for get to finish and be saved.
-    return [future.result() for future in futures]
-
-
 def tools(state: State, runtime: Runtime[RunContext]) -> Command:
     context = runtime.context
     calling = [talk for talk in conversations_in(state) if talk.calls]
     asked = sum("answer" in entry for entry in state["log"])
-    may_ask = asked < MAX_QUESTIONS and not state.get("model_gap")
+    may_ask = asked < MAX_QUESTIONS and not state.get("model_gap") and context.brief.may_ask
     asker = next((talk for talk in calling if talk.asks and may_ask), None)
     _ = context.brief  # Asked for on the caller's thread, before any other needs it.
     if any(call["name"] in READERS for talk in calling for call in talk.calls):
@@ -173,12 +168,24 @@ def tools(state: State, runtime: Runtime[RunContext]) -> Command:
     return _go(state, log=log)
 
 
+def passes(state: State, runtime: Runtime[RunContext]) -> Command:
+    """Sends each unfinished pass down its branch. They all come back here after one turn."""
+    context, talks = runtime.context, passes_in(state)
+    if due := list(dict.fromkeys(talk.pass_name for talk in talks if can_go_on(talk, context))):
+        _ = context.guidelines  # Fetched here once, not by every branch at the same moment.
+        context.run.progress(f"The model is making its {listed([PASSES[name] for name in due], most=len(due))}")
+        return Command(goto=due)
+    Setbacks.of(context).raise_any()
+    return _go(state, model_gap=context.run.model_gap) if any(talk.wants_model for talk in talks) else _go(state)
+
+
 def check(state: State, runtime: Runtime[RunContext]) -> Command:
     brief, gap = runtime.context.brief, state.get("model_gap")
     if gap and not runtime.context.run.model_gap:
         return _go(state, model_gap="")
     talks = conversations_in(state)
-    findings = [Finding(**draft) for talk in talks for draft in talk.drafts]
+    commit = _commit_of(runtime.context)
+    findings = [commit.checked(Finding(**draft)) for talk in (*talks, *passes_in(state)) for draft in talk.drafts]
     restored: list[Finding] = []
     undecided: list[Finding] = []
     if state["round"] == 0:
@@ -186,7 +193,7 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
         findings += [] if brief.follow_up else failing_checks(brief.checks)
         findings += [*(Finding(**stored) for stored in state.get("analysed", ())), *brief.uploaded]
         restored = list(dict.fromkeys(brief.restored))
-        undecided = [Finding(**stored) for stored in state.get("carried", ())]
+        undecided = [with_places(commit.checked(Finding(**stored))) for stored in state.get("carried", ())]
     known = {old.finding.identity for old in brief.earlier}
     settled = [*restored, *(Finding(**stored) for stored in state.get("settled", ()))]
     carried = [Earlier(old, "approved") for old in settled if old.identity not in known]
@@ -202,6 +209,14 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
     if gap:  # Ending here would pass for a clean review.
         raise ModelFailed(gap)
     return _finish(update, approved=state.get("approved", False))
+
+
+def _commit_of(context: RunContext) -> Commit:
+    def read(path: str) -> str | None:
+        text = None if context.kept_back.has_path(path) else context.sources.read(path)
+        return text and as_shown(path, text)
+
+    return Commit({file.path: file for file in context.readable}, read)
 
 
 def human_review(state: State, runtime: Runtime[RunContext]) -> Command:
@@ -250,11 +265,13 @@ def can_redraft(state: State) -> bool:
 
 def _go(state: State, /, **update: Unpack[State]) -> Command:
     """Apply the update, and go wherever the conversations then need."""
-    talks = conversations_in({**state, **update, "log": [*state.get("log", ()), *update.get("log", ())]})
+    after: State = {**state, **update, "log": [*state.get("log", ()), *update.get("log", ())]}
+    talks, has_model = conversations_in(after), not after.get("model_gap")
     needs = {
         "human_review": any(talk.question for talk in talks),
         "tools": any(talk.calls for talk in talks),
-        "agent": any(talk.wants_model for talk in talks) and not update.get("model_gap", state.get("model_gap")),
+        "agent": any(talk.wants_model for talk in talks) and has_model,
+        "passes": any(talk.calls or (talk.wants_model and has_model) for talk in passes_in(after)),
     }
     return Command(goto=next((node for node, needed in needs.items() if needed), "check"), update=update)
 
@@ -283,8 +300,12 @@ def build() -> StateGraph[State, RunContext]:
     builder = StateGraph(State, context_schema=RunContext)
     builder.add_node("analyse", analyse, destinations=("agent", "check"))
     builder.add_node("agent", agent, destinations=("tools", "check"))
-    builder.add_node("tools", tools, destinations=("agent", "check", "human_review"))
-    builder.add_node("check", check, destinations=("agent", "human_review", "publish", END))
+    builder.add_node("tools", tools, destinations=("agent", "passes", "check", "human_review"))
+    builder.add_node("passes", passes, destinations=(*PASSES, "check"))
+    for name in PASSES:
+        builder.add_node(name, partial(branch, name))
+        builder.add_edge(name, "passes")
+    builder.add_node("check", check, destinations=("agent", "passes", "human_review", "publish", END))
     builder.add_node("human_review", human_review, destinations=("agent", "publish", END))
     builder.add_node("publish", publish)
     builder.add_edge(START, "analyse")

@@ -1,9 +1,11 @@
 """Decides which passes follow the first look at each part. Web processes import this, for an estimate."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from agent.contract import SECOND_LOOK, SPECIALISTS, Brief
 from agent.diff.model import FileDiff
+from agent.diff.notebooks import code_in_diff, is_notebook
 from agent.files.ignore import touches_excluded
 from agent.files.plan import Part
 
@@ -12,6 +14,14 @@ SMALL_CHANGE_LINES = 100  # Added and removed. Up to here one look is enough.
 
 def is_for_specialists(file: FileDiff, brief: Brief) -> bool:
     return bool(brief.deep) and touches_excluded(file, brief.deep)
+
+
+def lines_changed(file: FileDiff) -> int:
+    """Without a notebook's outputs, which the model is not shown."""
+    if not is_notebook(file.path):
+        return file.added + file.removed
+    shown = zip(file.lines(), chain.from_iterable(code_in_diff(file)), strict=True)
+    return sum(line.kind != "context" and text is not None for line, text in shown)
 
 
 def plan_passes(brief: Brief, parts: Sequence[Part], changed_lines: int) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """Start, resume and recovery, as one step that is safe to repeat."""
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
@@ -15,10 +16,12 @@ from langsmith import tracing_context
 from psycopg import Connection
 
 from agent import graph
+from agent.branches import PARTS_AT_ONCE
 from agent.context import RunContext
 from agent.contract import (
     MODEL_SOURCE,
     OUT_OF_STEPS,
+    PASSES,
     TOKEN_COUNTS,
     WITHOUT_MODEL,
     Answer,
@@ -32,8 +35,8 @@ from agent.contract import (
     Run,
 )
 from agent.files.coverage import gaps_in
-from agent.llm.conversation import MAX_STEPS
-from agent.state import State, conversations_in
+from agent.llm.conversation import MAX_PASS_STEPS, MAX_STEPS, Conversation
+from agent.state import State, conversations_in, passes_in
 from reviews.text import clean_all, shorten
 
 MAX_ACCOUNTS_CHARS = 4000  # Those of all parts together.
@@ -52,15 +55,16 @@ def advance(
     """Take the thread as far as it can go. The caller holds the thread's lock, on the saver's connection.
 
     After any exception, ReviewFailed included, calling again goes on from the last checkpoint.
-    `run.brief`, `run.progress` and `run.publish` are only called on the caller's thread.
+    `run.brief` and `run.publish` are only called on the caller's thread.
     """
     reviewer = _compiled().copy({"checkpointer": saver})
     config: RunnableConfig = {
         "configurable": {"thread_id": thread_id},
-        "recursion_limit": 2 * MAX_STEPS + 10,
-        "max_concurrency": graph.PARTS_AT_ONCE + 4,  # Checkpoints are written from the same pool.
+        "recursion_limit": 2 * (MAX_STEPS + MAX_PASS_STEPS) + 12,
+        "max_concurrency": PARTS_AT_ONCE + len(PASSES) + 4,  # Branches and checkpoints share the pool.
     }
     snapshot = reviewer.get_state(config)
+    context = RunContext(run)
     start: State | Command | None
     if snapshot.created_at is None:
         start = State(round=0)
@@ -71,12 +75,14 @@ def advance(
         start = Command(resume={pause.id: clean_all(asdict(answer))})
     elif snapshot.tasks:  # Not `next`, which is empty between a node's writes and their checkpoint.
         start = None
+        if any(task.name in PASSES for task in snapshot.tasks):  # Branches run on other threads.
+            _ = context.guidelines
     else:
         return _finished(snapshot.values)
     # With no model, no step costs enough to be worth a checkpoint of its own.
     durability: Durability = "sync" if run.model else "exit"
     with tracing_context(enabled=False):
-        state: Any = reviewer.invoke(start, config, context=RunContext(run), durability=durability)
+        state: Any = reviewer.invoke(start, config, context=context, durability=durability)
     pauses = state.get("__interrupt__")
     return _paused(pauses[0], state, run) if pauses else _finished(state)
 
@@ -101,15 +107,13 @@ def _finished(state: Any) -> Finished:
 
 def _report(state: State) -> Report:
     gap = state.get("model_gap", "")
-    unfinished = {
-        piece[0]: OUT_OF_STEPS if talk.capped else WITHOUT_MODEL
-        for talk in conversations_in(state)
-        if talk.capped or (gap and talk.wants_model)
-        for piece in state["parts"][talk.part]
-    }
+    later = passes_in(state)
+    talks = [*conversations_in(state), *later]
+    unfinished = _unfinished(state, talks)
+    finished = Counter(talk.pass_name for talk in later if talk.as_first_read.has_finished)
     used = [entry["usage"] for entry in state.get("log", ()) if "usage" in entry]
     tokens = {name: sum(usage.get(name, 0) for usage in used) for name in TOKEN_COUNTS}
-    accounts = (entry.get("account") for talk in conversations_in(state) for entry in talk.first_round)
+    accounts = (entry.get("account") for talk in talks for entry in talk.first_round)
     return Report(
         coverage=[_coverage(state, Coverage(*row), unfinished.get(at)) for at, row in enumerate(state["coverage"])],
         held_back=[HeldBack(Finding(**stored), reason) for stored, reason in state.get("held_back", ())],
@@ -124,7 +128,25 @@ def _report(state: State) -> Report:
         files_reread=len({piece[0] for part in state.get("parts", ()) for piece in part}),
         earlier_model=state.get("earlier_model", ""),
         account=shorten("\n\n".join(filter(None, dict.fromkeys(accounts))), MAX_ACCOUNTS_CHARS),
+        passes={name: finished[name] == len(parts) for name, parts in state.get("passes", {}).items()},
+        is_deep=state.get("is_deep", False),
     )
+
+
+def _unfinished(state: State, talks: Sequence[Conversation]) -> dict[int, str]:
+    """Why each file, by its index, does not count as read. Every pass that was due must have finished."""
+    stopped: dict[int, list[Conversation]] = defaultdict(list)
+    for talk in talks:
+        if talk.capped or (state.get("model_gap") and talk.wants_model):
+            for piece in state["parts"][talk.part]:
+                stopped[piece[0]].append(talk)
+
+    def why(talks: Sequence[Conversation]) -> str:
+        names = dict.fromkeys(talk.pass_name for talk in talks)
+        where = "" if "" in names else f" in the {' and the '.join(PASSES[name] for name in names)}"
+        return (OUT_OF_STEPS if all(talk.capped for talk in talks) else WITHOUT_MODEL) + where
+
+    return {index: why(each) for index, each in stopped.items()}
 
 
 def _coverage(state: State, file: Coverage, why_unfinished: str | None) -> Coverage:

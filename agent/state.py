@@ -19,6 +19,8 @@ def _append(log: list[Entry], batches: Sequence[list[Entry]]) -> list[Entry]:
 class State(TypedDict, total=False):
     round: int
     parts: Sequence[Part]
+    passes: dict[str, list[int]]  # Those that follow the first look, each with the numbers of its parts.
+    is_deep: bool
     coverage: list[tuple[str, bool, str]]
     checked_by: dict[str, list[str]]  # A path, and the analysers that checked it.
     silenced: dict[str, list[str]]  # A path, and the rules that fired there unreported.
@@ -42,4 +44,20 @@ class State(TypedDict, total=False):
 
 
 def conversations_in(state: State) -> list[Conversation]:
-    return conversations(state.get("log", ()), state.get("parts", ()), state["round"])
+    """The first look at each part, in order."""
+    return conversations(state.get("log", ()), range(len(state.get("parts", ()))), state["round"])
+
+
+def passes_in(state: State) -> list[Conversation]:
+    """The later passes' conversations. A part has them once its first look has finished."""
+    due = state.get("passes", {})
+    read = {talk.part for talk in conversations_in(state) if talk.as_first_read.has_finished} if due else set()
+    return [
+        talk
+        for name, parts in due.items()
+        for talk in conversations(state.get("log", ()), filter(read.__contains__, parts), state["round"], name)
+    ]
+
+
+def withheld_in(state: State) -> list[tuple[str, str]]:
+    return [(path, reason) for path, reviewed, reason in state["coverage"] if not reviewed]

@@ -8,13 +8,14 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from agent.context import RunContext
 from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, TOKEN_COUNTS, Finding, ModelFailed
+from agent.diff.render import printable
 from agent.files.plan import Part
 from agent.findings.placing import MAX_WHY_CHARS, anchor, file_named
 from agent.llm import clients
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import Conversation, Entry
-from agent.llm.prompts import NOTES
-from agent.llm.replies import storable, tokens_of
+from agent.llm.prompts import NOTES, PASS_TASKS
+from agent.llm.replies import SENT_AGAIN, storable, tokens_of
 from agent.opening import opening_message, system_message
 from agent.redaction import redact
 from agent.tools.arguments import BadCall, finding_from, number_argument, text_argument
@@ -25,6 +26,7 @@ MAX_CALLS_IN_REPLY = 200
 MAX_QUESTION_CHARS = 4000
 MAX_ANSWER_CHARS = 8000
 MAX_ACCOUNT_CHARS = 1000
+MAX_STAGED_CHARS = 600  # Of each comment that a later pass is shown.
 MAX_ASIDE_CHARS = 400  # Of prose beside a call to finish with no comments. More may be the review itself.
 _LEAST_READ_CHARS = 2000  # What even a failed read costs, so that the allowance also bounds requests to the host.
 
@@ -35,15 +37,23 @@ def call_model(
     talk: Conversation,
     withheld: Sequence[Sequence[str]],
     *,
-    any_drafts: bool,
+    any_drafts: bool = True,
+    is_read_again: bool = True,
+    after: Conversation | None = None,
 ) -> Entry:
-    """One reply that calls a tool. One that would end the reading wrongly raises, and is never stored."""
+    """One reply that calls a tool. One that would end the reading wrongly raises, and is never stored.
+
+    A pass comes `after` the part's first look, and begins with the same messages so that a cache can serve them.
+    """
     part = parts[talk.part]
     opening = context.cached(
         ("opening", talk.part),
         lambda: (system_message(context, part), opening_message(context, parts, talk.part, withheld)),
     )
-    messages = [SystemMessage(opening[0]), *_history(context, part, talk, opening[1])]
+    messages = [SystemMessage(opening[0]), HumanMessage(opening[1], response_metadata={SENT_AGAIN: is_read_again})]
+    if after:
+        messages += [AIMessage(NOTES["first_look_made"]), HumanMessage(_pass_note(context, talk.pass_name, after))]
+    _add_history(messages, context, part, talk)
     replies = [clients.ask(context.model, messages)]
     if not replies[0].tool_calls:
         # The reply is left out, or the model would take a comment that it wrote as text for staged.
@@ -53,9 +63,20 @@ def call_model(
     entry = talk.entry(reply=storable(reply), usage=usage)
     if len(replies) > 1:
         entry["discarded"] = _for_the_lead(_spoken(replies[0]), MAX_ANSWER_CHARS) if talk.round else ""
-    if fault := _fault(reply, Conversation(talk.part, talk.round, [*talk.entries, entry]), any_drafts):
+    if fault := _fault(reply, replace(talk, entries=[*talk.entries, entry]), any_drafts):
         raise ModelFailed(f"The model {context.model.name} {fault}.")
     return entry
+
+
+def _pass_note(context: RunContext, name: str, first_look: Conversation) -> str:
+    staged = [each for draft in first_look.drafts if not context.kept_back.has_finding(each := Finding(**draft))]
+    share = min(capacity_of(context.model).part_chars // 4 // max(len(staged), 1), MAX_STAGED_CHARS)
+
+    def row(finding: Finding) -> str:
+        place = f"{printable(finding.path)}:{finding.line or ''}" if finding.path else "the summary"
+        return shorten(" ".join(redact(f"- on {place}: {finding.body}").split()), share)
+
+    return NOTES["pass"].format(staged="\n".join(map(row, staged)) or NOTES["nothing_staged"], task=PASS_TASKS[name])
 
 
 def _reminded(message: BaseMessage) -> BaseMessage:
@@ -151,7 +172,7 @@ def _finish(talk: Conversation, entry: Entry) -> None:
     if (len(aside) > MAX_ASIDE_CHARS or COMMENT_TOOL in aside) and not _was_reminded(talk):
         entry["results"][at] = NOTES["unstaged"]
         return
-    account = talk.calls[at]["args"].get("account")
+    account = None if talk.pass_name else talk.calls[at]["args"].get("account")  # The first look gave one.
     said = f"{account if isinstance(account, str) else ''}\n\n{aside}"
     entry["account"] = _for_the_lead(said, MAX_ANSWER_CHARS if talk.round else MAX_ACCOUNT_CHARS)
     entry["results"][at] = NOTES["finished"]
@@ -166,11 +187,10 @@ def _for_the_lead(text: str, limit: int) -> str:
 
 
 def _stage(context: RunContext, arguments: dict[str, Any], drafts: list[dict[str, Any]], talk: Conversation) -> str:
-    finding = finding_from(arguments)
-    draft = asdict(finding)
-    if draft in drafts or draft in talk.drafts:
+    finding = replace(finding_from(arguments), found_in=talk.pass_name)
+    if any(draft["body"] == finding.body and Finding(**draft) == finding for draft in (*drafts, *talk.drafts)):
         return NOTES["repeated"]
-    drafts.append(draft)
+    drafts.append(asdict(finding))
     missed = finding.path and not anchor(finding, file_named(finding, context.files))
     return NOTES["unanchored" if missed else "staged"]
 
@@ -229,8 +249,7 @@ def _is_comment(call: dict[str, Any]) -> bool:
         return False
 
 
-def _history(context: RunContext, part: Part, talk: Conversation, opening: str) -> list[BaseMessage]:
-    messages: list[BaseMessage] = [HumanMessage(opening)]
+def _add_history(messages: list[BaseMessage], context: RunContext, part: Part, talk: Conversation) -> None:
     for index, entry in enumerate(talk.entries):
         if "reply" in entry:
             if "discarded" in entry:  # A provider may bind its signed thinking to the prompt that it answered.
@@ -243,7 +262,6 @@ def _history(context: RunContext, part: Part, talk: Conversation, opening: str) 
             messages += clients.answers_to(reply, _results(context, part, talk, index))
             if "account" in entry:  # A note can follow, and some servers refuse one straight after a tool's result.
                 messages.append(AIMessage("Done."))
-    return messages
 
 
 def _results(context: RunContext, part: Part, talk: Conversation, index: int) -> list[str]:
@@ -255,6 +273,6 @@ def _results(context: RunContext, part: Part, talk: Conversation, index: int) ->
         else result or talk.entries[index + 1]["answer"]
         for call, result in zip(calls, entry["results"], strict=True)
     ]
-    if "account" not in entry and Conversation(talk.part, entry["round"], talk.entries[:index]).steps_left <= 2:
+    if "account" not in entry and replace(talk, round=entry["round"], entries=talk.entries[:index]).steps_left <= 2:
         results[-1] += f"\n\n{NOTES['last_steps']}"
     return results

@@ -21,5 +21,10 @@ def resolve(path: str, changed: Collection[str]) -> str | None:
     return next((end for start in starts if (end := "/".join(parts[start:])) in changed), None)
 
 
+def is_inside(path: str) -> bool:
+    """Whether it can name a file of the repository."""
+    return bool(path) and path[0] != "/" and not {"..", ".git"} & set(path.lower().replace("\\", "/").split("/"))
+
+
 def is_test(path: str) -> bool:
     return bool(_TEST_PATH.search(path))

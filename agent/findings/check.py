@@ -28,6 +28,7 @@ from agent.redaction import secret_values
 
 MAX_SUMMARY_CHARS = 40_000  # Hosts refuse a review's text at about 65,000, and edits need room.
 
+_SUPPORT_RANKS = {"checked": 0, "": 1, "missing": 1, "wrong": 2}
 _REPEAT_REASONS = {
     "rejected": "Already rejected on this pull request",
     "posted": "Already posted on this pull request",
@@ -133,6 +134,8 @@ def _distinct(placed: Iterable[tuple[Finding, str]]) -> list[tuple[Finding, str]
         return SEVERITIES.index(finding.severity), turns[finding.source, finding.severity]
 
     distinct: dict[object, tuple[Finding, str]] = {}
-    for finding, missed in sorted(placed, key=rank):
+    # Quotes order the model's findings of one severity, so that a serious one never gives way to a well-quoted nit.
+    best_supported = sorted(placed, key=lambda entry: _SUPPORT_RANKS[entry[0].support])
+    for finding, missed in sorted(best_supported, key=rank):
         distinct.setdefault((finding.identity, finding.side), (finding, missed))
     return list(distinct.values())

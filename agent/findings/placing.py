@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from agent.contract import MAX_COMMENT_CHARS, MODEL_SOURCE, Dialect, Finding
+from agent.contract import MAX_COMMENT_CHARS, MODEL_SOURCE, PASSES, Citation, Dialect, Finding
 from agent.diff.model import FileDiff, Line
 from agent.diff.paths import resolve
+from agent.diff.render import printable
 from agent.findings.markdown import code_block, code_span, neutralise
-from agent.findings.repeats import fingerprint
+from agent.findings.repeats import OTHER_PLACES, fingerprint
 from agent.redaction import REDACTED, redact
 from reviews.text import ERASED_CODE, reveal, shorten
 
 MAX_WHY_CHARS = 2000
 MAX_LABEL_CHARS = 60
+MAX_PLACE_CHARS = 200
 MAX_RANGE_LINES = 2000
 _LONGEST_LINT_RANGE = 200
 
@@ -52,20 +54,47 @@ def place(
     else:
         lead_in = ""
     suggestion = _suggestion(finding, lines, dialect, secrets)
-    room = MAX_COMMENT_CHARS - len(lead_in) - len(suggestion) - len("\n\n") * 2
+    also = [_as_shown(each, secrets) for each in finding.also]
+    places = _other_places(also)
+    room = MAX_COMMENT_CHARS - len(lead_in) - len(suggestion) - len(places) - len("\n\n") * (3 if places else 2)
+    why = f"From the {PASSES[finding.found_in]}. {finding.why}" if finding.found_in else finding.why
     text = fit(redact(finding.body, secrets), room, dialect)
     return replace(
         finding,
-        body="\n\n".join(filter(None, (lead_in, text, suggestion))),
+        body="\n\n".join(filter(None, (lead_in, text, suggestion, places))),
         path=file.path if file and lines else None,
         line=end,
         start_line=start if start != end and dialect.ranges else None,
         side=finding.side if lines else "new",
         category=shorten(" ".join(reveal(redact(finding.category, secrets)).split()), MAX_LABEL_CHARS),
-        why=shorten(reveal(redact(finding.why, secrets)).strip(), MAX_WHY_CHARS),
+        why=shorten(reveal(redact(why, secrets)).strip(), MAX_WHY_CHARS),
         suggestion=None,
         fingerprint=fingerprint(file, finding.side, lines) if file and lines else finding.fingerprint,
+        evidence=[_as_shown(each, secrets) for each in finding.evidence],
+        also=also,
     )
+
+
+def _as_shown(cited: Citation, secrets: Sequence[str]) -> Citation:
+    path, text = (reveal(redact(each, secrets)) for each in (cited.path, cited.text))
+    return replace(cited, path=path, text=text)
+
+
+def _other_places(also: Sequence[Citation]) -> str:
+    """The author is told only of places that the commit has."""
+    named = (
+        f"{printable(each.path)}:{each.line}" if each.line else printable(each.path) for each in also if each.is_found
+    )
+    listed = ", ".join(code_span(shorten(each, MAX_PLACE_CHARS)) for each in named)
+    return listed and f"Also at {listed}."
+
+
+def with_places(carried: Finding) -> Finding:
+    """A draft of an earlier commit, whose text names its other places as they now stand."""
+    if not carried.also:
+        return carried
+    body = "\n\n".join(filter(None, (OTHER_PLACES.sub("", carried.body), _other_places(carried.also))))
+    return replace(carried, body=body) if len(body) <= MAX_COMMENT_CHARS else carried
 
 
 def _where(finding: Finding, file: FileDiff | None) -> str:

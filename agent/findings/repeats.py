@@ -21,6 +21,7 @@ _STEM_CHARS = 6
 _LINES_QUOTED, _CHARS_QUOTED = 20, 500  # How much of its code a comment is taken to quote.
 _NO_LINE = (-1, "")
 _LEAD_IN = re.compile(r"\A(?:In (`.*`)(?:, lines? \d.*)?|Lines \d+ to \d+):\n\n")
+OTHER_PLACES = re.compile(r"\n\nAlso at `[^`\n]++`(?:, `[^`\n]++`)*+\.\Z")
 _FILLER = re.compile(
     r"\b(?:the|an?|is|are|be|it|its|this|that|to|of|in|on|for|and|or|so|as|with|here|please|should|will|can|has)\b"
     r"|https?://\S+"
@@ -60,7 +61,7 @@ class Point:
 
     @cached_property
     def text(self) -> str:
-        return _LEAD_IN.sub("", self.finding.body).casefold()
+        return _LEAD_IN.sub("", OTHER_PLACES.sub("", self.finding.body)).casefold()
 
     @cached_property
     def named_file(self) -> str:
@@ -115,6 +116,8 @@ class History:
 
     def duplicates(self, one: Point, other: Point) -> bool:
         """Whether two findings of one review say the same about overlapping lines."""
+        if one.finding.found_in != other.finding.found_in:  # Neither pass saw the other's words.
+            return self.repeats(one, other)
         return (
             (one.finding.path, one.finding.side) == (other.finding.path, other.finding.side)
             and max(one.lines.start, other.lines.start) < min(one.lines.stop, other.lines.stop)

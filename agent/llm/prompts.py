@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, SEVERITIES
+from agent.contract import COMMENT_TOOL, FINISH_TOOL, FIXED_TOOL, QUESTION_TOOL, SECOND_LOOK, SEVERITIES
 
 SYSTEM = """\
 You are reviewing a pull request for a colleague. A team lead reads each of your comments and decides whether the \
@@ -20,13 +20,14 @@ handler, and clean-up that a throw or an early return skips. Where the code show
 if you cannot prove what triggers it.
 
 Have evidence for every other comment: the input or order of events that goes wrong, and what happens then. If that \
-depends on code you have not seen, read it first. Do not report something as missing only because the diff does not \
-show it. When a function's behaviour changes, check its callers. Ask the lead a question only when the code cannot \
-answer it and the answer would change your review.
+depends on code you have not seen, read it first. Quote the lines that each comment rests on in its evidence. Quotes \
+are checked against the commit, and the lead is told which comments have none. Do not report something as missing \
+only because the diff does not show it. When a function's behaviour changes, check its callers. Ask the lead a \
+question only when the code cannot answer it and the answer would change your review.
 
 Make one post_review_comment call for each problem, all in one turn where you can. A comment makes one point, and \
 sits on the line where the code fails: two problems in one function are two comments. If a problem recurs, comment \
-once and name the other places. Write to the author in a few plain sentences: \
+once and give the other places in also. Write to the author in a few plain sentences: \
 what is wrong, when it happens, and how to mend it. Use no tables, images, HTML or @-mentions. Give a suggestion only \
 when it is the whole fix. Only these calls reach anyone. End with finish_review, in the same turn as your last \
 comments.
@@ -45,6 +46,38 @@ After the defects, also report these where the change introduces them, as minor 
 repository already has, code that nothing reaches or uses, types that are looser than the values they hold, and names, \
 comments, messages or documentation that say something wrong. Search before you call anything a duplicate or unused.\
 """
+
+PASS_TASKS = {
+    SECOND_LOOK: (
+        "What did you miss? Go through the diff again from its end, and give most time to the files and functions that "
+        "have no comment yet."
+    ),
+    "security": (
+        "Now read it for security alone. Follow each value that an outsider controls to where it is used: in a query, "
+        "a command, a path, an address or a page. Check who may call what, whose data is returned, and what reaches a "
+        "log or an error message."
+    ),
+    "failure_paths": (
+        "Now read it for failure paths alone. For each call that can fail, time out or return nothing, follow what "
+        "happens next: errors that are swallowed, work left half done, resources not released, retries that repeat an "
+        "effect, and empty or extreme input."
+    ),
+    "concurrency": (
+        "Now read it for concurrency alone. Suppose that two of these run at once, or that one is cancelled: look for "
+        "shared state, a check followed by an act, the order of locks, a transaction's edges, and work that nobody "
+        "awaits."
+    ),
+    "data": (
+        "Now read it for data and migrations alone. Check that what is already stored still loads, that a migration "
+        "can run on a large live table and beside the old code, and that no value loses its precision, unit, time zone "
+        "or encoding. Look for writes that lose data and caches that go stale."
+    ),
+    "contracts": (
+        "Now read it for the contracts between files alone. Compare each call with its definition, and each changed "
+        "signature, result, error, constant, setting or format with everything that relies on it, outside the diff "
+        "too. Look for a place that had to change with this one and did not."
+    ),
+}
 
 ADVISER = """\
 You are helping a team lead with the review of a pull request. Read the code that the request depends on before you \
@@ -111,6 +144,12 @@ NOTES = {
         "Your last reply was discarded, because it called no tool. Text does nothing, even if it spells out a call. "
         "Make real tool calls, and end with finish_review."
     ),
+    "first_look_made": "I have made my first look.",
+    "pass": (
+        "These comments are staged already. Do not make their points again, in any words:\n\n{staged}\n\n{task} Stage "
+        "only real problems that are new, with their evidence, and end with finish_review. Finding none is fine."
+    ),
+    "nothing_staged": "(There are none.)",
     "repeated": "You have already staged this comment.",
     "declined": "The lead chose not to answer. Go on with what you know.",
     "answered": "The lead answers: {reply}",
@@ -147,6 +186,12 @@ def _number(description: str) -> dict[str, Any]:
     return {"type": "integer", "description": description}
 
 
+def _objects(description: str, **fields: dict[str, Any]) -> dict[str, Any]:
+    items = {"type": "object", "properties": fields, "required": list(fields)}
+    return {"type": "array", "description": description, "items": items}
+
+
+_PLACE = {"path": _text("From the repository's root."), "line": _number("Its first line.")}
 TOOLS = [
     _tool(
         "get_diff",
@@ -205,7 +250,13 @@ TOOLS = [
             *SEVERITIES,
         ),
         category=_text("One of: bug, security, performance, tests, maintainability, docs."),
-        why=_text("For the lead only: the evidence that you checked."),
+        why=_text("For the lead only: how it goes wrong, and what you checked."),
+        evidence=_objects(
+            "The code that it rests on, in any file, as {path, line, quote}.",
+            **_PLACE,
+            quote=_text("A few lines, copied exactly, without their numbers."),
+        ),
+        also=_objects("Other places where it fails or recurs, outside the diff too, as {path, line}.", **_PLACE),
         suggestion=_text("Code to replace exactly the lines from start_line to line, indented, with no fence."),
     ),
     _tool(
@@ -215,5 +266,5 @@ TOOLS = [
     ),
 ]
 
-VERSION = hashlib.sha256(json.dumps([SYSTEM, HEADINGS, NOTES, TOOLS]).encode()).hexdigest()[:12]
+VERSION = hashlib.sha256(json.dumps([SYSTEM, PASS_TASKS, HEADINGS, NOTES, TOOLS]).encode()).hexdigest()[:12]
 THOROUGH_VERSION = hashlib.sha256((VERSION + THOROUGH).encode()).hexdigest()[:12]

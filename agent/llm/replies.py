@@ -17,6 +17,7 @@ from agent.llm.capacity import CHARS_PER_TOKEN
 from reviews.text import clean_all
 
 SIGNATURES = "__gemini_function_call_thought_signatures__"  # LangChain's key. They are kept by call id.
+SENT_AGAIN = "is_sent_again"  # In a message's metadata: other conversations will begin with all up to here.
 
 Tools = Sequence[Mapping[str, Any]]  # Each has a name, a description and the JSON schema of its parameters.
 Chat = Callable[[Sequence[BaseMessage], bool], AIMessage]  # Takes the conversation, and whether to force a tool call.

@@ -3,16 +3,23 @@
 import json
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from agent.contract import SEVERITIES, Finding, Severity
+from agent.contract import SEVERITIES, Citation, Finding, Severity
 from agent.diff.model import Side
 
+MAX_QUOTES = 8
+MAX_QUOTE_CHARS = 4000
+MAX_PLACES = 20
 _SIDES: dict[str, Side] = {"": "new", "new": "new", "old": "old", "right": "new", "left": "old"}
 _SEVERITIES: dict[str, Severity] = {name: name for name in SEVERITIES}
 _SEVERITIES |= {"blocker": "critical", "high": "major", "error": "major", "low": "nit", "info": "nit"}
 _LINES = re.compile(r"\[?(?:lines? ?|l)?(\d{1,9})(?:\.0)?(?: ?(?:[-\u2013:,]|\.\.|to) ?l?(\d{1,9}))?\]?")
+_PLACE = re.compile(r"(?s)(?P<path>[^\s:]{1,500}):(?P<line>\d{1,9})(?:-\d{1,9})?(?::? (?P<quote>.*))?")
 
 
 class BadCall(Exception):
@@ -50,9 +57,12 @@ def finding_from(arguments: Mapping[str, Any]) -> Finding:
     """
     side = _SIDES.get(_word(arguments, "side"))
     lines = _lines(arguments) if side else []
+    path = _as_text(arguments, "path")
+    quotes = (each for each in _citations(arguments.get("evidence"), path) if each.text.strip())
+    places = (replace(each, text="") for each in _citations(arguments.get("also"), path))
     return Finding(
         body=text_argument(arguments, "body", required=True),
-        path=_as_text(arguments, "path") or None,
+        path=path or None,
         line=lines[-1] if lines else None,
         start_line=lines[0] if len(lines) > 1 else None,
         side=side or "new",
@@ -61,7 +71,26 @@ def finding_from(arguments: Mapping[str, Any]) -> Finding:
         why=_as_text(arguments, "why"),
         # Models fill unused arguments with "", which must not become a suggestion to delete the lines.
         suggestion=_as_text(arguments, "suggestion") or None,
+        evidence=list(islice(quotes, MAX_QUOTES)),
+        also=list(islice(places, MAX_PLACES)),
     )
+
+
+def _citations(value: object, own_path: str) -> Iterator[Citation]:
+    """Reads a list of {path, line, quote}, or one of them, either of which may come as JSON text or as `path:line`."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, str):
+            place = _PLACE.fullmatch(item.strip())
+            item = place.groupdict() if place else {"quote": item}
+        if not isinstance(item, dict):
+            continue
+        path, lines, quote = _as_text(item, "path").strip(), _lines(item), _as_text(item, "quote")
+        if path or lines or quote.strip():
+            path = posixpath.normpath((path or own_path)[:500]) if path or own_path else ""
+            yield Citation(path, lines[0] if lines else None, quote[:MAX_QUOTE_CHARS])
 
 
 def _as_text(arguments: Mapping[str, Any], name: str) -> str:

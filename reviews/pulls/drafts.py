@@ -20,6 +20,8 @@ from reviews.repositories.models import Repository
 
 ANCHOR_AND_RANK = ("path", "line", "start_line", "side", "severity", "category")
 CITATIONS = ("evidence", "also")
+# Left out when empty, so that a finding that was held back before they existed keeps its key.
+OPTIONAL = (*CITATIONS, "found_in")
 NOT_TOO_LONG = {"maxLength": MAX_COMMENT_CHARS, "x-message": f"A comment is at most {MAX_COMMENT_CHARS:,} characters."}
 # An edit is posted as it was signed, so a command in one is refused rather than rewritten.
 NO_QUICK_ACTION = {
@@ -41,6 +43,7 @@ def text_schema(review: Review) -> dict[str, Any]:
 
 
 def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False) -> Draft:
+    cited = {name: value for name in CITATIONS if (value := getattr(finding, name))}
     shared = {}
     if review.repository.kind == Repository.Host.GITHUB:
         shared = GITHUB_SUMMARY if review.repository.frame == Repository.Frame.OFF else FRAMED_GITHUB_SUMMARY
@@ -51,7 +54,7 @@ def comment_draft(review: Review, finding: Finding, *, can_redraft: bool = False
         text_arg="body",
         allowed_decisions=[DecisionType.APPROVE, DecisionType.EDIT, DecisionType.REJECT],
         note=finding.why,
-        citations=_as_json(cited) if (cited := _citations_of(finding)) else "",
+        citations=_as_json(cited) if cited else "",
         schema=text_schema(review) | shared,
         fingerprint=finding.fingerprint,
         can_redraft=can_redraft and finding.source == MODEL_SOURCE,
@@ -88,12 +91,8 @@ def _as_json(value: object) -> str:
 
 def _fields_of(finding: Finding) -> dict[str, Any]:
     """Several times faster than `asdict`, which copies every value."""
-    plain = {field.name: getattr(finding, field.name) for field in fields(finding) if field.name not in CITATIONS}
-    return plain | _citations_of(finding)
-
-
-def _citations_of(finding: Finding) -> dict[str, Any]:
-    return {name: cited for name in CITATIONS if (cited := getattr(finding, name))}
+    values = ((field.name, getattr(finding, field.name)) for field in fields(finding))
+    return {name: value for name, value in values if value or name not in OPTIONAL}
 
 
 def from_json(text: Text) -> list[Finding]:

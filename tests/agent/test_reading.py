@@ -2,9 +2,9 @@
 
 import pytest
 
+from agent.branches import PARTS_AT_ONCE
 from agent.contract import Check, Earlier, Finding, ReviewFailed, SentBack
 from agent.files import sources
-from agent.graph import PARTS_AT_ONCE
 from agent.search import candidates
 from tests.agent.harness import AWS_KEY, diff_of, numbered
 from tests.support.model_server import PROVIDERS, Call, Reply, calls, comment, comment_on_each_file, question, turns
@@ -158,7 +158,7 @@ def test_after_a_push_the_model_is_pointed_at_what_is_new_and_what_was_decided(r
 
 
 def test_one_huge_hunk_keeps_its_real_line_numbers_in_every_piece(review, server):
-    review({"big.txt": numbered(6000)}, script=turns()).advance()
+    review({"big.txt": numbered(6000)}, script=turns(), second_look=False).advance()
     lines = sorted(line for talk in server.requests for line in talk.added_lines["big.txt"])
     assert len(server.requests) > 2
     assert lines == [(number, f"value_{number} = {number}") for number in range(1, 6001)]
@@ -174,8 +174,9 @@ def test_all_of_a_300_file_megabyte_change_reaches_the_model_and_pauses_once(rev
     assert (len(paused.findings), len(paused.report.held_back)) == (15, 285)
     assert all(entry.reviewed for entry in paused.report.coverage)
     assert b"file_7_100" not in job.stored()
-    parts = len(server.requests) // 2
-    assert job.notes[-1] == f"The model has read {parts} of {parts} parts"
+    parts = len(server.requests) // 3
+    assert f"The model has read {parts} of {parts} parts" in job.notes
+    assert job.notes[-1] == f"The second look has read {parts} of {parts} parts"
 
 
 def test_past_the_budget_coverage_names_what_was_left_out(review):

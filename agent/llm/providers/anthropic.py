@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from agent.contract import ModelSettings
 from agent.llm.capacity import capacity_of
-from agent.llm.replies import Tools, history_for, receive
+from agent.llm.replies import SENT_AGAIN, Tools, history_for, receive
 from agent.llm.transport import Transport, longest_reply
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}  # Anthropic caches a prompt only up to a block that is so marked.
@@ -80,10 +80,12 @@ class Anthropic:
 
     def _ask(self, history: Sequence[BaseMessage], must_call: bool) -> AIMessage:
         sent, prefix = self._with_valid_thinking(history)
-        if isinstance(sent[0], SystemMessage):
-            sent[0] = _cached(sent[0])
-        if any(isinstance(each, AIMessage) for each in sent):  # Writing costs extra, and many reviews end in one call.
-            sent[-1] = _cached(sent[-1])
+        # Writing to the cache costs extra, and many reviews end in one call.
+        goes_on = any(isinstance(each, AIMessage) for each in sent)
+        for at, each in enumerate(sent):
+            is_shared = isinstance(each, SystemMessage) or each.response_metadata.get(SENT_AGAIN)
+            if is_shared or (goes_on and at == len(sent) - 1):
+                sent[at] = _cached(each)
         choice = {"type": "any"} if must_call else None
         reply = receive(self.model, self.settings, sent, tools=self.tools, tool_choice=choice)
         reply.response_metadata["prefix"] = prefix

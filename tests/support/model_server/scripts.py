@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from agent.contract import COMMENT_TOOL, FINISH_TOOL, QUESTION_TOOL
+from agent.llm.prompts import PASS_TASKS
 
 OUTPUT_TOKENS = 10
 
@@ -59,9 +60,15 @@ class Conversation:
         return len(self.said_by("assistant"))
 
     @property
+    def pass_name(self):
+        """Which pass this is. Empty for the first look."""
+        note = "".join(self.said_by("user")[1:2])
+        return next((name for name, task in PASS_TASKS.items() if task in note), "")
+
+    @property
     def sent_back(self):
         """Whether the last thing said is a lead's note on drafts sent back."""
-        return self.turn > 0 and self.messages[-1].role == "user"
+        return self.turn > 0 and self.messages[-1].role == "user" and not self.pass_name
 
     @property
     def can_finish(self):
@@ -99,8 +106,8 @@ def done(talk):
 
 
 def turns(*replies):
-    """A script that gives these replies in order, and then finishes."""
-    return lambda talk: replies[talk.turn] if talk.turn < len(replies) else done(talk)
+    """A script that gives these replies in order, and then finishes. It finds nothing in a later pass."""
+    return lambda talk: replies[talk.turn] if talk.turn < len(replies) and not talk.pass_name else done(talk)
 
 
 def slowly(script, seconds):

@@ -1,0 +1,139 @@
+"""Checks the lines that a finding quotes, and the other places that it names, against the commit."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+
+from agent.contract import Citation, Finding
+from agent.diff.model import FileDiff, Side
+from agent.diff.paths import is_inside, resolve
+from agent.redaction import redact
+from reviews.text import reveal, shorten
+
+MAX_FILES = 200
+MAX_CHARS = 20_000_000  # Of those files together.
+MAX_LINES_SHOWN = 12
+MAX_LINE_CHARS = 500
+NEAR_LINES = 3  # Models miscount by a line or two.
+LEAST_TELLING_CHARS = 20  # A shorter quote counts only near the line that was named.
+_TOKEN = re.compile(r"\w+|\S")
+_GUTTER = re.compile(r"(?m)^(?:\s*\d+:? ?[-+~]?|[-+~])")
+_WRAPPING = re.compile(r"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|…)\s*\Z")
+
+
+class Commit:
+    """The reviewed commit as the model may see it. `read` gives a file's redacted text, or None."""
+
+    def __init__(self, files: Mapping[str, FileDiff], read: Callable[[str], str | None]) -> None:
+        """`files` are the changed ones that the model may see. A finding can quote what they remove."""
+        self._files, self._read = files, read
+        self._opened: dict[str, list[_Passage]] = {}
+        self._room = MAX_CHARS
+
+    def checked(self, finding: Finding) -> Finding:
+        evidence = dict.fromkeys(map(self._quoted, finding.evidence))
+        also = dict.fromkeys(self._quoted(each) if each.text else self._named(each) for each in finding.also)
+        others = [each for each in also if (each.path, each.line) != (finding.path, finding.line)]
+        return replace(finding, evidence=list(evidence), also=others)
+
+    def _quoted(self, cited: Citation) -> Citation:
+        path = self._path(cited.path)
+        # One that was found on an earlier commit has moved with its code, and may have been cut for the card.
+        spellings = [cited.text.partition("…")[0]] if cited.is_found else _spellings(cited.text)
+        quotes = [_tokens(reveal(each)) for each in spellings if re.search(r"\w", each)]
+        for is_near in (True, False):
+            for passage in self._passages(path):
+                for quote in quotes:
+                    lines = passage.nearest(quote, cited.line or 0)
+                    if not lines:
+                        continue
+                    is_close = lines.start - NEAR_LINES <= (cited.line or -NEAR_LINES) < lines.stop + NEAR_LINES
+                    if is_close if is_near else cited.is_found or passage.has_only_once(quote):
+                        return passage.citation(path, lines)
+        return replace(cited, path=path, is_found=False)
+
+    def _named(self, place: Citation) -> Citation:
+        path = self._path(place.path)
+        for passage in self._passages(path):
+            if place.line is None:
+                return Citation(path, is_found=True)
+            if place.line in passage.numbers:
+                return passage.citation(path, range(place.line, place.line + 1))
+        return replace(place, path=path, is_found=False)
+
+    def _path(self, written: str) -> str:
+        bare = written[2:] if written.startswith(("a/", "b/")) else written
+        return resolve(written, self._files) or resolve(bare, self._files) or written
+
+    def _passages(self, path: str) -> list["_Passage"]:
+        if path not in self._opened:
+            if len(self._opened) >= MAX_FILES or self._room <= 0 or not is_inside(path):
+                return []
+            self._opened[path] = list(self._open(path))
+        return self._opened[path]
+
+    def _open(self, path: str) -> Iterator["_Passage"]:
+        file = self._files.get(path)
+        if (text := self._read(path)) is not None:
+            self._room -= len(text)
+            lines = text.removesuffix("\n").split("\n")
+            yield _Passage("new", range(1, len(lines) + 1), lines)
+        elif file:  # It is too large to read whole, or deleted.
+            yield self._in_diff(file, "new")
+        if file and file.removed:
+            yield self._in_diff(file, "old")
+
+    def _in_diff(self, file: FileDiff, side: Side) -> "_Passage":
+        self._room -= len(file.patch)
+        shown = {number: line.text for line in file.lines() if (number := line.number(side))}
+        return _Passage(side, list(shown), redact("\n".join(shown.values())).split("\n"))
+
+
+def _spellings(quote: str) -> list[str]:
+    """A quote as it was written, and without the backticks, line numbers or marks that models copy with it."""
+    bare = _WRAPPING.sub("", quote)
+    return list(dict.fromkeys([quote, bare, _GUTTER.sub("", bare)]))
+
+
+def _tokens(text: str) -> str:
+    """Each word and sign between spaces, so that spacing does not matter and `1` is not found in `10`."""
+    return "".join(f" {token} " for token in _TOKEN.findall(text))
+
+
+class _Passage:
+    """One side of one file."""
+
+    def __init__(self, side: Side, numbers: Sequence[int], lines: Sequence[str]) -> None:
+        self._side, self.numbers = side, numbers
+        self._lines = [reveal(line.removesuffix("\r")) for line in lines]
+
+    @cached_property
+    def _index(self) -> tuple[str, list[int]]:
+        """Its tokens, and where each line's begin."""
+        rows = list(map(_tokens, self._lines))
+        return "".join(rows), [0, *accumulate(map(len, rows))]
+
+    def nearest(self, quote: str, line: int) -> range | None:
+        """The numbers of the lines that hold the quote, at the place nearest to `line`."""
+        text, starts = self._index
+        here = starts[bisect_left(self.numbers, line)]
+        found = []
+        for at in (text.find(quote, here), text.rfind(quote, 0, here + len(quote) - 1)):
+            if at < 0:
+                continue
+            first, last = (bisect_right(starts, offset) - 1 for offset in (at, at + len(quote) - 1))
+            if self.numbers[last] - self.numbers[first] == last - first:  # Not across two hunks.
+                found.append(range(self.numbers[first], self.numbers[last] + 1))
+        return min(found, key=lambda lines: max(lines.start - line, line - lines[-1], 0), default=None)
+
+    def has_only_once(self, quote: str) -> bool:
+        return len(quote.replace(" ", "")) >= LEAST_TELLING_CHARS and self._index[0].count(quote) == 1
+
+    def citation(self, path: str, lines: range) -> Citation:
+        first = bisect_left(self.numbers, lines.start)
+        shown = self._lines[first : first + min(len(lines), MAX_LINES_SHOWN)]
+        text = "\n".join(shorten(line, MAX_LINE_CHARS) for line in shown)
+        return Citation(path, lines.start, text, self._side, is_found=True)
