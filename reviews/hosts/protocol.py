@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Protocol
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from agent.diff.model import Side
 
 HostKind = Literal["github", "gitlab", "gitea", "git"]
@@ -470,6 +470,9 @@ class CodeHost(Protocol):
 
     def remarks(self, pull: Pull) -> Remarks:
         """Reads what everyone else has published on the pull request, in few requests. Local git has none."""
+
+    def fetch_issue(self, number: int) -> Issue:
+        """Reads one of this repository's issues. Raises HostRefused for a pull request, or a confidential issue."""
 
     def may_push(self, login: str) -> bool:
         """Tells whether the account with this login may push to the repository."""

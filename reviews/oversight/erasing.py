@@ -39,7 +39,7 @@ _IS_HOSTED = Q(repository__kind__in=kinds_with("pull_requests"))  # A local bran
 # Here only the secret is replaced, and the text around it stays.
 REDACTED = {
     "pulls.PullRequest": ["title", "description"],
-    "pulls.Review": ["note", "error", "checks", "search_gap", "account"],
+    "pulls.Review": ["note", "error", "checks", "search_gap", "account", "issues"],
     "pulls.Revision": ["commit_log"],
     "pulls.Comparison": ["changed", "gap"],
     "pulls.DiffFile": ["gap", "reason"],

@@ -43,5 +43,5 @@ def delete_diffs(pull_id: int, review_ids: Collection[UUID]) -> None:
     """Call with the pull request locked. A patch goes with the last review that has it."""
     DiffFile.objects.filter(review__in=review_ids).update(stored=None)
     Comparison.objects.filter(pull=pull_id).delete()  # Any of them may hold their code.
-    Review.objects.filter(pk__in=review_ids).update(diff_purged=True)
+    Review.objects.filter(pk__in=review_ids).update(diff_purged=True, issues=[])
     StoredPatch.objects.filter(~Exists(DiffFile.objects.filter(stored=OuterRef("pk"))), pull=pull_id).delete()

@@ -21,6 +21,7 @@ from reviews.pulls.access import locked_for_step
 from reviews.pulls.diffs import store_files
 from reviews.pulls.drafts import finding_of, from_json, held_findings
 from reviews.pulls.history import COMPLETE
+from reviews.pulls.issues import fetch_closed
 from reviews.pulls.models import DiffFile, Review, Upload, files_called, files_of
 from reviews.pulls.pull_requests import ask_host
 from reviews.pulls.rounds import Round, rounds_of
@@ -69,7 +70,7 @@ def shortlist_for(review: Review, findings: list[Finding]) -> list[Finding]:
 
 
 def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> tuple[Review, list[FileDiff]]:
-    """Fetches the diff once, and CI as it stands. Every later step, and every page, works from this copy."""
+    """Fetches the diff once, with CI and the issues as they stand. Every later step and page works from this copy."""
     host = review.repository.host()
     release_connection()
     diff = _landed_diff(review) if review.is_after_the_fact else host.fetch_diff(review.as_reviewed)
@@ -77,6 +78,7 @@ def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> 
     parsed = parse_encoded_diff(encoded)
     del encoded
     checks = host.fetch_checks(review.as_reviewed)
+    issues = list(fetch_closed(review.pull, host)) if review.model else []
     files = list(recoded(parsed, workspace.read_as_compared))
     gaps = {file.path: diff.gaps[file.path] for file in files if file.path in diff.gaps and not file.hunks}
     # Each might fit if it were parsed alone.
@@ -87,8 +89,13 @@ def store_diff(review: Review, workspace: HostWorkspace, settings: Settings) -> 
             erased = erased_secrets()
             files = store_files(review, files, gaps, erased)
             checked = erased.removed_from_all([asdict(check) for check in checks])
-            uploads = newest_upload(review)
-            review.change(checks=checked, unlisted_files=diff.unlisted, uploads_until=uploads, code_owners=owners)
+            review.change(
+                checks=checked,
+                issues=erased.removed_from_all([asdict(issue) for issue in issues]),
+                unlisted_files=diff.unlisted,
+                uploads_until=newest_upload(review),
+                code_owners=owners,
+            )
     return review, files
 
 
@@ -131,7 +138,7 @@ def brief_for(review: Review, settings: Settings | None = None, *, with_uploads:
         restored=[finding for held in restored for finding in from_json(held.content)],
         follow_up=review.is_follow_up,
         has_new_commits=review.is_carried,
-        issues=[Issue(**issue) for issue in review.issues],
+        issues=[Issue(**issue) for issue in review.issues if not issue["gap"]],
         may_ask=not review.is_for_author,
     )
     brief = (settings or stored_settings(review)).applied_to(brief)
@@ -180,7 +187,8 @@ def last_read(review: Review, reviews: Sequence[Review], rounds: Rounds) -> Last
     last = next((each for each in reversed(earlier) if _has_read(each, rounds)), None)
     if last is None:
         return None
-    if _is_asked_again(review, earlier) and last.is_of(review.head_sha, review.base_ref) and not last.model_gap:
+    builds_on_it = last.model_gap or review.is_deep_by_request
+    if _is_asked_again(review, earlier) and last.is_of(review.head_sha, review.base_ref) and not builds_on_it:
         return None  # The lead wants another opinion of the same commit.
     since = earlier[earlier.index(last) + 1 :]
     drafting = [last, *(each for each in since if each.is_follow_up)]

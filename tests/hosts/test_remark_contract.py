@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from agent.contract import Issue
 from reviews.hosts.gitea import remarks as gitea_remarks
-from reviews.hosts.protocol import HostUnavailable, OutgoingReview, Pull, Remarks, Verdict
+from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, Pull, Remarks, Verdict
 from reviews.hosts.remote import remarks
 from tests.hosts.samples import AFTER, CHANGE, FILES, HOSTED, REVIEW, comment, publish
 from tests.support.gitea import SCOPES, wait_until
@@ -221,3 +222,19 @@ def test_only_the_newest_reviews_with_comments_cost_a_request(repo, host, pull, 
 
     assert (bodies(found), len(proxy.requests)) == (["b", "c", "d"], 4)
     assert "newest 2 reviews" in found.gap
+
+
+def test_an_issue_is_read_and_a_pull_request_is_not_one(repo, host, pull):
+    number = repo.open_issue("Totals are wrong", "A cart of two shows one.")
+    assert host.fetch_issue(number) == Issue(number, "Totals are wrong", "A cart of two shows one.")
+    for other in (pull.ref.number, number + 1):
+        with pytest.raises(HostRefused):
+            host.fetch_issue(other)
+
+
+@only("github", "gitlab")
+def test_an_issue_that_other_people_may_read_is_refused(repo, host):
+    number = repo.open_issue("A way in", "Send an empty token.", confidential=True)
+    repo.moved_issues = {number: "acme/private"}
+    with pytest.raises(HostRefused, match={"github": "has moved", "gitlab": "confidential"}[repo.kind]):
+        host.fetch_issue(number)

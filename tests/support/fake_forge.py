@@ -110,6 +110,7 @@ class FakeRepo(HostedRepo):
         self.archived = False
         self.created_at = now()
         self.pulls = {}
+        self.issues = {}  # Number -> its title, text, and whether it is confidential.
         self.status_log = []  # Every status that was set, in the host's own fields.
         self.may_write = False
         self.git = GitRepo(forge.folder / str(self.id), files, bare=True)
@@ -159,6 +160,10 @@ class FakeRepo(HostedRepo):
             self.pulls[ref.number] = FakePull(ref, head, title, draft, list(labels), fork, by, base=base)
             self._pushed(self.pulls[ref.number], head, by)
         return ref
+
+    def open_issue(self, title, text, confidential=False):
+        self.issues[number := 900 + len(self.issues)] = title, text, confidential
+        return number
 
     def push(self, ref, files, by="author", coauthor=None):
         return self._push_with(self.git.push, ref, files, by=by, coauthor=coauthor)

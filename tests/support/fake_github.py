@@ -50,6 +50,7 @@ class GitHubRepo(FakeRepo):
         super().__init__(*arguments)
         self.check_runs = {}  # Commit -> its runs, oldest first.
         self.workflow_runs = {}  # Commit -> suite -> the run that made it.
+        self.moved_issues = {}  # Number -> the repository that a redirect would lead to.
         self.installation = None  # The App's permissions, once it is installed.
         self.keeps_on_422 = None  # How many comments the next review is published with, in spite of its 422.
         self.max_patch = 500_000  # A file with a longer diff takes no comments.
@@ -667,6 +668,15 @@ class FakeGitHub(FakeForge):
     def _post_fields(self, repo, pull, post):
         url = f"{self.url}/{repo.current_name}/pull/{pull.ref.number}#pullrequestreview-{post['id']}"
         return {"id": post["id"], "user": self._user(post["user"]), "body": post["body"], "html_url": url}
+
+    @route("GET", r"~/issues/(\d+)")
+    def _issue(self, request, repo, number):
+        if int(number) not in repo.issues:
+            links = dict.fromkeys(("url", "html_url", "diff_url", "patch_url"))
+            return self._as("Issue", number=int(number), title=repo.pull(number).title, pull_request=links)
+        title, text, _ = repo.issues[int(number)]
+        page = f"{self.url}/{repo.moved_issues.get(int(number), repo.current_name)}/issues/{number}"
+        return self._as("Issue", number=int(number), title=title, body=text, html_url=page)
 
     @route("GET", r"~/issues/(\d+)/comments")
     def _plain_comments(self, request, repo, number):

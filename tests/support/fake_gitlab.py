@@ -281,6 +281,13 @@ class FakeGitLab(FakeForge):
         names = [name for name in sorted(repo.branches) if re.search(request.query.get("regex", ""), name)]
         return self._paged(request, [self._branch(request, repo, name) for name in names])
 
+    @route("GET", r"~/issues/(\d+)")
+    def _issue(self, request, repo, number):
+        if int(number) not in repo.issues:
+            raise refusal(404, "404 Not found")
+        title, text, confidential = repo.issues[int(number)]
+        return {"iid": int(number), "title": title, "description": text, "confidential": confidential}
+
     @route("GET", "~/protected_branches")
     def _protected_branches(self, request, repo):
         return self._paged(request, [{"name": name} for name in sorted({*repo.protected, *repo.protections})])

@@ -467,6 +467,9 @@ class GiteaRepo(HostedRepo):
         with self.server.signed_in("author") as client:
             client.post(f"/{self._current_name}/issues/resolve_conversation", data=form).raise_for_status()
 
+    def open_issue(self, title, text):
+        return self.call("POST", "/issues", {"title": title, "body": text}, who="author")["number"]
+
     def comment_as(self, who, ref, body):
         self.call("POST", f"/issues/{ref.number}/comments", {"body": body}, who=who)
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from reviews.hosts import limits
 from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS, coauthors
 from reviews.hosts.git import notes
@@ -250,6 +250,9 @@ class LocalGit:
 
     def remarks(self, pull: Pull) -> Remarks:
         return Remarks(())
+
+    def fetch_issue(self, number: int) -> Issue:
+        raise HostRefused("Local git has no issues.")
 
     def may_push(self, login: str) -> bool:
         return False

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from urllib.parse import quote
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from reviews.hosts import limits
 from reviews.hosts.gitea import activity, protection
 from reviews.hosts.gitea.api import GiteaApi
@@ -150,6 +150,9 @@ class Gitea(GiteaThreads):
     @visit()
     def remarks(self, pull: Pull) -> Remarks:
         return read_remarks(self._api, self._account, pull, lambda: self._reviews(pull)[0])
+
+    def fetch_issue(self, number: int) -> Issue:
+        return shapes.read_issue(self._api, number, "body")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         statuses = [status for status in self._statuses(pull.head_sha) if not shapes.is_our_status(status)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from urllib.parse import urlsplit
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from agent.diff.model import FileStatus
 from reviews.hosts import limits
 from reviews.hosts.github import checks, history, protection
@@ -207,6 +207,9 @@ class GitHub(GitHubThreads):
 
     def remarks(self, pull: Pull) -> Remarks:
         return read_remarks(self._api, self._account, pull)
+
+    def fetch_issue(self, number: int) -> Issue:
+        return shapes.read_issue(self._api, number, "body")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return checks.read_checks(self._api, pull.head_sha)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from agent.diff.model import FileStatus
 from agent.diff.parse import parse_diff
 from reviews.hosts import limits
@@ -141,6 +141,9 @@ class GitLab(GitLabThreads):
 
     def remarks(self, pull: Pull) -> Remarks:
         return read_remarks(self._api, self._account, pull)
+
+    def fetch_issue(self, number: int) -> Issue:
+        return shapes.read_issue(self._api, number, "description")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:
         return pipelines.read_checks(self._api, pull)

@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import Literal
 from urllib.parse import quote
 
-from agent.contract import Check
+from agent.contract import Check, Issue
 from reviews.hosts import limits
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Branch,
     CommitStatus,
     HeadMoved,
+    HostRefused,
     Person,
     Pull,
     PullRef,
@@ -86,6 +87,18 @@ def read_pull(pull: Record, *, author_is_bot: bool) -> Pull:
         assignees=tuple(map(read_person, pull.records("assignees"))),
         fork="" if source == pull.number("base.repo.id", 0) else str(source),
     )
+
+
+def read_issue(api: Api, number: int, text_field: str) -> Issue:
+    issue = api.get(f"~/issues/{number}").record()
+    if issue.has("pull_request"):
+        raise HostRefused("It is a pull request.")
+    if issue.flag("confidential"):  # Anyone can name it in a description, and a comment might repeat it.
+        raise HostRefused("It is confidential.")
+    page = issue.text("html_url", "").casefold()
+    if page and not page.endswith(f"/{api.recent_name().casefold()}/issues/{number}"):
+        raise HostRefused("It has moved to another repository.")  # GitHub redirects to it there.
+    return Issue(number, issue.text("title"), issue.text(text_field, ""))
 
 
 def merged_since(closed: Iterable[Record], since: datetime) -> Iterator[Record]:
