@@ -1,24 +1,27 @@
 """Reads a file of cases. Each is a JSON object, usually on a line of its own."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agent.contract import Finding
+from agent.contract import Citation, Finding
 from agent.files.encodings import decode
 from agent.findings.placing import file_named
 from reviews.errors import Invalid, Refusal
-from reviews.evaluation.cases import MAX_CASES, Case, Label
+from reviews.evaluation.cases import MAX_CASES, Case
 from reviews.evaluation.changes import commits_named, files_in
+from reviews.evaluation.matching import Label
 from reviews.hosts.protocol import HostError
 from reviews.repositories.access import get_repository
 from reviews.text import clean
 
 MAX_FILE_BYTES = 20 * 2**20
 MAX_LABELS = 200  # For one case.
+MAX_PLACES = 20  # For one finding, besides its own.
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 
 
@@ -91,7 +94,19 @@ def _labels(fields: Mapping[str, Any], name: str, *, is_signed: bool) -> Iterato
         if side not in ("new", "old") or (start and start > (line or 0)):
             raise Invalid("A finding's “side” is new or old, and its “start_line” is at most its “line”.")
         finding = Finding(body, path=path or None, line=line, start_line=start, side="old" if side == "old" else "new")
-        yield Label(finding, is_signed)
+        yield Label(replace(finding, also=list(_other_places(one, path))), is_signed)
+
+
+def _other_places(finding: Mapping[str, Any], own_path: str) -> Iterator[Citation]:
+    entries = [] if finding.get("also") is None else finding["also"]
+    if not isinstance(entries, list) or len(entries) > MAX_PLACES:
+        raise Invalid(f"“also” must be a list of at most {MAX_PLACES} places.")
+    for entry in entries:
+        place = _fields(entry, "A place in “also”")
+        path, line = _text(place, "path") or own_path, _line(place, "line")
+        if not (path and line):
+            raise Invalid("A place in “also” needs a “path” and a “line”.")
+        yield Citation(posixpath.normpath(path), line, is_found=True)
 
 
 def _placed(case: Case) -> tuple[Case, list[str]]:
@@ -102,13 +117,16 @@ def _placed(case: Case) -> tuple[Case, list[str]]:
             "The head changes nothing. If it has been merged, give the commit that it branched from as the base."
         )
     known = {file.old_path: file for file in files} | {file.path: file for file in files}
-    labels, elsewhere = [], set()
+
+    def spelled(path: str) -> str:
+        file = file_named(Finding("", path=path), known)
+        return file.path if file else path
+
+    labels = []
     for label in case.labels:
-        if file := file_named(label.finding, known):
-            label = replace(label, finding=replace(label.finding, path=file.path))
-        elif label.finding.path:
-            elsewhere.add(label.finding.path)
-        labels.append(label)
+        path, also = label.finding.path, [replace(each, path=spelled(each.path)) for each in label.finding.also]
+        labels.append(replace(label, finding=replace(label.finding, path=path and spelled(path), also=also)))
+    elsewhere = {path for label in labels if (path := label.finding.path) and path not in known}
     return replace(case, labels=labels), sorted(elsewhere)
 
 

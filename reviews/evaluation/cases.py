@@ -6,20 +6,13 @@ from dataclasses import asdict, dataclass
 
 from agent.contract import Finding
 from reviews.audit.texts import store_text
+from reviews.evaluation.matching import Label
 from reviews.evaluation.models import EvaluationCase
+from reviews.pulls.drafts import from_json
 from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 
 MAX_CASES = 1000
-
-
-@dataclass(frozen=True)
-class Label:
-    """A finding that people judged. `wording` is its other text, if a lead edited the draft."""
-
-    finding: Finding
-    is_signed: bool
-    wording: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,3 +44,8 @@ def case_of(row: EvaluationCase) -> Case | None:
     given = json.loads(row.given.body)
     labels = [Label(**one | {"finding": Finding(**one["finding"])}) for one in given.pop("labels")]
     return Case(row.repository, row.base_sha, row.head_sha, labels, review=row.review, **given)
+
+
+def findings_of(row: EvaluationCase) -> list[Finding] | None:
+    """The model's. None if the case is unfinished, or if an admin has erased them."""
+    return None if row.found is None or row.found.erased else from_json(row.found)

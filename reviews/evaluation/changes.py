@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from agent.contract import Brief, Check
+from agent.contract import EVERY_PATH, Brief, Check, Issue
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_diff
 from reviews.audit.erased import erased_secrets
 from reviews.errors import Conflict, Refusal
 from reviews.evaluation.cases import Case
 from reviews.evaluation.history import decided_before
+from reviews.evaluation.models import Depth
 from reviews.hosts.connect import dialect
 from reviews.hosts.limits import is_commit_id
 from reviews.hosts.mirror.workspace import MirrorWorkspace
@@ -57,7 +58,7 @@ def files_in(case: Case) -> list[FileDiff]:
     return [without_erased(erased, file) for file in recoded(files, workspace_of(case).read_as_compared)]
 
 
-def brief_of(case: Case) -> Brief:
+def brief_of(case: Case, depth: str = "") -> Brief:
     """The brief of a first reading, without what was learned from the decisions that the case is judged by."""
     repository, review = case.repository, case.review
     settings = Settings.read(repository, "", workspace_of(case))
@@ -75,13 +76,16 @@ def brief_of(case: Case) -> Brief:
         lessons=[lesson.text for lesson in lessons],
     )
     brief = settings.applied_to(brief)
+    if depth:
+        brief = replace(brief, second_look=depth != Depth.SINGLE, deep=EVERY_PATH if depth == Depth.DEEP else "")
     if review is None:
         return brief
-    return replace(brief, checks=[Check(**check) for check in review.checks or ()], earlier=decided_before(review))
+    checks, issues = [Check(**each) for each in review.checks or ()], [Issue(**each) for each in review.issues]
+    return replace(brief, checks=checks, issues=issues, earlier=decided_before(review))
 
 
-def readable_briefs(cases: Iterable[Case]) -> Iterator[Brief]:
+def readable_briefs(cases: Iterable[Case], depth: str) -> Iterator[Brief]:
     """A case that cannot be read is passed over. The run will report it, and it will cost nothing."""
     for case in cases:
         with suppress(HostError, Refusal):
-            yield brief_of(case)
+            yield brief_of(case, depth)

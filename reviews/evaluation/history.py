@@ -10,7 +10,8 @@ from agent.contract import MODEL_SOURCE, Earlier
 from reviews.approvals.models import Kind
 from reviews.approvals.state import ProposalState
 from reviews.errors import Invalid
-from reviews.evaluation.cases import MAX_CASES, Case, Label
+from reviews.evaluation.cases import MAX_CASES, Case
+from reviews.evaluation.matching import Label
 from reviews.pulls.access import all_reviews
 from reviews.pulls.drafts import finding_of
 from reviews.pulls.models import DiffFile, Review

@@ -1,10 +1,5 @@
 """Runs the review graph on one case, in memory, and stops where it would wait for a lead."""
 
-import time
-from collections.abc import Mapping
-from dataclasses import replace
-from decimal import Decimal
-
 from langgraph.checkpoint.memory import InMemorySaver
 
 from agent.contract import MODEL_SOURCE, Answer, Finished, ModelSettings, Paused, ReviewFailed, Run
@@ -13,43 +8,30 @@ from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Refusal
 from reviews.evaluation.cases import case_of
 from reviews.evaluation.changes import brief_of, workspace_of
+from reviews.evaluation.metering import counted_on
 from reviews.evaluation.models import EvaluationCase
 from reviews.hosts.protocol import HostError
-from reviews.llms.spending import Purpose, cost_of, metered
 from reviews.pulls.drafts import to_json
 
 
 def replay(row: EvaluationCase, model: ModelSettings) -> None:
     """Stores on the row what the model found or why it failed, with what that took."""
-    model, used = metered(model, row.repository, Purpose.EVALUATION), []
-    record = model.on_usage
-
-    def count(called: ModelSettings, tokens: Mapping[str, int]) -> None:
-        assert record
-        used.append(tokens)
-        record(called, tokens)
-
-    began = time.monotonic()
-    try:
-        result = _read(row, replace(model, on_usage=count))
-    except (ReviewFailed, HostError, Refusal) as error:
-        row.error = store_text(str(error))
-    else:
-        proposed = result.findings if isinstance(result, Paused) else ()
-        row.found, row.error = store_text(to_json(each for each in proposed if each.source == MODEL_SOURCE)), None
-        row.held_back = sum(held.finding.source == MODEL_SOURCE for held in result.report.held_back)
-        row.is_unread = result.report.is_unread
-    row.seconds, row.calls = time.monotonic() - began, len(used)
-    row.input_tokens, row.output_tokens = (sum(one[name] for one in used) for name in ("input_tokens", "output_tokens"))
-    costs = [cost_of(model, tokens) for tokens in used]
-    row.cost = None if None in costs else sum(filter(None, costs), Decimal(0))
-    row.save()
+    with counted_on(row, model, row.repository) as counted:
+        try:
+            result = _read(row, counted)
+        except (ReviewFailed, HostError, Refusal) as error:
+            row.error = store_text(str(error))
+        else:
+            proposed = result.findings if isinstance(result, Paused) else ()
+            row.found, row.error = store_text(to_json(each for each in proposed if each.source == MODEL_SOURCE)), None
+            row.held_back = sum(held.finding.source == MODEL_SOURCE for held in result.report.held_back)
+            row.is_unread = result.report.is_unread or not all(result.report.passes.values())
 
 
 def _read(row: EvaluationCase, model: ModelSettings) -> Paused | Finished:
     if (case := case_of(row)) is None:
         raise Conflict("An admin erased its text.")
-    brief, workspace, saver = brief_of(case), workspace_of(case), InMemorySaver()
+    brief, workspace, saver = brief_of(case, row.evaluation.depth), workspace_of(case), InMemorySaver()
     run = Run(brief=lambda: brief, workspace=workspace, mirror=workspace, model=model, publish=_never)
     answers: dict[str, Answer] = {}
     while True:

@@ -1,13 +1,14 @@
-"""Starting and resuming a run: which model it uses, and whether that may have the code."""
+"""Starting and resuming a run: which model it uses, and whether that or a judge may have the code."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from django.db.models import QuerySet
 
 from agent.contract import ModelSettings
-from agent.llm import prompts
+from agent.llm import judge_prompt, prompts
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.errors import Conflict, NotFound
@@ -44,8 +45,13 @@ def model_to_resume(evaluation: Evaluation) -> ModelSettings:
     return model
 
 
-def _setup_of(model: ModelSettings) -> str:
-    return hashlib.sha256(f"{model.name} {model.url} {model.context_tokens} {prompts.VERSION}".encode()).hexdigest()
+def _setup_of(model: ModelSettings, prompt_version: str = prompts.VERSION) -> str:
+    return hashlib.sha256(f"{model.name} {model.url} {model.context_tokens} {prompt_version}".encode()).hexdigest()
+
+
+def judge_setup(judge: ModelSettings) -> str:
+    """A stored ruling is used again only while this stays the same."""
+    return _setup_of(judge, judge_prompt.VERSION)
 
 
 def not_naming(model: ModelSettings, repositories: Iterable[Repository]) -> list[Repository]:
@@ -59,9 +65,9 @@ def not_naming(model: ModelSettings, repositories: Iterable[Repository]) -> list
 
 
 @log.atomic()
-def start(model: ModelSettings, cases: Sequence[Case]) -> Evaluation:
+def start(model: ModelSettings, cases: Sequence[Case], depth: str) -> Evaluation:
     evaluation = Evaluation.objects.create(
-        profile=model.profile, model=model.name, setup=_setup_of(model), prompt_version=prompts.VERSION
+        profile=model.profile, model=model.name, setup=_setup_of(model), prompt_version=prompts.VERSION, depth=depth
     )
     rows = [case.as_row() for case in cases]
     for row in rows:
@@ -71,27 +77,30 @@ def start(model: ModelSettings, cases: Sequence[Case]) -> Evaluation:
 
 
 @contextmanager
-def running(evaluation: Evaluation, model: ModelSettings) -> Iterator[list[EvaluationCase]]:
-    """Holds the run's lock, logs whose code is about to go to the model, and gives the unfinished cases."""
+def running(evaluation: Evaluation) -> Iterator[None]:
+    """Holds the run's lock, so that no two commands pay for the same work."""
     with locks.holding(f"evaluation:{evaluation.pk}") as connection:
         if connection is None:
             raise Conflict(f"Another command is working on run {evaluation.pk}.")
-        # Failed cases go last, or a few that always fail would keep a resumed run from the rest.
-        rows = sorted(cases_of(evaluation).filter(found=None), key=lambda row: row.error_id is not None)
-        repositories = [row.repository for row in rows]
-        unnamed = not_naming(model, repositories)
-        with log.atomic():
-            for repository in dict.fromkeys(repositories):
-                log.record(
-                    Event.EVALUATION_STARTED,
-                    about=repository.about,
-                    run=evaluation.pk,
-                    model=model.name,
-                    profile=model.profile,
-                    cases=repositories.count(repository),
-                    named_by_repository=repository not in unnamed,
-                )
-        yield rows
+        yield
+
+
+@log.atomic()
+def log_sending(rows: Sequence[EvaluationCase], model: ModelSettings, *, as_judge: bool) -> None:
+    """Records whose code is about to go to the model. A judge gets findings, which quote it."""
+    counts = Counter((row.evaluation_id, row.repository) for row in rows)
+    unnamed = not_naming(model, (row.repository for row in rows))
+    for (run, repository), cases in counts.items():
+        log.record(
+            Event.EVALUATION_STARTED,
+            about=repository.about,
+            run=run,
+            model=model.name,
+            profile=model.profile,
+            cases=cases,
+            named_by_repository=repository not in unnamed,
+            as_judge=as_judge,
+        )
 
 
 def cases_of(evaluation: Evaluation) -> QuerySet[EvaluationCase]:

@@ -52,7 +52,8 @@ def terms_of(body: str) -> Terms:
     """Code blocks are left out, since any two suggestions for one line share most of their words."""
     text = _LEAD_IN.sub("", without_other_places(body))
     spelled: dict[str, str] = {}
-    names, words = set(), set()
+    names: set[str] = set()
+    words: set[str] = set()
     for token in _TOKEN.findall(_CODE_BLOCK.sub("", text).strip() or text):
         for word in re.findall(r"\w{2,}", token):
             if _COMPOUND.search(word):

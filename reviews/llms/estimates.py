@@ -1,13 +1,13 @@
 """What reviews will send and cost, as far as can be told without calling the model."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from agent.contract import Brief, ModelSettings
+from agent.contract import Brief, Finding, ModelSettings
 from agent.files.plan import make_plan, skipped_files
-from agent.llm import prompts
+from agent.llm import judge_prompt, prompts
 from agent.llm.capacity import CHARS_PER_TOKEN, capacity_of
 from agent.llm.conversation import MAX_STEPS
 from agent.passes import plan_passes
@@ -16,6 +16,8 @@ from reviews.llms.spending import cost_of, money
 REPLY_TOKENS = 1000
 CALLS_WHEN_READING = 5  # For one look. Each call sends the conversation again.
 CONTEXT_CHARS = 8000  # The code that comes with a part's diff, which takes the repository to work out.
+FINDING_CHARS = 500  # For one that has not been made yet.
+LIKELY_FINDINGS = 10
 
 
 @dataclass(frozen=True)
@@ -56,3 +58,11 @@ def estimate(briefs: Iterable[Brief], model: ModelSettings) -> Estimate:
         for_part = sum(len(file.patch) for file in read) // max(len(parts), 1) + CONTEXT_CHARS
         looks, chars = looks + count, chars + count * (for_part + sum(map(len, shared)))
     return Estimate(model, looks, chars // CHARS_PER_TOKEN)
+
+
+def estimate_judging(cases: Sequence[Sequence[Finding]], unread: int, judge: ModelSettings) -> str:
+    """One call for each case, which sends its findings. In `unread` of them, the model's are still to be made."""
+    known = sum(len(finding.body) for findings in cases for finding in findings)
+    prompt = len(judge_prompt.SYSTEM + json.dumps(judge_prompt.TOOL))
+    chars = known + unread * LIKELY_FINDINGS * FINDING_CHARS + len(cases) * prompt
+    return f"With one call for each, that is about {Estimate(judge, len(cases), chars // CHARS_PER_TOKEN).spent(1)}."

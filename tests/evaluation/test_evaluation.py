@@ -4,18 +4,19 @@ from io import StringIO
 import pytest
 from django.core.management import call_command
 
-from agent.contract import Finding
+from agent.contract import Citation, Finding
 from reviews.approvals.models import Approval
 from reviews.audit.models import Entry
+from reviews.audit.texts import store_text
 from reviews.errors import Refusal
-from reviews.evaluation.cases import Label
-from reviews.evaluation.models import Evaluation
-from reviews.evaluation.results import match
+from reviews.evaluation.models import Evaluation, EvaluationCase
 from reviews.llms.models import ModelUsage
+from reviews.pulls.drafts import to_json
 from reviews.pulls.models import Review
 from reviews.repositories.lessons import add_lesson
+from reviews.repositories.models import Repository
 from reviews.reviewing.comments import OwnComment, Place
-from tests.support.model_server import ModelServer, Reply, calls, comment, question, turns
+from tests.support.model_server import Call, ModelServer, Reply, calls, comment, finish, question, turns
 from tests.support.pipeline import BUGGY, drafted, edit, logged, sign, work
 
 pytestmark = pytest.mark.slow
@@ -27,9 +28,9 @@ NAMING = comment("Name it after what it holds.", path="cart.txt", line=20, sever
 FIGURES = ("signed", "found_again", "rejected", "come_back", "new")
 
 
-def evaluate(*arguments):
+def evaluate(*arguments, said=None):
     printed = StringIO()
-    call_command("eval", *map(str, arguments), "--yes", stdout=printed, stderr=StringIO())
+    call_command("eval", *map(str, arguments), "--yes", stdout=printed, stderr=said or StringIO())
     return printed.getvalue()
 
 
@@ -45,6 +46,18 @@ def rival(transactional_db):
         prices = ("--input-price", "0", "--output-price", "100000")
         call_command("model", "add", "rival", "--model", "openai:r", "--url", server.url, *prices, stdout=StringIO())
         yield server
+
+
+def pairs_by_place(talk):
+    """A judge for whom any two comments on one line are a pair."""
+    lists = json.loads(talk.said_by("user")[0])
+    pairs = [
+        {"first": one["id"], "second": other["id"], "reason": "They are\non one line.\x1b[2J"}
+        for one in lists["first"]
+        for other in lists["second"]
+        if one["at"] == other["at"]
+    ]
+    return calls(Call("submit_pairs", {"pairs": pairs}))
 
 
 def write_cases(folder, *cases):
@@ -88,9 +101,36 @@ def test_perfect_silent_and_noisy_models_get_their_figures(model, rival, reposit
     assert "Signed findings found again 2 of 2 (100%) 1 of 2 (50%)" in " ".join(compared.split())
     assert f"only in run {reports['perfect']['run']}:\n  app#" in compared
     assert "New: cart.txt:25: Consider thing25." in compared
+    assert "Paired by the word rule the word rule" in " ".join(compared.split())
+    assert (
+        "  Came back. Within 3 lines, and 100% alike. Both have Name and holds.\n"
+        "    Rejected: cart.txt:20: Name it after what it holds.\n"
+        "    Model:    cart.txt:20: Name it after what it holds.\n"
+    ) in evaluate("--show", reports["noisy"]["run"])
+    pair = reports["perfect"]["results"][0]["pairs"][0]
+    assert (pair["kind"], pair["judged"]["line"], pair["finding"]["line"]) == ("found_again", 1, 3)
     assert (Approval.objects.count(), Review.objects.count(), git_repo.public(ref), len(model.requests)) == before
     assert {entry.type for entry in Entry.objects.filter(seq__gt=last_entry)} == {"evaluation.started"}
     assert [entry.facts["named_by_repository"] for entry in logged("evaluation.started")] == [False] * 3
+
+    judged = ("--compare", reports["perfect"]["run"], reports["noisy"]["run"], "--judge", " RIVAL")
+    rival.script = lambda talk: Reply("They all match.") if "thing25" in talk.text else pairs_by_place(talk)
+    rival.requests.clear()
+    with pytest.raises(Refusal, match="rival is not the model of app"):
+        evaluate(*judged)
+    assert (evaluate(*judged, "--estimate"), rival.requests) == ("", [])
+    with pytest.raises(Refusal, match=r"leave out 1 of the cases. Go on with: .*--compare .* --judge"):
+        evaluate(*judged, "--allow-unnamed-model")
+    rival.script = pairs_by_place
+    compared = evaluate(*judged, "--allow-unnamed-model")
+    assert evaluate(*judged) == compared  # Nothing more is sent, so no permission is needed.
+    assert "Signed findings found again 1 of 2 (50%) 2 of 2 (100%)" in " ".join(compared.split())
+    assert "Paired by rival (openai:r) rival (openai:r)" in " ".join(compared.split())
+    assert "Found again. The judge says: They are on one line.{U+001B}[2J\n" in compared
+    got, report = figures("--show", reports["silent"]["run"], "--judge", "rival")
+    assert (got, report["paired_by"], report["judge"]["calls"]) == ((2, 0, 1, 0, 0), "rival", 0)
+    assert ModelUsage.objects.filter(purpose="evaluation").count() - paid == len(rival.requests) == 3
+    assert [entry.facts["as_judge"] for entry in logged("evaluation.started")].count(True) == 3
 
 
 def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(model, repository, git_repo, lead):
@@ -102,13 +142,28 @@ def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(mod
     own = OwnComment("Round this to cents.", Place("cart.txt", 10))
     sign(lead, drafted(repository, ref).approval, "approve", comments=[own])
     model.script = turns(calls(OVERFLOW, ROUNDING))
+    Review.objects.update(issues=[{"number": 7, "title": "Charge the tax", "text": ""}])
     got, report = figures("--model", "default", "--repository", "app", "--limit", 1)
-    assert (got, report["held_back"]) == ((2, 1, 0, 0, 0), 1)
+    assert (got, report["held_back"], report["quotes"]["missing"]) == ((2, 1, 0, 0, 0), 1, 1)
+    assert "Charge the tax" in model.requests[-1].text
+
+    secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
+    cited = {"evidence": [Citation("cart.txt", 10, is_found=True)], "also": [Citation("tax.txt", 1, is_found=True)]}
+    found = [
+        Finding(f"Drop {secret}.\n\nAlso at `tax.txt:1`.", path="cart.txt", line=10, **cited),
+        Finding("For which country?", path="tax.txt", line=1),
+    ]
+    EvaluationCase.objects.update(found=store_text(to_json(found)))
+    Repository.objects.update(ignore="tax.txt")
+    model.script = pairs_by_place
+    got, report = figures("--show", report["run"], "--judge", "default")
+    assert (got, report["judge"]["unseen"], report["quotes"]["checked"]) == ((2, 2, 0, 0, 0), 2, 1)
+    assert not any(hidden in model.requests[-1].text for hidden in (secret, "tax.txt", "country"))
 
 
 def test_a_stopped_run_goes_on_with_the_cases_that_are_left(rival, repository, git_repo, tmp_path):
     call_command("repo", "set", "app", "--model", "rival", stdout=StringIO())
-    expected = [{"path": "./cart.txt", "line": "1", "body": "It can overflow."}]
+    expected = [{"path": "./cart.txt", "line": 29, "body": "It can overflow.", "also": [{"line": "1"}]}]
     heads = [git_repo.open_pull({"cart.txt": CART, f"{name}.txt": "x\n"}).head_ref for name in ("one", "two", "three")]
     git_repo.commit("main", {"later.txt": "Not part of any case.\n"})
     path = write_cases(
@@ -118,7 +173,7 @@ def test_a_stopped_run_goes_on_with_the_cases_that_are_left(rival, repository, g
     finding = turns(calls(OVERFLOW))
     rival.script = lambda talk: Reply(fault=401) if "one.txt" in talk.text else finding(talk)
     with pytest.raises(Refusal, match="leave out 2 of the cases"):
-        evaluate("--model", "rival", path, "--max-cost", "1")
+        evaluate("--model", "rival", path, "--max-cost", "1", "--depth", " Single")
     run = Evaluation.objects.get().pk
     got, report = figures("--show", run)
     assert (got, len(report["failures"])) == ((1, 1, 0, 0, 0), 1)
@@ -127,12 +182,31 @@ def test_a_stopped_run_goes_on_with_the_cases_that_are_left(rival, repository, g
     with pytest.raises(Refusal, match="has changed since"):
         evaluate("--resume", run)
     call_command("model", "set", "rival", "--model", "openai:r", stdout=StringIO())
-    rival.script = finding
+    rival.script = lambda talk: finding(talk) if talk.can_finish else Reply(fault=401)
     rival.requests.clear()
+    with pytest.raises(Refusal, match="leave out 3 of the cases"):
+        evaluate("--resume", run, "--judge", "rival", said=(said := StringIO()))
+    assert said.getvalue().count("the judge failed. The model openai:r") == 3
     got, report = figures("--resume", run)
-    assert (got, report["failures"]) == ((3, 3, 0, 0, 0), [])
+    assert (got, report["failures"], report["judge"]) == ((3, 3, 0, 0, 0), [], None)
     assert not any("two.txt" in request.text or "later.txt" in request.text for request in rival.requests)
-    assert evaluate("--list").endswith("rival\t3 of 3 cases\n")
+    assert evaluate("--list").endswith("rival\t3 of 3 cases\tsingle\n")
+
+
+def test_each_depth_makes_its_own_calls(model, repository, git_repo, tmp_path):
+    changes = {"small.txt": CART, "large.txt": CART * 4}
+    heads = [git_repo.open_pull({name: text}).head_ref for name, text in changes.items()]
+    path = write_cases(tmp_path, *({"repository": "app", "base": "main", "head": h, "expected": []} for h in heads))
+    model.script, made = lambda talk: calls(finish()), {}
+    for depth, looks in {"single": 2, "standard": 3, "deep": 13}.items():
+        model.requests.clear()
+        report = json.loads(evaluate("--model", "default", path, "--depth", depth, "--json", said=(said := StringIO())))
+        assert f"each of {looks} looks" in said.getvalue()
+        assert (report["depth"], report["calls"]) == (depth, len(model.requests))
+        made[depth] = [sum(f"### {name}" in request.text for request in model.requests) for name in changes]
+    runs = Evaluation.objects.values_list("pk", flat=True)
+    assert "Depth single deep" in " ".join(evaluate("--compare", runs[0], runs[2]).split())
+    assert made == {"single": [1, 1], "standard": [1, 2], "deep": [6, 7]}
 
 
 @pytest.mark.parametrize("repo", ["gitea"], indirect=True)
@@ -156,6 +230,7 @@ def test_a_bad_case_is_refused_with_its_line_before_any_call(model, repository, 
         ({"base": 5}, "must be text"),
         ({"expected": {}}, "must be a list"),
         ({"expected": [{"path": "a.txt", "line": -1}]}, "line's number"),
+        ({"expected": [{"body": "Slow.", "also": [{"line": 2}]}]}, "place in “also” needs"),
         ({"expected": [{"path": "a.txt"}]}, "needs a “line”"),
     ]:
         with pytest.raises(Refusal, match=f"line 2: .*{cause}"):
@@ -164,22 +239,3 @@ def test_a_bad_case_is_refused_with_its_line_before_any_call(model, repository, 
     with pytest.raises(Refusal, match="line 2: This is not JSON"):
         evaluate("--model", "default", tmp_path / "cut.jsonl")
     assert (model.requests, Evaluation.objects.count()) == ([], 0)
-
-
-@pytest.mark.parametrize(
-    ("body", "place", "is_match"),
-    [
-        ("The total may overflow here.", {"line": 13}, True),
-        ("The total may overflow here.", {"line": 14}, False),
-        ("The total may overflow here.", {"line": 20, "start_line": 12}, True),
-        ("The total may overflow here.", {"path": "b.py"}, False),
-        ("The total may overflow here.", {"side": "old"}, False),
-        ("Add a docstring.\n\n```suggestion\ntotal = overflow(large, orders)\n```", {}, False),
-        ("In `a.py`, line 90:\n\nLarge orders overflow the total.", {"path": None, "line": None}, True),
-        ("In `b.py`, line 90:\n\nLarge orders overflow the total.", {"path": None, "line": None}, False),
-    ],
-)
-def test_a_match_needs_the_place_and_some_of_the_words(body, place, is_match):
-    label = Label(Finding("This total can overflow for large orders.", path="a.py", line=10), is_signed=True)
-    matched = match([label], [Finding(body, **{"path": "a.py", "line": 10} | place)] * 2)
-    assert (len(matched.again), len(matched.new)) == ((1, 1) if is_match else (0, 2))
