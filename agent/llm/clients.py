@@ -9,7 +9,7 @@ from time import sleep
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
 from agent.contract import ModelFailed, ModelSettings
-from agent.llm import faults, prompts, providers
+from agent.llm import faults, judge_prompt, prompts, providers
 from agent.llm.replies import BrokenOff, Chat, tokens_of
 
 RETRY_WAITS = (0.5, 2.0, 6.0)
@@ -134,5 +134,6 @@ def _slots(count: int) -> threading.Semaphore:
 
 @lru_cache(maxsize=128)
 def _client(settings: ModelSettings, only: frozenset[str] | None) -> Chat:
-    tools = [tool["function"] for tool in prompts.TOOLS if only is None or tool["function"]["name"] in only]
+    known = prompts.TOOLS if only is None else [*prompts.TOOLS, judge_prompt.TOOL]
+    tools = [tool["function"] for tool in known if only is None or tool["function"]["name"] in only]
     return providers.connect(settings, tools)
