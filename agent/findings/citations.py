@@ -57,7 +57,7 @@ class Commit:
 
     def _named(self, place: Citation) -> Citation:
         path = self._path(place.path)
-        for passage in self._passages(path):
+        for passage in self._passages(path)[:1]:  # The author would look for it at the head.
             if place.line is None:
                 return Citation(path, is_found=True)
             if place.line in passage.numbers:

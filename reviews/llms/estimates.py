@@ -10,7 +10,7 @@ from agent.files.plan import make_plan, skipped_files
 from agent.llm import judge_prompt, prompts
 from agent.llm.capacity import CHARS_PER_TOKEN, capacity_of
 from agent.llm.conversation import MAX_STEPS
-from agent.passes import plan_passes
+from agent.passes import lines_changed, plan_passes
 from reviews.llms.spending import cost_of, money
 
 REPLY_TOKENS = 1000
@@ -52,7 +52,7 @@ def estimate(briefs: Iterable[Brief], model: ModelSettings) -> Estimate:
     for brief in briefs:
         parts = make_plan(brief, skipped_files(brief), capacity_of(model).part_chars).parts
         read = [brief.files[index] for index in {piece[0] for part in parts for piece in part}]
-        passes = plan_passes(brief, parts, sum(file.added + file.removed for file in read))
+        passes = plan_passes(brief, parts, sum(map(lines_changed, read)))
         count = len(parts) + sum(map(len, passes.values()))
         shared = (prompts.SYSTEM, json.dumps(prompts.TOOLS), brief.description, brief.instructions, *brief.lessons)
         for_part = sum(len(file.patch) for file in read) // max(len(parts), 1) + CONTEXT_CHARS
