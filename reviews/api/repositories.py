@@ -20,7 +20,7 @@ from reviews.connections.organisations import join
 from reviews.errors import Invalid, NotFound
 from reviews.llms.profiles import profile_named
 from reviews.repositories.access import visible_repositories
-from reviews.repositories.models import Repository
+from reviews.repositories.models import ADDITIVE, Repository
 from reviews.teams.access import require_admin
 from reviews.teams.models import Team
 from reviews.text import clean
@@ -61,6 +61,10 @@ class RepositorySerializer(StrictSerializer):
     model = TextField(max_length=100, allow_null=True, help_text="Null: its team's.", **TEXT)
     fallback_model = TextField(max_length=100, allow_null=True, **TEXT)
     thorough = serializers.BooleanField(required=False)
+    deep = serializers.BooleanField(required=False, help_text="Every review gets the specialist passes.")
+    deep_paths = TextField(
+        max_length=MAX_TEXT_CHARS, help_text="Gitignore patterns, one a line, that get them.", **TEXT
+    )
     ignore = TextField(max_length=MAX_TEXT_CHARS, **TEXT)
     instructions = TextField(max_length=MAX_TEXT_CHARS, **TEXT)
     max_findings = serializers.IntegerField(required=False, min_value=1, max_value=100)
@@ -74,7 +78,7 @@ class RepositorySerializer(StrictSerializer):
         given = super().to_internal_value(data)
         for name in {"model", "fallback_model"} & data.keys():
             given[name] = profile_named(given[name]) if given.get(name) else None
-        for name in {"ignore", "instructions"} & given.keys():
+        for name in given.keys() & ADDITIVE:
             given[name] = given[name].replace("\r\n", "\n")
         if "team" in given:
             given["team"] = _team_named(given["team"])

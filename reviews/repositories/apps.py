@@ -3,7 +3,7 @@ from django.apps import AppConfig
 REPOSITORY_SETTINGS = [
     *("name", "team_id", "kind", "url", "api_url", "app_id", "is_active", "mode", "label", "skip_drafts"),
     *("skip_bots", "authors_may_decide", "expires_after", "max_findings", "budget_chars", "gate", "frame", "thorough"),
-    *("model_id", "fallback_model_id", "connection_id", "absence", "require_owners", "inherited"),
+    *("model_id", "fallback_model_id", "connection_id", "absence", "require_owners", "inherited", "deep"),
 ]
 
 
@@ -28,7 +28,7 @@ class RepositoriesConfig(AppConfig):
             "repository",
             fields=REPOSITORY_SETTINGS,
             secret=["sealed_token", "sealed_webhook_secret"],
-            text=["ignore", "instructions"],
+            text=ADDITIVE,
             about=lambda repository: repository.about,
         )
         watch(

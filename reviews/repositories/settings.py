@@ -15,7 +15,7 @@ from django.db import transaction
 from django.db.models import Q, Subquery
 from django.utils import timezone
 
-from agent.contract import Brief, NoMirror, PathInstruction, rule_key
+from agent.contract import EVERY_PATH, Brief, NoMirror, PathInstruction, rule_key
 from agent.files.encodings import decode
 from agent.files.ignore import each_by_itself, patterns_in
 from reviews.audit.erased import erased_secrets
@@ -110,9 +110,11 @@ class Settings:
         # The file cannot hide a change to itself.
         from_files = [[*skip, f"!/{SETTINGS_FILE}"] for skip in (file.skip, file.also_skip) if skip]
         lists = [*from_files, [*patterns_in(team.ignore), *patterns_in(repository.ignore)]]
+        deep_paths = [*patterns_in(team.deep_paths), *patterns_in(repository.deep_paths)]
         return replace(
             brief,
-            ignore=each_by_itself(*dict.fromkeys("\n".join(map(_widened, each)) for each in lists)),
+            ignore=_joined(lists),
+            deep=EVERY_PATH if repository.deep or file.is_all_deep else _joined([file.deep, deep_paths]),
             instructions="\n\n".join(filter(None, [team.instructions, repository.instructions])),
             path_instructions=[PathInstruction(SETTINGS_FILE, pattern, text) for pattern, text in file.instructions],
             muted=self.muted,
@@ -200,6 +202,10 @@ def _exists(path: str, workspace: MirrorWorkspace) -> bool:
     with suppress(NoMirror):
         links = workspace.list_links("base")
     return path in listed or path in links
+
+
+def _joined(lists: Sequence[Sequence[str]]) -> str:
+    return each_by_itself(*dict.fromkeys("\n".join(map(_widened, each)) for each in lists))
 
 
 def _widened(pattern: str) -> str:

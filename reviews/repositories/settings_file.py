@@ -3,8 +3,10 @@
 import re
 import tomllib
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from agent.contract import EVERY_PATH
 from agent.files.ignore import MAX_PATTERNS, pattern_fault, patterns_in
 from agent.files.toml import MAX_DEPTH, line_too_deep
 from reviews.repositories.muting import MAX_MUTED, can_be_muted
@@ -15,7 +17,7 @@ MAX_BYTES = 64 * 2**10
 MAX_FAULTS = 50
 MAX_INSTRUCTIONS = 100
 MAX_INSTRUCTION_CHARS = 20_000  # All together.
-KEYS = ("skip", "thorough", "mute", "instructions")
+KEYS = ("skip", "thorough", "deep", "mute", "instructions")
 ONLY_IN_THE_PORTAL = frozenset(
     {"gate", "require_owners", "authors_may_decide", "model", "fallback_model", "team", "frame"}
     | {"mode", "label", "expires_after"}
@@ -41,6 +43,11 @@ class SettingsFile:
     instructions: list[tuple[str, str]] = field(default_factory=list)  # A gitignore pattern, and the text for it.
     faults: list[Fault] = field(default_factory=list)
     also_skip: list[str] = field(default_factory=list)  # Another commit's list, which no `!` in this one overrides.
+    deep: list[str] = field(default_factory=list)  # Patterns, which only add to the portal's.
+
+    @property
+    def is_all_deep(self) -> bool:
+        return self.deep == [EVERY_PATH]
 
     def with_skips_of(self, other: "SettingsFile", place: str) -> "SettingsFile":
         """`place` says where the other file is, for a fault that hides its list."""
@@ -101,23 +108,34 @@ class _Reader:
         if (texts := _texts(value)) is None:
             self._fault('“skip” must be a list of patterns in quotes, such as ["secrets/"].', hides_skips=True)
             return
+        self._add_patterns(self.found.skip, value, texts, hides_skips=True)
+
+    def _deep(self, value: Any) -> None:
+        if (is_on := _switch(value)) is not None:
+            self.found.deep += [EVERY_PATH] if is_on else []
+        elif (texts := _texts(value)) is None:
+            message = '“deep” must be true, false or a list of patterns in quotes, such as ["auth/"].'
+            self._fault(message, hides_skips=_holds_skip(value))
+        else:
+            self._add_patterns(self.found.deep, value, texts, hides_skips=False)
+
+    def _add_patterns(self, patterns: list[str], value: Any, texts: list[str], *, hides_skips: bool) -> None:
+        fault_at = partial(self._fault, hides_skips=hides_skips)
         for pattern in patterns_in("\n".join(texts)):
-            if fault := pattern_fault(pattern) or _list_fault(pattern):
-                self._fault(f"The pattern {_quoted(pattern)} {fault}.", pattern, hides_skips=True)
-            elif len(self.found.skip) == MAX_PATTERNS:
-                self._fault(f"“skip” has more than {MAX_PATTERNS:,} patterns.", pattern, hides_skips=True)
+            if fault := pattern_fault(pattern) or list_fault(pattern):
+                fault_at(f"The pattern {_quoted(pattern)} {fault}.", pattern)
+            elif len(patterns) == MAX_PATTERNS:
+                fault_at(f"“{_folded(self._key)}” has more than {MAX_PATTERNS:,} patterns.", pattern)
                 return
             else:
-                self.found.skip.append(pattern)
+                patterns.append(pattern)
         # In double quotes, the Windows path "keys\test" is valid TOML, with a tab in it.
         for text in texts if isinstance(value, list) else ():
             if not text.strip().isprintable():
-                self._fault(
-                    f"The pattern {text[:60]!r} has a control character. Part folders with /.", hides_skips=True
-                )
+                fault_at(f"The pattern {text[:60]!r} has a control character. Part folders with /.")
 
     def _thorough(self, value: Any) -> None:
-        self.found.thorough = SWITCHES.get(_folded(str(value))) if isinstance(value, bool | str) else None
+        self.found.thorough = _switch(value)
         if self.found.thorough is None:
             self._fault("“thorough” must be true or false.")
 
@@ -143,7 +161,7 @@ class _Reader:
             room = MAX_INSTRUCTION_CHARS - sum(len(each) for _, each in self.found.instructions)
             if texts is None:
                 self._fault(f"Put the path {_quoted(pattern)} and its instruction each in quotes.", pattern)
-            elif fault := pattern_fault(pattern) or _list_fault(pattern):
+            elif fault := pattern_fault(pattern) or list_fault(pattern):
                 self._fault(f"The pattern {_quoted(pattern)} {fault}.", pattern)
             elif len(text) > room or len(self.found.instructions) == MAX_INSTRUCTIONS:
                 limits = f"{MAX_INSTRUCTIONS} instructions and {MAX_INSTRUCTION_CHARS:,} characters"
@@ -185,13 +203,17 @@ class _Reader:
         return next((n for n, row in holding if as_key.match(row)), holding[0][0] if holding else None)
 
 
+def _switch(value: Any) -> bool | None:
+    return SWITCHES.get(_folded(str(value))) if isinstance(value, bool | str) else None
+
+
 def _texts(value: Any) -> list[str] | None:
     """One text or a list of them, or None for anything else."""
     values = value if isinstance(value, list) else [value]
     return [clean(each) for each in values] if all(isinstance(each, str) for each in values) else None
 
 
-def _list_fault(pattern: str) -> str:
+def list_fault(pattern: str) -> str:
     """Refuses several patterns written as one, which gitignore syntax would take for one name that nothing has."""
     return "holds a list; give each pattern its own quotes" if re.search(r"(?<!\\)[,;]", pattern) else ""
 

@@ -2,14 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.contract import MUTED, ReviewFailed
+from agent.contract import MUTED, Brief, ReviewFailed
+from agent.files.ignore import is_excluded
 from reviews.connections.repositories import change_defaults
 from reviews.errors import Conflict
 from reviews.evaluation.cases import Case
 from reviews.evaluation.changes import brief_of
 from reviews.llms.spending import Purpose
 from reviews.repositories.lessons import add_lesson_to
-from reviews.repositories.models import BaseFiles
+from reviews.repositories.models import BaseFiles, Repository, TeamDefaults
+from reviews.repositories.settings import Settings
 from reviews.repositories.settings_file import MAX_FAULTS, SETTINGS_FILE, SettingsFile, parse
 from reviews.reviewing.running import reading_run
 from tests.support.caps import capped
@@ -51,6 +53,9 @@ def test_it_is_read_however_it_was_typed():
         ('[gate]\nskip = ["a/"]', 1, "is not a setting", True),
         ('\nmodel = "other"', 2, "only in the portal", False),
         ('thorough = "very"', 1, "true or false", False),
+        ("deep = 1", 1, "true, false or a list", False),
+        ('deep = [\n"a/",\n"./b"]', 3, "would match nothing", False),
+        ('[deep]\nskip = ["a/"]', 1, "true, false or a list", True),
         ('[mute]\n\nmodel = ["bug"]', 3, "no analyser", False),
         ('[instructions]\na.py = "Text."', 2, "each in quotes", False),
     ],
@@ -59,6 +64,24 @@ def test_a_fault_names_its_line_and_stops_the_model_if_it_could_hide_a_skip(text
     file = parse(text)
     (fault,) = file.faults
     assert (fault.line, cause in fault.message, bool(file.model_refusal)) == (line, True, hides_skips)
+
+
+@pytest.mark.parametrize(
+    ("in_file", "is_on", "deep"),
+    [
+        ("", False, {"auth/a", "db/a"}),
+        ("deep = false", False, {"auth/a", "db/a"}),
+        ('Deep = ["pay/", "!auth/"]', False, {"auth/a", "db/a", "pay/a"}),
+        ('deep = " Yes"', False, {"auth/a", "db/a", "pay/a", ".other"}),
+        ("deep = false", True, {"auth/a", "db/a", "pay/a", ".other"}),
+    ],
+)
+def test_the_file_can_only_add_depth(in_file, is_on, deep):
+    files = BaseFiles(has_settings=True, settings_text=in_file, branch="main")
+    settings = Settings(Repository(deep=is_on, deep_paths="db/"), "main", files, files)
+    settings.team_defaults, settings.muted = TeamDefaults(deep_paths="auth/"), []
+    patterns = settings.applied_to(Brief("", "", [])).deep
+    assert {path for path in ("auth/a", "db/a", "pay/a", ".other") if is_excluded(path, patterns)} == deep
 
 
 def test_the_bases_file_and_the_teams_defaults_shape_the_review(client, repository, git_repo, model, team, senior):
@@ -145,6 +168,7 @@ MARKS = [
     "mute",
     "instructions",
     "thorough",
+    "deep",
     " = ",
     '"a/"',
     "true",

@@ -9,4 +9,11 @@ from reviews.repositories.models.repository import (
     pin,
     twin_of,
 )
-from reviews.repositories.models.settings import ADDITIVE, INHERITABLE, BaseFiles, ReviewSettings, TeamDefaults
+from reviews.repositories.models.settings import (
+    ADDITIVE,
+    INHERITABLE,
+    PATTERN_LISTS,
+    BaseFiles,
+    ReviewSettings,
+    TeamDefaults,
+)

@@ -15,10 +15,11 @@ from reviews.teams.models import Team
 # A repository has either its team's value or its own.
 INHERITABLE = (
     *("mode", "label", "skip_drafts", "skip_bots"),
-    *("expires_after", "thorough", "max_findings", "budget_chars"),
+    *("expires_after", "thorough", "deep", "max_findings", "budget_chars"),
 )
 # A repository's text is added to its team's.
-ADDITIVE = ("ignore", "instructions")
+ADDITIVE = ("ignore", "instructions", "deep_paths")
+PATTERN_LISTS = ("ignore", "deep_paths")
 
 
 def all_inheritable() -> list[str]:
@@ -76,10 +77,11 @@ class ReviewSettings(Watched):
         abstract = True
 
     def clean(self) -> None:
-        try:
-            validate_patterns(self.ignore)
-        except ValueError as error:
-            raise ValidationError({"ignore": str(error)}) from error
+        for name in PATTERN_LISTS:
+            try:
+                validate_patterns(getattr(self, name))
+            except ValueError as error:
+                raise ValidationError({name: str(error)}) from error
 
 
 class TeamDefaults(ReviewSettings):

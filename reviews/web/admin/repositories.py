@@ -22,11 +22,12 @@ from reviews.teams.models import Team
 from reviews.web.admin.base import Button, Page, link_to
 from reviews.web.admin.repository_actions import ACTIONS
 from reviews.web.fields import LinesField
-from reviews.web.settings.in_force import thorough_override
+from reviews.web.settings.in_force import overrides_in
 
 TYPED = ("url", "kind", "api_url", "app_id", "name")
 GATE_OFF = Repository.GateMode.OFF
 AUTOMATIC_GATE = f"{Repository.GateMode.SIGN_OFF.label}, if the token can write statuses"
+DRAFTING = ("ignore", "instructions", "thorough", "deep", "deep_paths", "max_findings", "budget_chars")
 CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
 
 
@@ -76,8 +77,8 @@ class RepositoryForm(SecretsForm):
             self.fields[name].required = False
         if self.instance.connection_id:
             self.fields["token"].help_text = "A token of its own takes it out of its connection."
-        if self.instance.pk and (override := thorough_override(self.instance)):
-            self.fields["thorough"].help_text = format_html("{} {}", self.fields["thorough"].help_text, override)
+        for name, override in overrides_in(self.instance).items() if self.instance.pk else ():
+            self.fields[name].help_text = format_html("{} {}", self.fields[name].help_text, override)
         if not self.instance.pk:
             gate = cast(forms.ChoiceField, self.fields["gate"])
             gate.choices = [("", AUTOMATIC_GATE), *Repository.GateMode.choices]
@@ -140,10 +141,7 @@ class RepositoryPage(Page):
             ("Merging and posting", {"fields": ["gate", *enforcement, "require_owners", "frame"]}),
             ("What to review", {"fields": Repository.INTAKE_SETTINGS, "classes": folded}),
             ("Deciding", {"fields": ["expires_after", "authors_may_decide"], "classes": folded}),
-            (
-                "Drafting",
-                {"fields": ["ignore", "instructions", "thorough", "max_findings", "budget_chars"], "classes": folded},
-            ),
+            ("Drafting", {"fields": DRAFTING, "classes": folded}),
             *(leaving if obj and obj.connection_id else []),
         ]
 

@@ -3,11 +3,10 @@
 from typing import Any
 
 from django import forms
-from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from agent.files.ignore import validate_patterns
-from reviews.repositories.models import INHERITABLE, Repository, TeamDefaults
+from reviews.repositories.models import ADDITIVE, INHERITABLE, PATTERN_LISTS, Repository, TeamDefaults
 from reviews.repositories.settings import defaults_of, followed
 from reviews.teams.models import Team
 from reviews.web.fields import DurationField, LinesField
@@ -27,7 +26,7 @@ def _field(name: str) -> Any:
     if isinstance(stored.default, bool):
         choices = [("True", "On"), ("False", "Off")]
         return forms.TypedChoiceField(choices=choices, coerce="True".__eq__, empty_value=None, **options)
-    if name in ("ignore", "instructions"):
+    if name in ADDITIVE:
         options |= {"form_class": LinesField, "widget": forms.Textarea({"rows": 4})}
     elif name == "expires_after":
         options["form_class"] = DurationField
@@ -41,12 +40,12 @@ class SettingsForm(forms.Form):
         super().__init__(*args, **options)
         self.fields.update({name: _field(name) for name in LABELS})
 
-    def clean_ignore(self) -> str:
-        try:
-            validate_patterns(self.cleaned_data["ignore"])
-        except ValueError as error:
-            raise ValidationError(str(error)) from error
-        return self.cleaned_data["ignore"]
+    def clean(self) -> None:
+        for name in PATTERN_LISTS:
+            try:
+                validate_patterns(self.cleaned_data.get(name, ""))
+            except ValueError as error:
+                self.add_error(name, str(error))
 
     def values(self) -> dict[str, Any]:
         """What was chosen. None stands for the team's default."""

@@ -1,6 +1,7 @@
 """Each setting in force for a repository, and where it came from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -77,32 +78,42 @@ def _microseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 10**6)
 
 
-def thorough_override(repository: Repository) -> str:
-    """A sentence for the form's field, if the default branch's file leaves it without effect."""
+def _set_by(file: SettingsFile) -> dict[str, bool]:
+    """The switches that the file decides. It can switch a deep review on, and never off."""
+    values = {"thorough": file.thorough, "deep": file.is_all_deep or None}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def overrides_in(repository: Repository) -> dict[str, str]:
+    """A sentence for each of the form's fields that the default branch's file leaves without effect."""
     in_force = Settings.stored(repository)
-    files, thorough = in_force.default, in_force.file.thorough
-    if files is None or thorough is None:
-        return ""
-    return f"{SETTINGS_FILE} on {files.branch} sets this to {on_or_off(thorough)}, which overrides what is chosen here."
+    return {
+        name: f"{SETTINGS_FILE} on {in_force.base_ref} sets this to {on_or_off(value)}, "
+        "which overrides what is chosen here."
+        for name, value in _set_by(in_force.file).items()
+    }
 
 
-def thorough_overrides(team: Team) -> str:
-    """The same, for a team's default."""
+def overrides_among(team: Team) -> dict[str, str]:
+    """The same, for a team's defaults."""
     seen = BaseFiles.objects.filter(repository__team=team, default_at__isnull=False)
     newest = seen.order_by("repository_id", "-default_at").distinct("repository_id")
-    count = sum(settings_in(files).thorough is not None for files in newest)
-    return f"{SETTINGS_FILE} overrides this in {count} repositor{pluralize(count, 'y,ies')}." if count else ""
+    counts = Counter(name for files in newest for name in _set_by(settings_in(files)))
+    return {
+        name: f"{SETTINGS_FILE} overrides this in {count} repositor{pluralize(count, 'y,ies')}."
+        for name, count in counts.items()
+    }
 
 
 def _single(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -> Iterator[Setting]:
-    inherited = followed(repository, defaults)
+    inherited, from_file = followed(repository, defaults), _set_by(file)
     for name in INHERITABLE:
         if name in FOR_PULL_REQUESTS and not repository.capabilities.pull_requests:
             continue
-        if name == "thorough" and file.thorough is not None:
+        if name in from_file:
             whose = "the team's default" if name in inherited else "this repository's own value"
             note = f"It overrides {in_words(repository, name)}, {whose}."
-            yield Setting(LABELS[name], on_or_off(file.thorough), SETTINGS_FILE, note=note)
+            yield Setting(LABELS[name], on_or_off(from_file[name]), SETTINGS_FILE, note=note)
         elif name != "label" or repository.mode == Repository.Mode.LABELLED:
             yield Setting(LABELS[name], in_words(repository, name), TEAM if name in inherited else OWN)
 
@@ -118,6 +129,9 @@ def _lists(repository: Repository, defaults: TeamDefaults, file: SettingsFile) -
     instructions = {TEAM: defaults.instructions, OWN: repository.instructions}
     yield from (Setting(LABELS["instructions"], text, source) for source, text in instructions.items() if text)
     yield from (Setting(f"Instructions for {pattern}", text, SETTINGS_FILE) for pattern, text in file.instructions)
+    if not (repository.deep or file.is_all_deep):
+        deep = {TEAM: defaults.deep_paths, OWN: repository.deep_paths, SETTINGS_FILE: "\n".join(file.deep)}
+        yield from (Setting(LABELS["deep_paths"], text, source, is_code=True) for source, text in deep.items() if text)
     if file.muted:
         yield Setting(
             "Muted rules", "\n".join(f"{source} {rule}" for source, rule in file.muted), SETTINGS_FILE, is_code=True

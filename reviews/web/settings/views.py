@@ -19,7 +19,7 @@ from reviews.teams.models import OWNER_ROLES, Team
 from reviews.web import lessons
 from reviews.web.requests import PageRequest, repository_for, visible_team
 from reviews.web.settings.forms import defaults_form, repository_form
-from reviews.web.settings.in_force import thorough_override, thorough_overrides
+from reviews.web.settings.in_force import overrides_among, overrides_in
 from reviews.web.settings.wording import LABELS, in_words
 from reviews.web.stale import SEEN
 
@@ -37,7 +37,7 @@ def repository_settings(request: PageRequest, repository_id: int) -> HttpRespons
                 repositories.change_settings(actor=request.user, repository_id=repository_id, values=form.values())
                 messages.success(request, "The settings are saved. They apply to what is drafted from now on.")
                 return redirect("web:repository", repository_id)
-    context = {"repository": repository, "form": form, "thorough_override": thorough_override(repository)}
+    context = {"repository": repository, "form": form, "overrides": overrides_in(repository)}
     return render(request, "repositories/settings.html", context, status=_status(form))
 
 
@@ -79,7 +79,7 @@ def _team_page(request: PageRequest, team: Team, status: int = 200, **context: A
     if repositories.may_change_settings(request.user, team.pk):
         form = context.setdefault("form", defaults_form(team, None))
         context["fields"] = [(field, own[field.name]) for field in form.visible_fields()]
-        context["thorough_override"] = thorough_overrides(team)
+        context["overrides"] = overrides_among(team)
     members = team.memberships.filter(user__is_active=True).select_related("user__deputy").order_by("user__username")
     needed = links.hosts_needing_links(team.repositories.all())
     context |= {

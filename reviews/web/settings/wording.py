@@ -12,10 +12,12 @@ LABELS = {
     "skip_bots": "Skip pull requests by bots",
     "expires_after": "Drafts wait for",
     "thorough": "Thorough review",
+    "deep": "Deep review",
     "max_findings": "Most findings in a review",
     "budget_chars": "Reading budget",
     "ignore": "Files to skip",
     "instructions": "Instructions",
+    "deep_paths": "Paths for a deep review",
 }
 FOR_PULL_REQUESTS = ("mode", "label", "skip_drafts", "skip_bots")  # Local git is reviewed only on request.
 

@@ -1,8 +1,16 @@
+from importlib import import_module
+from io import StringIO
+
 import pytest
+from django.apps import apps
+from django.core.management import call_command
+from django.utils import timezone
 
 from reviews.connections.repositories import Change, change_defaults, change_settings, store_change
 from reviews.errors import Invalid
-from reviews.repositories.models import Repository
+from reviews.oversight.erasing import erase
+from reviews.oversight.secret import Secret
+from reviews.repositories.models import INHERITABLE, BaseFiles, Repository
 from tests.support.factories import TeamFactory
 from tests.support.pipeline import logged, save_changes
 from tests.web.forms import Form
@@ -68,3 +76,43 @@ def test_a_teams_lesson_is_written_on_its_page_and_shown_on_its_repositories(cli
     assert logged("lesson.changed")[0].data["team"] == "core"
     Form.at(client, f"/teams/{team.pk}/").send(remove="yes")
     assert not team.lessons.exists()
+
+
+def test_depth_is_set_by_the_team_the_page_the_command_and_the_api(client, api, team, senior, admin):
+    def run(*words):
+        call_command("repo", "set", "a", *words, stdout=StringIO())
+
+    def stored():
+        return list(Repository.objects.values_list("deep", "deep_paths"))
+
+    repository = add(team, "a", inherited=[name for name in INHERITABLE if name != "deep"])
+    add(team, "b-released", inherited=[])
+    import_module("reviews.pulls.migrations.0039_deep_is_inherited").follow_the_team(apps, None)
+    assert list(Repository.objects.values_list("inherited", flat=True)) == [list(INHERITABLE), ["deep"]]
+    client.force_login(senior)
+    defaults = Form.at(client, f"/teams/{team.pk}/")
+    assert "Line 2 (./b) would match nothing" in defaults.send(deep_paths="a\r\n./b").text
+    defaults.send(deep="True", deep_paths="auth/")
+    run("--no-deep", "--deep-paths", " pay/ ", "--deep-paths", "a-secret-folder/")
+    assert stored() == [(False, "pay/\na-secret-folder/"), (True, "")]
+    assert {"deep", "deep_paths"} <= logged("repository.changed")[-1].facts["changes"].keys()
+    for typed, cause in (("./a", "would match nothing"), ("a/,b/", "its own --deep-paths")):
+        with pytest.raises(Invalid, match=cause):
+            run("--deep-paths", typed)
+
+    erase(Secret("a-secret-folder"))
+    shown = client.get(f"/repositories/{repository.pk}/").context["in_force"]
+    assert [(each.value, each.source) for each in shown if "deep" in each.label.lower()] == [
+        ("Off", "This repository"),
+        ("auth/", "Team's default"),
+        ("pay/\n[erased]/", "This repository"),
+    ]
+    BaseFiles.objects.create(
+        repository=repository, branch="main", has_settings=True, settings_text="deep = true", default_at=timezone.now()
+    )
+    assert "on main sets this to On" in client.get(f"/repositories/{repository.pk}/settings/").text
+
+    address = f"/api/v1/repositories/{repository.pk}/"
+    assert api(admin).patch(address, {"deep_paths": "./a"}).status_code == 400
+    changed = api(admin).patch(address, {"deep": True, "deep_paths": "a/\r\nb/"}).json()
+    assert (changed["deep"], changed["deep_paths"]) == (True, "a/\nb/")

@@ -5,18 +5,29 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from agent.files.ignore import patterns_in
 from reviews.audit import log
 from reviews.connections import repositories
 from reviews.durations import parse_duration
+from reviews.errors import Invalid
 from reviews.llms import profiles
 from reviews.repositories.access import get_repository
 from reviews.repositories.models import Repository
+from reviews.repositories.settings_file import list_fault
 from reviews.teams.people import team_named
+from reviews.text import clean
 
 SETTINGS = (
     *("name", "api_url", "app_id", "mode", "label", "frame", "gate"),
-    *("skip_drafts", "skip_bots", "authors_may_decide", "require_owners", "thorough"),
+    *("skip_drafts", "skip_bots", "authors_may_decide", "require_owners", "thorough", "deep"),
 )
+
+
+def _one_a_line(typed: list[str]) -> str:
+    patterns = patterns_in(clean("\n".join(typed)))
+    if any(map(list_fault, patterns)):
+        raise Invalid("Give each pattern its own --deep-paths, with no comma or semicolon between them.")
+    return "\n".join(patterns)
 
 
 class Command(BaseCommand):
@@ -63,6 +74,13 @@ class Command(BaseCommand):
             action.add_argument(
                 "--thorough", action=BooleanOptionalAction, help="Also duplication, dead code, loose types and wording."
             )
+            action.add_argument("--deep", action=BooleanOptionalAction, help="Every review gets the specialist passes.")
+            action.add_argument(
+                "--deep-paths",
+                action="append",
+                metavar="PATTERN",
+                help="Only changes to these get them. Gitignore syntax; repeat it for more. Empty: none.",
+            )
 
     def handle(self, *, action: str, **options: Any) -> None:
         if action == "list":
@@ -77,6 +95,8 @@ class Command(BaseCommand):
             repository = get_repository(None, options["address"])
         if options["expires_after"] is not None:
             values["expires_after"] = parse_duration(options["expires_after"])
+        if options["deep_paths"] is not None:
+            values["deep_paths"] = _one_a_line(options["deep_paths"])
         values |= profiles.models_named(model=options["model"], fallback_model=options["fallback_model"])
         secrets: dict[str, Any] = {
             "token": os.environ.get("HOST_TOKEN", ""),
