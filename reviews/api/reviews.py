@@ -17,7 +17,7 @@ from reviews.api.errors import errors
 from reviews.api.limits import SarifParser
 from reviews.api.lists import status_parameter, with_status
 from reviews.api.scopes import for_deciding, for_reading, for_uploading
-from reviews.api.shapes import TextField, valid_body
+from reviews.api.shapes import CitingSerializer, TextField, citations_in, valid_body
 from reviews.errors import Invalid
 from reviews.gate.state import GateState, gate_of, notes_on
 from reviews.pulls.access import get_review, visible_reviews
@@ -26,8 +26,9 @@ from reviews.pulls.drafts import held_findings, still_held
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of, verdict_to_post
 from reviews.repositories.access import get_repository
-from reviews.reviewing import actions, additions
-from reviews.teams.access import require_owner
+from reviews.reviewing import actions, additions, deep_reviews
+from reviews.teams.access import require_owner, role_in
+from reviews.teams.models import OWNER_ROLES
 from reviews.text import clean
 from reviews.threads.findings import get_finding, settle_finding
 from reviews.threads.models import PostedFinding
@@ -42,6 +43,7 @@ class ReviewRequestSerializer(serializers.Serializer):
     number = serializers.IntegerField(required=False, min_value=1, max_value=2**53)
     base = TextField(required=False, max_length=500, help_text="For local git.")
     head = TextField(required=False, max_length=500, help_text="For local git.")
+    deep = serializers.BooleanField(default=False, help_text="Add the specialist passes. Only an owner may.")
 
 
 class CoverageSerializer(serializers.Serializer):
@@ -51,7 +53,7 @@ class CoverageSerializer(serializers.Serializer):
     checked_by = serializers.ListField(child=serializers.CharField(), help_text="`model`, and analysers by name.")
 
 
-class HeldBackSerializer(serializers.Serializer):
+class HeldBackSerializer(CitingSerializer):
     id = serializers.IntegerField()
     reason = serializers.CharField()
     source = serializers.CharField()  # type: ignore[assignment]
@@ -114,6 +116,13 @@ class ReviewSummarySerializer(serializers.Serializer):
     unchecked_files = serializers.IntegerField(help_text="How many files an analyser gave up on. `coverage` says why.")
     left_findings_open = serializers.BooleanField(help_text="It ended `clean` while earlier findings were open.")
     model_gap = serializers.CharField(allow_blank=True, help_text="Why it went on without the model, if it did.")
+    deep = serializers.SerializerMethodField(
+        help_text="The specialist passes were asked for, or were due for some file."
+    )
+    passes = serializers.DictField(
+        child=serializers.BooleanField(),
+        help_text="Those that were due after the first look, and whether each finished.",
+    )
     approval = serializers.UUIDField(source="approval_id", allow_null=True)
     error = serializers.CharField(allow_blank=True, help_text="Why it failed.")
     note = serializers.CharField(allow_blank=True, help_text="What is happening now, or why it ended.")
@@ -123,6 +132,9 @@ class ReviewSummarySerializer(serializers.Serializer):
     url = serializers.CharField()
     posted_url = serializers.CharField(allow_blank=True)
     created_at = serializers.DateTimeField()
+
+    def get_deep(self, review: Review) -> bool:
+        return review.is_deep or review.is_deep_by_request
 
 
 class ReviewSerializer(ReviewSummarySerializer):
@@ -159,7 +171,12 @@ class ReviewSerializer(ReviewSummarySerializer):
     @extend_schema_field(HeldBackSerializer(many=True))
     def get_held_back(self, review: Review) -> list[dict[str, Any]]:
         held = held_findings(review, self.context.get("held_after", 0), MAX_HELD_BACK) if review.has_begun else []
-        return [{"id": row.pk, "reason": row.reason, **asdict(finding)} for row, finding in held]
+        reader = self.context.get("reader")  # With none, the route is for owners alone.
+        with_code = not (held and reader) or role_in(reader, review.repository.team_id) in OWNER_ROLES
+        return [
+            {"id": row.pk, "reason": row.reason, **asdict(finding), **citations_in(finding, with_code=with_code)}
+            for row, finding in held
+        ]
 
     def get_held_back_count(self, review: Review) -> int:
         return still_held(review).count() if review.has_begun else 0
@@ -193,12 +210,13 @@ class ReviewList(GenericAPIView):
     @extend_schema(request=ReviewRequestSerializer, responses={202: ReviewSerializer, **errors(409, 413, 503)})
     @for_deciding
     def post(self, request: Request) -> Response:
-        """Start a review, unless one of the same commit is under way."""
+        """Start a review, unless one of the same commit is under way. A deep one takes that one's place."""
         actor = person(request)
         sent = valid_body(ReviewRequestSerializer, request)
         repository = get_repository(actor, sent.pop("repository"))
-        review = actions.request_review(actor=actor, repository=repository, **sent)
-        return Response(ReviewSerializer(review).data, status=202)
+        ask = deep_reviews.request_deep_review if sent.pop("deep") else actions.request_review
+        review = ask(actor=actor, repository=repository, **sent)
+        return Response(ReviewSerializer(review, context={"reader": actor}).data, status=202)
 
 
 class ReviewDetail(APIView):
@@ -207,7 +225,7 @@ class ReviewDetail(APIView):
     def get(self, request: Request, id: UUID) -> Response:
         review, query = get_review(person(request), id), ReviewQuerySerializer(data=request.query_params)
         query.is_valid(raise_exception=True)
-        return Response(ReviewSerializer(review, context=query.validated_data).data)
+        return Response(ReviewSerializer(review, context={**query.validated_data, "reader": person(request)}).data)
 
 
 class Withdraw(APIView):

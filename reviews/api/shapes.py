@@ -1,24 +1,26 @@
 """What goes in and out for approvals and decisions."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from agent.contract import SEVERITIES
+from agent.contract import SEVERITIES, Finding
 from reviews.approvals.choices import Choice
-from reviews.approvals.models import Approval, DecisionType, Reason
+from reviews.approvals.models import Approval, DecisionType, Kind, Reason
 from reviews.approvals.rights import decidable
 from reviews.approvals.state import ProposalState, deciders, proposal_states_by_approval
 from reviews.durations import format_duration, parse_duration
 from reviews.hosts.protocol import Verdict
 from reviews.outside.payloads import plain_json
 from reviews.outside.submissions import resume_value
+from reviews.pulls.drafts import CITATIONS, finding_of
 from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Place
 from reviews.teams.access import roles_of
-from reviews.teams.models import Agent, User
+from reviews.teams.models import OWNER_ROLES, Agent, User
 from reviews.text import clean
 
 APPROVAL_STATUSES = Approval.Status.values
@@ -133,7 +135,34 @@ class DecisionsSerializer(serializers.Serializer):
     verdict = VerdictField(required=False, allow_null=True, help_text="The default is comment.")
 
 
-class ProposalSerializer(serializers.Serializer):
+class CitationSerializer(serializers.Serializer):
+    path = serializers.CharField(allow_blank=True)
+    line = serializers.IntegerField(allow_null=True, help_text="The first.")
+    text = serializers.CharField(
+        allow_blank=True,
+        help_text="The commit's own lines, or what the model claimed if they were not found. Empty except for owners.",
+    )
+    side = serializers.CharField(help_text="new, or old for lines that the change removes.")
+    is_found = serializers.BooleanField()
+
+
+class CitingSerializer(serializers.Serializer):
+    evidence = CitationSerializer(many=True, help_text="The lines that it quotes.")
+    also = CitationSerializer(many=True, help_text="Other places that it names.")
+    support = serializers.CharField(
+        allow_blank=True,
+        help_text="checked if every quote was found, wrong or missing. Empty if no model drafted it, or if erased.",
+    )
+
+
+def citations_in(finding: Finding | None, *, with_code: bool) -> dict[str, Any]:
+    """A quote can come from any file, and only owners may read more than the diff."""
+    hidden = {} if with_code else {"text": ""}
+    cited = {name: [asdict(each) | hidden for each in getattr(finding, name, ())] for name in CITATIONS}
+    return {**cited, "support": finding.support if finding else ""}
+
+
+class ProposalSerializer(CitingSerializer):
     id = serializers.UUIDField()
     tool = serializers.CharField()
     args = serializers.DictField()
@@ -172,7 +201,9 @@ class ApprovalSerializer(serializers.Serializer):
 
 def describe_all(approvals: Sequence[Approval], caller: User | Agent) -> list[dict[str, Any]]:
     states = proposal_states_by_approval([approval.pk for approval in approvals])
-    roles = roles_of(caller) if isinstance(caller, User) and any(each.is_pending for each in approvals) else {}
+    is_quoting = any(state.proposal.citations_id for its in states.values() for state in its)
+    needs_roles = is_quoting or any(each.is_pending for each in approvals)
+    roles = roles_of(caller) if isinstance(caller, User) and needs_roles else {}
     routed = User.objects.filter(pk__in={pk for each in approvals for pk in each.routed_to})
     names = dict(routed.values_list("pk", "username"))
     described = []
@@ -180,7 +211,8 @@ def describe_all(approvals: Sequence[Approval], caller: User | Agent) -> list[di
         its, role = states[approval.pk], roles.get(approval.team_id)
         mine = decidable(caller, role, approval, its) if isinstance(caller, User) else []
         routed_to = [name for pk, name in names.items() if pk in approval.routed_to]
-        described.append(_approval(approval, its, {each.proposal.pk for each in mine}) | {"routed_to": routed_to})
+        shown = _approval(approval, its, {each.proposal.pk for each in mine}, is_owner=role in OWNER_ROLES)
+        described.append(shown | {"routed_to": routed_to})
     return described
 
 
@@ -188,7 +220,9 @@ def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
     return describe_all([approval], caller)[0]
 
 
-def _approval(approval: Approval, states: list[ProposalState], decidable_ids: set[Any]) -> dict[str, Any]:
+def _approval(
+    approval: Approval, states: list[ProposalState], decidable_ids: set[Any], *, is_owner: bool
+) -> dict[str, Any]:
     same = ("id", "status", "title", "digest", "url", "created_at", "expires_at", "settled_at")
     is_decided = approval.status == Approval.Status.DECIDED
     return {
@@ -197,18 +231,20 @@ def _approval(approval: Approval, states: list[ProposalState], decidable_ids: se
         "review": None if approval.agent else approval.thread,
         "agent": approval.agent and approval.agent.name,
         "assignee": approval.assignee and approval.assignee.username,
-        "proposals": [_proposal(each, each.proposal.pk in decidable_ids) for each in states],
+        "proposals": [_proposal(each, each.proposal.pk in decidable_ids, is_owner) for each in states],
         "resume": resume_value(approval, states) if approval.agent else None,
         "decided_by": ", ".join(deciders(states)) if is_decided else None,
     }
 
 
-def _proposal(state: ProposalState, can_decide: bool) -> dict[str, Any]:
+def _proposal(state: ProposalState, can_decide: bool, is_owner: bool) -> dict[str, Any]:
     proposal = state.proposal
     same = ("id", "tool", "args", "source", "allowed_decisions", "can_redraft", "signers_needed", "needs_senior")
+    is_finding = proposal.kind == Kind.COMMENT and not (proposal.citations and proposal.citations.erased)
     return {
         **{name: getattr(proposal, name) for name in same},
         "why": proposal.note.body if proposal.note else "",
+        **citations_in(finding_of(proposal) if is_finding else None, with_code=is_owner),
         "policy": proposal.policy,
         "can_decide": can_decide,
         "signed_by": [signature.decided_by for signature in state.signatures],

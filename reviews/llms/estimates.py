@@ -27,6 +27,7 @@ class Estimate:
     model: ModelSettings
     looks: int  # The first look at each part, and each pass over it.
     input_tokens: int  # With one call for each look.
+    passes: Sequence[str] = ()  # The keys of those that are due for any part.
 
     def __str__(self) -> str:
         return (
@@ -49,15 +50,17 @@ class Estimate:
 def estimate(briefs: Iterable[Brief], model: ModelSettings) -> Estimate:
     """For reading each change whole."""
     looks = chars = 0
+    due: dict[str, object] = {}
     for brief in briefs:
         parts = make_plan(brief, skipped_files(brief), capacity_of(model).part_chars).parts
         read = [brief.files[index] for index in {piece[0] for part in parts for piece in part}]
         passes = plan_passes(brief, parts, sum(map(lines_changed, read)))
+        due |= passes
         count = len(parts) + sum(map(len, passes.values()))
         shared = (prompts.SYSTEM, json.dumps(prompts.TOOLS), brief.description, brief.instructions, *brief.lessons)
         for_part = sum(len(file.patch) for file in read) // max(len(parts), 1) + CONTEXT_CHARS
         looks, chars = looks + count, chars + count * (for_part + sum(map(len, shared)))
-    return Estimate(model, looks, chars // CHARS_PER_TOKEN)
+    return Estimate(model, looks, chars // CHARS_PER_TOKEN, list(due))
 
 
 def estimate_judging(cases: Sequence[Sequence[Finding]], unread: int, judge: ModelSettings) -> str:

@@ -65,6 +65,10 @@ class Budget:
         return self.spent >= self.limit
 
     @property
+    def left(self) -> Decimal:
+        return max(self.limit - self.spent, Decimal())
+
+    @property
     def is_nearly_spent(self) -> bool:
         return not self.is_spent and self.spent >= self.limit * WARN_AT
 

@@ -4,7 +4,7 @@ from reviews.web import approvals, commits, repositories, rules, short_rules
 from reviews.web.audit import releases
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
-from reviews.web.review import consultations, held_back, remarks, signing, source, views
+from reviews.web.review import consultations, deep, held_back, remarks, signing, source, views
 from reviews.web.settings import views as settings
 from reviews.web.threads import pull
 
@@ -33,6 +33,7 @@ urlpatterns = [
     path("reviews/<uuid:review_id>/withdraw/", views.withdraw, name="withdraw"),
     path("reviews/<uuid:review_id>/retry/", views.retry, name="retry"),
     path("reviews/<uuid:review_id>/again/", views.again, name="again"),
+    path("reviews/<uuid:review_id>/deep/", deep.deep_review, name="deep_review"),
     path("reviews/<uuid:review_id>/questions/", consultations.consult, name="consult"),
     path("reviews/<uuid:review_id>/questions/<uuid:consultation_id>/", consultations.consultation, name="consultation"),
     path("findings/<int:finding_id>/state/", pull.settle, name="settle_finding"),

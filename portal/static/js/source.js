@@ -69,7 +69,7 @@ if (nameLink) {
 }
 
 export function followCitation() {
-  const links = [...(current()?.querySelectorAll(".why [data-source]") ?? [])];
+  const links = [...(current()?.querySelectorAll(":is(.why, .evidence[open]) [data-source]") ?? [])];
   const next = links[(links.indexOf(document.activeElement) + 1) % links.length];
   next?.focus();
   next?.click();

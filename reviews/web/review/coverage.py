@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agent.contract import MODEL_SOURCE
+from agent.contract import MODEL_SOURCE, PASSES
 from reviews.pulls.models import DiffFile, Review
+from reviews.text import listed
 
 MAX_REASONS = 8
 
@@ -13,6 +14,19 @@ def _reason_of(file: DiffFile, review: Review) -> str:
     """Without the note that the model read it before, which a lead to whom it is new could take for their own."""
     since = review.read_since[:8]
     return "; ".join(note for note in file.reason.split("; ") if not (since and note.endswith(since)))
+
+
+class Passes:
+    """Those that followed the first look, by name. While it drafts, what is stored is of an earlier try."""
+
+    def __init__(self, review: Review) -> None:
+        stored = {} if review.status == Review.Status.DRAFTING else review.passes
+        self.due = [(label, stored[name]) for name, label in PASSES.items() if name in stored]
+        self.unfinished = [label for label, has_finished in self.due if not has_finished]
+
+    @property
+    def unfinished_in_words(self) -> str:
+        return listed([f"the {label}" for label in self.unfinished], most=len(PASSES))
 
 
 class Coverage:

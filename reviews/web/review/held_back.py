@@ -25,6 +25,7 @@ from reviews.web.diffs.patch import Patch
 from reviews.web.diffs.rows import Code, excerpt, lines_under
 from reviews.web.markdown import render_markdown
 from reviews.web.requests import PageRequest, whole_number
+from reviews.web.review.evidence import Evidence
 from reviews.web.review.form import ReviewForm
 from reviews.web.review.page import render_part, review_page
 
@@ -39,6 +40,10 @@ class HeldCard:
     file: DiffFile | None
     rows: list[Code]
     html: SafeString
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.finding)
 
 
 def held_cards(review: Review, rows: Sequence[HeldFinding]) -> list[HeldCard]:

@@ -24,7 +24,7 @@ from reviews.web.inbox.activity import WITH_WORKERS
 from reviews.web.inbox.filters import inbox_query
 from reviews.web.inbox.rows import STATUS_COLUMNS
 from reviews.web.requests import PageRequest
-from reviews.web.review.coverage import Coverage
+from reviews.web.review.coverage import Coverage, Passes
 from reviews.web.review.files import FileList
 from reviews.web.review.form import ReviewForm
 from reviews.web.review.last_word import last_word
@@ -73,6 +73,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "form": form,
         "approval": form.approval,
         "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not is_barred,
+        "may_deepen": form.is_owner and not is_barred and _can_be_deepened(review),
         "questions": [card for card in form.cards if card.is_question],
         "verdicts": [card for card in form.cards if card.is_verdict and card.state.is_open and form.is_pending],
         "summary": [card for card in form.cards if card.is_comment and not card.anchor],
@@ -80,6 +81,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "layout": view.layout,
         "files": files,
         "coverage": Coverage(review, files.stored),
+        "passes": Passes(review),
         "commits": pull.revisions.filter(number=review.revision).only("commits", "commit_log", "pull").first(),
         "stack": stack_of(pull),
         "held_count": contents.held,
@@ -106,6 +108,11 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "inbox_query": inbox_query(request),
     }
     return render(request, "review/page.html", context, status=status)
+
+
+def _can_be_deepened(review: Review) -> bool:
+    """The step itself says what else stands in the way, such as a spent budget."""
+    return review.is_at_head and review.has_diff and not (review.is_deep_by_request and review.is_under_way)
 
 
 def _reviews_of_pull(review: Review) -> list[Review]:

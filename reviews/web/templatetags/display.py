@@ -13,6 +13,7 @@ from reviews.web.deciding.places import place_text
 from reviews.web.inbox.rows import SOON
 from reviews.web.markdown import render_markdown
 from reviews.web.review.citations import link_citations
+from reviews.web.review.evidence import evidence_of
 
 register = template.Library()
 TONES = {
@@ -37,6 +38,7 @@ register.filter("markdown", render_markdown)
 register.filter("reveal", reveal)
 register.filter("listed", listed)
 register.filter("place_text", place_text)
+register.filter("evidence", evidence_of)
 
 
 @register.filter

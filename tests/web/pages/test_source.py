@@ -21,7 +21,8 @@ def review(draft, git_repo):
     git_repo.commit("main", {"cart.js": LONG, **others})
     why = "The caller in tax.js:400 passes null, and `lib/rate.js` has no bound."
     changed = LONG.replace("const n50 = 50;\n", "const n50 = 0;\nconst more = 1;\n")
-    return draft({"cart.js": changed}, comment("This is zero.", path="cart.js", line=50, why=why))
+    quotes = [{"path": "lib/tax.js", "line": 600, "quote": each} for each in ("const n600 = 600;", "invented();" * 30)]
+    return draft({"cart.js": changed}, comment("This is zero.", path="cart.js", line=50, why=why, evidence=quotes))
 
 
 def test_files_and_context_are_read_at_the_reviewed_commit(client, review, lead, viewer, git_repo, monkeypatch):
@@ -71,12 +72,14 @@ def test_context_citations_and_any_file_are_reached_by_keyboard(browser, review,
         press(page, "Enter")
         expect(page.locator(f'[data-line="{line}"]')).to_be_visible()
 
+    expect(page.locator(".quoted")).to_contain_text(["600const n600 = 600;", "invented();"])
+    assert_accessible(page)
     opened = page.locator("#source")
     press(page, "f")
     expect(opened.locator(".commented")).to_contain_text("const n400")
     expect(opened.locator(".commented")).to_be_in_viewport()
     assert_accessible(page)
-    for keys, path in (("Escape f", "lib/rate.js"), ("Escape o", "cart.js")):
+    for keys, path in (("Escape f", "lib/rate.js"), ("Escape f", "lib/tax.js"), ("Escape o", "cart.js")):
         press(page, keys)
         expect(opened.locator(".file-head .file-name")).to_have_text(path)
     press(page, "Escape t")
@@ -84,3 +87,6 @@ def test_context_citations_and_any_file_are_reached_by_keyboard(browser, review,
     page.keyboard.type("old rate\n")
     expect(opened.locator(".file-head .file-name")).to_have_text("old/rate.js")
     assert choices(page) == []
+    page.goto(f"{review.get_absolute_url()}deep/")
+    expect(page.get_by_role("button", name="Start the deep review")).to_be_visible()
+    assert_accessible(page)
