@@ -134,7 +134,7 @@ class ReviewException(APIView):
     def post(self, request: Request, repository_id: int, sha: str) -> Response:
         """Have an open exception reviewed after the fact. Answers with the review that is under way."""
         review = review_exception(actor=person(request), repository_id=repository_id, sha=sha)
-        return Response(ReviewSerializer(review).data, status=202)
+        return Response(ReviewSerializer(review, context={"reader": person(request)}).data, status=202)
 
 
 class ExplainException(APIView):

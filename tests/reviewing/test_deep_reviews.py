@@ -104,7 +104,7 @@ def test_it_is_refused_where_it_would_lose_a_decision_or_could_not_run(
 
 
 def test_the_command_prints_the_cost_and_a_failed_pass_is_never_shown_as_read(
-    client, repository, git_repo, model, lead
+    client, api, repository, git_repo, model, lead
 ):
     model.script = lambda talk: Reply(fault=400) if talk.pass_name == "concurrency" else specialists(talk)
     ref, said = git_repo.open_pull({"cart.js": CART}), StringIO()
@@ -114,10 +114,18 @@ def test_the_command_prints_the_cost_and_a_failed_pass_is_never_shown_as_read(
     review = drafted_after_waits(Review.objects.get())
     client.force_login(lead)
     page = client.get(review.get_absolute_url()).text
-    assert "<strong>The pass for concurrency did not finish,</strong>" in page and "read 0 of 1" in page
+    assert "<strong>The pass for concurrency did not finish,</strong>" in page and "The model read 0 of 1" in page
     assert "Pass for security: finished" in page and "Pass for concurrency: did not finish" in page
-    assert "did not read this change" not in page
+    assert "did not read this change" not in page and page.count("concurrency did not finish") == 1
 
     model.script = specialists
     again = drafted_after_waits(retry_review(actor=lead, review_id=review.pk))
     assert (again.passes, again.is_unread) == (dict.fromkeys(SPECIALISTS, True), False)
+
+    model.script = lambda talk: Reply(fault=400) if talk.pass_name == "data" else calls(finish())
+    ref = git_repo.open_pull({"other.js": "const other = 1;\n"})
+    asked = {"repository": repository.name, "base": ref.base_ref, "head": ref.head_ref, "deep": True}
+    empty = drafted_after_waits(Review(pk=api(lead).post("/api/v1/reviews/", asked).json()["id"]))
+    page = client.get(empty.get_absolute_url()).text
+    assert empty.status == "failed" and "<strong>The pass for data and migrations did not finish," in page
+    assert "did not read this change" not in page and "read 1 of 1" not in page

@@ -1,5 +1,6 @@
 """How much of a change the model and the analysers read."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from reviews.pulls.models import DiffFile, Review
 from reviews.text import listed
 
 MAX_REASONS = 8
+_FAILED_PASSES = re.compile(rf"(The (?:{'|'.join(PASSES.values())})[\w ]*?) did not finish\. ")
 
 
 def _reason_of(file: DiffFile, review: Review) -> str:
@@ -17,16 +19,19 @@ def _reason_of(file: DiffFile, review: Review) -> str:
 
 
 class Passes:
-    """Those that followed the first look, by name. While it drafts, what is stored is of an earlier try."""
+    """Those that followed the first look, by name. None is shown while it drafts, or waits on a question."""
 
     def __init__(self, review: Review) -> None:
-        stored = {} if review.status == Review.Status.DRAFTING else review.passes
+        is_early = review.status == Review.Status.DRAFTING or not (review.is_unread or all(review.passes.values()))
+        stored = {} if is_early else review.passes
         self.due = [(label, stored[name]) for name, label in PASSES.items() if name in stored]
-        self.unfinished = [label for label, has_finished in self.due if not has_finished]
-
-    @property
-    def unfinished_in_words(self) -> str:
-        return listed([f"the {label}" for label in self.unfinished], most=len(PASSES))
+        unfinished = [f"the {label}" for label, has_finished in self.due if not has_finished]
+        # A review that failed, and a follow-up, have stored no passes. Their gap still names those that failed.
+        named = _FAILED_PASSES.match(review.model_gap)
+        self.cause = review.model_gap[named.end() :] if named else review.model_gap
+        self.unfinished = named[1] if named else ""
+        if unfinished and review.model:
+            self.unfinished = listed(unfinished, most=len(PASSES))
 
 
 class Coverage:
@@ -45,6 +50,8 @@ class Coverage:
         self.readers = (
             "analysers" if not by_model else "the model" if by_model == len(read) else "the model and analysers"
         )
+        if review.model and review.is_unread and not read:  # It is the model that fell short.
+            self.readers = "the model"
 
     def __bool__(self) -> bool:
         return bool(self.read or self.reasons)

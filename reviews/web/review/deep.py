@@ -7,7 +7,6 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
-from agent.llm.conversation import MAX_STEPS
 from reviews.errors import Conflict
 from reviews.llms.estimates import CALLS_WHEN_READING
 from reviews.llms.spending import money
@@ -45,7 +44,6 @@ def _figures(offer: Offer) -> dict[str, object]:
             }
             for label, calls in CASES.items()
         ],
-        "most_calls": estimate.looks * MAX_STEPS,
         "is_priced": most is not None,
         "left": budget and money(budget.left),
         "may_run_out": budget and most is not None and most > budget.left,

@@ -18,7 +18,7 @@ PLACES = [{"path": "lib/tax.js", "line": 3}, {"path": "lib/none.js", "line": 1}]
 def cards_in(page):
     """Each card's HTML, by the first word of its comment."""
     cards = re.findall(r"(?s)<article .*?</article>", page)
-    return {re.search(r'class="markdown[^>]*><p>(\w+)', card)[1]: card for card in cards}
+    return {found[1]: card for card in cards if (found := re.search(r'class="markdown[^>]*><p>(\w+)', card))}
 
 
 def test_quotes_are_shown_marked_and_erased(client, api, draft, git_repo, repository, lead, viewer):
