@@ -1,7 +1,7 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from reviews.api import approvals, audit, commits, outside, reading, repositories, reviews, signing, teams
+from reviews.api import approvals, audit, commits, deep, outside, reading, repositories, reviews, signing, teams
 from reviews.api.errors import no_such_route
 
 app_name = "api"
@@ -13,6 +13,7 @@ urlpatterns = [
     path("reviews/<uuid:id>/read/", reading.Read.as_view(), name="read"),
     path("reviews/<uuid:id>/withdraw/", reviews.Withdraw.as_view(), name="withdraw-review"),
     path("reviews/<uuid:id>/retry/", reviews.Retry.as_view(), name="retry"),
+    path("reviews/<uuid:id>/deep/", deep.DeepReview.as_view(), name="deep-review"),
     path("reviews/<uuid:id>/held-back/<int:held_id>/restore/", reviews.Restore.as_view(), name="restore"),
     path("reviews/<uuid:id>/sign/", signing.Sign.as_view(), name="sign"),
     path("reviews/<uuid:id>/override/", signing.Override.as_view(), name="override"),

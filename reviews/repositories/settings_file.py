@@ -177,7 +177,8 @@ class _Reader:
             return []
         entries = []
         for key, value in table.items():
-            if _folded(key) in KEYS:
+            is_folder = name == "instructions" and _folded(key) == "deep" and isinstance(value, str)
+            if _folded(key) in KEYS and not is_folder:
                 message = f"{_quoted(key)} is under [{name}], where it has no effect. Move it to the top of the file."
                 self._fault(message, key, hides_skips=_folded(key) == "skip")
             elif _holds_skip(value):

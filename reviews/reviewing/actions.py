@@ -84,4 +84,5 @@ def _ask_model_again(actor: User, review: Review) -> Review:
     if not review.is_at_head:
         raise Conflict("The pull request has moved on since this review.", code="stale")
     lifecycle.end(review, Status.STALE, f"{actor} asked the model again.")
-    return lifecycle.start(review.pull, review.as_reviewed, cause="the model was asked again")
+    cause = "the model was asked again"
+    return lifecycle.start(review.pull, review.as_reviewed, cause=cause, is_deep_by_request=review.is_deep_by_request)

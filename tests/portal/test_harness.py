@@ -18,7 +18,8 @@ def test_a_transactional_test_leaves_nothing_behind(transactional_db, attempt):
 
 def test_the_checkpointer_shares_the_test_database(db):
     with psycopg.connect(settings.DATABASE_CONNINFO) as connection:
-        assert connection.execute("SELECT count(*) FROM checkpoints").fetchone() == (0,)
+        found = connection.execute("SELECT current_database(), to_regclass('checkpoints')::text").fetchone()
+    assert found == (settings.DATABASES["default"]["NAME"], "checkpoints")
 
 
 def test_a_fresh_database_is_empty(postgres_url):

@@ -181,3 +181,8 @@ def test_whatever_follows_a_list_to_skip_it_holds_or_the_model_is_stopped(rest):
         file = parse(f'skip = ["private/"]\n{rest}')
     assert file.model_refusal or "private/" in file.skip
     assert all(fault.line for fault in file.faults)
+
+
+def test_a_folder_called_deep_can_have_instructions():
+    file = parse('[instructions]\ndeep = "Mind the recursion."')
+    assert (file.instructions, file.faults) == ([("deep", "Mind the recursion.")], [])

@@ -28,6 +28,7 @@ REVIEW_COLUMNS = (
     *(f"approval__{each}" for each in _PENDING_COLUMNS),
 )
 WITHOUT_MODEL = "Drafted without the model"
+PARTLY_READ = "Not fully read by the model"
 AFTER_THE_FACT = "After the fact"
 ABSENT: dict[str, str] = {
     Repository.Absence.ARCHIVED: "Its repository is archived",
@@ -78,6 +79,7 @@ class Row:
 def approval_row(approval: Approval) -> Row:
     context = approval.context
     of_review = approval.is_review
+    gap = PARTLY_READ if context.get("model") else WITHOUT_MODEL
     return Row(
         url=f"/reviews/{approval.thread}/" if of_review else approval.get_absolute_url(),
         title=approval.title,
@@ -87,7 +89,7 @@ def approval_row(approval: Approval) -> Row:
         author=context.get("author", ""),
         ci=context.get("ci", "none"),
         severities=approval.severities,
-        note=WITHOUT_MODEL if of_review and context.get("without_model") else "",
+        note=gap if of_review and context.get("without_model") else "",
         pending=approval if approval.is_pending else None,
         at=approval.settled_at,
         review_id=approval.thread if of_review else "",
