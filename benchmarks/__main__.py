@@ -13,7 +13,10 @@ from benchmarks.measures import TITLES, measure
 from benchmarks.scale import Scale
 
 # Nothing else is passed on, so no setting meant for a real portal can point this one at a real server.
-INHERITED = re.compile(r"PATH|HOME|USER|TMPDIR|LANG|XDG_.*|SSL_.*|PIP_.*|UV_.*|COUNTERSIGN_(CACHE_DIR|CONDA_CHANNEL)")
+INHERITED = re.compile(
+    r"PATH|HOME|USER|TMPDIR|LANG|XDG_.*|SSL_.*|PIP_.*|UV_.*|(?i:NPM_CONFIG_.*)|NODE_EXTRA_CA_CERTS"
+    r"|COUNTERSIGN_(CACHE_DIR|CONDA_CHANNEL)"
+)
 
 
 def _arguments() -> argparse.Namespace:

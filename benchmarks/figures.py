@@ -11,9 +11,12 @@ class Figure:
     value: float
     unit: str = ""
     at_most: float | None = None  # Without a target, the figure is there to explain another.
+    at_least: float | None = None
 
     @property
     def verdict(self) -> str:
+        if self.at_least is not None:
+            return "met" if self.value >= self.at_least else "MISSED"
         if self.at_most is None:
             return ""
         return "met" if self.value <= self.at_most else "MISSED"
@@ -21,6 +24,8 @@ class Figure:
     def as_row(self) -> str:
         digits = 0 if self.value >= 100 or isinstance(self.value, int) else 2 if self.unit == "×" else 1
         target = "" if self.at_most is None else f"≤ {self.at_most:g} {self.unit}"
+        if self.at_least is not None:
+            target = f"≥ {self.at_least:g} {self.unit}"
         return row(self.name, f"{self.value:,.{digits}f} {self.unit}", target, self.verdict)
 
 

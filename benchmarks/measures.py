@@ -19,6 +19,7 @@ from benchmarks import (
     searching,
     sizes,
 )
+from benchmarks.context.measuring import context
 from benchmarks.figures import Figure
 from benchmarks.history import Company, company
 from benchmarks.scale import Scale
@@ -34,7 +35,8 @@ TITLES = {
     "large": "Large changes, from request to waiting",
     "diff": "A 45 MB diff, from request through its page to the post",
     "sarif": "A 19 MB SARIF report, for a review that waits",
-    "search": "Mirroring and searching a real tree, and showing callers unasked",
+    "search": "Mirroring and searching a real tree",
+    "context": "What the first message shows of real changes, judged by each language's own tools",
     "hung": "One team's work, beside repositories whose hosts hang",
     "busy": "One team's work, beside another team's long queue",
     "starved": "The same, while other programs want every core",
@@ -73,6 +75,7 @@ def measure(names: Sequence[str], scale: Scale) -> Generator[tuple[str, Figure],
             "diff": lambda: sizes.huge_diff(scale),
             "sarif": lambda: sizes.huge_report(scale),
             "search": lambda: searching.searching(scale),
+            "context": lambda: context(scale),
             "hung": lambda: neighbours.hung(scale),
             "busy": lambda: neighbours.busy(scale),
             "starved": lambda: neighbours.starved(scale),

@@ -1,13 +1,10 @@
-"""Mirroring, searching and finding callers on a real tree: the source of the installed Django."""
+"""Mirroring and searching a real tree: the source of the installed Django."""
 
-import ast
-import random
 import re
 import statistics
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,8 +14,6 @@ import django
 from agent.context import RunContext
 from agent.contract import Brief, ModelSettings, Run
 from agent.diff.parse import parse_diff
-from agent.llm.prompts import HEADINGS
-from agent.opening import opening_message
 from agent.tools.reading import read
 from benchmarks.figures import Figure
 from benchmarks.scale import Scale
@@ -37,8 +32,6 @@ QUERIES = (
     "transaction.atomic(",
     "no such text",
 )
-MOST_CALLED = 20
-Function = tuple[str, ast.FunctionDef]
 
 
 def searching(scale: Scale) -> Iterator[Figure]:
@@ -56,7 +49,6 @@ def searching(scale: Scale) -> Iterator[Figure]:
         yield Figure("The fetch for a later one-line change", _seconds(lambda: mirror.fetch(remote, [head])), "s")
         yield Figure("  added to the mirror", (size_of(mirror.folder) - first) / 1e3, "KB")
         yield from _search(scale, hosted.clone, CommitReader("django", str(mirror.folder)), mirror.folder, head)
-        yield from _callers(scale, hosted.clone, tree)
 
 
 def _seconds(action: Callable[[], object]) -> float:
@@ -94,51 +86,3 @@ def _search(scale: Scale, repo: GitRepo, reader: CommitReader, folder: Path, hea
     yield Figure(f"git grep, mean of {len(QUERIES)} queries", 1000 * statistics.mean(grep for _, grep in pairs), "ms")
     yield Figure("search_files against it", sum(own for own, _ in pairs) / sum(grep for _, grep in pairs), "×", 2)
     yield Figure("  for the worst query", max(own / grep for own, grep in pairs), "×", 2)
-
-
-def _functions_and_calls(tree: dict[str, bytes]) -> tuple[list[Function], dict[str, set[str]]]:
-    """The functions, and the files that call each name. By Python's parser, which the product does not use."""
-    functions, calling = [], defaultdict(set)
-    for path, content in tree.items():
-        if not path.endswith(".py"):
-            continue
-        module = ast.parse(content)
-        nodes = list(ast.walk(module))
-        aliases = {node.asname: node.name for node in nodes if isinstance(node, ast.alias) and node.asname}
-        for call in (node.func for node in nodes if isinstance(node, ast.Call)):
-            if isinstance(call, ast.Name | ast.Attribute):
-                calling[aliases.get(call.id, call.id) if isinstance(call, ast.Name) else call.attr].add(path)
-        for scope in (module, *(node for node in module.body if isinstance(node, ast.ClassDef))):
-            functions += [(path, node) for node in scope.body if isinstance(node, ast.FunctionDef)]
-    return [(path, node) for path, node in functions if node.name[:2] != "__" and calling[node.name] - {path}], calling
-
-
-def _callers(scale: Scale, repo: GitRepo, tree: dict[str, bytes]) -> Iterator[Figure]:
-    functions, calling = _functions_and_calls(tree)
-    reader = CommitReader("django", repo.url)
-    times = []
-
-    def not_shown(sample: list[Function]) -> tuple[int, float]:
-        wanted = missed = 0
-        for path, function in sample:
-            lines, last = tree[path].split(b"\n"), function.body[-1]
-            lines.insert(last.end_lineno or 0, b" " * last.col_offset + b"pass")
-            head = repo.commit("edit", {path: b"\n".join(lines)}, parent="main")
-            context = _context(repo, reader, head, repo.run("diff", "main", head).decode())
-            began = time.perf_counter()
-            message = opening_message(context, [[[0, 0, len(list(context.readable[0].lines()))]]], 0, [])
-            times.append(time.perf_counter() - began)
-            section = message.partition(HEADINGS["callers"])[2].partition(HEADINGS["diff"])[0]
-            shown = set(re.findall(r"(?m)^- (\S+?):\d", section))
-            wanted, missed = wanted + len(calling[function.name]), missed + len(calling[function.name] - shown)
-        return wanted, 100 * missed / wanted
-
-    sample = random.Random(0).sample(functions, scale.of(100))
-    wanted, share = not_shown(sample)
-    yield Figure(f"Calling files not shown unasked: {len(sample)} functions, {wanted:,} files", share, "%", 10)
-    yield Figure("  writing the first message, median", 1000 * statistics.median(times), "ms")
-    in_modules = [(path, node) for path, node in functions if not node.col_offset]
-    busiest = sorted(in_modules, key=lambda each: -len(calling[each[1].name]))[: scale.of(MOST_CALLED)]
-    wanted, share = not_shown(busiest)
-    yield Figure(f"The same for the {len(busiest)} most called outside classes, {wanted:,} files", share, "%", 10)
-    yield Figure("  writing the first message, slowest of all", 1000 * max(times), "ms")

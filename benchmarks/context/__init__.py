@@ -1,0 +1,1 @@
+"""What the first message shows of a real change, judged by each language's own tools."""
