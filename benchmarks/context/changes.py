@@ -38,11 +38,9 @@ class Releases:
     def __init__(self, folder: Path, trees: tuple[Path, Path], facts: tuple[Facts, Facts]) -> None:
         self._old, self._new = map(_files_in, trees)
         self.old_facts, self.facts = facts
+        self.lines = {path: self._new[path].decode(errors="replace").split("\n") for path in self.facts.paths}
         self.repo = GitRepo(folder, self._new, bare=True)
         self.repo.commit("old", self._old, parent="")
-
-    def lines(self, path: str) -> list[str]:
-        return self._new.get(path, b"").decode(errors="replace").split("\n")
 
     def changed_functions(self, edit: Edit) -> list[Definition]:
         """Those that both releases have, and in which a line is added or removed."""
@@ -77,7 +75,7 @@ class Releases:
         return Change(edits, base, self.repo.commit("change", {each.path: self._new[each.path] for each in edits}))
 
     def _is_wanted(self, edit: Edit) -> bool:
-        if _size(edit) > MAX_CHANGED_LINES or _GENERATED.search("\n".join(self.lines(edit.path))):
+        if _size(edit) > MAX_CHANGED_LINES or _GENERATED.search("\n".join(self.lines[edit.path])):
             return False
         uses = (use for line in edit.added for use in self.facts.uses_at.get((edit.path, line), ()))
         return any(use.is_call for use in uses) or bool(self.changed_functions(edit))

@@ -36,19 +36,15 @@ class Facts:
         self.names = {each.name for each in self.definitions.values()}
         self.defined_in: dict[str, list[Definition]] = defaultdict(list)
         self.uses_at: dict[tuple[str, int], list[Use]] = defaultdict(list)
-        self._uses_of: dict[str, list[Use]] = defaultdict(list)
+        self.uses_of: dict[str, list[Use]] = defaultdict(list)
         self.paths = set(said["paths"])  # The files that the judge read.
         for definition in self.definitions.values():
             self.defined_in[definition.path].append(definition)
         for use in (Use(**each) for each in said["uses"]):
             self.uses_at[use.path, use.line].append(use)
             for key in use.targets or ():
-                self._uses_of[key].append(use)
+                self.uses_of[key].append(use)
 
     def called_by(self, use: Use) -> list[Definition]:
         """More than one for overloads, for a receiver of several types, and for a class with its constructor."""
         return [self.definitions[key] for key in use.targets or () if use.is_call and key in self.definitions]
-
-    def uses_of(self, function: Definition, *, only_direct: bool = False) -> list[Use]:
-        keys = [function.key, *(() if only_direct else function.overrides)]
-        return [use for key in keys for use in self._uses_of.get(key, ())]

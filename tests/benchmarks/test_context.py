@@ -15,12 +15,12 @@ from portal.embedded.layout import IMPORT_ROOT
 OLD = {
     "cart.py": "from tax import rate\ndef total(net):\n    return net\n",
     "tax.py": "def rate():\n    return 2\n",
-    "shop.py": "from cart import total\ntotal(1)\n",
-    "other.py": "report.total()\nunknown.total()\n",
+    "shop.py": "from cart import total\ntotal(1)\nbase.total()\n",
+    "other.py": "report.total()\nunknown.total()\nsuper().total()\n",
 }
 NEW = OLD | {"cart.py": "from tax import rate\ndef total(net):\n    return net * rate()\n"}
 DEFINITIONS = [
-    Definition("total", "cart.py", "total", "", 2, 2, 3, is_function=True),
+    Definition("total", "cart.py", "total", "", 2, 2, 3, is_function=True, overrides=["base"]),
     Definition("rate", "tax.py", "rate", "", 1, 1, 2, is_function=True),
 ]
 USES = [
@@ -29,6 +29,8 @@ USES = [
     Use("shop.py", 2, "total", True, ["total"]),
     Use("other.py", 1, "total", True, []),
     Use("other.py", 2, "total", True, None),
+    Use("other.py", 3, "total", True, ["base"]),
+    Use("shop.py", 3, "total", True, ["base"]),
 ]
 HEADINGS = {"definitions": "Definitions", "callers": "Callers", "diff": "Diff"}
 
@@ -75,6 +77,8 @@ def test_a_definition_is_shown_only_by_its_own_text_at_its_own_place(judged, sec
     ("function", "row", "verdict", "is_listed"),
     [
         ("total", "shop.py:2: total(1)", "real", True),
+        ("total", "shop.py:3", "real", True),
+        ("total", "other.py:3", "false", False),
         ("total", "shop.py:1", "false", False),
         ("total", "shop.py:1 (no call)", "real", False),
         ("total", "other.py:1", "false", False),
