@@ -144,7 +144,9 @@ func (s *system) define(file *ast.File, info *types.Info) {
 	add := func(name *ast.Ident, node ast.Node, owner string, isFunction bool) {
 		if pos := name.Pos(); definitions[pos] == nil {
 			first, last := at(node.Pos()).Line, at(node.End()).Line
-			definitions[pos] = &definition{keyOf(pos), at(pos).Filename, name.Name, owner, at(pos).Line, first, last, isFunction, nil}
+			definitions[pos] = &definition{
+				keyOf(pos), at(pos).Filename, name.Name, owner, at(pos).Line, first, last, isFunction, nil,
+			}
 		}
 	}
 	ast.Inspect(file, func(node ast.Node) bool {

@@ -45,7 +45,8 @@ function basesOf(owner, found = new Set()) {
 function overridden(node) {
   const owner = node.parent;
   const types = ts.isObjectLiteralExpression(owner) ? [checker.getContextualType(owner)] : [...basesOf(owner)];
-  return keysOf(types.flatMap((type) => type?.getNonNullableType().getProperty(nameOf(node).getText())?.declarations ?? []));
+  const name = nameOf(node).getText();
+  return keysOf(types.flatMap((type) => type?.getNonNullableType().getProperty(name)?.declarations ?? []));
 }
 
 function definition(node) {
