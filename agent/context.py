@@ -71,7 +71,7 @@ class RunContext:
 
     @property
     def rereading(self) -> Rereading:
-        return self.cached("rereading", lambda: Rereading(self.brief, self.kept_back))
+        return self.cached("rereading", lambda: Rereading(self.brief, self.kept_back, self.outline))
 
     @property
     def carried(self) -> Carried:
@@ -96,7 +96,7 @@ class RunContext:
         return self.cached("parser", Parser)
 
     def outline(self, file: FileDiff) -> Outline:
-        """The definitions of a file that was edited or deleted."""
+        """The definitions of a changed file."""
         return self.cached(
             ("outline", file.path, file.status),
             lambda: Outline(file, self.sources.whole(file) if can_parse(file.path) else None, self.parser),

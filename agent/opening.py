@@ -16,7 +16,11 @@ from agent.files.plan import Part
 from agent.llm.capacity import capacity_of
 from agent.llm.prompts import HEADINGS, NOTES, SYSTEM, THOROUGH
 from agent.redaction import redact, secret_values
-from agent.search.callers import describe_callers
+from agent.search.callers import describe_users
+from agent.search.definitions import describe_definitions
+from agent.search.excerpts import Surroundings, surroundings
+from agent.search.tests import describe_tests
+from agent.search.uses import Usage
 from reviews.text import clean, shorten
 
 MAX_LISTED = 100
@@ -24,6 +28,7 @@ MAX_FOLDERS = 10
 MAX_REPLIES_SHOWN = 8
 MIN_THREAD_CHARS = 400
 MAX_DESCRIPTION_CHARS = 8000
+LEAST_CHARS = 500  # Of definitions with their bodies, however small the change.
 WITHHELD_DRAFT = "(Withheld: it is about a file that the repository ignores.)"
 WITHHELD_ISSUE = "(Withheld: it quotes a file that the repository ignores.)"
 
@@ -83,26 +88,27 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
         _section(HEADINGS["carried"], _listed(map(_in_short, filter(is_mine, context.carried.drafts)))),
         _section(HEADINGS["in_doubt"], _listed(map(_in_short, filter(is_mine, context.carried.in_doubt)))),
         _section(HEADINGS["open"], _open_findings(context, own, set(planned), is_first=number == 0)),
-        _section(HEADINGS["callers"], _callers(context, parts[number])),
     ]
-    return (redact(clean("".join(sections))) + _section(HEADINGS["diff"], part_diff(context, parts[number]))).lstrip()
+    diff = part_diff(context, parts[number])
+    related = redact(clean(_related_code(context, parts[number], len(diff))), secrets)
+    return (redact(clean("".join(sections))) + related + _section(HEADINGS["diff"], diff)).lstrip()
 
 
 def part_diff(context: RunContext, part: Part) -> str:
-    spare = capacity_of(context.model).part_chars // 2 // max(len(part), 1)
+    spare = capacity_of(context.model).part_chars // 4 // max(len(part), 1)
     blocks = []
-    for index, start, stop in part:
+    for (index, start, stop), around in zip(part, _surroundings(context, part).numbers, strict=True):
         file = context.brief.files[index]
         diff = context.numbered(file)
-        if file.status == "added" or is_notebook(file.path):
+        is_excerpt = context.rereading.is_excerpt(file, start, stop)
+        if (file.status == "added" and not is_excerpt) or is_notebook(file.path):
             lines = diff.render(start, stop)
         else:
-            lines = diff.render(start, stop, context.sources.whole(file), spare, context.outline(file).enclosing)
-        is_excerpt = context.rereading.before(file) and stop - start < len(diff.lines())
+            lines = diff.render(start, stop, context.sources.whole(file), around, context.outline(file).enclosing)
         rows = (
             diff.heading(),
             NOTES["excerpt"] if is_excerpt else "",
-            _whats_new(context, file, start, stop, spare // 2),
+            _whats_new(context, file, start, stop, spare),
             lines,
         )
         blocks.append("\n".join(filter(None, rows)))
@@ -162,9 +168,27 @@ def describe_thread(thread: OpenFinding, room: int) -> str:
     return "\n".join(rows)
 
 
-def _callers(context: RunContext, part: Part) -> str:
-    callers = describe_callers(context, part, capacity_of(context.model).part_chars // 5)
-    return f"{NOTES['partial']}\n{callers}" if callers and context.search_gap else callers
+def _surroundings(context: RunContext, part: Part) -> Surroundings:
+    return context.cached(("surroundings", *map(tuple, part)), lambda: surroundings(context, part))
+
+
+def _related_code(context: RunContext, part: Part, diff_chars: int) -> str:
+    """What the change relies on, and what relies on it. It has the room that the changed functions have left."""
+    around, capacity = _surroundings(context, part), capacity_of(context.model).part_chars
+    room = capacity * 7 // 10 - around.chars
+    usual = LEAST_CHARS + diff_chars // 40 + around.spare // 2
+    definitions = describe_definitions(context, part, around.shown, room // 2, usual)
+    usage = Usage(context, part)
+    tests = describe_tests(usage, around.shown, min(usual * 2 // 3, room // 8))
+    readers = describe_users(usage, "value", around.shown, room // 8)
+    room -= len(definitions) + len(tests) + len(readers)
+    callers = describe_users(usage, "function", around.shown, min(room, capacity // 5))
+    texts = {"definitions": definitions, "readers": readers, "tests": tests, "callers": callers}
+    note = f"{NOTES['partial']}\n" if context.search_gap else ""
+    return "".join(
+        _section(HEADINGS[key], text and (note if key in ("readers", "callers") else "") + text)
+        for key, text in texts.items()
+    )
 
 
 def _withheld(withheld: Sequence[Sequence[str]]) -> str:
@@ -188,8 +212,8 @@ def _whats_new(context: RunContext, file: FileDiff, start: int, stop: int, room:
     here = [
         each for each in context.rereading.differences(file) if each.after.start <= stop and start <= each.after.stop
     ]
-    diff, before = context.numbered(file), context.rereading.before(file)
-    fresh = (line for each in here for line in diff.lines(max(each.after.start, start), min(each.after.stop, stop)))
+    before = context.rereading.before(file)
+    fresh = context.rereading.fresh(file, start, context.numbered(file).lines(start, stop))
     changed = [line for line in fresh if line.kind != "context"]
     rows = []
     if numbers := [line.new for line in changed if line.new]:

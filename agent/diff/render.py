@@ -2,7 +2,8 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -12,7 +13,6 @@ from agent.redaction import redact, secret_values
 from reviews.text import shorten
 
 MAX_LINE_CHARS = 16_000
-SURROUNDING_LINES = 20
 _MARKS = {"added": "+", "removed": "-", "context": " "}
 
 
@@ -70,41 +70,29 @@ class NumberedDiff:
         start: int = 0,
         stop: int | None = None,
         whole: str | None = None,
-        spare: int = 0,
+        around: Iterable[int] = (),
         enclosing: Callable[[Sequence[Line]], Sequence[str]] = lambda lines: (),
     ) -> str:
-        """Lines `start` to `stop`, with up to `spare` characters of the `whole` file around them.
+        """Lines `start` to `stop`, and with them the lines `around` of the `whole` file, which are outside the diff.
 
         `enclosing` names the functions that a hunk's lines are in.
         """
         stop = len(self._lines) if stop is None else stop
-        around = redact(whole, self._secrets).removesuffix("\n").split("\n") if whole else []
+        ahead = deque(sorted(around))
+        texts = redact(whole, self._secrets).split("\n") if whole and ahead else []
         hunks = range(bisect_right(self._hunk_starts, start) - 1, bisect_right(self._hunk_starts, stop - 1))
-        share = spare // max(2 * len(hunks), 1)
-        shown: set[int] = set()
         rows = []
         for index in hunks:
             first, last = max(self._hunk_starts[index], start), min(self._hunk_starts[index + 1], stop)
             numbers = [line.new for line in self._lines[first:last] if line.new]
             names = shorten(", ".join(enclosing(self._lines[first:last])), 200)
             rows.append(redact(f"@@ in {names}", self._secrets) if names else "@@")
-            if numbers:
-                rows += reversed(self._surrounding(around, numbers[0], -1, share, shown))
+            while ahead and numbers and ahead[0] < numbers[0]:
+                rows.append(f"{ahead[0]} ~{texts[ahead.popleft() - 1]}")
             for position, line in enumerate(self._lines[first:last], first):
                 if (text := self._text(position)) is not None:
                     rows.append(f"{line.new or line.old} {_MARKS[line.kind]}{shorten(text, MAX_LINE_CHARS)}")
-            if numbers:
-                rows += self._surrounding(around, numbers[-1], 1, share, shown)
+            while ahead and (index == hunks[-1] or (numbers and ahead[0] == numbers[-1] + 1)):
+                numbers.append(ahead.popleft())
+                rows.append(f"{numbers[-1]} ~{texts[numbers[-1] - 1]}")
         return "\n".join(rows)
-
-    def _surrounding(self, around: Sequence[str], edge: int, step: int, room: int, shown: set[int]) -> list[str]:
-        rows = []
-        for number in range(edge + step, edge + step * (SURROUNDING_LINES + 1), step):
-            if not 0 < number <= len(around) or number in shown or self.file.span("new", number, number):
-                break
-            row = f"{number} ~{around[number - 1]}"
-            if (room := room - len(row)) < 0:
-                break
-            shown.add(number)
-            rows.append(row)
-        return rows

@@ -1,21 +1,23 @@
 """Works out what the model has yet to read, after a push to a pull request that it has read before."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice
 
 from agent.contract import Brief, Finding
 from agent.diff.comparing import Difference, differences
-from agent.diff.model import FileDiff
-from agent.diff.render import SURROUNDING_LINES
+from agent.diff.model import FileDiff, Line
 from agent.files.ignore import skip_reason
 from agent.files.kept_back import KeptBack
+from agent.symbols.changes import Outline
+
+LINES_AROUND = 3  # On each side of a difference that is in no function.
 
 
 class Rereading:
-    def __init__(self, brief: Brief, kept_back: KeptBack) -> None:
-        self._brief = brief
+    def __init__(self, brief: Brief, kept_back: KeptBack, outline: Callable[[FileDiff], Outline]) -> None:
+        self._brief, self._outline = brief, outline
         before = brief.compared_with
         self.has_earlier = before is not None
         self._before = {(file.path, file.status): file for file in before or () if not kept_back.has_file(file)}
@@ -33,6 +35,15 @@ class Rereading:
             whole = Difference(range(0), range(sum(len(hunk.lines) for hunk in file.hunks)))
             self._differences[key] = differences(before, file) if before else [whole]
         return self._differences[key]
+
+    def is_excerpt(self, file: FileDiff, start: int, stop: int) -> bool:
+        """Whether these are only some lines of a diff that the model has read before."""
+        return bool(self.before(file)) and stop - start < sum(len(hunk.lines) for hunk in file.hunks)
+
+    def fresh(self, file: FileDiff, start: int, lines: Sequence[Line]) -> list[Line]:
+        """Those of the diff's `lines`, which begin at position `start`, that the model has not read."""
+        spans = (each.after for each in self.differences(file))
+        return [line for span in spans for line in lines[max(span.start - start, 0) : max(span.stop - start, 0)]]
 
     @cached_property
     def taken_out(self) -> list[FileDiff]:
@@ -71,15 +82,22 @@ class Rereading:
         return any(at in each.before for at in self._positions(file, draft) for each in self.differences(file))
 
     def _stretches(self, file: FileDiff) -> list[range]:
-        """Each difference with the lines around it, as far as its hunks go."""
+        """Each difference with the diff's other lines in the same function, or else with a few lines of its hunk."""
+        if not (differences := self.differences(file)):
+            return []
+        at_head = [line.new or 0 for line in file.lines()]
+        for at in reversed(range(len(at_head) - 1)):  # A removed line goes with the next line that is still there.
+            at_head[at] = at_head[at] or at_head[at + 1]
         edges = [0, *accumulate(len(hunk.lines) for hunk in file.hunks)]
-        stretches: list[range] = []
-        for each in self.differences(file):
-            first = min(each.after.start, edges[-1] - 1)
-            last = max(each.after.stop - 1, first)
-            start = max(first - SURROUNDING_LINES, edges[bisect_right(edges, first) - 1])
-            stop = min(last + 1 + SURROUNDING_LINES, edges[bisect_right(edges, last)])
-            if stretches and start <= stretches[-1].stop:
-                start = stretches.pop().start
-            stretches.append(range(start, stop))
-        return stretches
+        starts = [min(each.after.start, edges[-1] - 1) for each in differences]
+        spans = [range(at, max(each.after.stop, at + 1)) for at, each in zip(starts, differences, strict=True)]
+        touched = sorted({number for span in spans for at in span if (number := at_head[at])})
+        extents = self._outline(file).extents(touched, touched)
+        wanted = {at for at, number in enumerate(at_head) if number in extents}
+        for span in spans:
+            first, last = span[0], span[-1]
+            start = first if first in wanted else max(first - LINES_AROUND, edges[bisect_right(edges, first) - 1])
+            stop = last + 1 if last in wanted else min(last + 1 + LINES_AROUND, edges[bisect_right(edges, last)])
+            wanted.update(range(start, stop))
+        runs = ([at for _, at in run] for _, run in groupby(enumerate(sorted(wanted)), lambda pair: pair[1] - pair[0]))
+        return [range(run[0], run[-1] + 1) for run in runs]

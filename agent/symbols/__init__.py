@@ -1,1 +1,1 @@
-"""Definitions and their uses, found by a real parser and matched by name."""
+"""Definitions and their uses, found by a real parser."""

@@ -6,6 +6,12 @@ from agent.languages import EXTENSIONS
 
 Kind = Literal["function", "type", "value"]
 
+SCRIPTS = ("javascript", "typescript", "tsx")
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
 
 def _kinds(functions: str, types: str = "", values: str = "") -> dict[str, Kind]:
     groups: dict[Kind, str] = {"function": functions, "type": types, "value": values}
@@ -65,6 +71,11 @@ DEFINITIONS: dict[str, dict[str, Kind]] = {
 }
 # A value that is one of these makes its name a function, as in `const total = () => 1`.
 FUNCTION_VALUES = frozenset({"arrow_function", "function_expression", "generator_function", "lambda"})
+CLOSURES = {
+    **dict.fromkeys(SCRIPTS, ("arrow_function", "function_expression")),
+    "go": ("func_literal",),
+    "ruby": ("do_block",),
+}
 # The name is in the first of these fields that a definition has, possibly several levels down.
 NAME_FIELDS = ("name", "declarator", "key", "left", "property", "attribute", "type")
 # A name directly inside one of these is called even with no bracket after it.
@@ -72,9 +83,26 @@ CALLS_WITHOUT_BRACKETS = frozenset(
     {"command_name", "decorator", "jsx_opening_element", "jsx_self_closing_element", "macro_invocation"}
 )
 # These are called by their class's name.
-CONSTRUCTORS = frozenset({"__init__", "__new__", "__construct", "constructor", "initialize", "init"})
+CONSTRUCTORS = {
+    **dict.fromkeys(SCRIPTS, ("constructor",)),
+    "php": ("__construct",),
+    "python": ("__init__", "__new__"),
+    "ruby": ("initialize",),
+    "swift": ("init",),
+}
 
-_FAMILIES = (("javascript", "typescript", "tsx"), ("c", "cpp"), ("java", "kotlin", "scala"))
+# Methods of the languages' own types. On a receiver of unknown type, such a name says nothing.
+COMMON_METHODS = words(
+    """add append apply bind call catch clear close concat contains copy count decode delete encode entries equals
+    error exec extend filter find finally flush forEach format get group has includes index indexOf insert isEmpty items
+    join keys length log lower map match new next open pop push put read reduce remove replace reverse search set
+    setdefault shift size slice some sort split startswith strip test then toString trim update upper values write
+    Add Bytes Close Done Err Error Get Len Lock Name Read Reset Set String Unlock Wait Write"""
+)
+# In these, a name is followed to its definition. In the others it is matched by name and nearness.
+RESOLVED = ("python", "go", *SCRIPTS)
+
+_FAMILIES = (SCRIPTS, ("c", "cpp"), ("java", "kotlin", "scala"))
 
 
 def calling_endings(language: str) -> list[str]:

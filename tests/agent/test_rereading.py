@@ -35,7 +35,7 @@ def test_only_the_edited_lines_are_sent_with_what_they_replace(push):
     assert "look here first: line 100." in sent
     assert "> 100 +key = [redacted]" in sent
     assert "> 150 +value_150 = 150" in sent
-    assert ("\n80 +" in sent, "\n79 +" in sent, "+same" in sent, "\n1 +new" in sent) == (True, False, False, True)
+    assert ("\n90 +" in sent, "\n89 +" in sent, "+same" in sent, "\n1 +new" in sent) == (True, False, False, True)
     assert [(file.reviewed, file.checked_by[0], file.reason) for file in outcome.report.coverage] == [
         (True, "model", "only what changed since c0ffee00"),
         (True, "model", "unchanged since the model read it at c0ffee00"),

@@ -2,8 +2,10 @@ import pytest
 
 from agent.languages import language_of
 from agent.symbols.changes import Outline
+from agent.symbols.expressions import references
 from agent.symbols.grammars import DEFINITIONS
 from agent.symbols.parsing import Parser
+from agent.symbols.readers.names import names_in
 from tests.agent.harness import diff_of
 
 # Line 1 defines `total`, line 2 calls it, and line 3 has the word only in a comment and a string.
@@ -35,6 +37,13 @@ def test_a_definition_and_its_call_are_found_and_prose_is_not(path):
     found = [(each.full_name, each.kind, each.name_line) for each in file.definitions if each.name == "total"]
     assert found == [(full_name, "function", 1)]
     assert file.uses == [("total", 2, True)]
+
+
+@pytest.mark.parametrize("path", SAMPLES)
+def test_each_language_gives_its_names_and_what_a_line_calls(path):
+    text, parser = "\n".join(SAMPLES[path][:3]) + "\n", Parser()
+    assert ("total", "function", 1) in [each[:3] for each in parser.run(names_in, path, text).all()]
+    assert "total" in [each.name for each in parser.run(references, path, text, (), {2}) if each.is_call]
 
 
 def test_every_grammar_has_a_sample():
@@ -71,15 +80,15 @@ def pay(cart):
         ("@cache", "@property", [("total", "changed")], ["Cart.total"]),
         ("pay(cart)", "pay(cart, card)", [("pay", "first line changed")], ["pay"]),
         ("    check(cart)\n", "", [("pay", "changed")], ["pay"]),
-        ("def pay", "def settle", [("pay", "removed or renamed")], ["settle", "pay"]),
+        ("def pay", "def settle", [("pay", "removed or renamed"), ("settle", "added")], ["settle", "pay"]),
         ("= []", "= {}", [("Cart", "changed")], ["Cart.__init__"]),
-        ("LIMIT = 3", "LIMIT = 4", [], []),
-        ("LIMIT = 3", "def new():\n    pass", [], ["new"]),
+        ("LIMIT = 3", "LIMIT = 4", [("LIMIT", "changed")], []),
+        ("LIMIT = 3", "def new():\n    pass", [("LIMIT", "removed or renamed"), ("new", "added")], ["new"]),
     ],
 )
 def test_a_diff_is_traced_to_the_functions_that_it_changes(old, new, changed, enclosing):
     after = BEFORE.replace(old, new)
     (file,) = diff_of({"a.py": after}, {"a.py": BEFORE})
     outline, lines = Outline(file, after, Parser()), list(file.lines())
-    assert [(each.called_as, each.change) for each in outline.changed_functions(lines)] == changed
+    assert [(each.called_as, each.change) for each in outline.changed(lines)] == changed
     assert outline.enclosing(lines) == enclosing

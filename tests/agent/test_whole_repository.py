@@ -15,6 +15,7 @@ from tests.support.git_repo import GitRepo
 from tests.support.model_server import Call, calls, turns
 
 PRICES = "def total(items):\n    return sum(items)\n"
+IMPORT = "from shop.prices import total\n"
 CHANGE = {"shop/prices.py": PRICES.replace("(items):", "(items, tax):")}
 
 
@@ -55,10 +56,10 @@ def test_a_search_names_every_matching_file_and_shows_two_lines_around_the_first
     ],
 )
 def test_a_search_finds_neither_an_ignored_file_nor_a_secret(ask, server, call):
-    base = {"private/a.py": "def hush():\n    total()\n", "b.py": f"total('{AWS_KEY}')\n"}
+    base = {"private/a.py": f"{IMPORT}def hush():\n    total()\n", "b.py": f"{IMPORT}total('{AWS_KEY}')\n"}
     ask(base, call, ignore="private/")
     assert said(server, "tool") in ("No match.", "No definition was found.\nNo use was found.")
-    assert "- b.py:1: total('[redacted]')" in said(server, "user")
+    assert "- b.py:2: total('[redacted]')" in said(server, "user")
     assert "private/" not in said(server, "user")
 
 
@@ -81,25 +82,25 @@ def test_a_read_ends_at_its_end_line_and_a_link_is_named(ask, server):
 def test_the_first_message_shows_the_callers_and_names_each_hunks_function(ask, server):
     base = {
         "far/away.py": "from shop.prices import total\n\nprint(total([1]))\ntotal([2])\n",
-        "far/alias.py": "from shop.prices import total as add\n",
+        "far/alias.py": "from shop.prices import total as add\nmap(add, [])\n",
         "far/prose.py": "# total()\n",
         "far/other.js": "total();\n",
     }
     ask(base)
     assert (
         "total in shop/prices.py (first line changed):\n- far/away.py:3, 4: print(total([1]))\n"
-        "- far/alias.py:1 (no call): from shop.prices import total as add\n\n"
+        "- far/alias.py:2 (no call): map(add, [])\n\n"
     ) in said(server, "user")
     assert "\n@@ in total\n1 -def total(items):" in said(server, "user")
 
 
 def test_the_callers_of_a_deleted_files_functions_are_shown(ask, server):
-    ask({"pay.py": "total([1])\n"}, change={"shop/prices.py": None})
-    assert "total in shop/prices.py (removed or renamed):\n- pay.py:1: total([1])" in said(server, "user")
+    ask({"pay.py": f"{IMPORT}total([1])\n"}, change={"shop/prices.py": None})
+    assert "total in shop/prices.py (removed or renamed):\n- pay.py:2: total([1])" in said(server, "user")
 
 
 def test_callers_past_the_budget_are_counted(ask, server):
-    ask({f"{'deep/' * 20}{number}.py": "total([1])\n" for number in range(100)})
+    ask({f"{'deep/' * 20}{number}.py": f"{IMPORT}total([1])\n" for number in range(100)})
     section = said(server, "user").partition(prompts.HEADINGS["callers"])[2].partition("\n## ")[0]
     assert len(section) < 9700
     assert section.endswith(f"- and up to {100 - section.count('- deep/')} more files; use find_symbol\n")

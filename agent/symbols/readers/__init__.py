@@ -1,0 +1,1 @@
+"""Reads the names that a file binds, in each language."""
