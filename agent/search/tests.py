@@ -45,10 +45,8 @@ def describe_tests(usage: Usage, shown: Shown, room: int) -> str:
         if found and not any(n in shown.get(p, ()) or n in excerpts.chosen.get(p, ()) for p, n in found)
     ]
     paths = [places[each][0][0] for each in elsewhere] + _named_after(usage, {each.path for each in untested})
-    if others := [
-        printable(path) for path in dict.fromkeys(paths) if path not in excerpts.chosen and path not in shown
-    ]:
-        rows.append(f"See also: {shorten(', '.join(others), LIST_CHARS)}")
+    if others := [path for path in dict.fromkeys(paths) if path not in excerpts.chosen and path not in shown]:
+        rows.append(f"See also: {shorten(', '.join(map(printable, others)), LIST_CHARS)}")
     return "\n".join(filter(None, [*rows, excerpts.text()]))
 
 

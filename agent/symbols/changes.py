@@ -98,21 +98,24 @@ class Outline:
             return _near(edges, UNPARSED_LINES, range(1, edges[-1] + UNPARSED_LINES + 1)) if edges else {}
         numbers = set(numbers)
         functions = [each for each in (*definitions_at(self._new, numbers), *more) if each.kind == "function"]
-        inside = {
-            n
-            for each in set(functions)
-            for n in edges[bisect_left(edges, each.first) : bisect_left(edges, each.last + 1)]
-        }
-        rest = [number for number in edges if number not in inside]
+        rest, covered = set(edges), 0
+        for each in sorted(functions, key=lambda each: each.first):
+            start = bisect_left(edges, max(each.first, covered))
+            covered = max(covered, each.last + 1)
+            rest.difference_update(edges[start : bisect_left(edges, covered)])
         # Outside named functions: a callback, such as a test's, or a constant of several lines.
-        values = innermost(self._values[1], numbers - inside)
+        values = innermost(self._values[1], numbers & rest)
         spans = [*map(_widened, functions), *innermost(self._closures, rest)]
         spans += (each for each in values if each.last - each.first < SMALL_FUNCTION_LINES)
         found: dict[int, int] = {}
-        for each in dict.fromkeys(spans):
-            is_long = each.last - each.first >= MAX_FUNCTION_LINES
-            reach = LINES_IN_LONG_FUNCTION if is_long else MAX_FUNCTION_LINES
-            found |= _near(edges, reach, range(each.first, each.last + 1))
+        cut_until = 0  # The end of the last long function, whose cut serves the long ones within it.
+        for each in sorted(set(spans), key=lambda each: (each.first, -each.last)):
+            lines = range(each.first, each.last + 1)
+            if len(lines) <= MAX_FUNCTION_LINES:
+                found |= _near(edges, MAX_FUNCTION_LINES, lines)
+            elif each.last > cut_until:
+                found |= _near(edges, LINES_IN_LONG_FUNCTION, lines)
+                cut_until = each.last
             found |= dict.fromkeys(range(each.name_line, min(each.name_line + OPENING_LINES, each.last + 1)), 0)
         return found
 
