@@ -32,6 +32,8 @@ ENDINGS: dict[str, str] = {
     Status.EXPIRED: "This approval expired before anyone decided it.",
     Status.STALE: "A new commit arrived, so this approval no longer applies.",
     Status.CANCELLED: "This approval was cancelled.",
+    Status.UNASKED: "These drafts are still with their author. Have the review handed over to decide them.",
+    Status.REPLACED: "These drafts were handed over, and are now in the review's newest approval.",
 }
 
 

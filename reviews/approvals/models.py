@@ -51,6 +51,7 @@ class Kind(models.TextChoices):
 
 VERDICT_TOOL = "submit_verdict"
 REPLY_TOOL = "reply_to_thread"
+UNASKED_KEY = "unasked-"  # Begins the key of an approval that was opened unasked, and leaves its pause's own key free.
 LEAD_SOURCE = "lead"  # The source of what a person proposed and signed in one step.
 KIND_OF_TOOL = {
     COMMENT_TOOL: Kind.COMMENT,
@@ -105,6 +106,10 @@ class Approval(models.Model):
         EXPIRED = "expired"
         STALE = "stale"
         CANCELLED = "cancelled"
+        UNASKED = "unasked"  # It only holds drafts for their author. Nobody can decide it, and it does not expire.
+        REPLACED = "replaced"  # It was unasked, and another approval now asks about the same drafts.
+
+    OPEN = (Status.PENDING, Status.UNASKED)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="approvals", db_index=False)
@@ -166,6 +171,14 @@ class Approval(models.Model):
     @property
     def is_pending(self) -> bool:
         return self.status == self.Status.PENDING
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in self.OPEN
+
+    @property
+    def is_unasked(self) -> bool:
+        return self.status == self.Status.UNASKED
 
     @property
     def is_question(self) -> bool:

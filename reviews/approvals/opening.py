@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from django.utils import timezone
+
 from reviews.approvals.evidence import proposal_facts, record_decisions
-from reviews.approvals.models import Approval, Decision, Proposal, Rule
+from reviews.approvals.models import UNASKED_KEY, Approval, Decision, Proposal, Rule
 from reviews.approvals.policy import AUTOMATIC, Policy
 from reviews.approvals.routing import routed_names
 from reviews.approvals.settling import settle_if_complete
@@ -20,6 +22,7 @@ from reviews.audit.origin import Actor
 from reviews.audit.texts import store_text, unsaved
 
 RULE_ROLE = "rule"
+FOR_PEOPLE = "for_people"  # In an unasked approval's context: the positions of the drafts that no rule may decide.
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,39 @@ def open_approval(approval: Approval, drafts: Sequence[Draft], *, paths: Sequenc
 
 
 @log.atomic(savepoint=False)
+def open_unasked(approval: Approval, drafts: Sequence[Draft]) -> Approval:
+    """Saves the unsaved `approval` only to hold the drafts. No rule judges them, and nobody is asked."""
+    approval.status, approval.key = Approval.Status.UNASKED, UNASKED_KEY + approval.key
+    _propose(approval, [], drafts, (), Event.APPROVAL_UNASKED)
+    return approval
+
+
+def take_back(approval: Approval) -> tuple[str, list[Draft]]:
+    """Ends an unasked approval, and returns the key and the drafts for the one that asks.
+
+    A proposal never changes, so only a new one can be judged by the rules as they stand when people are asked.
+    """
+    approval.status, approval.settled_at = Approval.Status.REPLACED, timezone.now()
+    approval.save(update_fields=["status", "settled_at"])
+    for_people = approval.context.get(FOR_PEOPLE, ())
+    proposals = (each.proposal for each in proposal_states(approval))
+    drafts = [_as_draft(each, may_be_automatic=each.position not in for_people) for each in proposals]
+    return approval.key.removeprefix(UNASKED_KEY), drafts
+
+
+def _as_draft(proposal: Proposal, *, may_be_automatic: bool) -> Draft:
+    same = ("tool", "source", "args", "allowed_decisions", "text_arg", "schema", "fingerprint", "can_redraft")
+    return Draft(
+        **{name: getattr(proposal, name) for name in same},
+        note=proposal.note.body if proposal.note else "",
+        citations=proposal.citations.body if proposal.citations and not proposal.citations.erased else "",
+        may_be_automatic=may_be_automatic,
+    )
+
+
+@log.atomic(savepoint=False)
 def add_proposals(approval: Approval, drafts: Sequence[Draft], *, paths: Sequence[str] = ()) -> None:
-    """Adds to an approval, which the caller has locked and seen to be pending."""
+    """Adds to an approval, which the caller has locked and seen to be open."""
     _propose(approval, proposal_states(approval), drafts, paths, Event.APPROVAL_CHANGED)
 
 
@@ -65,9 +99,13 @@ def _propose(
     erased = erased_secrets()
     for position, draft in enumerate((_without(erased, each) for each in drafts), len(earlier)):
         proposal = unsaved_proposal(approval, position, draft)
+        added.append(ProposalState([proposal], []))
+        if approval.is_unasked:
+            if not draft.may_be_automatic:
+                approval.context.setdefault(FOR_PEOPLE, []).append(position)
+            continue
         ruling = policy.judge(proposal, draft.args, may_decide=draft.may_be_automatic)
         ruling.apply_to(proposal)
-        added.append(ProposalState([proposal], []))
         if ruling.rule and ruling.action in AUTOMATIC:
             automatic[ruling.rule].append(added[-1])
 
@@ -75,7 +113,7 @@ def _propose(
     current = [each.proposal for each in earlier] + proposals
     approval.kind = current[0].kind if current else approval.kind
     summarise(approval, current)
-    approval.save(force_insert=event == Event.APPROVAL_OPENED)
+    approval.save(force_insert=event != Event.APPROVAL_CHANGED)
     Text.objects.bulk_create(text for each in proposals for text in (each.draft, each.note, each.citations) if text)
     Proposal.objects.bulk_create(proposals)
     routing: dict[str, Any] = {"routed_to": routed_names(approval)} if approval.routed_to else {}
@@ -84,7 +122,7 @@ def _propose(
         about=approval.about,
         digest=approval.digest,
         commit=approval.subject,
-        expires_at=approval.expires_at,
+        expires_at=None if approval.is_unasked else approval.expires_at,
         assignee=approval.assignee and approval.assignee.username,
         proposals=[proposal_facts(each) for each in proposals],
         **routing,

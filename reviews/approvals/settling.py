@@ -42,13 +42,20 @@ def settle_if_complete(approval: Approval, current: Sequence[ProposalState]) -> 
 
 
 def lock_pending(approvals: QuerySet[Approval], *, skip_locked: bool = False) -> QuerySet[Approval]:
-    pending = approvals.filter(status=Status.PENDING).select_related("team")
-    return pending.select_for_update(of=["self"], no_key=True, skip_locked=skip_locked)
+    return _locked(approvals.filter(status=Status.PENDING), skip_locked=skip_locked)
+
+
+def lock_open(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    return _locked(approvals.filter(status__in=Approval.OPEN))
+
+
+def _locked(approvals: QuerySet[Approval], *, skip_locked: bool = False) -> QuerySet[Approval]:
+    return approvals.select_related("team").select_for_update(of=["self"], no_key=True, skip_locked=skip_locked)
 
 
 @log.atomic()
 def close_pending(approvals: QuerySet[Approval], status: Status, cause: str) -> None:
-    for approval in lock_pending(approvals):
+    for approval in lock_open(approvals):
         _settle(approval, status)
         log.record(CLOSING_EVENTS[status], about=approval.about, cause=cause)
 

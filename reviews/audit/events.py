@@ -11,6 +11,7 @@ class Outcome(models.TextChoices):
 
 class Event(models.TextChoices):
     APPROVAL_OPENED = "approval.opened", "Approval requested"
+    APPROVAL_UNASKED = "approval.unasked", "Drafts stored for their author"
     APPROVAL_CHANGED = "approval.changed", "Proposals changed"
     APPROVAL_DECIDED = "approval.decided", "Decision signed"
     DECISION_REFUSED = "approval.decision_refused", "Decision refused"
@@ -24,6 +25,7 @@ class Event(models.TextChoices):
     ACTION_REPORTED = "approval.action_reported", "Agent reported its action"
 
     REVIEW_REQUESTED = "review.requested", "Review requested"
+    REVIEW_HANDED_OVER = "review.handed_over", "Review handed from its author to the leads"
     REVIEW_RETRIED = "review.retried", "Review retried"
     REVIEW_FELL_BACK = "review.fell_back", "The fallback model took over"
     REVIEW_WITHOUT_MODEL = "review.without_model", "Review went on without the model"

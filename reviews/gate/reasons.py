@@ -15,6 +15,12 @@ class Reason(Enum):
     """The names are stored, in lower case. GitHub takes 140 characters, which must leave room for the signatures."""
 
     DRAFT = "pending", "author", Outcome.NOT_REVIEWED, "This is a draft, and waits for its author."
+    WITH_AUTHOR = (
+        "pending",
+        "author",
+        Outcome.NOT_REVIEWED,
+        "Unsigned drafts are ready for the author. The command countersign findings prints them.",
+    )
     EXAMINING = "pending", "portal", Outcome.NOT_REVIEWED, "Countersign is finding out what changed, and who did it."
     DRAFTING = "pending", "portal", Outcome.WAITING, "The review is being drafted."
     POSTING = "pending", "portal", Outcome.WAITING, "The review is decided, and is being posted."

@@ -158,7 +158,7 @@ class Requirements:
 
     @cached_property
     def waiting(self) -> Review | None:
-        undecided = (each for each in self._under_way if not self.history.is_decided(each))
+        undecided = (each for each in self._under_way if not (self.history.is_decided(each) or each.is_for_author))
         return next((each for each in undecided if self._waits_for_people(each)), None)
 
     def _waits_for_people(self, review: Review) -> bool:
@@ -185,10 +185,14 @@ class Requirements:
     @cached_property
     def drafts_decided(self) -> Requirement:
         name, undecided = "drafts_decided", [each for each in self._under_way if not self.history.is_decided(each)]
-        if count := sum(self._open_drafts(each) for each in undecided if self._waits_for_people(each)):
+        waiting = [each for each in undecided if self._waits_for_people(each)]
+        if count := sum(self._open_drafts(each) for each in waiting if not each.is_for_author):
             return _missing(name, Reason.WAITING, detail=f"A lead has {counted(count, 'draft')} to decide.")
         if self._drafting:
             return _missing(name, Reason.DRAFTING)
+        if any(each.is_for_author for each in waiting):
+            summary = "The drafts are with the author. A lead is asked once the pull request is marked as ready."
+            return _missing(name, Reason.WITH_AUTHOR, summary)
         if len(undecided) < len(self._under_way) and not self._is_at_merge:
             return _missing(name, Reason.POSTING)
         if owed := self.history.owed:

@@ -110,7 +110,7 @@ def _reason(needs: Requirements) -> Reason:
     if needs.override:
         return Reason.OVERRIDDEN
     # What is being worked on comes first, since nobody else can move until that is done.
-    is_busy = needs.drafts_decided.reason in (Reason.WAITING, Reason.DRAFTING, Reason.POSTING)
+    is_busy = needs.drafts_decided.reason in (Reason.WAITING, Reason.WITH_AUTHOR, Reason.DRAFTING, Reason.POSTING)
     first = [needs.not_blocked, needs.drafts_decided] if is_busy else [needs.not_blocked]
     if missing := [each for each in (*first, *needs.all) if not each.met]:
         return missing[0].reason or Reason.NEEDS_SIGN_OFF

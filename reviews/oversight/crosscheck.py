@@ -23,6 +23,7 @@ from reviews.releases.models import Closure, LandedCommit, Landing
 CLOCK_SLACK = timedelta(minutes=10)  # A decision is stamped before its transaction reaches the log's lock.
 LANDING_SLACK = timedelta(days=1)  # A landing is stamped before git and the host are asked about it.
 
+OPENINGS = (Event.APPROVAL_OPENED, Event.APPROVAL_UNASKED)
 Compared = Callable[[Entry, dict[str, Any], Any], dict[str, tuple[Any, Any]]]  # Name -> logged, stored.
 
 
@@ -35,7 +36,7 @@ def check_stored_decisions(start: int = 0, counts: dict[str, int] | None = None)
     entries = Entry.objects.filter(seq__gte=start).defer("words", "leaf")
     decisions = Decision.objects.select_related("proposal__approval", "proposal__draft", "final", "message")
     proposals = Proposal.objects.select_related("draft", "supersedes")
-    proposed = entries.filter(type__in=[Event.APPROVAL_OPENED, Event.APPROVAL_CHANGED])
+    proposed = entries.filter(type__in=[*OPENINGS, Event.APPROVAL_CHANGED])
     decided, overridden = entries.filter(type=Event.APPROVAL_DECIDED), entries.filter(type=Event.GATE_OVERRIDDEN)
     _Table("decision", decisions, "proposal__approval_id", decided, _decision).check(counts)
     _Table("proposal", proposals, "approval_id", proposed, _proposal).check(counts)
@@ -179,7 +180,7 @@ class _Table:
             for entry, item in logged:
                 _compare(self.noun, self.compared, entry, item, stored.get(item["id"]))
             for entry in batch:
-                if entry.type == Event.APPROVAL_OPENED:
+                if entry.type in OPENINGS:
                     _check_digest(entry, [stored[item["id"]] for item in entry.facts["proposals"]])
             count += len(logged)
         if count != self.rows.count():

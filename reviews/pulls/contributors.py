@@ -133,6 +133,25 @@ def is_linked(user: User, repository: Repository) -> bool:
     return user.is_linked_on(repository.api_url)
 
 
+def has_opened(user: User, repository: Repository, pull: Pull) -> bool:
+    """Whether this person's linked account opened it. That gives rights, so a like user name is not enough."""
+    return not _linked_marks(user, repository).isdisjoint(
+        identities.marks_of_person(Person(pull.author, pull.author_id))
+    )
+
+
+def is_opener(row: PullRequest, user: User) -> bool:
+    """`has_opened`, for a pull request as it is stored."""
+    marks = _linked_marks(user, row.repository)
+    return any(each["how"] == "opened" and marks.intersection(each["marks"]) for each in row.contributors)
+
+
+def _linked_marks(user: User, repository: Repository) -> set[str]:
+    if not (repository.capabilities.accounts and is_linked(user, repository)):
+        return set()
+    return identities.marks_of_user(user, repository.api_url) - {identities.own_mark(user)}
+
+
 def is_independent(row: PullRequest, user: User) -> bool:
     """Whether this person is known not to have contributed."""
     return is_linked(user, row.repository) and not how_contributed(row, user)

@@ -22,6 +22,13 @@ def is_serious(state: ProposalState) -> bool:
     return state.proposal.details.get("severity") in SERIOUS
 
 
+def author_has_reviews(reviews: Iterable[Review]) -> bool:
+    """Whether a pull request's reviews go to its author. A lead's remark, which is a follow-up, does not end that."""
+    telling = (each for each in reviews if each.is_for_author or not each.is_follow_up)
+    newest = max(telling, key=lambda each: each.created_at, default=None)
+    return newest is not None and newest.is_for_author
+
+
 def _gist(state: ProposalState) -> tuple[object, ...]:
     """Equal for drafts that say the same of the same code."""
     draft = state.original

@@ -100,7 +100,10 @@ def target(row: PullRequest, pull: Pull) -> dict[str, Any]:
 
 
 def _log_request(review: Review, cause: str) -> None:
-    log.record(Event.REVIEW_REQUESTED, about=review.about, commit=review.head_sha, base=review.base_ref, cause=cause)
+    whose: dict[str, Any] = {"for_author": True} if review.is_for_author else {}
+    log.record(
+        Event.REVIEW_REQUESTED, about=review.about, commit=review.head_sha, base=review.base_ref, cause=cause, **whose
+    )
     mark_due_if_gated(review.pull)
 
 
@@ -147,6 +150,14 @@ def await_decision(review: Review, approval: Approval) -> None:
     """Leaves the review to people. Nothing is due until the approval settles."""
     idle: dict[str, Any] = {"is_delayed": False, "starts": 0, "model_tries": 0}
     _move(review, Status.WAITING, approval=approval, note="", ended_at=None, **idle)
+
+
+def hand_over(review: Review, cause: str) -> None:
+    """Makes an author's review the leads'. If it waits, the caller opens the round that asks them."""
+    # Nobody asked for another opinion, so one that has yet to draft still takes over the earlier drafts.
+    _move(review, is_for_author=False, is_automatic=True)
+    log.record(Event.REVIEW_HANDED_OVER, about=review.about, commit=review.head_sha, cause=cause)
+    mark_due_if_gated(review.pull)
 
 
 def return_to_model(review: Review) -> None:
@@ -229,7 +240,7 @@ def mark_posted(review: Review, posted: PostedReview, verdict: Verdict = Verdict
 def end(review: Review, status: str, note: str, *, in_worker: bool = False) -> None:
     """Ends the review with nothing posted. A worker then deletes its checkpoints, unless this is that worker."""
     closing = Approval.Status.STALE if status == Status.STALE else Approval.Status.CANCELLED
-    if review.approval and review.approval.is_pending:
+    if review.approval and review.approval.is_open:
         close_pending(Approval.objects.filter(pk=review.approval.pk), closing, note)
     _move(review, status, note=note, ended_at=timezone.now())
     log.record(

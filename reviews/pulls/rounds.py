@@ -50,6 +50,7 @@ def rounds_of(*reviews: Review) -> list[Round]:
     if not threads:
         return []
     approvals = Approval.objects.select_related("team", "assignee").filter(thread__in=threads).exclude(kind=Kind.REPLY)
+    approvals = approvals.exclude(status=Approval.Status.REPLACED)
     states = proposal_states_by_approval([approval.pk for approval in approvals])
     return [Round(each, states[each.pk]) for each in sorted(approvals, key=lambda each: each.created_at)]
 

@@ -47,8 +47,10 @@ def obey_commands(pull: PullRequest, host: CodeHost, comments: Sequence[Message]
     if not asking or _is_over_the_rate(pull) or not (command := _newest_allowed(pull, host, asking)):
         return
     current, seen_at = pull_requests.ask_host(pull.repository, pull.ref)
-    with log.atomic(), suppress(Conflict):  # It was closed or switched off meanwhile.
-        review = start_review(pull.repository, current, seen_at, cause="asked for in a comment")
+    others = [each for each in asking if not _is_authors(each, pull)]  # The one review answers them too.
+    by_author = current.draft and _is_authors(command, pull) and not _newest_allowed(pull, host, others)
+    with log.atomic(), suppress(Conflict):  # It was closed meanwhile, or its author has asked too often.
+        review = start_review(pull.repository, current, seen_at, cause="asked for in a comment", by_author=by_author)
         pull.commands.create(host_id=command.id)
         log.record(Event.REVIEW_COMMANDED, about=review.about, author=command.author, url=command.url)
 
@@ -59,10 +61,14 @@ def _is_over_the_rate(pull: PullRequest) -> bool:
     return len(pull_ids) >= PER_REPOSITORY_AN_HOUR or pull_ids.count(pull.pk) >= PER_PULL_AN_HOUR
 
 
+def _is_authors(comment: Message, pull: PullRequest) -> bool:
+    return comment.author.casefold() == pull.author.casefold()
+
+
 def _newest_allowed(pull: PullRequest, host: CodeHost, asking: Sequence[Message]) -> Message | None:
     may_push = cache(host.may_push)
     for each in reversed(asking):
-        if each.author.casefold() == pull.author.casefold():
+        if _is_authors(each, pull):
             return each
         if may_push.cache_info().currsize < MAX_LOGINS_CHECKED and may_push(each.author):
             return each

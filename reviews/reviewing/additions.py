@@ -20,7 +20,7 @@ from agent.findings.locating import locate
 from agent.findings.sarif import parse_sarif
 from reviews.approvals.models import Approval, Kind, Proposal
 from reviews.approvals.opening import add_proposals
-from reviews.approvals.settling import lock_pending
+from reviews.approvals.settling import lock_open
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.texts import store_text
@@ -28,6 +28,7 @@ from reviews.errors import Conflict, Invalid, NotFound, Unavailable
 from reviews.pulls import lifecycle
 from reviews.pulls.access import all_reviews, owned_review
 from reviews.pulls.drafts import comment_draft, from_json, hold_back, to_json
+from reviews.pulls.history import author_has_reviews
 from reviews.pulls.models import HeldFinding, Review, Upload
 from reviews.pulls.pull_requests import mark_due_if_gated
 from reviews.pulls.rounds import is_ready_to_post
@@ -189,7 +190,7 @@ def _is_past_its_last_round(review: Review) -> bool:
 
 
 def _lock_open_approval(review: Review) -> Approval | None:
-    return lock_pending(Approval.objects.filter(thread=str(review.pk)).exclude(kind=Kind.REPLY)).first()
+    return lock_open(Approval.objects.filter(thread=str(review.pk)).exclude(kind=Kind.REPLY)).first()
 
 
 def _check_and_add(review: Review, approval: Approval, findings: Sequence[Finding], brief: Brief) -> None:
@@ -205,5 +206,12 @@ def _add(review: Review, approval: Approval, findings: Sequence[Finding]) -> Non
 
 
 def _follow_up(review: Review, cause: str) -> Review:
-    taken = review.uploads_until
-    return lifecycle.start(review.pull, review.as_reviewed, cause=cause, is_follow_up=True, uploads_after=taken)
+    pull = review.pull
+    return lifecycle.start(
+        pull,
+        review.as_reviewed,
+        cause=cause,
+        is_follow_up=True,
+        is_for_author=pull.is_draft and author_has_reviews(pull.reviews.all()),
+        uploads_after=review.uploads_until,
+    )

@@ -18,11 +18,13 @@ from reviews.gate.models import Gate
 from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.protocol import Pull, PullRef
 from reviews.pulls import contributors, lapses, lifecycle
+from reviews.pulls.history import author_has_reviews
 from reviews.pulls.local_merges import as_merged
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
 from reviews.pulls.pull_requests import LISTING_LAG, ask_host, columns
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import Repository
+from reviews.reviewing.handing_over import hand_over
 
 Status = Review.Status
 GATE_COLUMNS = ("revision", "state", "is_draft", "contributors", "wanted", "skip_reason", "is_backlog")
@@ -72,8 +74,12 @@ def observe(
     outdated = [each for each in reviews if each.is_under_way and not each.applies_to(pull)]
     current = {each.status for each in reviews if each.is_of_current_revision}
     unreviewed = not current or (is_back and current <= {Status.STALE, Status.CANCELLED})
-    called_for = bool(outdated) or (row.wanted and not row.is_backlog)
-    review_head = automatic and repository.is_active and pull.state == "open" and unreviewed and called_for
+    was_for_author = pull.state == "open" and author_has_reviews(reviews)
+    # Where the settings call for reviews of drafts, each new one is the leads'.
+    is_leads_turn = not row.is_draft or (row.wanted and (unreviewed or not before.wanted))
+    called_for = bool(outdated) or was_for_author or (row.wanted and not row.is_backlog)
+    may_start = automatic and repository.is_active and pull.state == "open"
+    review_head = may_start and unreviewed and called_for
     if review_head and not repository.capabilities.pull_requests:  # It may have been asked for under another name.
         review_head = (
             not reviews_of_change(row, pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY).exists()
@@ -87,12 +93,21 @@ def observe(
             retire(review, pull)
     if is_merge:
         lapses.mark_merged_past(row)
+    cause = _what_is_new(before, row) if reviews else "pull request seen"
+    if was_for_author and is_leads_turn:
+        why = "the settings call for a review" if row.is_draft else "marked as ready"
+        if not hand_over(reviews, why):
+            review_head, cause = may_start, why
     if review_head:
-        cause = "new commit" if reviews else "pull request seen"
-        if reviews and before.head_sha == row.head_sha and before.revision != row.revision:
-            cause = "new merge base" if before.base_ref == row.base_ref else "new base branch"
-        lifecycle.start(row, pull, cause=cause, after=settings.SETTLE_SECONDS, is_automatic=True)
+        kind = {"is_automatic": True, "is_for_author": was_for_author and not is_leads_turn}
+        lifecycle.start(row, pull, cause=cause, after=settings.SETTLE_SECONDS, **kind)
     return row
+
+
+def _what_is_new(before: PullRequest, row: PullRequest) -> str:
+    if before.head_sha == row.head_sha and before.revision != row.revision:
+        return "new merge base" if before.base_ref == row.base_ref else "new base branch"
+    return "new commit"
 
 
 def _update(row: PullRequest, pull: Pull, seen_at: datetime, *, active: bool) -> None:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from agent.contract import Paused, Report
 from agent.files.coverage import gaps_in
 from reviews.approvals.models import Approval, Kind
-from reviews.approvals.opening import Draft, open_approval
+from reviews.approvals.opening import Draft, open_approval, open_unasked
 from reviews.approvals.routing import route
 from reviews.audit.erased import erased_secrets
 from reviews.gate.owners import approvers_named
@@ -92,7 +92,7 @@ def wait_for_people(review: Review, paused: Paused) -> None:
             drafts = [comment_draft(review, each, can_redraft=paused.can_redraft) for each in paused.findings]
             drafts += lapses.take_up(review, paused.findings)
         has_waited = review.approval_id is not None
-        _open_round(review, paused.interrupt_id, drafts)
+        open_round(review, paused.interrupt_id, drafts)
         if has_waited:  # CI may have failed meanwhile.
             join_ci(review)
         join_uploads(review, uploads)
@@ -102,15 +102,24 @@ def open_signing_round(review: Review, drafts: Sequence[Draft], approval_id: uui
     """Opens a round that the graph did not ask for: a sign-off, a lead's verdict, or lapsed findings."""
     approval = unsaved_approval(review, f"{SIGNING_KEY}{uuid.uuid4()}")
     approval.id = approval_id or approval.id
-    lifecycle.await_decision(review, open_approval(approval, drafts, paths=review.changed_paths))
+    _await(review, approval, drafts)
 
 
-def _open_round(review: Review, key: str, drafts: Sequence[Draft]) -> None:
+def open_round(review: Review, key: str, drafts: Sequence[Draft]) -> None:
     approval = unsaved_approval(review, key)
-    owners = (_followed_up_by(review) or review).code_owners or []
-    named = approvers_named(owners, approval.team_id, review.repository.api_url)
-    route(approval, {user for people in named.values() for user in people})
-    lifecycle.await_decision(review, open_approval(approval, drafts, paths=review.changed_paths))
+    if not review.is_for_author:
+        owners = (_followed_up_by(review) or review).code_owners or []
+        named = approvers_named(owners, approval.team_id, review.repository.api_url)
+        route(approval, {user for people in named.values() for user in people})
+    _await(review, approval, drafts)
+
+
+def _await(review: Review, approval: Approval, drafts: Sequence[Draft]) -> None:
+    if review.is_for_author:
+        open_unasked(approval, drafts)
+    else:
+        open_approval(approval, drafts, paths=review.changed_paths)
+    lifecycle.await_decision(review, approval)
 
 
 def unsaved_approval(review: Review, key: str) -> Approval:
@@ -162,8 +171,8 @@ def end_unposted(review: Review, report: Report) -> None:
 def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
     """Ends a locked review that has nothing to post, unless no person has seen it and the merge needs one."""
     is_seen = any(each.is_decided_by_a_person for each in rounds)
-    if not is_seen and _needs_a_verdict(review):
-        open_signing_round(review, [verdict_draft(Verdict.APPROVE, PORTAL_SOURCE)])
+    if not is_seen and needs_asking(review):
+        ask_for_verdict(review)
     elif any(state.proposal.kind == Kind.COMMENT for each in rounds for state in each.states):
         lifecycle.end(review, Status.REJECTED, "No comment was approved.", in_worker=True)
     else:
@@ -172,8 +181,14 @@ def end_or_ask_for_verdict(review: Review, rounds: Sequence[Round]) -> None:
         lifecycle.end(review, Status.CLEAN, f"{note} {review.unchecked_note}".rstrip(), in_worker=True)
 
 
-def _needs_a_verdict(review: Review) -> bool:
-    return review.is_after_the_fact or (not (review.is_follow_up or review.is_unread) and needs_a_verdict(review))
+def needs_asking(review: Review) -> bool:
+    """Whether a lead must give a verdict on a review that has no draft."""
+    is_excused = review.is_follow_up or review.is_unread or review.is_for_author
+    return review.is_after_the_fact or (not is_excused and needs_a_verdict(review))
+
+
+def ask_for_verdict(review: Review) -> None:
+    open_signing_round(review, [verdict_draft(Verdict.APPROVE, PORTAL_SOURCE)])
 
 
 def store_last_redraft(review: Review, report: Report) -> None:

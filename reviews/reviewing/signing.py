@@ -175,6 +175,8 @@ def sign_review(
                     review = lifecycle.start_signing(
                         review, cause="signed by a lead", review_id=ceremony.new_id("review")
                     )
+                elif review.is_for_author:
+                    lifecycle.hand_over(review, "signed by a lead")
                 open_signing_round(review, [], approval_id=ceremony.new_id("approval"))
             approval = rounds_of(review)[-1].approval
             decide_review(
@@ -241,6 +243,8 @@ def review_to_sign(review: Review) -> Review:
     of_head = _reviews_of_revision(review)
     unfinished = [each for each in of_head if each.is_under_way and not is_ready_to_post(each)]
     for each in unfinished:
+        if each.is_with_author:
+            raise Conflict("This review has drafts that are with the author. Decide those first.", code="undecided")
         last = rounds_of(each)[-1] if each.status == Status.WAITING else None
         if last is None or not last.approval.is_pending:
             raise Conflict("The review is still being drafted. Sign it once that is done.", code="drafting")

@@ -1,20 +1,28 @@
-"""What a merge waits for, for whoever follows the status's link. Most of them have no account."""
+"""What a merge waits for, for whoever follows the status's link. Most of them have no account.
+
+The button that takes a review from its author is here too.
+"""
 
 from typing import Any
+from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.cache.backends.locmem import LocMemCache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from reviews.gate.links import linked_pull
+from reviews.gate.reasons import Reason
 from reviews.gate.state import gate_of
 from reviews.pulls.models import PullRequest
 from reviews.repositories.access import may_read_repository
+from reviews.reviewing.actions import hand_over_review
 from reviews.teams.models import User
+from reviews.web.requests import PageRequest
 
 HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex, nofollow"}
 KEPT_SECONDS = 5
@@ -39,6 +47,7 @@ def authors_page(request: HttpRequest, token: str) -> HttpResponse:
     context = {
         "pull": pull,
         "gate": _recent.get_or_set(key, lambda: _for_anyone(pull)),
+        "portal_url": settings.PORTAL_URL,
         "may_sign_in": not user.is_authenticated,
     }
     return HttpResponse(render_to_string("authors/page.html", context), headers=HEADERS)
@@ -55,4 +64,10 @@ def _for_anyone(pull: PullRequest) -> dict[str, Any]:
         "requirements": [(each.name, each.label, each.met, each.summary) for each in state.requirements],
         "shared_with": list(sharing.order_by("number").values_list("number", flat=True)),
         "page": state.page,
+        "has_drafts": any(each.reason == Reason.WITH_AUTHOR for each in state.requirements),
     }
+
+
+@require_POST
+def hand_over(request: PageRequest, review_id: UUID) -> HttpResponse:
+    return redirect(hand_over_review(actor=request.user, review_id=review_id))

@@ -161,6 +161,11 @@ class Review(models.Model):
         return self.status in self.UNDER_WAY
 
     @property
+    def is_with_author(self) -> bool:
+        """Whether it has drafts that are ready for the author, and about which no lead has been asked."""
+        return self.status == self.Status.WAITING and self.is_for_author
+
+    @property
     def has_begun(self) -> bool:
         return self.status != self.Status.QUEUED
 
@@ -171,6 +176,8 @@ class Review(models.Model):
     @property
     def status_label(self) -> str:
         """The status as people are told it. It rests on what was true when the review ended, so it does not change."""
+        if self.is_with_author:
+            return "with its author"
         if self.status != self.Status.CLEAN:
             return self.status
         if self.is_carried:

@@ -18,7 +18,10 @@ from reviews.reviewing.signing import can_reopen
 from reviews.threads.models import Answer
 
 # All that the rows read. Tests count the queries, so a column that is left out here shows.
-STATUS_COLUMNS = ("status", "is_carried", "is_unread", "left_findings_open", "is_unanalysed", "unchecked_files")
+STATUS_COLUMNS = (
+    *("status", "is_for_author", "is_carried", "is_unread"),
+    *("left_findings_open", "is_unanalysed", "unchecked_files"),
+)
 _PENDING_COLUMNS = ("status", "kind", "severities", "expires_at", "escalated_at", "routed_to", "assignee__username")
 APPROVAL_COLUMNS = (*_PENDING_COLUMNS, "thread", "title", "context", "settled_at")
 REVIEW_COLUMNS = (

@@ -87,7 +87,9 @@ class Tabs:
 
     @cached_property
     def reviews(self) -> QuerySet[Review]:
-        return Review.objects.filter(self._filters.on_reviews(self.repositories))
+        """An author's review is no lead's business, unless a merge went past its serious drafts."""
+        for_leads = Q(is_for_author=False) | Q(has_lapsed=True)
+        return Review.objects.filter(self._filters.on_reviews(self.repositories), for_leads)
 
     @cached_property
     def _present(self) -> Present:
