@@ -1,4 +1,4 @@
-"""Notices that are about no approval: a budget, a credential, an override, an audit alarm, a person's passkeys.
+"""Notices that are about no approval: a budget, a credential, an override, an audit alarm, passkeys, a draft's review.
 
 Each audience is asked for when a notice is stored, and again when it is sent.
 """
@@ -17,6 +17,7 @@ from reviews.audit.models import Entry
 from reviews.gate.models import Override
 from reviews.llms.spending import Budget, budget_of, month_began
 from reviews.notices.audience import address, auditors_and_admins
+from reviews.notices.authors import announce_to_authors, author_message
 from reviews.notices.branches import announce_branches, branch_message
 from reviews.notices.models import AuditAlert, BudgetAlert, Notice, Occasion, OverrideAlert
 from reviews.notices.wording import LONGEST_TITLE, Message, one_line
@@ -32,8 +33,11 @@ NEWS_FOR = timedelta(days=1)
 
 def announce_alerts() -> None:
     """Budgets are left to `announce_budgets`, which costs more and runs less often."""
+    told_once = Q(override_alert__isnull=False) | Q(author_alert__isnull=False)
+    Notice.objects.filter(told_once, is_taken=True, created_at__lt=timezone.now() - KEPT_FOR).delete()
     _announce_credentials()
     _announce_overrides()
+    announce_to_authors()
     _announce_alarms()
     announce_branches(Entry.objects.filter(time__gt=timezone.now() - NEWS_FOR))
 
@@ -44,6 +48,8 @@ def alert_message(notice: Notice) -> Message | None:
         return branch_message(notice) if notice.occasion == Occasion.BRANCH else _alarm_message(notice)
     if notice.credential_fault_id:
         return _credential_message(notice)
+    if notice.author_alert_id:
+        return author_message(notice)
     if notice.override_alert:
         return _override_message(notice.override_alert, notice.user)
     return _budget_message(notice.budget_alert, notice.user) if notice.budget_alert else _passkey_message(notice)
@@ -106,9 +112,6 @@ def _credential_message(notice: Notice) -> Message | None:
 
 
 def _announce_overrides() -> None:
-    Notice.objects.filter(
-        override_alert__isnull=False, is_taken=True, created_at__lt=timezone.now() - KEPT_FOR
-    ).delete()
     for override in Override.objects.filter(alert=None).select_related("pull__repository"):
         _announce_override(override)
 

@@ -8,10 +8,14 @@ from django.utils import timezone
 
 from reviews.approvals.models import Approval, user_ids
 from reviews.gate.models import Override
+from reviews.pulls.models import Review
 from reviews.repositories.models import CredentialFault
 from reviews.teams.models import Team, User
 
-SUBJECTS = ("approval", "budget_alert", "audit_alert", "passkey_change", "credential_fault", "override_alert")
+SUBJECTS = (
+    *("approval", "budget_alert", "audit_alert", "passkey_change"),
+    *("credential_fault", "override_alert", "author_alert"),
+)
 TESTS = Q(**dict.fromkeys(SUBJECTS))  # Among notices.
 
 
@@ -25,6 +29,7 @@ class Occasion(models.TextChoices):
     ASSIGNED = "assigned", "An approval is assigned to me"
     EXPIRING = "expiring", "An approval is about to expire"
     ESCALATED = "escalated", "An approval escalates to seniors"
+    OWN_REVIEW = "own_review", "A review of my own draft pull request is ready, or has failed"
     OVERRIDDEN = "overridden", "Another senior lets a pull request through (seniors)"
     BUDGET = "budget", "A team's budget is nearly spent, or spent"
     AUDIT = "audit", "The audit log fails a check (auditors and admins)"
@@ -124,6 +129,15 @@ class OverrideAlert(models.Model):
         return f"Alert: {self.override}"
 
 
+class AuthorAlert(models.Model):
+    """The author has been told how this review of their draft came out."""
+
+    review = models.OneToOneField(Review, models.CASCADE, primary_key=True, related_name="alert")
+
+    def __str__(self) -> str:
+        return f"Alert: {self.review}"
+
+
 class Notice(models.Model):
     """One message to one person, about one of `SUBJECTS`. With none it is a test."""
 
@@ -132,6 +146,7 @@ class Notice(models.Model):
     audit_alert = models.ForeignKey(AuditAlert, models.CASCADE, null=True, related_name="+")
     credential_fault = models.ForeignKey(CredentialFault, models.CASCADE, null=True, related_name="+")
     override_alert = models.ForeignKey(OverrideAlert, models.CASCADE, null=True, related_name="+")
+    author_alert = models.ForeignKey(AuthorAlert, models.CASCADE, null=True, related_name="+")
     passkey_change = models.TextField(null=True, help_text="What happened to their passkeys, in words.")
     user = models.ForeignKey(User, models.CASCADE, related_name="notices", db_index=False)
     channel = models.CharField(max_length=5, choices=Channel)

@@ -43,8 +43,7 @@ def message_for(notice: Notice) -> Message:
     headline = f"{lead}: {shorten(one_line(approval.title), LONGEST_TITLE)}"
     lines = [_asker(approval)]
     if approval.severities and not approval.is_reply:
-        counts = ", ".join(f"{count} {severity}" for severity, count in approval.severities.items())
-        lines.append(f"Finding{pluralize(sum(approval.severities.values()))}: {counts}.")
+        lines.append(count_of_findings(approval))
     states = proposal_states(approval)
     if notice.occasion == Occasion.ESCALATED:
         lines += _escalation(approval, states)
@@ -52,6 +51,11 @@ def message_for(notice: Notice) -> Message:
         lines.append("An edit voided your signature.")
     lines.append(_deadline(approval, ZoneInfo(notice.user.time_zone)))
     return Message(headline, [one_line(line) for line in lines], approval.url)
+
+
+def count_of_findings(approval: Approval) -> str:
+    counts = ", ".join(f"{count} {severity}" for severity, count in approval.severities.items())
+    return f"Finding{pluralize(sum(approval.severities.values()))}: {counts}."
 
 
 def _need(approval: Approval) -> str:

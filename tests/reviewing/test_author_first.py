@@ -1,0 +1,161 @@
+"""A draft's review is its author's until it is ready, and whatever they have not mended then reaches a lead."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from reviews.approvals.models import Approval, Decision
+from reviews.approvals.settling import settle_overdue
+from reviews.approvals.state import proposal_states
+from reviews.audit.events import Event
+from reviews.errors import Conflict
+from reviews.gate.links import authors_url
+from reviews.gate.state import gate_of
+from reviews.jobs.kinds import Kind
+from reviews.notices.alerts import announce_alerts
+from reviews.oversight.crosscheck import check_stored_decisions
+from reviews.pulls import lifecycle
+from reviews.pulls.models import Review
+from reviews.reviewing import observing
+from reviews.reviewing.actions import request_review
+from tests.notices.helpers import heard
+from tests.support.factories import RuleFactory, member
+from tests.support.gates import on_github, shown, sign_off
+from tests.support.inbox import pulls_in_inbox
+from tests.support.model_server import Reply, calls, comment, finish
+from tests.support.pipeline import drafted_after_waits, fresh, logged, sign, work, work_later
+from tests.support.smtp import smtp  # noqa: F401
+
+pytestmark = on_github
+
+FILES = {"a.txt": "one\ntwo\nthree\n"}
+DRAFTS = {"It loses data.": (1, "critical"), "The name misleads.": (2, "minor"), "A stray word.": (3, "nit")}
+
+
+@pytest.fixture
+def author(team):
+    user = member(team, "viewer", "writer")
+    user.host_login = "Author"
+    user.save()
+    return user
+
+
+def says(model, drafts=DRAFTS):
+    made = [comment(body, path="a.txt", line=line, severity=severity) for body, (line, severity) in drafts.items()]
+    model.requests.clear()
+    model.script = lambda talk: calls(*made, finish())
+
+
+def asked_by(actor, repository, ref):
+    return drafted_after_waits(request_review(actor=actor, repository=repository, number=ref.number))
+
+
+def newest(repository, ref):
+    pull = observing.sync(repository, ref)
+    work_later()
+    return fresh(pull.reviews.latest("created_at"))
+
+
+def open_drafts(review):
+    return [each.proposal.draft.body for each in proposal_states(review.approval) if each.is_open]
+
+
+@sign_off
+def test_nobody_is_asked_until_it_is_ready(gated, repo, model, team, lead, author, client, smtp):  # noqa: F811
+    says(model)
+    rule = RuleFactory(team=team, action="reject", condition='severity == "minor"')
+    ref = repo.open_pull(FILES, draft=True)
+    observing.sync(gated, ref)
+    repo.comment_as("author", ref, "/countersign review")
+    review = fresh(shown(gated, repo, ref, "pending", ["ready", "drafts_decided", "approved"]).review)
+    Approval.objects.update(created_at=timezone.now() - timedelta(days=60), expires_at=timezone.now())
+    settle_overdue()
+    lifecycle.schedule_step(review)  # As when a message is delivered twice.
+    work(Kind.REVIEW)
+    announce_alerts()
+    announce_alerts()
+
+    review = fresh(review)
+    assert (review.status_label, open_drafts(review)) == ("with its author", list(DRAFTS))
+    assert heard(smtp) == ["writer: Drafts ready for you"]
+    assert not (pulls_in_inbox(lead) or Decision.objects.exists() or repo.public(ref))
+    public = client.get(authors_url(review.pull)).text
+    assert f"countersign findings {gated} {ref.number} --url" in public and "loses data" not in public
+    client.force_login(author)
+    page = client.get(review.get_absolute_url()).text
+    assert "nobody has signed them" in page and "It loses data." in page and "Decide it now" not in page
+    with pytest.raises(Conflict, match="still with their author"):
+        sign(lead, review.approval)
+
+    rule.condition = 'severity == "nit"'
+    rule.save()
+    says(model, {})
+    repo.mark_ready(ref)
+    assert shown(gated, repo, ref, "pending").review == review
+    review = fresh(review)
+    assert (model.requests, open_drafts(review)) == ([], ["It loses data.", "The name misleads."])
+    assert review.approval.expires_at > timezone.now() + gated.expires_after - timedelta(hours=1)
+    assert heard(smtp) == ["lead: Review needed", "senior: Review needed"]
+    assert [each.facts["cause"] for each in logged(Event.REVIEW_HANDED_OVER)] == ["marked as ready"]
+    sign(lead, review.approval)
+    work()
+    assert [each.line for each in repo.public(ref) if each.line] == [1, 2]
+    assert check_stored_decisions() == 3
+
+
+def test_pushing_closing_and_asking_again_shed_no_draft(hosted, repo, model, lead, author):
+    says(model)
+    ref = repo.open_pull(FILES, draft=True)
+    first = asked_by(author, hosted, ref)
+    says(model, {})
+    assert asked_by(author, hosted, ref) == first
+    repo.push(ref, {"b.txt": "more\n"})
+    assert newest(hosted, ref).is_with_author and not pulls_in_inbox(lead, ("waiting", "under-way", "attention"))
+
+    says(model, {})
+    for as_ready in (False, True):
+        repo.close(ref)
+        observing.sync(hosted, ref)
+        repo.reopen(ref)
+        if as_ready:
+            repo.mark_ready(ref)
+        review = asked_by(lead if as_ready else author, hosted, ref)
+        assert (review.is_for_author, open_drafts(review)) == (not as_ready, list(DRAFTS))
+    assert (model.requests, pulls_in_inbox(lead)) == ([], {review.pull_id: 1})
+
+
+@sign_off
+@pytest.mark.parametrize("outcome", ["clean", "failed"])
+def test_a_review_with_no_drafts_asks_nobody_and_opens_no_gate(gated, repo, model, lead, author, outcome):
+    model.script = lambda talk: calls(finish()) if outcome == "clean" else Reply(fault=401)
+    ref = repo.open_pull(FILES, draft=True)
+    review = asked_by(author, gated, ref)
+    assert (review.status, gate_of(review.pull).reason.code, pulls_in_inbox(lead)) == (outcome, "draft", {})
+
+    says(model)
+    repo.mark_ready(ref)
+    review = newest(gated, ref)
+    assert open_drafts(review) == (["Approve"] if outcome == "clean" else list(DRAFTS))
+    assert (gate_of(review.pull).reason.code, pulls_in_inbox(lead)) == ("waiting", {review.pull_id: 1})
+
+
+def test_a_viewer_may_ask_only_about_their_own_draft_and_a_lead_can_take_it(
+    hosted, repo, model, team, lead, author, api
+):
+    says(model)
+    ref = repo.open_pull(FILES, draft=True)
+    namesake, colleague = member(team, "viewer", "author"), member(team, "viewer", "colleague")
+    colleague.host_login = "stranger"
+    colleague.save()
+
+    def post(who, ref=ref):
+        return api(who).post("/api/v1/reviews/", {"repository": hosted.name, "number": ref.number})
+
+    refused = [post(namesake), post(colleague), post(author, repo.open_pull({"b.txt": "one\n"}))]
+    assert ([each.status_code for each in refused], Review.objects.count()) == ([403, 403, 403], 0)
+    review = drafted_after_waits(Review.objects.get(pk=post(author).json()["id"], is_for_author=True))
+    assert api(author).post(f"/api/v1/reviews/{review.pk}/hand-over/").status_code == 403
+    assert post(lead).json()["id"] == str(review.pk)
+    assert post(author).json()["is_for_author"] is False
+    assert (open_drafts(fresh(review)), pulls_in_inbox(lead)) == (list(DRAFTS), {review.pull_id: 1})
