@@ -39,6 +39,8 @@ def main() -> None:
         os.environ.setdefault("COUNTERSIGN_LOG_FORMAT", "text")
     _unwind_on_signals()
     try:
+        if name == "findings":
+            _run_if_remote(arguments)
         # One connection is enough for a command, and a service gets its pool once it is ready to run (and to fork).
         options = settings.DATABASES["default"]["OPTIONS"]
         pool = options.pop("pool")
@@ -58,6 +60,14 @@ def main() -> None:
         sys.exit(f"The database cannot be used: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _run_if_remote(arguments: list[str]) -> None:
+    """Comes before the settings are read, since they need a data directory and an author's machine has none."""
+    from portal.findings import command  # Other commands need not load its HTTP client.
+
+    if command.is_remote(arguments):
+        sys.exit(command.run_remotely(arguments))
 
 
 def _unwind_on_signals() -> None:

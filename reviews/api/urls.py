@@ -1,7 +1,19 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from reviews.api import approvals, audit, commits, deep, outside, reading, repositories, reviews, signing, teams
+from reviews.api import (
+    approvals,
+    audit,
+    authors,
+    commits,
+    deep,
+    outside,
+    reading,
+    repositories,
+    reviews,
+    signing,
+    teams,
+)
 from reviews.api.errors import no_such_route
 
 app_name = "api"
@@ -19,6 +31,8 @@ urlpatterns = [
     path("reviews/<uuid:id>/override/", signing.Override.as_view(), name="override"),
     path("reviews/<uuid:id>/reopen/", signing.Reopen.as_view(), name="reopen"),
     path("reviews/<uuid:id>/dismiss/", signing.Dismiss.as_view(), name="dismiss"),
+    path("reviews/<uuid:id>/hand-over/", authors.HandOver.as_view(), name="hand-over"),
+    path("findings/", authors.Findings.as_view(), name="findings"),
     path("findings/<int:finding_id>/state/", reviews.Settle.as_view(), name="settle-finding"),
     path("sarif/", reviews.Sarif.as_view(), name="sarif"),
     path("approvals/", approvals.ApprovalList.as_view(), name="approvals"),
