@@ -24,9 +24,10 @@ def is_serious(state: ProposalState) -> bool:
 
 def author_has_reviews(reviews: Iterable[Review]) -> bool:
     """Whether a pull request's reviews go to its author. A lead's remark, which is a follow-up, does not end that."""
-    telling = (each for each in reviews if each.is_for_author or not each.is_follow_up)
+    telling = [each for each in reviews if each.is_for_author or not each.is_follow_up]
     newest = max(telling, key=lambda each: each.created_at, default=None)
-    return newest is not None and newest.is_for_author
+    # One can still be under way beside a lead's newer review, and must not be left behind.
+    return any(each.is_for_author and (each == newest or each.is_under_way) for each in telling)
 
 
 def _gist(state: ProposalState) -> tuple[object, ...]:

@@ -131,6 +131,8 @@ def retry_review(*, actor: User, review_id: UUID | str) -> Review:
                 f"Only a failed review can be retried; this one is {review.status_label}.", code="not_failed"
             )
         retry_if_current(review)
+        if review.is_for_author and not review.pull.is_draft:
+            lifecycle.hand_over(review, "retried by a lead")
     return review
 
 
