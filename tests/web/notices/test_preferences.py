@@ -24,7 +24,7 @@ def test_it_needs_a_sign_in(client, db, path):
 
 
 def test_choices_are_kept_and_are_ones_own(signed_in, smtp, team, colead):
-    assert signed_in.get(PAGE).text.count(" checked") == 18
+    assert signed_in.get(PAGE).text.count(" checked") == 20
     page = signed_in.post(PAGE, {"email": ["expiring", "unknown"]}, follow=True)
     assert page.text.count(" checked") == 1
     approval_of(team)
