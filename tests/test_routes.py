@@ -109,6 +109,8 @@ ROUTES = {
     **each("api:schema", GET=ANYONE),
     **each("api:reviews", GET=SIGNED_IN, POST=OWNERS_AND_ADMINS),
     **each("api:review api:changes api:repository api:audit-commits", GET=TEAM_READERS),
+    **each("api:findings", GET=TEAM_READERS),
+    **each("api:hand-over web:hand_over", POST=OWNERS),
     **each("api:repositories", GET=SIGNED_IN, POST=ADMINS),
     **each("api:join-connection", POST=ADMINS | {"outsider": 404}),
     **each("api:withdraw-review api:retry api:restore api:sarif api:decisions", POST=OWNERS),
@@ -144,6 +146,8 @@ SCOPES = {
     **each("api:teams api:team api:members", GET=(IN, 403, 403, IN, 403)),
     **each("api:audit-commits", GET=(IN, 403, IN, IN, 404)),
     **each("api:deep-review", GET=(IN, 403, 403, IN, 404), POST=(403, 403, 403, IN, 404)),
+    **each("api:findings", GET=(IN, 403, 403, IN, 404)),
+    **each("api:hand-over", POST=(403, 403, 403, IN, 404)),
     **each("api:sarif", POST=(403, IN, 403, 403, 404)),
     **each("api:decisions api:assignee api:sign api:override api:settle-finding", POST=(403, 403, 403, IN, 404)),
     **each("api:review-commit api:explain-commit", POST=(403, 403, 403, IN, 404)),
@@ -218,6 +222,7 @@ class World:
         values = self.parameters | {"id": self.review.pk if name in REVIEW_ROUTES else self.asked.pk}
         path = reverse(name, kwargs={each: values[each] for each in routes()[name]})
         queries = {"api:sarif": f"commit={self.review.head_sha}", "api:audit-commits": "to=main"}
+        queries["api:findings"] = f"number={self.review.pull.number}"
         return path + (f"?repository=app&{queries[name]}" if name in queries else "")
 
     def outcome(self, role, method, url):
@@ -252,6 +257,7 @@ REVIEW_ROUTES = (
     "api:restore",
     "api:sign",
     "api:override",
+    "api:hand-over",
     "api:reopen",
     "api:dismiss",
 )

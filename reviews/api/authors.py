@@ -12,7 +12,7 @@ from reviews.api.authentication import person
 from reviews.api.errors import errors
 from reviews.api.reviews import REVIEW_STATUSES, ReviewSerializer
 from reviews.api.scopes import for_deciding, for_reading
-from reviews.api.shapes import TextField
+from reviews.api.shapes import CitingSerializer, TextField
 from reviews.pulls.pull_requests import pull_number
 from reviews.repositories.access import get_repository
 from reviews.reviewing.actions import hand_over_review
@@ -25,15 +25,7 @@ class PullQuerySerializer(serializers.Serializer):
     check_head = serializers.BooleanField(default=False, help_text="Ask the host whether there is a newer commit.")
 
 
-class CitedLinesSerializer(serializers.Serializer):
-    path = serializers.CharField(allow_blank=True)
-    line = serializers.IntegerField(allow_null=True)
-    text = serializers.CharField(allow_blank=True, help_text="Empty except for owners and the pull request's author.")
-    side = serializers.CharField()
-    is_found = serializers.BooleanField()
-
-
-class OutstandingFindingSerializer(serializers.Serializer):
+class OutstandingFindingSerializer(CitingSerializer):
     state = serializers.CharField(help_text="unsigned or signed for a draft; open, disputed or looks_fixed if posted.")
     commit = serializers.CharField(help_text="The one that its line is counted in.")
     path = serializers.CharField(allow_null=True, help_text="Null for one in the summary.")
@@ -45,9 +37,6 @@ class OutstandingFindingSerializer(serializers.Serializer):
     source = serializers.CharField()  # type: ignore[assignment]
     body = serializers.CharField()
     why = serializers.CharField(allow_blank=True)
-    support = serializers.CharField(allow_blank=True, help_text="How a model's quotes stand: checked, wrong, missing.")
-    evidence = CitedLinesSerializer(many=True)
-    also = CitedLinesSerializer(many=True)
 
 
 class LatestReviewSerializer(serializers.Serializer):

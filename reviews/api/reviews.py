@@ -17,12 +17,12 @@ from reviews.api.errors import errors
 from reviews.api.limits import SarifParser
 from reviews.api.lists import status_parameter, with_status
 from reviews.api.scopes import for_deciding, for_reading, for_uploading
-from reviews.api.shapes import CitingSerializer, TextField, citations_in, valid_body
+from reviews.api.shapes import CitingSerializer, TextField, valid_body
 from reviews.errors import Invalid
 from reviews.gate.state import GateState, gate_of, notes_on
 from reviews.pulls.access import get_review, visible_reviews
 from reviews.pulls.contributors import names_of
-from reviews.pulls.drafts import held_findings, still_held
+from reviews.pulls.drafts import citations_in, held_findings, still_held
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of, verdict_to_post
 from reviews.repositories.access import get_repository
@@ -110,6 +110,7 @@ class ReviewSummarySerializer(serializers.Serializer):
     base_ref = serializers.CharField(allow_blank=True)
     status = serializers.ChoiceField(REVIEW_STATUSES)
     is_after_the_fact = serializers.BooleanField(help_text="It is of an exception, which its approval closes.")
+    is_for_author = serializers.BooleanField(help_text="A draft's author asked for it, and no lead is asked yet.")
     has_lapsed = serializers.BooleanField(help_text="A serious finding went unposted, and nobody has acted.")
     is_unanalysed = serializers.BooleanField(help_text="No model or analyser read any file, so `clean` says little.")
     is_unread = serializers.BooleanField(help_text="The model did not read all that it should have.")

@@ -1,23 +1,22 @@
 """What goes in and out for approvals and decisions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from agent.contract import SEVERITIES, Finding
+from agent.contract import SEVERITIES
 from reviews.approvals.choices import Choice
-from reviews.approvals.models import Approval, DecisionType, Kind, Reason
+from reviews.approvals.models import UNASKED_KEY, Approval, DecisionType, Kind, Reason
 from reviews.approvals.rights import decidable
 from reviews.approvals.state import ProposalState, deciders, proposal_states_by_approval
 from reviews.durations import format_duration, parse_duration
 from reviews.hosts.protocol import Verdict
 from reviews.outside.payloads import plain_json
 from reviews.outside.submissions import resume_value
-from reviews.pulls.drafts import CITATIONS, finding_of
+from reviews.pulls.drafts import citations_in, finding_of
 from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Place
 from reviews.teams.access import roles_of
 from reviews.teams.models import OWNER_ROLES, Agent, User
@@ -140,7 +139,7 @@ class CitationSerializer(serializers.Serializer):
     line = serializers.IntegerField(allow_null=True, help_text="The first.")
     text = serializers.CharField(
         allow_blank=True,
-        help_text="The commit's own lines, or what the model claimed if they were not found. Empty except for owners.",
+        help_text="The commit's own lines, or what the model claimed if they were not found. Empty for most viewers.",
     )
     side = serializers.CharField(help_text="new, or old for lines that the change removes.")
     is_found = serializers.BooleanField()
@@ -153,13 +152,6 @@ class CitingSerializer(serializers.Serializer):
         allow_blank=True,
         help_text="checked if every quote was found, wrong or missing. Empty if no model drafted it, or if erased.",
     )
-
-
-def citations_in(finding: Finding | None, *, with_code: bool) -> dict[str, Any]:
-    """A quote can come from any file, and only owners may read more than the diff."""
-    hidden = {} if with_code else {"text": ""}
-    cited = {name: [asdict(each) | hidden for each in getattr(finding, name, ())] for name in CITATIONS}
-    return {**cited, "support": finding.support if finding else ""}
 
 
 class ProposalSerializer(CitingSerializer):
@@ -192,7 +184,7 @@ class ApprovalSerializer(serializers.Serializer):
     digest = serializers.CharField()
     url = serializers.CharField()
     created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField()
+    expires_at = serializers.DateTimeField(allow_null=True, help_text="Null if it only held drafts for their author.")
     settled_at = serializers.DateTimeField(allow_null=True)
     proposals = ProposalSerializer(many=True)
     resume = serializers.DictField(allow_null=True, help_text="For an outside agent, once it is settled.")
@@ -223,10 +215,11 @@ def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
 def _approval(
     approval: Approval, states: list[ProposalState], decidable_ids: set[Any], *, is_owner: bool
 ) -> dict[str, Any]:
-    same = ("id", "status", "title", "digest", "url", "created_at", "expires_at", "settled_at")
+    same = ("id", "status", "title", "digest", "url", "created_at", "settled_at")
     is_decided = approval.status == Approval.Status.DECIDED
     return {
         **{name: getattr(approval, name) for name in same},
+        "expires_at": None if approval.key.startswith(UNASKED_KEY) and approval.is_review else approval.expires_at,
         "team": approval.team.name,
         "review": None if approval.agent else approval.thread,
         "agent": approval.agent and approval.agent.name,

@@ -95,6 +95,13 @@ def _fields_of(finding: Finding) -> dict[str, Any]:
     return {name: value for name, value in values if value or name not in OPTIONAL}
 
 
+def citations_in(finding: Finding | None, *, with_code: bool) -> dict[str, Any]:
+    """A quote can come from any file, and only owners may read more than the diff."""
+    hidden = {} if with_code else {"text": ""}
+    cited = {name: [asdict(each) | hidden for each in getattr(finding, name, ())] for name in CITATIONS}
+    return {**cited, "support": finding.support if finding else ""}
+
+
 def from_json(text: Text) -> list[Finding]:
     return [] if text.erased else [Finding(**stored) for stored in json.loads(text.body)]
 

@@ -212,9 +212,12 @@ def _has_read(review: Review, rounds: Rounds) -> bool:
 
 
 def _is_asked_again(review: Review, others: Sequence[Review]) -> bool:
-    """Whether a person asked for it although its commit had had a review."""
-    before = (each for each in others if each.created_at < review.created_at)
-    is_asked = not (review.is_automatic or review.is_follow_up)
+    """Whether a person asked for it although its commit had had a review.
+
+    An author's review counts as neither, or asking again would be a way to shed its drafts before a lead saw them.
+    """
+    before = (each for each in others if each.created_at < review.created_at and not each.is_for_author)
+    is_asked = not (review.is_automatic or review.is_follow_up or review.is_for_author)
     return is_asked and any(each.is_of(review.head_sha, review.base_ref) for each in before)
 
 

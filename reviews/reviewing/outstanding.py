@@ -1,7 +1,6 @@
 """What is left to mend on a pull request, and how far its review can be relied on. Nothing here writes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
 from typing import Any
 
 from agent.contract import NO_ROOM, PASSES, Finding
@@ -9,7 +8,7 @@ from reviews.approvals.state import ProposalState
 from reviews.errors import NotFound
 from reviews.hosts.protocol import HostError, Pull, PullRef
 from reviews.pulls.contributors import is_opener
-from reviews.pulls.drafts import CITATIONS, still_held
+from reviews.pulls.drafts import citations_in, still_held
 from reviews.pulls.history import COMPLETE, History
 from reviews.pulls.lapses import as_signed
 from reviews.pulls.models import PullRequest, Review
@@ -120,11 +119,8 @@ def _posted(posted: PostedFinding, with_code: bool) -> dict[str, Any]:
 
 def _item(finding: Finding, state: str, review: Review, with_code: bool) -> dict[str, Any]:
     """A quote can come from any file. Only owners may read more than the diff here, and the author can on the host."""
-    same = ("path", "line", "start_line", "side", "severity", "category", "source", "body", "why", "support")
-    cited = {
-        name: [asdict(each if with_code else replace(each, text="")) for each in getattr(finding, name)]
-        for name in CITATIONS
-    }
+    same = ("path", "line", "start_line", "side", "severity", "category", "source", "body", "why")
+    cited = citations_in(finding, with_code=with_code)
     return {"state": state, "commit": review.head_sha, **{name: getattr(finding, name) for name in same}, **cited}
 
 

@@ -62,7 +62,7 @@ def advance_review(job: Job) -> None:
 def _act_on_outcome(review: Review) -> tuple[Review, list[Round] | None]:
     """Moves a waiting review on, now that its approval is decided or has ended."""
     with locked_for_step(review) as review:
-        if review.status != Status.WAITING or review.approval is None or review.approval.is_pending:
+        if review.status != Status.WAITING or review.approval is None or review.approval.is_open:
             return review, None
         rounds = rounds_of(review)
         if not rounds[-1].is_decided:

@@ -20,7 +20,7 @@ from reviews.releases.protection import ask_again_if_old
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.models import Repository
 from reviews.repositories.muting import mute_rule, unmute_rule
-from reviews.reviewing.actions import request_review, require_may_request
+from reviews.reviewing.actions import may_be_an_author, request_review, require_may_ask
 from reviews.teams.access import role_in, visible_to
 from reviews.teams.models import OWNER_ROLES, Team
 from reviews.text import clean
@@ -43,7 +43,7 @@ def repository_page(request: PageRequest, repository: Repository, status: int = 
         "is_asking": answer and ask_again_if_old(repository, answer.branches),
         "is_owner": is_owner,
         "gate_error": repository.pulls.filter(gate__error__gt="").values_list("gate__error", flat=True).first(),
-        "may_ask": is_owner or request.user.is_admin,
+        "may_ask": is_owner or request.user.is_admin or may_be_an_author(request.user, repository),
         "page": newest_first([(reviews, "created_at")], request.GET.get("start", "")),
         **lessons.context_for(repository, context.get("refused")),
         "team_lessons": repository.team.lessons.all(),
@@ -59,7 +59,9 @@ def repository_page(request: PageRequest, repository: Repository, status: int = 
 def index(request: PageRequest) -> HttpResponse:
     search = search_text(request.GET)
     repositories = list(visible_repositories(request.user).filter(name__icontains=search).prefetch_related("branches"))
-    waiting = Review.objects.filter(status=Review.Status.WAITING, pull__repository__in=repositories)
+    waiting = Review.objects.filter(
+        status=Review.Status.WAITING, is_for_author=False, pull__repository__in=repositories
+    )
     counts = dict(waiting.values_list("pull__repository").annotate(Count("pk")))
     context = {
         "search": search,
@@ -79,11 +81,11 @@ def ask(request: PageRequest, repository_id: int) -> HttpResponse:
     repository = repository_for(request, repository_id)
     pull, base, head = (clean(request.POST.get(name, request.GET.get(name, ""))) for name in ("pull", "base", "head"))
     try:
-        require_may_request(request.user, repository)
+        require_may_ask(request.user, repository)
         number = pull_number(repository, pull) if repository.capabilities.pull_requests else None
         return redirect(request_review(actor=request.user, repository=repository, number=number, base=base, head=head))
     except Refusal as refusal:
-        if refusal.status == 403:
+        if refusal.status == 403 and not may_be_an_author(request.user, repository):
             raise
         return repository_page(request, repository, refusal.status, ask_error=refusal.detail)
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from reviews.web import approvals, commits, repositories, rules, short_rules
+from reviews.web import approvals, authors, commits, repositories, rules, short_rules
 from reviews.web.audit import releases
 from reviews.web.inbox import first_run
 from reviews.web.inbox.views import inbox
@@ -34,6 +34,7 @@ urlpatterns = [
     path("reviews/<uuid:review_id>/retry/", views.retry, name="retry"),
     path("reviews/<uuid:review_id>/again/", views.again, name="again"),
     path("reviews/<uuid:review_id>/deep/", deep.deep_review, name="deep_review"),
+    path("reviews/<uuid:review_id>/hand-over/", authors.hand_over, name="hand_over"),
     path("reviews/<uuid:review_id>/questions/", consultations.consult, name="consult"),
     path("reviews/<uuid:review_id>/questions/<uuid:consultation_id>/", consultations.consultation, name="consultation"),
     path("findings/<int:finding_id>/state/", pull.settle, name="settle_finding"),

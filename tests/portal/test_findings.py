@@ -34,7 +34,7 @@ def portal(transactional_db, monkeypatch, viewer):
     served.stop()
 
 
-def test_it_prints_what_is_left_and_says_what_it_does_not_know(hosted, repo, model, lead, capsys):  # noqa: F811
+def test_it_prints_what_is_left_and_says_what_it_does_not_know(hosted, repo, model, lead, viewer, api, capsys):  # noqa: F811
     def printed(*flags):
         call_command("findings", hosted.name.upper(), f"#{ref.number}", *flags)
         out, err = capsys.readouterr()
@@ -47,7 +47,13 @@ def test_it_prints_what_is_left_and_says_what_it_does_not_know(hosted, repo, mod
         call_command("findings", hosted.name, "999")
 
     made = [
-        comment("It loses\ndata.", path="a.txt", line=1, severity="major"),
+        comment(
+            "It loses\ndata.",
+            path="a.txt",
+            line=1,
+            severity="major",
+            evidence=[{"path": "a.txt", "line": 2, "quote": "two"}],
+        ),
         comment("A stray word.", path="a.txt", line=2, severity="minor"),
         comment("It needs a test.", severity="nit"),
     ]
@@ -58,6 +64,12 @@ def test_it_prints_what_is_left_and_says_what_it_does_not_know(hosted, repo, mod
         "a.txt:1: [major, unsigned] It loses data.",
         "a.txt:2: [minor, unsigned] A stray word.",
     ]
+
+    for login, quoted in (("stranger", ""), ("author", "two")):
+        viewer.host_login = login
+        viewer.save()
+        found = api(viewer).get("/api/v1/findings/", {"repository": hosted.name, "number": ref.number}).json()
+        assert [(each["line"], each["text"]) for each in found["findings"][1]["evidence"]] == [(2, quoted)]
 
     sign(lead, review.approval, {"type": "edit", "args": {"body": "Lost\x1b[2J\u2028data."}}, "reject", "reject")
     assert printed()[0] == ["a.txt:1: [major, signed] Lost{U+001B}[2J{U+2028}data."]

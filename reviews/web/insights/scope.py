@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from agent.contract import MODEL_SOURCE
-from reviews.approvals.models import Approval, Proposal
+from reviews.approvals.models import UNASKED_KEY, Approval, Proposal
 from reviews.pulls.models import Review
 from reviews.repositories.access import visible_repositories
 from reviews.repositories.models import Repository
@@ -48,7 +48,7 @@ class Scope:
         return visible_to(self.user, f"{through}team") & Q(**given)
 
     def approvals(self) -> QuerySet[Approval]:
-        approvals = Approval.objects.filter(self.covers())
+        approvals = Approval.objects.filter(self.covers()).exclude(key__startswith=UNASKED_KEY, agent=None)
         if self.source:
             return approvals.filter(Exists(Proposal.objects.filter(approval=OuterRef("pk"), source=self.source)))
         return approvals

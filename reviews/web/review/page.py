@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from reviews.approvals.models import Decision, DecisionType
 from reviews.gate.overrides import why_cannot_override
-from reviews.pulls.contributors import why_barred
+from reviews.pulls.contributors import is_opener, why_barred
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
 from reviews.pulls.stacks import stack_of
@@ -72,6 +72,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "landing": pull.landings.select_related("closure").first() if review.is_after_the_fact else None,
         "form": form,
         "approval": form.approval,
+        "is_author": review.is_for_author and is_opener(pull, request.user),
         "may_withdraw": (review.is_under_way or review.status == Status.FAILED) and not is_barred,
         "may_deepen": form.is_owner and not is_barred and _can_be_deepened(review),
         "questions": [card for card in form.cards if card.is_question],

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from reviews.errors import Conflict, NotFound, Refusal
 from reviews.gate.models import Gate
 from reviews.gate.state import GateState, gate_of, notes_on
-from reviews.pulls.contributors import names_of, why_barred, why_cannot_approve
+from reviews.pulls.contributors import is_opener, names_of, why_barred, why_cannot_approve
 from reviews.pulls.models import PullRequest
 from reviews.teams.access import visible_to
 from reviews.threads import findings
@@ -52,6 +52,7 @@ def pull(request: PageRequest, repository_id: int, number: int) -> HttpResponse:
     form = DecidingForm(request.user, found.repository.team_id, [])
     page = Paginator(findings_on(found), FINDINGS_PER_PAGE).get_page(request.GET.get("page"))
     reviews = found.reviews.select_related("approval").order_by("-created_at")
+    is_own_draft = found.is_draft and is_opener(found, request.user)
     context = {
         "pull": found,
         "repository": found.repository,
@@ -63,7 +64,7 @@ def pull(request: PageRequest, repository_id: int, number: int) -> HttpResponse:
         "may_settle": form.is_owner and not why_barred(found, request.user),
         "is_reviewed": any(each.is_at_head for each in reviews.filter(head_sha=found.head_sha)),
         "contributors": names_of(found),
-        "may_ask": found.state == "open" and (form.is_owner or request.user.is_admin),
+        "may_ask": found.state == "open" and (form.is_owner or request.user.is_admin or is_own_draft),
         "cannot_approve": why_cannot_approve(request.user, found) if form.is_owner else "",
         "gate": shown_gate(found),
         "back": request.path,
