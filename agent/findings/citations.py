@@ -10,7 +10,7 @@ from itertools import accumulate
 from agent.contract import Citation, Finding
 from agent.diff.model import FileDiff, Side
 from agent.diff.paths import is_inside, resolve
-from agent.redaction import redact
+from agent.redaction import redact, secret_values
 from reviews.text import reveal, shorten
 
 MAX_FILES = 200
@@ -77,19 +77,21 @@ class Commit:
 
     def _open(self, path: str) -> Iterator["_Passage"]:
         file = self._files.get(path)
+        # One side of a change may give away a secret that stands bare on the other.
+        secrets = secret_values("\n".join(line.text for line in file.lines())) if file else []
         if (text := self._read(path)) is not None:
             self._room -= len(text)
-            lines = text.removesuffix("\n").split("\n")
+            lines = (redact(text, secrets) if secrets else text).removesuffix("\n").split("\n")
             yield _Passage("new", range(1, len(lines) + 1), lines)
         elif file:  # It is too large to read whole, or deleted.
-            yield self._in_diff(file, "new")
+            yield self._in_diff(file, "new", secrets)
         if file and file.removed:
-            yield self._in_diff(file, "old")
+            yield self._in_diff(file, "old", secrets)
 
-    def _in_diff(self, file: FileDiff, side: Side) -> "_Passage":
+    def _in_diff(self, file: FileDiff, side: Side, secrets: Sequence[str]) -> "_Passage":
         self._room -= len(file.patch)
         shown = {number: line.text for line in file.lines() if (number := line.number(side))}
-        return _Passage(side, list(shown), redact("\n".join(shown.values())).split("\n"))
+        return _Passage(side, list(shown), redact("\n".join(shown.values()), secrets).split("\n"))
 
 
 def _spellings(quote: str) -> list[str]:

@@ -6,6 +6,7 @@ import pytest
 
 from agent.contract import Citation, LastRead
 from agent.findings.citations import Commit
+from agent.redaction import redact
 from agent.tools.arguments import finding_from
 from tests.agent.harness import AWS_KEY, brief_of, diff_of, numbered
 from tests.support.model_server import calls, comment, finish, turns
@@ -132,3 +133,12 @@ def test_a_carried_draft_is_checked_against_the_new_commit(review):
     (carried,) = review(after, script=turns(), last_read=last).advance().findings
     assert [(each.line, each.is_found) for each in carried.evidence] == [(1, False), (10, True)]
     assert carried.body == "It recurs.\n\nAlso at `lib.txt:10`."
+
+
+def test_a_secret_that_only_one_side_of_a_diff_names_is_hidden_on_both():
+    bare, named = 'connect("k9Tz4Qw7Lm2x")\n', 'password = "k9Tz4Qw7Lm2x"\n'
+    for before, after in ((bare, named), (named, bare)):
+        files = {file.path: file for file in diff_of({"db.py": after}, {"db.py": before})}
+        quotes = [quote(1, text, "db.py") for text in ("connect(", 'connect("[redacted]")')]
+        made = Commit(files, {"db.py": redact(after)}.get).checked(finding_from({"body": "See.", "evidence": quotes}))
+        assert [(each.text, each.is_found) for each in made.evidence] == [('connect("[redacted]")', True)]
