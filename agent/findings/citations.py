@@ -20,7 +20,7 @@ MAX_LINE_CHARS = 500
 NEAR_LINES = 3  # Models miscount by a line or two.
 LEAST_TELLING_CHARS = 20  # A shorter quote counts only near the line that was named.
 _TOKEN = re.compile(r"\w+|\S")
-_GUTTER = re.compile(r"(?m)^(?:\s*\d+:? ?[-+~]?|[-+~])")
+_GUTTER = re.compile(r"(?m)^(?:\s*(\d{1,9}):? ?[-+~]?|[-+~])")
 _WRAPPING = re.compile(r"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|…)\s*\Z")
 
 
@@ -42,15 +42,16 @@ class Commit:
     def _quoted(self, cited: Citation) -> Citation:
         path = self._path(cited.path)
         # One that was found on an earlier commit has moved with its code, and may have been cut for the card.
-        spellings = [cited.text.partition("…")[0]] if cited.is_found else _spellings(cited.text)
-        quotes = [_tokens(reveal(each)) for each in spellings if re.search(r"\w", each)]
+        spellings = [(cited.text.partition("…")[0], 0)] if cited.is_found else _spellings(cited.text)
+        quotes = [(_tokens(reveal(each)), number) for each, number in spellings if re.search(r"\w", each)]
         for is_near in (True, False):
             for passage in self._passages(path):
-                for quote in quotes:
-                    lines = passage.nearest(quote, cited.line or 0)
-                    if not lines:
+                for quote, number in quotes:
+                    line = number or cited.line
+                    lines = passage.nearest(quote, line or 0)
+                    if not lines or (number and not is_near):  # Far from that line, the number was part of the code.
                         continue
-                    is_close = lines.start - NEAR_LINES <= (cited.line or -NEAR_LINES) < lines.stop + NEAR_LINES
+                    is_close = lines.start - NEAR_LINES <= (line or -NEAR_LINES) < lines.stop + NEAR_LINES
                     if is_close if is_near else cited.is_found or passage.has_only_once(quote):
                         return passage.citation(path, lines)
         return replace(cited, path=path, is_found=False)
@@ -94,10 +95,14 @@ class Commit:
         return _Passage(side, list(shown), redact("\n".join(shown.values()), secrets).split("\n"))
 
 
-def _spellings(quote: str) -> list[str]:
-    """A quote as it was written, and without the backticks, line numbers or marks that models copy with it."""
+def _spellings(quote: str) -> list[tuple[str, int]]:
+    """A quote as it was written, and without the backticks, line numbers or marks that models copy with it.
+
+    Each comes with the first number that was taken off it, or 0.
+    """
     bare = _WRAPPING.sub("", quote)
-    return list(dict.fromkeys([quote, bare, _GUTTER.sub("", bare)]))
+    number = next((int(each) for each in _GUTTER.findall(bare) if each), 0)
+    return list(dict.fromkeys([(quote, 0), (bare, 0), (_GUTTER.sub("", bare), number)]))
 
 
 def _tokens(text: str) -> str:

@@ -142,3 +142,10 @@ def test_a_secret_that_only_one_side_of_a_diff_names_is_hidden_on_both():
         quotes = [quote(1, text, "db.py") for text in ("connect(", 'connect("[redacted]")')]
         made = Commit(files, {"db.py": redact(after)}.get).checked(finding_from({"body": "See.", "evidence": quotes}))
         assert [(each.text, each.is_found) for each in made.evidence] == [('connect("[redacted]")', True)]
+
+
+def test_a_number_that_is_not_the_lines_own_is_part_of_the_quote():
+    commit = Commit({}, {"codes.py": "HANDLERS = {\n    404: retry,\n}\n"}.get)
+    quotes = [quote(2, text, "codes.py") for text in ("404: retry,", "2     404: retry,", "503: retry,")]
+    made = [commit.checked(finding_from({"body": "Wrong.", "evidence": [each]})) for each in quotes]
+    assert [each.support for each in made] == ["checked", "checked", "wrong"]
