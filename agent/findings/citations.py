@@ -21,6 +21,7 @@ NEAR_LINES = 3  # Models miscount by a line or two.
 LEAST_TELLING_CHARS = 20  # A shorter quote counts only near the line that was named.
 _TOKEN = re.compile(r"\w+|\S")
 _GUTTER = re.compile(r"(?m)^(?:\s*(\d{1,9}):? ?[-+~]?|[-+~])")
+_MARKED_ROW = re.compile(r"(?m)^(?: *\d+ )?([-+]).*\n?")
 _WRAPPING = re.compile(r"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|…)\s*\Z")
 
 
@@ -40,6 +41,14 @@ class Commit:
         return replace(finding, evidence=list(evidence), also=others)
 
     def _quoted(self, cited: Citation) -> Citation:
+        """A quote of the diff may hold both of its sides. Each must be true, and the card shows the new one."""
+        whole = self._looked_up(cited)
+        if whole.is_found or {"-", "+"} != set(_MARKED_ROW.findall(cited.text)):
+            return whole
+        old, new = (self._looked_up(replace(cited, text=_without(mark, cited.text))) for mark in "+-")
+        return new if old.is_found and new.is_found else whole
+
+    def _looked_up(self, cited: Citation) -> Citation:
         path = self._path(cited.path)
         # One that was found on an earlier commit has moved with its code, and may have been cut for the card.
         spellings = [(cited.text.partition("…")[0], 0)] if cited.is_found else _spellings(cited.text)
@@ -103,6 +112,10 @@ def _spellings(quote: str) -> list[tuple[str, int]]:
     bare = _WRAPPING.sub("", quote)
     number = next((int(each) for each in _GUTTER.findall(bare) if each), 0)
     return list(dict.fromkeys([(quote, 0), (bare, 0), (_GUTTER.sub("", bare), number)]))
+
+
+def _without(mark: str, quote: str) -> str:
+    return _MARKED_ROW.sub(lambda row: "" if row[1] == mark else row[0], quote)
 
 
 def _tokens(text: str) -> str:

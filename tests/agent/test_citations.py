@@ -149,3 +149,11 @@ def test_a_number_that_is_not_the_lines_own_is_part_of_the_quote():
     quotes = [quote(2, text, "codes.py") for text in ("404: retry,", "2     404: retry,", "503: retry,")]
     made = [commit.checked(finding_from({"body": "Wrong.", "evidence": [each]})) for each in quotes]
     assert [each.support for each in made] == ["checked", "checked", "wrong"]
+
+
+def test_a_quote_of_the_diff_may_hold_both_removed_and_added_lines():
+    written = "2 -    check_owner(items)\n2 +    if not items:\n3 +        return 10"
+    (cited,) = checked(evidence=[quote(2, written, "cart.py")]).evidence
+    assert cited == Citation("cart.py", 2, "    if not items:\n        return 10", is_found=True)
+    for true, false in (("check_owner", "check_stock"), ("return 10", "return 11")):
+        assert checked(evidence=[quote(2, written.replace(true, false), "cart.py")]).support == "wrong"
