@@ -22,7 +22,8 @@ LEAST_TELLING_CHARS = 20  # A shorter quote counts only near the line that was n
 _TOKEN = re.compile(r"\w+|\S")
 _GUTTER = re.compile(r"(?m)^(?:\s*(\d{1,9}):? ?[-+~]?|[-+~])")
 _MARKED_ROW = re.compile(r"(?m)^(?: *\d+ )?([-+]).*\n?")
-_WRAPPING = re.compile(r"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|…)\s*\Z")
+_CUT = re.compile(r"(?<!\w)\w*+…")  # With the word before it, which may not be whole.
+_WRAPPING = re.compile(rf"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|{_CUT.pattern})\s*\Z")
 
 
 class Commit:
@@ -51,7 +52,7 @@ class Commit:
     def _looked_up(self, cited: Citation) -> Citation:
         path = self._path(cited.path)
         # One that was found on an earlier commit has moved with its code, and may have been cut for the card.
-        spellings = [(cited.text.partition("…")[0], 0)] if cited.is_found else _spellings(cited.text)
+        spellings = [(cited.text, 0), (_CUT.split(cited.text)[0], 0)] if cited.is_found else _spellings(cited.text)
         quotes = [(_tokens(reveal(each)), number) for each, number in spellings if re.search(r"\w", each)]
         for is_near in (True, False):
             for passage in self._passages(path):

@@ -157,3 +157,9 @@ def test_a_quote_of_the_diff_may_hold_both_removed_and_added_lines():
     assert cited == Citation("cart.py", 2, "    if not items:\n        return 10", is_found=True)
     for true, false in (("check_owner", "check_stock"), ("return 10", "return 11")):
         assert checked(evidence=[quote(2, written.replace(true, false), "cart.py")]).support == "wrong"
+
+
+def test_a_line_that_was_cut_inside_a_word_is_still_found():
+    commit = Commit({}, {"long.py": f"names = [{'something, ' * 60}]\n"}.get)
+    made = commit.checked(finding_from({"body": "Wrong.", "evidence": [quote(1, "names = [somet…", "long.py")]}))
+    assert (made.support, commit.checked(made).support) == ("checked", "checked")
