@@ -117,7 +117,9 @@ class History:
     def duplicates(self, one: Point, other: Point) -> bool:
         """Whether two findings of one review say the same about overlapping lines."""
         if one.finding.found_in != other.finding.found_in:  # Neither pass saw the other's words.
-            return self.repeats(one, other)
+            gap = max(one.lines[0], other.lines[0]) - min(one.lines[-1], other.lines[-1])
+            is_apart = bool(one.finding.path and other.finding.path) and gap > _NEAR_LINES
+            return not is_apart and self.repeats(one, other)
         return (
             (one.finding.path, one.finding.side) == (other.finding.path, other.finding.side)
             and max(one.lines.start, other.lines.start) < min(one.lines.stop, other.lines.stop)

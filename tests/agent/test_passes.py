@@ -217,3 +217,15 @@ def test_a_small_push_gets_no_second_look_unless_all_must_be_read_more_deeply(re
     pushed = review({"app.txt": LARGE["app.txt"].replace("= 50\n", "= 500\n")}, deep=deep)
     pushed.brief = replace(pushed.brief, last_read=last)
     assert (bool(pushed.advance().report.read_since), len(server.requests)) == (was_deep, expected)
+
+
+def test_a_fault_that_a_pass_finds_in_a_copy_of_the_code_is_no_repeat(review):
+    copied = "open()\nwrite()\nclose()\n"
+    lines = {"": 2, SECOND_LOOK: 106}
+    paused = review(
+        {"app.txt": copied + numbered(101) + copied},
+        script=lambda talk: calls(
+            comment(POINTS["failure_paths"], path="app.txt", line=lines[talk.pass_name]), finish()
+        ),
+    ).advance()
+    assert [each.line for each in paused.findings] == [2, 106]
