@@ -67,6 +67,7 @@ class Lookup:
         self._room = MAX_PARSED_CHARS
         self._holding: dict[str, Sequence[str]] = {}
         self._namesakes: dict[tuple[str, str], tuple[list[Symbol], bool]] = {}
+        self._guesses: dict[tuple[str, str, bool, str], list[Symbol]] = {}
         self._shown: dict[str, list[str]] = {}
         self._words: dict[str, set[str]] = {}
         self._removed: dict[str, list[Definition]] = defaultdict(list)
@@ -140,9 +141,14 @@ class Lookup:
         """What a name that could not be followed may mean: one whose type or module the file names, or the only one."""
         if not is_worth_a_guess(path, reference):
             return []
-        namesakes, is_all = self.namesakes(reference.name, near)
+        key = path, reference.name, len(reference.expression.steps) > 1, _endings(near)[0]
+        if key not in self._guesses:
+            self._guesses[key] = self._guess(*key[:3], near)
+        return self._guesses[key]
+
+    def _guess(self, path: str, name: str, is_member: bool, near: str) -> list[Symbol]:
+        namesakes, is_all = self.namesakes(name, near)
         if language_of(path) in RESOLVED:
-            is_member = len(reference.expression.steps) > 1
             namesakes = [each for each in namesakes if each.binding.is_member == is_member]
             namesakes = [each for each in namesakes if is_member or each.binding.key == TOP]
         reached = [each for each in namesakes if self._can_reach(path, each)]

@@ -348,3 +348,11 @@ def test_the_search_tools_honour_a_type_a_path_and_whole_words(changed):
     assert ask("search_files", query="GET_ID", path="use.py").startswith("use.py:2, 3, 4\n")
     for query, whole_word in [("GET_ID", True), (".get_id(", "True")]:
         assert ask("search_files", query=query, path="use.py", whole_word=whole_word).startswith("use.py:2, 3\n")
+
+
+def test_a_name_is_guessed_at_once_for_each_file(monkeypatch):
+    asked, namesakes = [], lookup.Lookup.namesakes
+    monkeypatch.setattr(lookup.Lookup, "namesakes", lambda *given: asked.append(given[1]) or namesakes(*given))
+    base = {"a.py": "class A:\n    def reset_all(self):\n        pass\ndef f(a):\n" + "    a.reset_all()\n" * 20}
+    given = sections(unmirrored({"a.py": base["a.py"].replace("pass", "return")}, base))
+    assert ("- a.py:5, 6, 7" in given["callers"], asked) == (True, ["reset_all"])
