@@ -42,7 +42,9 @@ def numbers_closed(text: str, repository_url: str) -> list[int]:
     text, url = _HIDDEN.sub("", text[:MAX_CHARS]), repository_url.rstrip("/").casefold()
 
     def after(position: int) -> Iterator[int]:
-        while named := _NEXT_CLOSED.match(text, position):
+        for _ in range(MAX_ISSUES):  # Or each word of "fix#1 fix#2 ..." would read all the rest.
+            if not (named := _NEXT_CLOSED.match(text, position)):
+                return
             name, position = (named["name"] or "").casefold(), named.end()
             if named["url"].casefold() == url if named["url"] else not name or url.split("/", 3)[-1] == name:
                 yield int(named["number"])

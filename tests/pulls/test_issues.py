@@ -26,6 +26,7 @@ def test_issues_are_found_as_people_write_them(text, named):
         ("Fixes [#9](https://host.test/acme/app/issues/9)", [9]),
         ("Fixes https://host.test/acme/other/issues/7", []),
         ("See #12. A prefix #13. Fix the total, like #14", []),
+        ("Fixes " + "other/app#1, " * 50 + "#2. fix#3 fix#4", [3, 4]),
         ("<!-- For example: Fixes #123 -->", []),
         (" ".join(f"fixes #{number}" for number in range(1, 99)), [1, 2, 3, 4, 5]),
     ],
