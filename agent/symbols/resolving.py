@@ -96,7 +96,11 @@ class Resolver:
         own, theirs = (_Body(SHAPE, each.path, each.binding.key) for each in (method, meant))
         if language_of(method.path) == "go":  # A type implements an interface by having its methods.
             wanted = (name for key, name in self._files.names(meant.path).members if key == theirs.key)
-            return theirs.key.isdigit() and all(self._member(own, name) for name in wanted)
+
+            def implementers() -> list[Value]:
+                return [own] if all(self._member(own, name) for name in wanted) else []
+
+            return theirs.key.isdigit() and bool(self._once(("implements", own, theirs), implementers))
         receivers = (self._all(path, [Expression(at, steps[:-1])]) if len(steps) > 1 else []) or [theirs]
         receivers = [each for each in receivers if isinstance(each, _Body)]
         ancestors = self._links(own)

@@ -13,6 +13,7 @@ from agent.llm.capacity import SMALLEST_CONTEXT, capacity_of
 from agent.llm.prompts import HEADINGS
 from agent.opening import opening_message
 from agent.search import lookup
+from agent.symbols.resolving import Resolver
 from agent.tools.reading import read
 from reviews.hosts.mirror.reading import CommitReader
 from reviews.hosts.mirror.workspace import MirrorWorkspace
@@ -356,3 +357,12 @@ def test_a_name_is_guessed_at_once_for_each_file(monkeypatch):
     base = {"a.py": "class A:\n    def reset_all(self):\n        pass\ndef f(a):\n" + "    a.reset_all()\n" * 20}
     given = sections(unmirrored({"a.py": base["a.py"].replace("pass", "return")}, base))
     assert ("- a.py:5, 6, 7" in given["callers"], asked) == (True, ["reset_all"])
+
+
+def test_a_go_type_is_compared_with_an_interface_once(monkeypatch):
+    asked, member = [], Resolver._member
+    monkeypatch.setattr(Resolver, "_member", lambda *given: asked.append(given[2]) or member(*given))
+    types = "package a\ntype I interface { Run(); Stop() }\ntype T struct{}\nfunc (T) Stop() {}\n"
+    base = {"a.go": types + "func (T) Run() {\n\tgo1()\n}\nfunc f(i I) {\n" + "\ti.Run()\n" * 20 + "}\n"}
+    given = sections(unmirrored({"a.go": base["a.go"].replace("go1", "go2")}, base))
+    assert ("- a.go:9, 10, 11" in given["callers"], asked.count("Stop")) == (True, 1)
