@@ -80,7 +80,8 @@ def brief_of(case: Case, depth: str = "") -> Brief:
         brief = replace(brief, second_look=depth != Depth.SINGLE, deep=EVERY_PATH if depth == Depth.DEEP else "")
     if review is None:
         return brief
-    checks, issues = [Check(**each) for each in review.checks or ()], [Issue(**each) for each in review.issues]
+    checks = [Check(**each) for each in review.checks or ()]
+    issues = [Issue(**each) for each in review.issues if not each["gap"]]
     return replace(brief, checks=checks, issues=issues, earlier=decided_before(review))
 
 

@@ -142,10 +142,11 @@ def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(mod
     own = OwnComment("Round this to cents.", Place("cart.txt", 10))
     sign(lead, drafted(repository, ref).approval, "approve", comments=[own])
     model.script = turns(calls(OVERFLOW, ROUNDING))
-    Review.objects.update(issues=[{"number": 7, "title": "Charge the tax", "text": ""}])
+    unread = {"number": 8, "title": "", "text": "", "gap": "It is confidential."}
+    Review.objects.update(issues=[{"number": 7, "title": "Charge the tax", "text": "", "gap": ""}, unread])
     got, report = figures("--model", "default", "--repository", "app", "--limit", 1)
     assert (got, report["held_back"], report["quotes"]["missing"]) == ((2, 1, 0, 0, 0), 1, 1)
-    assert "Charge the tax" in model.requests[-1].text
+    assert "Charge the tax" in model.requests[-1].text and "Issue 8" not in model.requests[-1].text
 
     secret = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
     cited = {"evidence": [Citation("cart.txt", 10, is_found=True)], "also": [Citation("tax.txt", 1, is_found=True)]}
