@@ -79,8 +79,8 @@ def _authors_review(row: PullRequest) -> Review | None:
     theirs = handing_over.authors_current(reviews := list(row.reviews.select_related("approval")))
     if not (theirs and author_has_reviews(reviews)):
         return None
-    if not handing_over.is_spent(newest := theirs[-1]):
-        return newest
+    if not handing_over.are_spent(theirs):
+        return theirs[-1]
     since = timezone.now() - timedelta(hours=1)
     if sum(each.created_at > since and not each.is_follow_up for each in theirs) >= AUTHORS_TRIES_AN_HOUR:
         problem = f"This commit has had {AUTHORS_TRIES_AN_HOUR} reviews for its author within an hour. Ask again later."

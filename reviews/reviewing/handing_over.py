@@ -17,6 +17,12 @@ def is_spent(review: Review) -> bool:
     return not has_outcome or lacks_model or review.diff_purged
 
 
+def are_spent(theirs: Sequence[Review]) -> bool:
+    """Whether the newest is, or the newest that was to read the change: a follow-up cannot stand in for that."""
+    readings = [each for each in theirs if each.is_carried or not each.is_follow_up]
+    return any(map(is_spent, [*theirs[-1:], *readings[-1:]]))
+
+
 def authors_current(reviews: Sequence[Review]) -> list[Review]:
     """Those of the current revision that are with the author, oldest first."""
     theirs = (each for each in reviews if each.is_for_author and each.is_of_current_revision)
@@ -29,7 +35,7 @@ def hand_over(reviews: Sequence[Review], cause: str) -> Review | None:
     `reviews` are all of one open pull request, which is locked.
     """
     theirs = authors_current(reviews)
-    if theirs and is_spent(theirs[-1]):
+    if are_spent(theirs):
         make_way(theirs)
         theirs = []
     kept = [each for each in theirs if not is_spent(each)]

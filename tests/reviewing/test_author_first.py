@@ -19,7 +19,9 @@ from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
 from reviews.reviewing import observing
 from reviews.reviewing.actions import request_review
+from reviews.reviewing.additions import upload_sarif
 from tests.notices.helpers import heard
+from tests.reviewing.test_additions import sarif
 from tests.support.factories import RuleFactory, member
 from tests.support.gates import on_github, shown, sign_off
 from tests.support.inbox import pulls_in_inbox
@@ -159,3 +161,20 @@ def test_a_viewer_may_ask_only_about_their_own_draft_and_a_lead_can_take_it(
     assert post(lead).json()["id"] == str(review.pk)
     assert post(author).json()["is_for_author"] is False
     assert (open_drafts(fresh(review)), pulls_in_inbox(lead)) == (list(DRAFTS), {review.pull_id: 1})
+
+
+def upload_for(review):
+    """Gives the follow-up that a linter's finding starts."""
+    upload_sarif(actor=None, repository=review.repository, commit=review.head_sha, document=sarif(line=3))
+    return review.pull.reviews.get(is_follow_up=True)
+
+
+def test_a_follow_up_does_not_stand_in_for_a_review_that_failed(hosted, repo, model, author):
+    model.script = lambda talk: Reply(fault=401)
+    ref = repo.open_pull(FILES, draft=True)
+    review = asked_by(author, hosted, ref)
+    upload_for(review)
+    says(model)
+    repo.mark_ready(ref)
+    review = newest(hosted, ref)
+    assert not review.is_for_author and set(open_drafts(review)) > set(DRAFTS)
