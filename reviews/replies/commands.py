@@ -48,7 +48,7 @@ def obey_commands(pull: PullRequest, host: CodeHost, comments: Sequence[Message]
         return
     current, seen_at = pull_requests.ask_host(pull.repository, pull.ref)
     others = [each for each in asking if not _is_authors(each, pull)]  # The one review answers them too.
-    by_author = current.draft and _is_authors(command, pull) and not _newest_allowed(pull, host, others)
+    by_author = _is_authors(command, pull) and not _newest_allowed(pull, host, others)
     with log.atomic(), suppress(Conflict):  # It was closed meanwhile, or its author has asked too often.
         review = start_review(pull.repository, current, seen_at, cause="asked for in a comment", by_author=by_author)
         pull.commands.create(host_id=command.id)

@@ -10,7 +10,7 @@ from reviews.errors import Conflict, Invalid
 from reviews.hosts.protocol import Pull
 from reviews.pulls import contributors, lifecycle, pull_requests
 from reviews.pulls.access import owned_review, refuse_contributor
-from reviews.pulls.history import author_has_reviews
+from reviews.pulls.history import COMPLETE, History, author_has_reviews
 from reviews.pulls.lifecycle import retry_if_current
 from reviews.pulls.models import PullRequest, Review, reviews_of_change
 from reviews.pulls.pull_requests import ref_for
@@ -66,12 +66,23 @@ def start_review(repository: Repository, pull: Pull, seen_at: datetime, *, cause
                 return had
             under_way = reviews_of_change(row, pull.head_sha, pull.base_sha).filter(status__in=Review.UNDER_WAY)
             review = under_way.filter(is_carried=False).order_by("created_at").first()
+            # Another opinion would drop them, whereas an automatic review takes them over.
+            keeps_drafts = by_author and not for_author and _has_drafts_left(row)
             if review and review.status == Status.QUEUED and review.is_automatic and not for_author:
-                lifecycle.make_due(review, is_automatic=False)
-            return review or lifecycle.start(row, pull, cause=cause, is_for_author=for_author)
+                lifecycle.make_due(review, is_automatic=keeps_drafts)
+            kind = {"is_for_author": for_author, "is_automatic": keeps_drafts}
+            return review or lifecycle.start(row, pull, cause=cause, **kind)
     if not repository.capabilities.pull_requests:
         raise Conflict(f"{pull.ref.head_ref} has nothing to review against {pull.ref.base_ref}.", code="closed")
     raise Conflict(f"{row} is {pull.state}, so there is nothing to review.", code="closed")
+
+
+def _has_drafts_left(row: PullRequest) -> bool:
+    """Whether the last review to get as far as its drafts has some that nobody has rejected or posted."""
+    history = History(row)
+    readings = (each for each in reversed(history.reviews) if not each.is_follow_up)
+    last = next((each for each in readings if each.status in COMPLETE or any(history.comments(each))), None)
+    return bool(last and history.unposted(last))
 
 
 def _authors_review(row: PullRequest) -> Review | None:

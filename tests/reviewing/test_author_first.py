@@ -26,7 +26,7 @@ from tests.support.factories import RuleFactory, member
 from tests.support.gates import on_github, shown, sign_off
 from tests.support.inbox import pulls_in_inbox
 from tests.support.model_server import Reply, calls, comment, finish
-from tests.support.pipeline import drafted_after_waits, fresh, logged, sign, work, work_later
+from tests.support.pipeline import drafted_after_waits, fresh, logged, poll, sign, work, work_later
 from tests.support.smtp import smtp  # noqa: F401
 
 pytestmark = on_github
@@ -161,6 +161,23 @@ def test_a_viewer_may_ask_only_about_their_own_draft_and_a_lead_can_take_it(
     assert post(lead).json()["id"] == str(review.pk)
     assert post(author).json()["is_for_author"] is False
     assert (open_drafts(fresh(review)), pulls_in_inbox(lead)) == (list(DRAFTS), {review.pull_id: 1})
+
+
+def test_asking_again_once_it_is_ready_sheds_no_draft(hosted, repo, model, author):
+    says(model)
+    ref = repo.open_pull(FILES, draft=True)
+    asked_by(author, hosted, ref)
+    says(model, {})
+    for step in (repo.mark_ready, repo.close):
+        step(ref)
+        observing.sync(hosted, ref)
+    repo.reopen(ref)
+    repo.comment_as("author", ref, "/countersign review")
+    observing.sync(hosted, ref)
+    poll(hosted)
+    work(Kind.DISCUSSION)
+    assert logged(Event.REVIEW_COMMANDED)
+    assert open_drafts(newest(hosted, ref)) == list(DRAFTS)
 
 
 def upload_for(review):
