@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from agent.contract import EVERY_PATH, PASSES, Brief, ModelSettings
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_encoded_diff
 from reviews.approvals.models import Approval
+from reviews.approvals.settling import lock_open
 from reviews.audit import log
 from reviews.errors import Conflict, Forbidden, Invalid
 from reviews.hosts.protocol import Pull
@@ -123,6 +126,8 @@ def _start(actor: User | None, row: PullRequest, pull: Pull) -> Review:
     """Call with the repository locked."""
     if under_way := _deep_one_under_way(row, pull):
         return under_way
+    # A decision takes only its approval's lock, and one that came after the check would be lost.
+    list(lock_open(Approval.objects.filter(pk__in=_unsettled(row, pull).values("approval"))).order_by("pk"))
     replaced = _to_replace(actor, row, pull)
     _usable_model(row.repository, pull)
     if replaced:
@@ -145,12 +150,13 @@ def _deep_one_since(review: Review) -> Review | None:
     )
 
 
+def _unsettled(row: PullRequest, pull: Pull) -> QuerySet[Review]:
+    return reviews_of_change(row, pull.head_sha, pull.base_sha).filter(status__in=[*Review.UNDER_WAY, Status.FAILED])
+
+
 def _to_replace(actor: User | None, row: PullRequest, pull: Pull) -> Review | None:
     """The review that must give way, if any. Refuses if that would lose a decision. A follow-up goes on beside."""
-    unsettled = reviews_of_change(row, pull.head_sha, pull.base_sha).filter(
-        status__in=[*Review.UNDER_WAY, Status.FAILED]
-    )
-    reviews = list(unsettled.select_related("approval", "pull__repository__team").order_by("created_at"))
+    reviews = list(_unsettled(row, pull).select_related("approval", "pull__repository__team").order_by("created_at"))
     for each in {row, *(review.pull for review in reviews)}:
         if actor and (refusal := why_barred(each, actor)):
             raise Forbidden(refusal)

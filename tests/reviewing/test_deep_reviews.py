@@ -1,5 +1,6 @@
 """A lead asks for a deep review of one commit."""
 
+import threading
 from decimal import Decimal
 from functools import partial
 from io import StringIO
@@ -8,6 +9,7 @@ import pytest
 from django.core.management import call_command
 
 from agent.contract import SPECIALISTS
+from reviews.audit import log
 from reviews.errors import Conflict, Forbidden
 from reviews.pulls.models import PullRequest, Review
 from reviews.reviewing.actions import retry_review
@@ -17,7 +19,8 @@ from reviews.teams.models import Team
 from tests.support.factories import RuleFactory
 from tests.support.model_server import Reply, calls, comment, finish
 from tests.support.pipeline import drafted, drafted_after_waits, fresh, logged, sign, work
-from tests.support.racing import at_once
+from tests.support.racing import at_once, is_waiting_for_a_lock
+from tests.support.stack import wait_for
 from tests.web.scenes import CART, draft, three_comments
 
 __all__ = ["draft", "three_comments"]
@@ -101,6 +104,21 @@ def test_it_is_refused_where_it_would_lose_a_decision_or_could_not_run(
     with pytest.raises(Conflict, match="moved on"):
         deepen_review(actor=lead, review_id=review.pk)
     assert not Review.objects.filter(is_deep_by_request=True).exists()
+
+
+def test_a_decision_that_is_being_stored_is_not_lost(three_comments, lead, colead):
+    has_signed = threading.Event()
+
+    def sign_slowly():
+        with log.atomic():
+            sign(colead, three_comments.approval)
+            has_signed.set()
+            wait_for(is_waiting_for_a_lock, "the deep review to wait")
+
+    _, asked = at_once(
+        sign_slowly, lambda: has_signed.wait(60) and deepen_review(actor=lead, review_id=three_comments.pk)
+    )
+    assert fresh(three_comments).status == "waiting" and asked.code == "posting"
 
 
 def test_the_command_prints_the_cost_and_a_failed_pass_is_never_shown_as_read(
