@@ -28,6 +28,7 @@ from reviews.repositories.lessons import lessons_for
 from reviews.repositories.models import Repository
 from reviews.repositories.settings import Settings
 from reviews.reviewing import observing
+from reviews.reviewing.handing_over import give_to_leads
 from reviews.teams.access import require_owner
 from reviews.teams.model_profiles import model_label
 from reviews.teams.models import User
@@ -134,7 +135,10 @@ def _start(actor: User | None, row: PullRequest, pull: Pull) -> Review:
         lifecycle.end(replaced, Status.STALE, f"{actor or 'An operator'} asked for a deep review in its place.")
         if replaced.pull_id != row.pk:  # In local git, under another name. Its drafts carry over only there.
             row, pull = replaced.pull, replaced.as_reviewed
-    return lifecycle.start(row, pull, cause="a deep review was asked for", is_deep_by_request=True)
+    cause = "a deep review was asked for"
+    for follow_up in row.reviews.filter(is_for_author=True, status__in=Review.UNDER_WAY):
+        give_to_leads(follow_up, cause)
+    return lifecycle.start(row, pull, cause=cause, is_deep_by_request=True)
 
 
 def _deep_one_under_way(row: PullRequest, pull: Pull) -> Review | None:

@@ -40,9 +40,7 @@ def hand_over(reviews: Sequence[Review], cause: str) -> Review | None:
         theirs = []
     kept = [each for each in theirs if not is_spent(each)]
     for review in kept:
-        lifecycle.hand_over(review, cause)
-        if review.status == Status.WAITING and review.approval:
-            pausing.open_round(review, *take_back(review.approval))
+        give_to_leads(review, cause)
     # A lead may have retried an earlier review of their own.
     under_way = [each for each in reviews if each.is_under_way and each.is_of_current_revision]
     if found := [each for each in under_way if each in kept or not each.is_follow_up]:
@@ -51,6 +49,12 @@ def hand_over(reviews: Sequence[Review], cause: str) -> Review | None:
     if reading and pausing.needs_asking(reading):
         pausing.ask_for_verdict(reading)
     return reading or next(reversed(kept), None)
+
+
+def give_to_leads(review: Review, cause: str) -> None:
+    lifecycle.hand_over(review, cause)
+    if review.status == Status.WAITING and review.approval:
+        pausing.open_round(review, *take_back(review.approval))
 
 
 def make_way(reviews: Sequence[Review]) -> None:

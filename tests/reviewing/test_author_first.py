@@ -20,6 +20,7 @@ from reviews.pulls.models import Review
 from reviews.reviewing import observing
 from reviews.reviewing.actions import request_review
 from reviews.reviewing.additions import upload_sarif
+from reviews.reviewing.deep_reviews import deepen_review
 from tests.notices.helpers import heard
 from tests.reviewing.test_additions import sarif
 from tests.support.factories import RuleFactory, member
@@ -195,3 +196,12 @@ def test_a_follow_up_does_not_stand_in_for_a_review_that_failed(hosted, repo, mo
     repo.mark_ready(ref)
     review = newest(hosted, ref)
     assert not review.is_for_author and set(open_drafts(review)) > set(DRAFTS)
+
+
+def test_a_deep_review_leaves_no_follow_up_with_the_author(hosted, repo, model, lead, author):
+    says(model, {})
+    review = asked_by(author, hosted, repo.open_pull(FILES, draft=True))
+    follow_up = drafted_after_waits(upload_for(review))
+    assert follow_up.is_with_author
+    deepen_review(actor=lead, review_id=review.pk)
+    assert fresh(follow_up).approval.is_pending
