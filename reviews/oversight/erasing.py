@@ -102,6 +102,7 @@ class _Traces:
             *noted.values_list("approval__thread", flat=True),
             *Approval.objects.filter(pk__in=self.rows[Approval]).values_list("thread", flat=True),
             *map(str, HeldFinding.objects.filter(content__in=self.texts).values_list("review_id", flat=True)),
+            *map(str, secret.held_by(Review, "issues").values_list("pk", flat=True)),
             *map(str, self.diffs),
             *self.states,
         }

@@ -152,9 +152,10 @@ def _bodies(texts: Collection[str], among: QuerySet[Any, Any]) -> list[str]:
 
 def _of_thread(thread: str, texts: Collection[str]) -> Iterator[tuple[str, str]]:
     cited = Mention.objects.filter(seq__in=Entry.objects.filter(review=thread).values("seq")).values("text")
-    noted = Proposal.objects.filter(approval__thread=thread).values("note")
-    for among in (cited, noted):
+    proposals = Proposal.objects.filter(approval__thread=thread)
+    for among in (cited, proposals.values("note")):
         yield from (("a draft, edit or message", body) for body in _bodies(texts, among))
+    yield from (("the code that a draft quotes", body) for body in _bodies(texts, proposals.values("citations")))
 
 
 def _of_review(review: Review, texts: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -163,6 +164,7 @@ def _of_review(review: Review, texts: Collection[str]) -> Iterator[tuple[str, st
         yield f"the diff of {path}", patch
     yield "the title", review.pull.title
     yield "the description", review.pull.description
+    yield from ((f"issue {each['number']}", f"{each['title']}\n{each['text']}") for each in review.issues)
     uploads = Upload.objects.filter(repository=review.pull.repository_id, commit=review.head_sha)
     for findings in (review.held_back, uploads):
         yield from (("a finding", body) for body in _bodies(texts, findings.values("content")))
