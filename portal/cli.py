@@ -63,10 +63,13 @@ def main() -> None:
 
 
 def _run_if_remote(arguments: list[str]) -> None:
-    """Comes before the settings are read, since they need a data directory and an author's machine has none."""
+    """Comes before the settings are read, since they need a data directory and an author's machine has none.
+
+    So do the help and the refusal of a slip, which may be what has lost --url.
+    """
     from portal.findings import command  # Other commands need not load its HTTP client.
 
-    if command.is_remote(arguments):
+    if command.parse(arguments)["url"] is not None:
         sys.exit(command.run_remotely(arguments))
 
 

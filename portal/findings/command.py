@@ -43,14 +43,14 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
-def is_remote(arguments: Sequence[str]) -> bool:
-    return any(each.partition("=")[0] == "--url" for each in arguments)
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    parser = ArgumentParser(prog="countersign findings", description=HELP, allow_abbrev=False)
+    add_arguments(parser)
+    return vars(parser.parse_args(arguments))
 
 
 def run_remotely(arguments: Sequence[str]) -> int:
-    parser = ArgumentParser(prog="countersign findings", description=HELP, allow_abbrev=False)
-    add_arguments(parser)
-    options = vars(parser.parse_args(arguments))
+    options = parse(arguments)
     portal = Portal(options["url"], os.environ.get("COUNTERSIGN_TOKEN", ""))
     return run(partial(portal.findings, options["repository"], options["number"]), options)
 

@@ -107,7 +107,9 @@ def test_from_another_machine_it_waits_through_an_outage_and_writes_nothing(host
     env = {"HOME": str(home), "COUNTERSIGN_TOKEN": os.environ["COUNTERSIGN_TOKEN"], "DATABASE_URL": "nonsense"}
     program = [sys.executable, IMPORT_ROOT / "manage.py", "findings", *arguments]
     assert subprocess.run(program, env=env, cwd=home, capture_output=True, text=True, check=True).stdout == out
-    assert not list(home.iterdir())
+    # A shell drops all from an unquoted #12 on, and --url with it.
+    slip = subprocess.run(program[:4], env=env, cwd=home, capture_output=True, text=True, check=False)
+    assert "required: NUMBER" in slip.stderr and not list(home.iterdir())
 
 
 def test_each_error_is_one_sentence_and_no_redirect_is_followed(portal, repo, monkeypatch):  # noqa: F811

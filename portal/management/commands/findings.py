@@ -2,7 +2,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandParser
+from django.core.management import BaseCommand
 
 from portal.findings import command
 from reviews.pulls.pull_requests import pull_number
@@ -18,10 +18,6 @@ class Command(BaseCommand):
     @staticmethod
     def needs_workers(argv: list[str]) -> bool:
         return "--wait" in argv
-
-    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
-        """A shortened --url would get here, and be ignored."""
-        return super().create_parser(prog_name, subcommand, allow_abbrev=False, **options)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         command.add_arguments(parser)
