@@ -189,7 +189,7 @@ class LastRead:
     prompt_version: str
     files: Sequence[FileDiff]  # Those that it read to the end. With none, everything is read again.
     drafts: Sequence[Finding] = ()  # Its findings that nobody has decided, already checked.
-    was_deep: bool = False
+    deep_scope: str = ""  # As its report had it.
 
 
 @dataclass(frozen=True)
@@ -365,7 +365,7 @@ class Report:
     files_reread: int = 0  # In how many files that was.
     earlier_model: str = ""  # The model whose earlier reading or drafts this run took over, if it did.
     passes: Mapping[str, bool] = field(default_factory=dict)  # Those of PASSES that were due, and whether each ended.
-    is_deep: bool = False  # Also when a push changed nothing that the specialists had to read again.
+    deep_scope: str = ""  # Tells which paths the specialists were to read. Empty: the review is not deep.
 
     @property
     def is_unread(self) -> bool:

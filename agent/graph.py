@@ -24,7 +24,7 @@ from agent.analysers.ci import failing_checks
 from agent.analysers.history import secrets_in_history
 from agent.branches import Setbacks, branch, can_go_on, run_parts
 from agent.context import RunContext
-from agent.contract import MAX_REDRAFTS, PASSES, Earlier, Finding, ModelFailed, SentBack
+from agent.contract import EVERY_PATH, MAX_REDRAFTS, PASSES, Earlier, Finding, ModelFailed, SentBack
 from agent.files.coverage import coverage_of
 from agent.files.plan import Plan, make_plan
 from agent.files.sources import each
@@ -35,7 +35,7 @@ from agent.llm import prompts
 from agent.llm.capacity import capacity_of
 from agent.llm.conversation import MAX_QUESTIONS, Conversation, Entry
 from agent.opening import guidelines_for, sent_back_note
-from agent.passes import is_for_specialists, lines_changed, plan_passes
+from agent.passes import deep_scope, lines_changed, plan_passes
 from agent.redaction import redact
 from agent.search.candidates import as_shown
 from agent.state import State, conversations_in, passes_in, withheld_in
@@ -64,13 +64,13 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     analysis = run_analysers(context)
     version = prompts.THOROUGH_VERSION if context.brief.thorough else prompts.VERSION
     last, carried = context.brief.last_read, context.carried.drafts
-    is_deep = bool(context.run.model) and any(is_for_specialists(file, context.brief) for file in context.readable)
-    since = _commit_read(context, version, is_deep)
+    scope = deep_scope(context.brief, context.readable) if context.run.model else ""
+    since = _commit_read(context, version, scope)
     plan, read_before = _plan(context, since)
     update = State(
         parts=plan.parts,
         passes=plan_passes(context.brief, plan.parts, _lines_to_read(context, plan, read_before)),
-        is_deep=is_deep,
+        deep_scope=scope,
         coverage=coverage_of(context.brief.files, plan, analysis.unlinted, analysis.checked_by, read_before),
         checked_by=analysis.checked_by,
         silenced=analysis.silenced,
@@ -84,11 +84,15 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     return _go(state, **update)
 
 
-def _commit_read(context: RunContext, version: str, is_deep: bool) -> str:
+def _commit_read(context: RunContext, version: str, scope: str) -> str:
     """The commit that this model has read with this prompt, and as deeply, if there is one to build on."""
     last, model = context.brief.last_read, context.run.model
     is_same_reader = last and model and (last.model, last.prompt_version) == (model.name, version)
-    return last.commit if last and last.files and is_same_reader and (last.was_deep or not is_deep) else ""
+    return (
+        last.commit
+        if last and last.files and is_same_reader and (not scope or last.deep_scope in (scope, EVERY_PATH))
+        else ""
+    )
 
 
 def _plan(context: RunContext, since: str) -> tuple[Plan, dict[int, str]]:

@@ -129,7 +129,7 @@ def _report(state: State) -> Report:
         earlier_model=state.get("earlier_model", ""),
         account=shorten("\n\n".join(filter(None, dict.fromkeys(accounts))), MAX_ACCOUNTS_CHARS),
         passes={name: finished[name] == len(parts) for name, parts in state.get("passes", {}).items()},
-        is_deep=state.get("is_deep", False),
+        deep_scope=state.get("deep_scope", ""),
     )
 
 

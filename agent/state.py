@@ -20,7 +20,7 @@ class State(TypedDict, total=False):
     round: int
     parts: Sequence[Part]
     passes: dict[str, list[int]]  # Those that follow the first look, each with the numbers of its parts.
-    is_deep: bool
+    deep_scope: str
     coverage: list[tuple[str, bool, str]]
     checked_by: dict[str, list[str]]  # A path, and the analysers that checked it.
     silenced: dict[str, list[str]]  # A path, and the rules that fired there unreported.

@@ -11,6 +11,7 @@ from tests.support.model_server import Conversation, Reply
 from tests.support.stack import wait_for
 
 FILES = 20
+ON_MAIN = "NOTES.md"
 SIZES = {"40 lines": (1, 40), "320 lines": (2, 160), "3,200 lines": (FILES, 160)}  # Files, and the lines of each.
 
 
@@ -65,10 +66,10 @@ def _killed(portal: Rig) -> Iterator[Figure]:
     wait_for(lambda: held and portal.value(saved, review) >= len(PASSES), "the other passes")  # And the first look.
     portal.stack.parts["drafts"].kill()
     is_dead.set()
-    before = len(portal.model.requests)
+    before = len(_requests(portal))
     portal.stack.parts["drafts"].start()
     portal.wait_for([review], "waiting")
-    repeated = [talk for talk in portal.model.requests[before:] if talk.messages != held[0].messages]
+    repeated = [talk for talk in _requests(portal)[before:] if talk.messages != held[0].messages]
     yield Figure(
         f"Finished passes made again, of {before - 1}, after a deep review's worker is killed", len(repeated), at_most=0
     )
@@ -83,7 +84,7 @@ def _pushes(portal: Rig, lines: int, target: float | None) -> Iterator[Figure]:
     first, first_look = _chars(sent), _chars([talk for talk in sent if not talk.pass_name])
     repository.push(pull, edited)
     pushed = _chars(_sent_for(portal, pull.head_ref))
-    repository.commit("main", {"NOTES.md": f"Merged beside {pull.head_ref}.\n"})
+    repository.commit("main", {ON_MAIN: f"Merged beside {pull.head_ref}.\n"})
     repository.commit(pull.head_ref, files | edited, parent="main")
     yield Figure(f"Characters sent for {FILES} new files of {lines} lines", first)
     yield Figure("  after a push of one line", pushed)
@@ -96,7 +97,12 @@ def _sent_for(portal: Rig, branch: str) -> list[Conversation]:
     """The requests to the model for one review, which must end with drafts that wait for a lead."""
     portal.model.requests.clear()
     portal.wait_for([portal.request(branch)], "waiting")
-    return list(portal.model.requests)
+    return _requests(portal)
+
+
+def _requests(portal: Rig) -> list[Conversation]:
+    """Without those for the pushes to main, which are reviewed after the fact whenever a poll finds them."""
+    return [talk for talk in portal.model.requests if ON_MAIN not in talk.added_lines]
 
 
 def _as_cached(talk: Conversation) -> str:

@@ -201,7 +201,7 @@ def last_read(review: Review, reviews: Sequence[Review], rounds: Rounds) -> Last
         prompt_version=last.prompt_version,
         files=[] if is_whole or last.diff_purged else _files_read(last),
         drafts=[*drafts, *_crowded_out(last)],
-        was_deep=last.is_deep,
+        deep_scope=last.deep_scope,
     )
 
 

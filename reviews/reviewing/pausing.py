@@ -44,7 +44,7 @@ def store_report(review: Review, report: Report) -> None:
         prompt_version=report.prompt_version if took_part or report.read_since else "",
         read_since=report.read_since,
         files_reread=report.files_reread,
-        is_deep=report.is_deep,
+        deep_scope=report.deep_scope,
         passes=dict(report.passes),
         account=report.account and erased_secrets().removed_from(report.account),
         instruction_files=list(report.instruction_files) or None,

@@ -3,7 +3,6 @@
 import json
 import threading
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -62,7 +61,7 @@ def test_the_size_and_the_settings_decide_the_passes(review, server, lines, fiel
     assert asked(server) == Counter(expected)
     assert bodies(paused) == {POINTS[name] for name in expected}
     report = paused.report
-    assert (report.passes, report.is_deep) == (dict.fromkeys(expected[1:], True), "security" in expected)
+    assert (report.passes, bool(report.deep_scope)) == (dict.fromkeys(expected[1:], True), "security" in expected)
     assert (report.usage["calls"], report.account, report.is_unread) == (len(expected), "It adds totals.", False)
 
 
@@ -208,15 +207,17 @@ def test_a_review_that_is_no_longer_wanted_stops_between_passes(review, server):
     assert asked(server)["security"] < 4
 
 
-@pytest.mark.parametrize(("was_deep", "deep", "expected"), [(True, "*", 6), (True, "", 1), (False, "*", 7)])
-def test_a_small_push_gets_no_second_look_unless_all_must_be_read_more_deeply(review, server, was_deep, deep, expected):
-    first = review(LARGE, script=one_point_each)
-    version = first.advance().report.prompt_version
-    last = LastRead("c" * 40, first.run.model.name, version, diff_of(LARGE), was_deep=was_deep)
+@pytest.mark.parametrize(
+    ("before", "now", "expected"),
+    [("*", "*.txt", 6), ("*.txt", "*.txt", 6), ("*", "", 1), ("", "*", 7), ("*.txt", "*", 7)],
+)
+def test_a_small_push_gets_no_second_look_unless_all_must_be_read_more_deeply(review, server, before, now, expected):
+    first = review(LARGE, script=one_point_each, deep=before)
+    report = first.advance().report
+    last = LastRead("c" * 40, first.run.model.name, report.prompt_version, diff_of(LARGE), deep_scope=report.deep_scope)
     server.requests = []
-    pushed = review({"app.txt": LARGE["app.txt"].replace("= 50\n", "= 500\n")}, deep=deep)
-    pushed.brief = replace(pushed.brief, last_read=last)
-    assert (bool(pushed.advance().report.read_since), len(server.requests)) == (was_deep, expected)
+    pushed = review({"app.txt": LARGE["app.txt"].replace("= 50\n", "= 500\n")}, deep=now, last_read=last)
+    assert (bool(pushed.advance().report.read_since), len(server.requests)) == (expected < 7, expected)
 
 
 def test_a_fault_that_a_pass_finds_in_a_copy_of_the_code_is_no_repeat(review):

@@ -23,7 +23,7 @@ def test_only_a_figure_with_a_target_has_a_verdict():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_counts_of_what_the_model_is_sent_meet_their_targets():
     done = subprocess.run([sys.executable, "-m", "benchmarks", "cost"], cwd=IMPORT_ROOT, capture_output=True, text=True)
-    assert (done.returncode, done.stdout.count(" met\n")) == (0, 4), done.stdout + done.stderr
+    assert (done.returncode, done.stdout.count(" met\n")) == (0, 5), done.stdout + done.stderr
 
 
 @pytest.mark.slow

@@ -31,9 +31,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="review",
-            name="is_deep",
-            field=models.BooleanField(
-                db_default=False, default=False, help_text="The specialists' passes were due for some of its files."
+            name="deep_scope",
+            field=models.CharField(
+                blank=True,
+                db_default="",
+                default="",
+                help_text="Tells what the specialists read, if deep.",
+                max_length=12,
             ),
         ),
         migrations.AddField(

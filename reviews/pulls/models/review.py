@@ -61,8 +61,12 @@ class Review(models.Model):
     is_for_author = models.BooleanField(
         default=False, db_default=False, help_text="Its drafts go to the author, and no lead is asked yet."
     )
-    is_deep = models.BooleanField(
-        default=False, db_default=False, help_text="The specialists' passes were due for some of its files."
+    deep_scope = models.CharField(
+        max_length=12,
+        blank=True,
+        default="",
+        db_default="",
+        help_text="Tells what the specialists read, if deep.",
     )
     is_deep_by_request = models.BooleanField(default=False, db_default=False, help_text="A lead asked, for all paths.")
     is_unread = models.BooleanField(default=False, help_text="The model did not read all that it should have.")
@@ -168,6 +172,10 @@ class Review(models.Model):
     @property
     def has_begun(self) -> bool:
         return self.status != self.Status.QUEUED
+
+    @property
+    def is_deep(self) -> bool:
+        return bool(self.deep_scope)
 
     @property
     def has_diff(self) -> bool:
