@@ -60,7 +60,7 @@ def started(monkeypatch):
     return counts
 
 
-def test_a_small_review_on_local_git_starts_eight_processes(team, lead, model, tmp_path, started):
+def test_a_small_review_on_local_git_starts_ten_processes(team, lead, model, tmp_path, started):
     repo = GitRepo(tmp_path / "app", BASE, bare=True)
     first, second = (repo.open_pull(change(number)) for number in range(2))
     repository = connect(team, repo)
@@ -69,7 +69,8 @@ def test_a_small_review_on_local_git_starts_eight_processes(team, lead, model, t
 
     review_and_post(repository, second, lead, repository.host().merge_base.cache_clear)
 
-    assert started == {"cat-file": 3, "diff-tree": 1, "symbolic-ref": 1, "rev-list": 1, "ruff": 1, "notes": 1}
+    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "notes", "grep", "ls-tree")
+    assert started == {"cat-file": 3, **dict.fromkeys(once, 1)}
 
 
 @pytest.mark.parametrize(

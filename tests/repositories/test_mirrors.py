@@ -113,7 +113,7 @@ def test_without_git_the_review_goes_on_and_says_that_search_was_partial(repo, h
 
     assert review.status == "waiting"
     assert sum(".git/" in request.path for request in proxy.requests) == 1
-    assert f"{prompts.NOTES['partial']}\ntotal in a.py (changed):\n- b.py:2: a.total()" in model.requests[0].text
+    assert f"{prompts.NOTES['partial']}\ntotal in a.py (changed):\n- b.py:2\n" in model.requests[0].text
     page = page_of(client, lead, review)
     assert "Search was partial" in page and "did not accept the repository&#x27;s token for git" in page
     assert "<code>CLAUDE.md</code>" in page

@@ -177,7 +177,7 @@ def test_notification_ticks_are_merged_one_by_one(client, admin):
     refused = form.send(email=["opened", "assigned", "expiring"])
     assert (refused.status_code, "What you hear by email is now" in refused.text) == (409, True)
     Form(client, refused).send()
-    unticked = ["opened", "escalated", "overridden", "budget", "audit", "branch", "credential"]
+    unticked = ["opened", "escalated", "own_review", "overridden", "budget", "audit", "branch", "credential"]
     assert admin.subscriptions.get(channel="email").muted == unticked
 
 
