@@ -28,7 +28,7 @@ MAX_FOLDERS = 10
 MAX_REPLIES_SHOWN = 8
 MIN_THREAD_CHARS = 400
 MAX_DESCRIPTION_CHARS = 8000
-LEAST_CHARS = 500  # Of definitions with their bodies, however small the change.
+LEAST_CHARS = 400  # Of definitions with their bodies, however small the change.
 WITHHELD_DRAFT = "(Withheld: it is about a file that the repository ignores.)"
 WITHHELD_ISSUE = "(Withheld: it quotes a file that the repository ignores.)"
 
@@ -176,7 +176,7 @@ def _related_code(context: RunContext, part: Part, diff_chars: int) -> str:
     """What the change relies on, and what relies on it. It has the room that the changed functions have left."""
     around, capacity = _surroundings(context, part), capacity_of(context.model).part_chars
     room = capacity * 7 // 10 - around.chars
-    usual = LEAST_CHARS + diff_chars // 40 + around.spare // 2
+    usual = LEAST_CHARS + diff_chars // 40 + around.spare * 2 // 5
     definitions = describe_definitions(context, part, around.shown, room // 2, usual)
     usage = Usage(context, part)
     tests = describe_tests(usage, around.shown, min(usual * 2 // 3, room // 8))
