@@ -18,7 +18,7 @@ from agent.llm.prompts import HEADINGS, NOTES, SYSTEM, THOROUGH
 from agent.redaction import redact, secret_values
 from agent.search.callers import describe_users
 from agent.search.definitions import describe_definitions
-from agent.search.excerpts import Surroundings, surroundings
+from agent.search.excerpts import surroundings
 from agent.search.tests import describe_tests
 from agent.search.uses import Usage
 from reviews.text import clean, shorten
@@ -97,7 +97,7 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
 def part_diff(context: RunContext, part: Part) -> str:
     spare = capacity_of(context.model).part_chars // 4 // max(len(part), 1)
     blocks = []
-    for (index, start, stop), around in zip(part, _surroundings(context, part).numbers, strict=True):
+    for (index, start, stop), around in zip(part, surroundings(context, part).numbers, strict=True):
         file = context.brief.files[index]
         diff = context.numbered(file)
         is_excerpt = context.rereading.is_excerpt(file, start, stop)
@@ -168,13 +168,9 @@ def describe_thread(thread: OpenFinding, room: int) -> str:
     return "\n".join(rows)
 
 
-def _surroundings(context: RunContext, part: Part) -> Surroundings:
-    return context.cached(("surroundings", *map(tuple, part)), lambda: surroundings(context, part))
-
-
 def _related_code(context: RunContext, part: Part, diff_chars: int) -> str:
     """What the change relies on, and what relies on it. It has the room that the changed functions have left."""
-    around, capacity = _surroundings(context, part), capacity_of(context.model).part_chars
+    around, capacity = surroundings(context, part), capacity_of(context.model).part_chars
     room = capacity * 7 // 10 - around.chars
     usual = LEAST_CHARS + diff_chars // 40 + around.spare * 2 // 5
     definitions = describe_definitions(context, part, around.shown, room // 2, usual)

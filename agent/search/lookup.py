@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache, partial
 
 from agent.context import RunContext
 from agent.contract import NoMirror
@@ -22,6 +23,7 @@ from agent.symbols.resolving import Resolver, Symbol
 from reviews.text import clean
 
 MAX_FILES = 400
+FILES_KEPT = 100  # Parsed, for the other lookups. A file's names take many times the memory of its text.
 MAX_PARSED_CHARS = 8_000_000
 MAX_READ_CHARS = 24_000_000
 MAX_NAMESAKE_FILES = 40
@@ -63,6 +65,7 @@ class Lookup:
         self._texts = _Texts(context)
         # Not the outlines' parser, whose time the diff needs more.
         self._parser = context.cached("lookup parser", Parser)
+        self._names_in = context.cached("names", lambda: lru_cache(FILES_KEPT)(partial(self._parser.run, names_in)))
         self._names: dict[str, Names] = {}
         self._room = MAX_PARSED_CHARS
         self._holding: dict[str, Sequence[str]] = {}
@@ -105,7 +108,7 @@ class Lookup:
             names = None
             if len(self._names) < MAX_FILES and self._room > 0 and 0 < len(text := self._text(path)) <= MAX_CHARS:
                 self._room -= len(text)
-                names = self._context.cached(("names", path), lambda: self._parser.run(names_in, path, text))
+                names = self._names_in(path, text)
             elif not self._removed.get(path):
                 return Names()
             self._names[path] = _with_removed(names or Names(), path, self._removed.get(path, ()))
