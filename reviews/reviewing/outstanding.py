@@ -153,7 +153,8 @@ def _gaps(review: Review) -> Iterator[str]:
         yield f"The change was not fully read by the model. {review.model_gap}".strip()
     elif not review.model:
         yield "No model read this change, so only the analysers have checked it."
-    if unfinished := [PASSES.get(name, name) for name, has_ended in review.passes.items() if not has_ended]:
+    stopped = (label for name, label in PASSES.items() if not review.passes.get(name, True))
+    if unfinished := [label for label in stopped if label not in review.model_gap]:
         yield f"The {listed(unfinished, most=len(PASSES))} did not finish."
     if unread := list(review.files.filter(reviewed=False).values_list("path", flat=True)):
         yield f"The review did not read {counted(len(unread), 'changed file')}: {listed(unread)}."

@@ -12,6 +12,7 @@ from pathlib import Path
 import psycopg
 from psycopg import sql
 
+from agent.contract import EVERY_PATH
 from agent.run import saver_for
 from tests.agent.harness import Review
 from tests.support.model_server import ModelServer
@@ -33,7 +34,7 @@ def waiting_review(saver, model, rows):
 
 def record(saver):
     with ModelServer() as server:
-        review = Review(saver, server.settings("gemini"), HEAD)
+        review = Review(saver, server.settings("gemini"), HEAD, deep=EVERY_PATH)
         review.advance()
     lines = []
     for table in TABLES:
