@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -76,7 +77,13 @@ def _pass_note(context: RunContext, name: str, first_look: Conversation) -> str:
         place = f"{printable(finding.path)}:{finding.line or ''}" if finding.path else "the summary"
         return shorten(" ".join(redact(f"- on {place}: {finding.body}").split()), share)
 
-    return NOTES["pass"].format(staged="\n".join(map(row, staged)) or NOTES["nothing_staged"], task=PASS_TASKS[name])
+    answers = [
+        NOTES["asked_before"].format(question=shorten(asked["question"], share), answer=shorten(then["answer"], share))
+        for asked, then in pairwise(first_look.entries)
+        if "answer" in then
+    ]
+    task = NOTES["pass"].format(staged="\n".join(map(row, staged)) or NOTES["nothing_staged"], task=PASS_TASKS[name])
+    return "\n\n".join([*answers, task])
 
 
 def _reminded(message: BaseMessage) -> BaseMessage:

@@ -152,6 +152,7 @@ NOTES = {
         "These comments are staged already. Do not make their points again, in any words:\n\n{staged}\n\n{task} Stage "
         "only real problems that are new, with their evidence, and end with finish_review. Finding none is fine."
     ),
+    "asked_before": "You asked the lead: {question}\n{answer}",
     "nothing_staged": "(There are none.)",
     "repeated": "You have already staged this comment.",
     "declined": "The lead chose not to answer. Go on with what you know.",

@@ -128,6 +128,13 @@ def test_a_pass_may_read_but_never_asks_the_lead(review, server):
     assert server.requests[-1].said_by("tool")[0] == "1 value_1 = 1"
 
 
+def test_a_pass_is_told_what_the_lead_has_answered(review, server):
+    large = review(LARGE, script=lambda talk: one_point_each(talk) if talk.turn else calls(question("Is this meant?")))
+    large.answer(large.advance(), reply="Yes, until May.")
+    note = server.requests[-1].messages[-1].text
+    assert note.startswith("You asked the lead: Is this meant?\nThe lead answers: Yes, until May.\n\nThese comments")
+
+
 def test_no_question_is_asked_where_there_is_no_lead(review):
     script = lambda talk: one_point_each(talk) if talk.turn else calls(question("Is this meant?"))  # noqa: E731
     assert bodies(review(script=script, may_ask=False).advance()) == {POINTS[""]}
