@@ -9,7 +9,7 @@ from rest_framework.request import Request
 
 from agent.contract import SEVERITIES
 from reviews.approvals.choices import Choice
-from reviews.approvals.models import UNASKED_KEY, Approval, DecisionType, Kind, Reason
+from reviews.approvals.models import Approval, DecisionType, Kind, Reason
 from reviews.approvals.rights import decidable
 from reviews.approvals.state import ProposalState, deciders, proposal_states_by_approval
 from reviews.durations import format_duration, parse_duration
@@ -184,7 +184,7 @@ class ApprovalSerializer(serializers.Serializer):
     digest = serializers.CharField()
     url = serializers.CharField()
     created_at = serializers.DateTimeField()
-    expires_at = serializers.DateTimeField(allow_null=True, help_text="Null if it only held drafts for their author.")
+    expires_at = serializers.DateTimeField(help_text="It means nothing while the status is unasked.")
     settled_at = serializers.DateTimeField(allow_null=True)
     proposals = ProposalSerializer(many=True)
     resume = serializers.DictField(allow_null=True, help_text="For an outside agent, once it is settled.")
@@ -215,11 +215,10 @@ def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
 def _approval(
     approval: Approval, states: list[ProposalState], decidable_ids: set[Any], *, is_owner: bool
 ) -> dict[str, Any]:
-    same = ("id", "status", "title", "digest", "url", "created_at", "settled_at")
+    same = ("id", "status", "title", "digest", "url", "created_at", "expires_at", "settled_at")
     is_decided = approval.status == Approval.Status.DECIDED
     return {
         **{name: getattr(approval, name) for name in same},
-        "expires_at": None if approval.key.startswith(UNASKED_KEY) and approval.is_review else approval.expires_at,
         "team": approval.team.name,
         "review": None if approval.agent else approval.thread,
         "agent": approval.agent and approval.agent.name,
