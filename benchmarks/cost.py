@@ -50,7 +50,7 @@ def _repeated(sent: Sequence[Conversation], firsts: Sequence[Conversation]) -> i
 
 
 def _killed(portal: Rig) -> Iterator[Figure]:
-    """Kills the worker while one pass is at its second part, and every other branch has finished."""
+    """Kills the worker while one pass is at its second part, and every other look has finished."""
     is_dead, held = threading.Event(), list[Conversation]()
 
     def script(talk: Conversation) -> Reply:
@@ -62,8 +62,9 @@ def _killed(portal: Rig) -> Iterator[Figure]:
     portal.model.script = script
     portal.model.requests.clear()
     review = portal.request(portal.repository.open_pull(_new_files(12, 160)).head_ref)
-    saved = "SELECT count(*) FROM checkpoint_writes WHERE thread_id = %s AND channel = 'branch:to:passes'"
-    wait_for(lambda: held and portal.value(saved, review) >= len(PASSES), "the other passes")  # And the first look.
+    saved = "SELECT count(*) FROM checkpoint_writes WHERE thread_id = %s AND channel = '__return__'"
+    looks = 2 * (1 + len(PASSES))
+    wait_for(lambda: held and portal.value(saved, review) == looks - 1, "every other look to be saved")
     portal.stack.parts["drafts"].kill()
     is_dead.set()
     before = len(_requests(portal))
