@@ -33,6 +33,7 @@ from tests.support.pipeline import (
 from tests.support.racing import at_once
 from tests.support.record import approved, catch_up, landing_of
 
+pytestmark = pytest.mark.slow  # Each repeats whole reviews and merges.
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
 on_fakes = pytest.mark.parametrize("repo", ["github", pytest.param("gitlab", marks=pytest.mark.slow)], indirect=True)
 

@@ -25,7 +25,7 @@ from tests.support.record import approve, approved, catch_up, review_of
 from tests.web.audit.test_reading import get, rows_of
 
 __all__ = ["browser", "chromium", "connect_repo", "gated", "get", "proxy", "repo"]
-pytestmark = pytest.mark.parametrize("repo", ["github"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["github"], indirect=True)]
 
 HOSTILE = "=<b>Hotfix</b> for #12, see https://evil.example/issues/3"
 
