@@ -8,14 +8,14 @@ from agent.context import RunContext
 from agent.contract import Check, Finding, Issue, ModelFailed, OpenFinding, SentBack
 from agent.diff.model import FileDiff
 from agent.diff.notebooks import is_notebook
-from agent.diff.render import NumberedDiff, printable
+from agent.diff.render import NumberedDiff, printable, secrets_in
 from agent.files.guidelines import Guideline, choose, for_paths
 from agent.files.ignore import DEFAULT_REASONS, IGNORED, MOVED
 from agent.files.kept_back import COPIED
 from agent.files.plan import Part
 from agent.llm.capacity import capacity_of
 from agent.llm.prompts import HEADINGS, NOTES, SYSTEM, THOROUGH
-from agent.redaction import redact, secret_values
+from agent.redaction import redact
 from agent.search.callers import describe_users
 from agent.search.definitions import describe_definitions
 from agent.search.excerpts import surroundings
@@ -63,7 +63,7 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
         # The conversation so far may quote it too, so leaving it out of the diff would not be enough.
         raise ModelFailed(f"The repository has begun to skip {printable(kept.path)}. Ask for a new review.")
     own = {file.path for file in files}
-    secrets = secret_values("\n".join(file.patch for file in files if len(file.patch) < 100_000))
+    secrets = secrets_in(files)
     pull = shorten(redact(clean(f"{brief.title}\n\n{brief.description}"), secrets).strip(), MAX_DESCRIPTION_CHARS)
     planned = dict.fromkeys(brief.files[piece[0]].path for part in parts for piece in part)
     others = (printable(path) for path in planned if path not in own)

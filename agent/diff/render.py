@@ -20,6 +20,11 @@ def printable(path: str) -> str:
     return path if path.isprintable() else json.dumps(path)
 
 
+def secrets_in(files: Iterable[FileDiff]) -> list[str]:
+    """The values to hide in prose about these files. A very large diff is passed over."""
+    return secret_values("\n".join(file.patch for file in files if len(file.patch) < 100_000))
+
+
 class NumberedDiff:
     """One file. It is redacted whole, once, so that a secret is hidden even where a split falls inside it."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from agent.context import RunContext
 from agent.diff.notebooks import is_notebook
+from agent.diff.paths import is_inside
 from agent.diff.render import printable
 from agent.files.plan import Part
 from agent.files.sources import MAX_CHARS
@@ -48,7 +49,7 @@ def _read_file(context: RunContext, part: Part, arguments: Arguments) -> str:
     path = path_argument(arguments)
     start = number_argument(arguments, "start_line") or 1
     end = number_argument(arguments, "end_line")
-    if not path or path.startswith("/") or {"..", ".git"} & set(path.lower().replace("\\", "/").split("/")):
+    if not is_inside(path):
         return "Only files inside the repository can be read. Give a path from its root."
     if context.kept_back.has_path(path):
         return "That file is withheld: the repository ignores it."

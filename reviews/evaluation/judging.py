@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict, replace
 
 from agent.contract import Finding, ModelSettings, ReviewFailed, Run
+from agent.diff.render import secrets_in
 from agent.files.kept_back import KeptBack
 from agent.judge import same_points
-from agent.redaction import secret_values
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Refusal
 from reviews.evaluation.cases import case_of, findings_of
@@ -17,8 +17,6 @@ from reviews.evaluation.models import EvaluationCase, Ruling
 from reviews.evaluation.runs import judge_setup
 from reviews.evaluation.terms import without_other_places
 from reviews.hosts.protocol import HostError
-
-MAX_SEARCHED_PATCH_CHARS = 100_000  # As for a review's first message.
 
 
 def rule_on(row: EvaluationCase, judge: ModelSettings) -> Ruling:
@@ -56,7 +54,7 @@ def _ask(row: EvaluationCase, judge: ModelSettings) -> Ruled:
         }
 
     judged, made = shown([label.finding for label in case.labels]), shown(findings)
-    secrets = secret_values("\n".join(each.patch for each in brief.files if len(each.patch) < MAX_SEARCHED_PATCH_CHARS))
+    secrets = secrets_in(brief.files)
     return Ruled(
         pairs=same_points(judge, judged, made, secrets) if judged and made else [],
         unseen_labels=[at for at in range(len(case.labels)) if at not in judged],

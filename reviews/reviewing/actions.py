@@ -72,9 +72,7 @@ def start_review(repository: Repository, pull: Pull, seen_at: datetime, *, cause
                 lifecycle.make_due(review, is_automatic=keeps_drafts)
             kind = {"is_for_author": for_author, "is_automatic": keeps_drafts}
             return review or lifecycle.start(row, pull, cause=cause, **kind)
-    if not repository.capabilities.pull_requests:
-        raise Conflict(f"{pull.ref.head_ref} has nothing to review against {pull.ref.base_ref}.", code="closed")
-    raise Conflict(f"{row} is {pull.state}, so there is nothing to review.", code="closed")
+    raise observing.nothing_to_review(row, pull)
 
 
 def _has_drafts_left(row: PullRequest) -> bool:

@@ -111,9 +111,7 @@ def request_deep_review(
             if not (row.state == "open" and row.is_at(pull)):
                 raise Conflict("The pull request has just moved on. Ask again.", code="stale")
             return _start(actor, row, pull)
-    if not repository.capabilities.pull_requests:
-        raise Conflict(f"{pull.ref.head_ref} has nothing to review against {pull.ref.base_ref}.", code="closed")
-    raise Conflict(f"{row} is {pull.state}, so there is nothing to review.", code="closed")
+    raise observing.nothing_to_review(row, pull)
 
 
 def _offer(repository: Repository, pull: Pull, files: Sequence[FileDiff], model: ModelSettings) -> Offer:

@@ -12,6 +12,7 @@ from reviews.approvals.models import Approval
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
+from reviews.errors import Conflict
 from reviews.gate.due import mark_due
 from reviews.gate.merges import record_merge
 from reviews.gate.models import Gate
@@ -170,3 +171,10 @@ def retire(review: Review, pull: Pull) -> None:
         lifecycle.end(review, Status.STALE, f"The head moved to {pull.head_sha[:8]}.")
     else:
         lifecycle.end(review, Status.CANCELLED, f"The pull request was {pull.state}.")
+
+
+def nothing_to_review(row: PullRequest, pull: Pull) -> Conflict:
+    """The refusal for a pull request that is not open."""
+    if not row.repository.capabilities.pull_requests:
+        return Conflict(f"{pull.ref.head_ref} has nothing to review against {pull.ref.base_ref}.", code="closed")
+    return Conflict(f"{row} is {pull.state}, so there is nothing to review.", code="closed")
