@@ -5,11 +5,10 @@ be trusted only when no earlier request is still in flight. The lock rules out a
 died, or lost its connection, is ruled out by waiting until `post_quiet_until`.
 """
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from django.conf import settings
@@ -40,7 +39,7 @@ class Postponed(Exception):
 def posting_lock(pull: PullRequest, connection: locks.LockConnection) -> Iterator[SiteSettings]:
     """Raises Postponed if another worker is posting, or if an admin has paused all posts."""
     name = f"post:{pull.repository_id}"
-    # Git keeps all of a repository's notes under one ref, and concurrent writers lose each other's.
+    # Git keeps all of a repository's notes under one ref, so all but one of concurrent writers would have to try again.
     if not pull.repository.capabilities.commit_notes:
         name += f":{pull.number}"
     if not locks.lock_within(connection, name, LOCK_WAIT_SECONDS):
@@ -107,22 +106,18 @@ class Post(ABC, Generic[Receipt]):
                 return False
             if locked.pull.post_quiet_until != self.review.pull.post_quiet_until:
                 raise Postponed("Another worker has begun to post.", 1)  # We lost our lock and have not noticed yet.
-            self._keep_quiet(locked.repository.limits.quiet_seconds or settings.POST_QUIET_SECONDS)
+            self._keep_quiet()
         return True
 
     def _attempt(self) -> Receipt | None:
         release_connection()
-        began = time.monotonic()
         try:
             return self.send()
-        except HostUnavailable as outage:
-            # The longer the host took to fail, the likelier that it is still working behind a proxy that gave up.
-            # The adapter's wait counts here too: this worker may die before it has stored the back-off.
-            seconds = max(2 + 2 * (time.monotonic() - began), outage.retry_after or 0)
-            self._keep_quiet(min(seconds, settings.POST_QUIET_SECONDS))
+        except HostUnavailable:
+            self._keep_quiet()  # However soon the error came, the host may be working on behind a proxy.
             raise
         except HostRefused as refusal:
-            self._keep_quiet(None)
+            self._store_quiet_period(None)
             if not (found := self.find()):  # GitHub has been seen to refuse a review and publish it all the same.
                 self.refused(refusal)
             return found
@@ -130,8 +125,11 @@ class Post(ABC, Generic[Receipt]):
     def put_on_record(self, receipt: Receipt, *, found_on_host: bool) -> None:
         with locked_for_step(self.review) as locked:
             if self.record(locked, receipt, found_on_host=found_on_host):
-                self._keep_quiet(None)
+                self._store_quiet_period(None)
 
-    def _keep_quiet(self, seconds: float | None) -> None:
-        until = None if seconds is None else timezone.now() + timedelta(seconds=seconds)
+    def _keep_quiet(self) -> None:
+        seconds = self.review.repository.limits.quiet_seconds or settings.POST_QUIET_SECONDS
+        self._store_quiet_period(timezone.now() + timedelta(seconds=seconds))
+
+    def _store_quiet_period(self, until: datetime | None) -> None:
         PullRequest.objects.filter(pk=self.review.pull_id).update(post_quiet_until=until)

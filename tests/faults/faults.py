@@ -75,9 +75,7 @@ def _silence_postgres(world, random):
 
 
 def _lost(proxy, request):
-    """A 504 gets through: without that warning, a post that is stored much later is beyond what is promised."""
-    reply = proxy.as_usual(request)
-    return reply if reply and reply.status == 504 else None
+    proxy.as_usual(request)
 
 
 def _slowly(proxy, request):
@@ -144,10 +142,13 @@ def _stored_then(reply):
     return fault
 
 
-def _stored_after_timeout(world, random, post):
-    post.answer(Response(504))
-    time.sleep(random.uniform(3, 10))
-    post.store()
+def _stored_after(reply):
+    def fault(world, random, post):
+        post.answer(reply)
+        time.sleep(random.uniform(3, 10))
+        post.store()
+
+    return fault
 
 
 def _killed_before_stored(world, random, post):
@@ -178,7 +179,7 @@ DURING_A_POST = {
     "a post is refused with 503": lambda world, random, post: post.answer(Response(503)),
     "a post is stored, then 502": _stored_then(Response(502)),
     "a post is stored, then the connection drops": _stored_then(None),
-    "a post gets 504, and is stored later": _stored_after_timeout,
+    "a post gets 502 at once, and is stored later": _stored_after(Response(502)),
     "SIGKILL in mid-post, never stored": _killed_before_stored,
     "SIGKILL in mid-post, already stored": _killed_after_stored,
     "SIGKILL in mid-post, stored later": _killed_and_stored_late,

@@ -9,7 +9,6 @@ from reviews.jobs.locks import try_lock
 
 MUTATIONS = {
     "no-marker-look-up": (GiteaPosting, "find_review", lambda host, pull, marker: None),
-    "no-posting-lock": (locks, "lock_within", lambda connection, name, seconds: True),
     "no-locks": (
         locks,
         "try_lock",

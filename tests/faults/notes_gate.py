@@ -14,7 +14,7 @@ REF_LOCKED, NOTE_STORED = "prepared", "committed"
 _GIT = """#!/bin/sh
 for word do
     shift
-    [ "$word" = notes ] && set -- "$@" -c core.hooksPath={hooks}
+    [ "$word" = fast-import ] && set -- "$@" -c core.hooksPath={hooks}
     set -- "$@" "$word"
 done
 exec {git} "$@"

@@ -11,7 +11,6 @@ import pytest
 from portal.embedded.layout import IMPORT_ROOT
 from tests.faults.faults import Post
 from tests.faults.judge import Judge
-from tests.faults.notes_gate import REF_LOCKED, Gate
 from tests.faults.people import Pull, Story, push_branches
 from tests.faults.world import POSTS_WORKERS, World
 from tests.support.stack import COUNTERSIGN, wait_for
@@ -88,32 +87,6 @@ def test_only_the_locks_keep_a_second_worker_from_overtaking_a_slow_post(world, 
         post.answer(post.store())
 
     assert verdict(world, pull) == found
-
-
-@pytest.mark.parametrize(("mutation", "found"), [(None, set()), ("no-posting-lock", {"lost"})])
-def test_only_the_posting_lock_keeps_two_notes_from_overwriting_each_other(world, mutation, found):
-    run_posts_workers(world, mutation)
-    repo = world.local[0]
-    repo.git("config", "core.filesRefLockTimeout", "120000")  # Git's own patience, 0.1 s, made as long as the scene.
-    pulls = new_pull(repo), new_pull(repo)
-
-    def commits():
-        return repo.git("cat-file", "--batch-all-objects", "--batch-check=%(objecttype)").count("commit")
-
-    def is_one_postponed():
-        return world.stack.sql("SELECT 1 FROM pulls_review WHERE note LIKE 'Waiting for another review%'")
-
-    with deciding(world, *pulls) as decide:
-        first, second = Gate(repo, REF_LOCKED, "1"), Gate(repo, REF_LOCKED, "2")
-        before = commits()
-        decide()
-        wait_for(first.is_reached, "a worker to lock the notes")
-        wait_for(lambda: commits() == before + 2 or is_one_postponed(), "the other to write its own notes, or to wait")
-        first.open()
-        wait_for(lambda: any(has_posted(world, pull) for pull in pulls), "the first post")
-        second.open()
-
-    assert verdict(world, *pulls) == found
 
 
 def test_a_post_that_nobody_signed_and_a_race_with_two_winners_are_found(world):

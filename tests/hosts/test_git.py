@@ -46,6 +46,26 @@ def test_git_tidies_nothing_out_of_a_note(repo, pull, body):
     assert [seen.body for seen in repo.host().own_reviews(pull)[0].comments] == [body]
 
 
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_a_writer_that_stalls_overwrites_no_note_that_was_written_meanwhile(repo, pull, earlier, monkeypatch):
+    stalled, other = repo.host(), repo.host().fetch_pull(repo.open_pull({"other.py": "x\n"}))
+    for _ in range(earlier):
+        publish(stalled, pull, OutgoingReview("cs-0", "Earlier", []))
+    run = stalled._git.run
+
+    def overtaken(*arguments, **options):
+        monkeypatch.undo()
+        publish(repo.host(), other)
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(stalled._git, "run", overtaken)
+    with pytest.raises(HostUnavailable):
+        stalled.post_review(pull, REVIEW)
+    publish(stalled, pull)
+
+    assert [len(repo.host().own_reviews(each)) for each in (pull, other)] == [earlier + 1, 1]
+
+
 def by_hand(text, pull):
     return "notes", "--ref=countersign", "add", "-m", text, pull.head_sha
 

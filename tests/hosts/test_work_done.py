@@ -69,7 +69,7 @@ def test_a_small_review_on_local_git_starts_ten_processes(team, lead, model, tmp
 
     review_and_post(repository, second, lead, repository.host().merge_base.cache_clear)
 
-    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "notes", "grep", "ls-tree")
+    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "fast-import", "grep", "ls-tree")
     assert started == {"cat-file": 3, **dict.fromkeys(once, 1)}
 
 

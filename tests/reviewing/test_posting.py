@@ -75,9 +75,9 @@ def test_a_host_that_errs_after_writing_has_one_review(signed, repo, proxy, ref,
 
 
 @on_github
-def test_the_wait_after_a_gateway_timeout_holds_though_the_back_off_is_never_stored(signed, proxy, monkeypatch):
+def test_an_error_that_comes_at_once_is_followed_by_the_whole_quiet_period(signed, proxy, monkeypatch):
     monkeypatch.setattr("reviews.reviewing.running._back_off", lambda job, review, outage: None)
-    proxy.refuse(504, method="POST")
+    proxy.refuse(502, method="POST")
     began = timezone.now()
     work()
     assert fresh(signed).pull.post_quiet_until >= began + timedelta(seconds=30)

@@ -186,7 +186,7 @@ class _Process:
             return HostUnavailable(
                 f"git {self._name} was stopped, or took over {self._seconds:g} s, in {self._folder}."
             )
-        if "File exists" in cause or "but expected" in cause:
+        if "File exists" in cause or "but expected" in cause or "Not updating refs/" in cause:
             return Locked(f"Another git process holds a lock in {self._folder}: {cause}")
         return HostRefused(f"git {self._name} failed in {self._folder}: {cause}")
 

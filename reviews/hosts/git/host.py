@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ ABANDONED_LOCK_SECONDS = 10  # A live git holds it for as long as it takes to wr
 MAX_FOLDER_BYTES = 8 * 2**20
 MAX_SUBJECTS = 100
 NOTES_AT_ONCE = 200
-_UNTIDY = re.compile(r"[^\S\n]\n|\n\n\n|\n\n\Z|\0")  # What git would tidy or refuse in a message.
+IDENTITY = "Countersign <countersign@localhost>"
 
 
 class Listing(NamedTuple):
@@ -315,20 +315,36 @@ class LocalGit:
         return next((PostedReview(seen.id, "") for seen in self.own_reviews(pull) if seen.marker == marker), None)
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
-        text = notes.write(review)
-        given = ["--file=-"]
-        if _UNTIDY.search(text):  # As a blob it is kept exactly, at the cost of a process.
-            given = ["-C", self._git.run("hash-object", "-w", "--stdin", stdin=text.encode()).decode().strip()]
-        append = ("notes", "--ref", NOTES_REF, "append", *given, limits.commit_id(pull.head_sha))
+        """Appends to the head's note. `git notes` would overwrite what another writer has stored since it began."""
+        (tip,) = self._git.objects(NOTES_REF)
+        place, note = self._note(pull.head_sha, tip.id if tip else NOTES_REF)
+        text = b"\n".join(filter(None, [note, notes.write(review).encode()]))
+        lines = (
+            f"commit {NOTES_REF}",
+            f"committer {IDENTITY} now",
+            "data <<END\nAdd a signed review\nEND",
+            *([f"from {tip.id}"] if tip else []),
+            f"M 100644 inline {place}",
+            f"data {len(text)}\n",
+        )
+        store = partial(self._git.run, "fast-import", "--quiet", "--date-format=now")
+        commit = "\n".join(lines).encode() + text
         try:
-            self._git.run(*append, stdin=text.encode())
+            store(stdin=commit)
         except Locked:
             if not self._remove_abandoned_lock():
                 raise
-            self._git.run(*append, stdin=text.encode())
+            store(stdin=commit)
         if posted := self.find_review(pull, review.marker):
             return posted
         raise HostUnavailable(f"Another program overwrote {NOTES_REF} in {self._name}.", retry_after=1)
+
+    def _note(self, sha: str, notes_commit: str = NOTES_REF) -> tuple[str, bytes]:
+        """The path and text of a commit's note. Git splits its id into more folders as notes grow in number."""
+        sha = limits.commit_id(sha)
+        places = ["".join(f"{sha[at : at + 2]}/" for at in range(0, cut, 2)) + sha[cut:] for cut in range(0, 10, 2)]
+        found = zip(places, self._git.objects(*(f"{notes_commit}:{place}" for place in places)), strict=True)
+        return next(((place, note.content) for place, note in found if note), (places[1], b""))
 
     def _remove_abandoned_lock(self) -> bool:
         """Removes the lock that a killed git left on the notes ref, which no git ever does. Tells whether it did."""
@@ -341,13 +357,7 @@ class LocalGit:
 
     def own_reviews(self, pull: Pull) -> Sequence[SeenReview]:
         """Lists the reviews on `pull.head_sha`: a note belongs to a commit, not to a pair of branches."""
-        if not pull.head_sha:
-            return ()
-        sha = limits.commit_id(pull.head_sha)
-        # Git files a note under its commit's id, split into more folders as notes grow in number.
-        places = ("".join(f"{sha[at : at + 2]}/" for at in range(0, cut, 2)) + sha[cut:] for cut in range(0, 10, 2))
-        note = next(filter(None, self._git.objects(*(f"{NOTES_REF}:{place}" for place in places))), None)
-        return notes.read(text_of(note.content), sha) if note else ()
+        return notes.read(text_of(self._note(pull.head_sha)[1]), pull.head_sha) if pull.head_sha else ()
 
     def all_reviews(self) -> dict[str, Sequence[SeenReview]]:
         """Reads every note under our ref, by the id of the commit that it is on."""
