@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from tests.faults.people import OWN_COMMENT, OWN_VERDICT, Verdict
+from tests.faults.people import OBJECTION, OWN_COMMENT, OWN_VERDICT, Verdict
 from tests.faults.world import MARKER
 from tests.support.forges import Public
 from tests.support.stack import UNDER_WAY, wait_for
@@ -21,23 +21,39 @@ OPENING = re.compile(
     r"Signed by `[a-z-]+`(?: and `[a-z-]+`)?\. "
     r"\[The record\]\(http://(?:localhost|127\.0\.0\.1):\d+/reviews/([0-9a-f-]{36})/\)"
 )
+ANSWER_OPENING = re.compile(
+    r"\*\*Countersign: an answer\*\* in \[this thread\]\(http://127\.0\.0\.1:\d+/\S+\)\. Signed by `[a-z-]+`\.\n\n"
+    rf"`author` wrote:\n\n```\n{re.escape(OBJECTION)}\n```\n\n"
+)
 LABEL = re.compile(r"(?:\A|\n\n)\*\*Minor\*\* · (?:Drafted by a model(?:, edited by a lead)?|Written by a lead)\n\n")
 
 Problem = namedtuple("Problem", "kind where detail")
 Decision = namedtuple("Decision", "approval lead verdict path line at")
+Answer = namedtuple("Answer", "id status")
 _DECISIONS = """
-SELECT approval.thread, approval.id::text, decision.decided_by,
+SELECT coalesce(answer.id::text, approval.thread), approval.id::text, decision.decided_by,
        CASE WHEN proposal.details ? 'verdict' THEN %s WHEN proposal.source = 'lead' THEN %s ELSE proposal.id::text END,
        decision.type, coalesce(proposal.details ->> 'verdict', signed.content, ''), decision.redraft,
        proposal.details ->> 'path', (proposal.details ->> 'line')::int, decision.created_at
 FROM approvals_decision decision
 JOIN approvals_proposal proposal ON proposal.id = decision.proposal_id
 JOIN approvals_approval approval ON approval.id = proposal.approval_id
+LEFT JOIN pulls_answer answer ON answer.approval_id = approval.id
 LEFT JOIN audit_text signed ON signed.id = decision.final_id
 WHERE NOT proposal.details ? 'verdict' OR (decision.type = 'approve' AND proposal.details ->> 'verdict' <> 'comment')
 ORDER BY decision.created_at
 """
-_ROUNDS = "SELECT thread, id::text FROM approvals_approval WHERE status = 'decided' ORDER BY created_at"
+_ROUNDS = """
+SELECT thread, id::text FROM approvals_approval
+WHERE status = 'decided' AND NOT starts_with(key, 'answer-') ORDER BY created_at
+"""
+_ANSWERS = """
+SELECT review_id::text, answer.id::text, answer.status
+FROM pulls_answer answer JOIN pulls_postedfinding finding ON finding.id = answer.finding_id
+"""
+_LOGGED_ANSWERS = """
+SELECT line::json -> 'facts' ->> 'marker', count(*) FROM audit_entry WHERE type = 'thread.answer_posted' GROUP BY 1
+"""
 _LOGGED_POSTS = "SELECT review, count(*) FROM audit_entry WHERE type = 'review.posted' GROUP BY review"
 _OVERRIDES = "SELECT head_sha, array_agg(created_at) FROM pulls_override GROUP BY head_sha"
 _UNCOMPARED = "SELECT head_sha FROM pulls_revision WHERE replay_gap <> ''"
@@ -74,19 +90,27 @@ class Judge:
         self._rounds = defaultdict(list)
         for review, approval in world.stack.sql(_ROUNDS):
             self._rounds[review].append(approval)
+        self._answers = defaultdict(list)
+        for review, *answer in world.stack.sql(_ANSWERS):
+            self._answers[review].append(Answer(*answer))
+        self._logged_answers = dict(world.stack.sql(_LOGGED_ANSWERS))
         self._overrides = dict(world.stack.sql(_OVERRIDES))
         self._uncompared = {head for [head] in world.stack.sql(_UNCOMPARED)}
         self._merges = world.stack.sql(_MERGES)
         self.outcomes_read = []
-        self.comments_read = self.statuses_read = 0
+        self.comments_read = self.statuses_read = self.answers_read = 0
         self.verdicts_read = []
 
     def problems(self, pulls):
         checks = (self._check_endings, self._check_decisions, self._check_host, self._check_verdicts)
-        checks += (self._check_gate, self._check_overrides, self._check_merge)
+        checks += (self._check_gate, self._check_overrides, self._check_merge, self._check_answers)
         return [Problem(kind, str(pull), detail) for pull in pulls for check in checks for kind, detail in check(pull)]
 
+    def _answers_on(self, pull):
+        return [answer for review in self.reviews[pull.key] for answer in self._answers[review.id]]
+
     def _signed(self, review):
+        """Its comments, or the text of an answer."""
         decisions = [each for each in self._decisions[review.id] if each.verdict.proposal != OWN_VERDICT]
         return [Public(each.verdict.text, each.path, each.line) for each in decisions if each.verdict.text]
 
@@ -134,8 +158,8 @@ class Judge:
     def _check_decisions(self, pull):
         """What is stored is what one lead sent, and each lead was told the truth about it."""
         stored = defaultdict(lambda: defaultdict(list))
-        for review in self.reviews[pull.key]:
-            for decision in self._decisions[review.id]:
+        for each in (*self.reviews[pull.key], *self._answers_on(pull)):
+            for decision in self._decisions[each.id]:
                 stored[decision.approval][decision.lead].append(decision.verdict)
         for approval in {*stored, *(attempt.approval for attempt in pull.attempts)}:
             attempts = {each.lead: each for each in pull.attempts if each.approval == approval}
@@ -154,12 +178,14 @@ class Judge:
 
     def _check_host(self, pull):
         posted = [review for review in self.reviews[pull.key] if review.status == "posted"]
+        answers = [answer for answer in self._answers_on(pull) if answer.status == "posted"]
         comments, markers = _read_host(pull)
+        self.answers_read += sum(bool(ANSWER_OPENING.match(comment.body)) for comment in comments)
         comments = [part for comment in comments for part in _unframed(comment)]
         self.comments_read += len(comments)
-        signed = [comment for review in posted for comment in self._signed(review)]
+        signed = [comment for each in (*posted, *answers) for comment in self._signed(each)]
         signed += [Public(f"The opening of {review.id}: {self._verdict(review)}") for review in posted]
-        for public, owed in ((comments, signed), (markers, [review.id for review in posted])):
+        for public, owed in ((comments, signed), (markers, [each.id for each in (*posted, *answers)])):
             yield from (("unsigned", f"{each}") for each in set(public) - set(owed))
             yield from (("lost", f"{each}") for each in set(owed) - set(public))
             yield from (("duplicated", f"{each} {n} times") for each, n in Counter(public).items() if n > 1)
@@ -167,6 +193,15 @@ class Judge:
         for review in posted:
             if review.approval in too_late:
                 yield "outdated", f"Posted though the author had moved on before the decision: {review}"
+
+    def _check_answers(self, pull):
+        """`_check_host` compares those that are on record as posted with what the host has."""
+        answers = self._answers_on(pull)
+        if [answer.status for answer in answers] != ["posted"] * pull.sequel.count("dispute"):
+            yield "lost", f"Each objection is owed one posted answer: {answers}"
+        for answer in answers:
+            if (logged := self._logged_answers.get(f"countersign-{answer.id}", 0)) != (answer.status == "posted"):
+                yield "audit", f"{logged} posts are logged for {answer}"
 
     def _check_verdicts(self, pull):
         """Each post carries its review's verdict as Gitea's own. `_check_host` finds one that is there twice."""
@@ -267,7 +302,7 @@ def _posts(pull):
 
 def _unframed(public):
     """The signed texts in a comment or a summary, and what its opening says."""
-    for text in filter(None, LABEL.split(public.body)):
+    for text in filter(None, LABEL.split(ANSWER_OPENING.sub("", public.body))):
         if public.path is None and (opening := OPENING.fullmatch(text)):
             yield Public(f"The opening of {opening[2]}: {HEADINGS[opening[1]]}")
         else:

@@ -15,6 +15,7 @@ from tests.support.stack import UNDER_WAY
 
 PATIENCE = 300  # For one step, faults included. Past it the review is stuck.
 OWN_COMMENT, OWN_VERDICT = "own comment", "own verdict"  # In place of the ids of proposals that a lead makes.
+OBJECTION = "This is wrong. Why?"
 _opening = threading.Semaphore(2)  # Given many at once on a busy machine, Gitea takes minutes over each.
 
 
@@ -65,9 +66,10 @@ class Pull:
     verdict: str = ""  # Or else each lead draws one.
     upset: str = ""  # "push", "rebase" or "close"
     upset_at: str = ""  # "before", "with" or "after" the first decision, or during the "post"
-    sequel: tuple[str, ...] = ()  # Once all is decided, in turn: "rebase", "rebase and alter", "override" or "merge".
+    # Once all is decided, in turn: "dispute", "rebase", "rebase and alter", "override" or "merge".
+    sequel: tuple[str, ...] = ()
     is_left_undecided: bool = False
-    mishap: object = None  # Called just before the last decision, to lay a trap for the post.
+    mishap: object = None  # Called just before the last decision, or a dispute's answer, to lay a trap for the post.
 
     number: int = 0
     heads: list[str] = field(default_factory=list)
@@ -86,7 +88,7 @@ class Pull:
         self.git = self.repo if self.is_local else self.repo.clone
         self.key = self.repo.name, self.seed
         # A base that moves is its own, since Gitea works every pull request out again after a push to their base.
-        self.base = f"base-of-{self.seed}" if self.sequel or self.upset == "rebase" else "main"
+        self.base = f"base-of-{self.seed}" if set(self.sequel) - {"dispute"} or self.upset == "rebase" else "main"
         if self.base != "main":
             self.git.git("branch", self.base, "main")
         if not self.is_local:
@@ -165,8 +167,33 @@ class Story:
             assert reply.status_code == 201 or (unanswered and reply.json()["code"] == "already_open"), reply.text
             pull.overridden.append(pull.heads[-1])
             self.world.look_again()
+        elif what == "dispute":
+            self._dispute()
         else:
             self._rebase(alters=what == "rebase and alter")
+
+    def _dispute(self):
+        """The author objects to a posted finding, and whoever signed it signs an answer."""
+        pull = self.pull
+        pull.repo.reply_as("author", pull.ref, "", OBJECTION)
+        approval_id = self._wait_for_answer("an answer's draft", lambda status: status == "waiting")
+        approval = self._insist(LEADS[0], "GET", f"approvals/{approval_id}/")[0].raise_for_status().json()
+        choice = Verdict(approval["proposals"][0]["id"], "edit", f"Because of {pull.seed}.", False)
+        pull.attempts.append(Attempt(approval_id, approval["assignee"], [choice], False))
+        if pull.mishap:
+            pull.mishap(pull)
+        self._send(pull.attempts[-1], approval)
+        self._wait_for_answer("an answer's post", lambda status: status != "waiting")
+
+    def _wait_for_answer(self, what, has_come):
+        began = time.monotonic()
+        while time.monotonic() < began + PATIENCE and not self.world.closing.wait(0.2):
+            for review in self.world.reviews_of(self.pull):
+                for approval_id, status in review.answers.items():
+                    if has_come(status):
+                        self.pull.steps.append(Step(what, began, time.monotonic()))
+                        return approval_id
+        raise Stuck(f"waited {PATIENCE} s for {what}: {self.world.reviews_of(self.pull)}")
 
     def _rebase(self, *, alters):
         pull = self.pull
@@ -251,7 +278,7 @@ class Story:
         outdated = pull.closed or review.head != pull.heads[-1]
         attempts = [Attempt(approval["id"], *each, outdated) for each in zip(leads, choices, strict=True)]
         pull.attempts += attempts
-        if pull.mishap:
+        if pull.mishap and "dispute" not in pull.sequel:
             pull.mishap(pull)
         with ThreadPoolExecutor() as pool:
             sending = [pool.submit(self._send, attempt, approval) for attempt in attempts]
@@ -283,7 +310,9 @@ class Story:
         return Verdict(proposal["id"], choice if text else "reject", text, choice == "send back")
 
     def _send(self, attempt, approval):
-        body = {"digest": approval["digest"], "decisions": [], "comments": [], "verdict": "comment"}
+        body = {"digest": approval["digest"], "decisions": []}
+        if approval["proposals"][0]["tool"] != "reply_to_thread":
+            body |= {"comments": [], "verdict": "comment"}
         for choice in attempt.verdicts:
             if choice.proposal == OWN_VERDICT:
                 body["verdict"] = choice.text

@@ -13,7 +13,8 @@ from tests.faults.faults import AT_ANY_MOMENT, DURING_A_DECISION, DURING_A_NOTE,
 from tests.faults.notes_gate import Gate
 from tests.faults.people import Pull, Story, push_branches
 
-KINDS = (*AT_ANY_MOMENT, *DURING_A_POST, *DURING_A_NOTE, *DURING_A_DECISION)
+DURING_AN_ANSWER = {f"{kind} (an answer)": fault for kind, fault in DURING_A_POST.items()}
+KINDS = (*AT_ANY_MOMENT, *DURING_A_POST, *DURING_AN_ANSWER, *DURING_A_NOTE, *DURING_A_DECISION)
 PULLS_PER_STORM = 160
 SECONDS_PER_FAULT = 2
 OPEN_AT_ONCE = 50  # On a slow machine the storm then lasts longer, and recovery is not just a backlog being worked off.
@@ -22,6 +23,7 @@ PLOTS = (  # Every storm has each, with the gate of its repository.
     ("sign-off", {"verdict": "approve", "sequel": ("rebase", "merge")}),
     ("sign-off", {"verdict": "approve", "sequel": ("rebase and alter", "merge")}),
     ("sign-off", {"verdict": "approve", "upset": "rebase", "upset_at": "post"}),
+    ("sign-off", {"verdict": "approve", "sequel": ("dispute", "rebase", "merge")}),
     ("sign-off", {"verdict": "comment", "sequel": ("override", "merge")}),
     ("sign-off", {"verdict": "request_changes", "sequel": ("merge",)}),
     ("findings", {"verdict": "request_changes", "sequel": ("override", "rebase")}),
@@ -63,7 +65,8 @@ class Storm:
                 plan.append((self._random.uniform(0.1, 1) * length, fault))
             else:  # It brings a pull request of its own, so that there is always a post for it to meet.
                 repos = self.world.local if kind in DURING_A_NOTE else self.world.hosted
-                story = self._story(repos, signs_all=True, mishap=partial(self._lay_trap, kind, dice))
+                sequel = ("dispute",) if kind in DURING_AN_ANSWER else ()
+                story = self._story(repos, signs_all=True, sequel=sequel, mishap=partial(self._lay_trap, kind, dice))
                 plan.append((self._random.uniform(0, 0.8) * length, story))
         for gate, plot in PLOTS:  # Early, so that their later acts meet faults too.
             repos = [repo for repo in self.world.hosted if self.world.gates[repo] == gate]
@@ -113,9 +116,9 @@ class Storm:
         self.faults.append(Fault(kind, began, time.monotonic()))
 
     def _lay_trap(self, kind, dice, pull):
-        if kind in DURING_A_POST:
+        if fault := (DURING_A_POST | DURING_AN_ANSWER).get(kind):
             post = Post(self.world.proxy, pull.post_path)
-            trap = post.arrived.is_set, partial(DURING_A_POST[kind], self.world, dice, post), post.answer
+            trap = post.arrived.is_set, partial(fault, self.world, dice, post), post.answer
         elif kind in DURING_A_NOTE:
             gate = Gate(pull.repo, DURING_A_NOTE[kind], pull.seed)
             trap = gate.is_reached, partial(kill_the_writer, self.world, gate), gate.open

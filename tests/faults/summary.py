@@ -6,6 +6,11 @@ from statistics import median
 
 from tests.faults.judge import recoveries
 
+_FOUND_ON_HOST = """
+SELECT count(*) FROM audit_entry
+WHERE type IN ('review.posted', 'thread.answer_posted') AND (line::jsonb #>> '{facts,found_on_host}')::boolean
+"""
+
 
 def _counted(items):
     counts = Counter(items)
@@ -19,7 +24,6 @@ def _spread(seconds):
 def summarise(world, judge, storms, problems):
     pulls = [pull for storm in storms for pull in storm.pulls]
     attempts = [attempt for pull in pulls for attempt in pull.attempts]
-    posts = "SELECT count(*) FROM audit_entry WHERE type = 'review.posted' AND (line::jsonb #>> %s)::boolean"
     waits = [(storm, seconds, step) for storm in storms for seconds, _, step in recoveries(storm)]
     figures = {
         "Pull requests": _counted(pull.repo.kind for pull in pulls),
@@ -37,9 +41,10 @@ def summarise(world, judge, storms, problems):
         "Sent again for want of an answer": sum(bool(attempt.unanswered) for attempt in attempts),
         "Races": sum(count > 1 for count in Counter(attempt.approval for attempt in attempts).values()),
         "Comments read from the hosts": judge.comments_read,
+        "Answers read from Gitea": judge.answers_read,
         "Verdicts read from Gitea": _counted(judge.verdicts_read),
         "Statuses read from Gitea": judge.statuses_read,
-        "Posts settled by the marker": world.stack.sql(posts, ["facts", "found_on_host"])[0][0],
+        "Posts settled by the marker": world.stack.sql(_FOUND_ON_HOST)[0][0],
         "Faults": _counted(fault.kind for storm in storms for fault in storm.faults),
         "Steps under way as a storm ended": _spread(
             [seconds for storm, seconds, step in waits if step.began < storm.calm]

@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from tests.faults.answers import answer_through_faults
 from tests.faults.judge import Judge, broken_log, broken_record, crashes, slow_recoveries
-from tests.faults.storm import KINDS, run_storms
+from tests.faults.storm import DURING_AN_ANSWER, KINDS, run_storms
 from tests.faults.summary import summarise
 from tests.faults.world import World
 
@@ -32,7 +31,6 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
             say(f"Storm {len(storms)} is over: {len(storm.pulls)} pull requests, {len(storm.faults)} faults.")
         judge = Judge(world)
         problems = judge.problems([pull for storm in storms for pull in storm.pulls])
-        problems += answer_through_faults(world, SEED)
         problems += slow_recoveries(storms) + crashes(world) + broken_record(world) + broken_log(world)
         say(f"The logs are in {tmp_path}.\n{summarise(world, judge, storms, problems)}")
 
@@ -40,5 +38,6 @@ def test_whatever_fails_nothing_is_unsigned_duplicated_lost_or_stuck(tmp_path, c
     assert sum(len(storm.faults) for storm in storms) == FAULTS
     assert judge.comments_read
     assert judge.statuses_read
+    assert judge.answers_read > len(DURING_AN_ANSWER)
     assert {"approve", "request_changes"} <= set(judge.verdicts_read)
     assert set(judge.outcomes_read) == {"signed", "decided", "overridden", "changes_requested", "waiting"}

@@ -27,20 +27,25 @@ MODEL_SECONDS = 0.3
 WEBHOOK_SECRET = "a secret for webhooks"
 
 Review = namedtuple(
-    "Review", "id head status error approval approval_status ended_at gate_written gate_due is_merge_recorded"
+    "Review",
+    "id head status error approval approval_status ended_at gate_written gate_due is_merge_recorded answers",
 )
 _REVIEWS = """
 SELECT repository.name, pull.head_ref,
        review.id::text, review.head_sha, review.status, review.error, approval.id::text, approval.status,
        review.ended_at,
        job.id IS NULL OR coalesce(job.due_at >= gate.unsure_until AND job.delays = 0, false), job.id IS NOT NULL,
-       EXISTS (SELECT FROM pulls_merge WHERE pull_id = pull.id)
+       EXISTS (SELECT FROM pulls_merge WHERE pull_id = pull.id), coalesce(answers.statuses, '{}')
 FROM pulls_review review
 JOIN pulls_pullrequest pull ON pull.id = review.pull_id
 JOIN pulls_repository repository ON repository.id = pull.repository_id
 LEFT JOIN pulls_gate gate ON gate.pull_id = pull.id
 LEFT JOIN jobs_job job ON job.kind = 'gate' AND job.subject = pull.id::text
 LEFT JOIN approvals_approval approval ON approval.id = review.approval_id
+LEFT JOIN (
+    SELECT review_id, jsonb_object_agg(coalesce(answer.approval_id::text, ''), answer.status) AS statuses
+    FROM pulls_answer answer JOIN pulls_postedfinding finding ON finding.id = answer.finding_id GROUP BY review_id
+) answers ON answers.review_id = review.id
 WHERE NOT review.is_after_the_fact
 ORDER BY review.created_at
 """
