@@ -1,6 +1,7 @@
 """What the host says about a pull request, and what follows from it. Webhooks, polling and requests all end here."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -28,6 +29,7 @@ from reviews.repositories.models import Repository
 from reviews.reviewing.handing_over import hand_over
 
 Status = Review.Status
+CLOSED = "The pull request was closed."
 GATE_COLUMNS = ("revision", "state", "is_draft", "contributors", "wanted", "skip_reason", "is_backlog")
 
 
@@ -74,11 +76,12 @@ def observe(
         Approval.objects.filter(thread__in=threads).update(title=row.title)
     outdated = [each for each in reviews if each.is_under_way and not each.applies_to(pull)]
     current = {each.status for each in reviews if each.is_of_current_revision}
-    unreviewed = not current or (is_back and current <= {Status.STALE, Status.CANCELLED})
+    is_resumed = before.state == "closed" and current.isdisjoint(Review.UNDER_WAY) and _was_cut_short(reviews)
+    unreviewed = not current or is_resumed or (is_back and current <= {Status.STALE, Status.CANCELLED})
     was_for_author = pull.state == "open" and author_has_reviews(reviews)
     # Where the settings call for reviews of drafts, each new one is the leads'.
     is_leads_turn = not row.is_draft or (row.wanted and (unreviewed or not before.wanted))
-    called_for = bool(outdated) or was_for_author or (row.wanted and not row.is_backlog)
+    called_for = bool(outdated) or is_resumed or was_for_author or (row.wanted and not row.is_backlog)
     may_start = automatic and repository.is_active and pull.state == "open"
     review_head = may_start and unreviewed and called_for
     if review_head and not repository.capabilities.pull_requests:  # It may have been asked for under another name.
@@ -103,6 +106,12 @@ def observe(
         kind = {"is_automatic": True, "is_for_author": was_for_author and not is_leads_turn}
         lifecycle.start(row, pull, cause=cause, after=settings.SETTLE_SECONDS, **kind)
     return row
+
+
+def _was_cut_short(reviews: Iterable[Review]) -> bool:
+    """Whether closing ended the newest review. Whoever asked for it is still owed it, whatever the settings skip."""
+    newest = max((each for each in reviews if not each.is_follow_up), key=lambda each: each.created_at, default=None)
+    return newest is not None and (newest.status, newest.note) == (Status.CANCELLED, CLOSED)
 
 
 def _what_is_new(before: PullRequest, row: PullRequest) -> str:
@@ -170,7 +179,7 @@ def retire(review: Review, pull: Pull) -> None:
     elif pull.state == "open":
         lifecycle.end(review, Status.STALE, f"The head moved to {pull.head_sha[:8]}.")
     else:
-        lifecycle.end(review, Status.CANCELLED, f"The pull request was {pull.state}.")
+        lifecycle.end(review, Status.CANCELLED, CLOSED if pull.state == "closed" else "The pull request was merged.")
 
 
 def nothing_to_review(row: PullRequest, pull: Pull) -> Conflict:
