@@ -10,7 +10,7 @@ from langgraph.func import task
 from langgraph.runtime import Runtime
 
 from agent.context import RunContext
-from agent.contract import PASSES, ModelFailed
+from agent.contract import PASSES, ModelFailed, did_not_finish
 from agent.llm.conversation import Conversation, Entry
 from agent.state import State, conversations_in, passes_in, withheld_in
 from agent.turns import answer_calls, call_model
@@ -82,7 +82,7 @@ class Setbacks:
         if failures:
             names = [name for name in PASSES if name in failures]
             worst = max((failures[name] for name in names), key=lambda each: (each.is_passing, each.retry_after))
-            cause = f"The {' and the '.join(PASSES[name] for name in names)} did not finish. {worst}"
+            cause = f"{did_not_finish(names)}{worst}"
             raise ModelFailed(cause, is_passing=worst.is_passing, retry_after=worst.retry_after)
 
 

@@ -1,6 +1,6 @@
 """What the portal hands the agent and what it gets back. Web processes import this, so it never imports LangGraph."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, Protocol
@@ -54,6 +54,19 @@ class ModelFailed(ReviewFailed):
         super().__init__(cause)
         self.is_passing = is_passing  # Whether the same call may work later.
         self.retry_after = retry_after
+
+
+class NothingToPropose(ModelFailed):
+    """The review went on without the model and found nothing, which must not pass for clean."""
+
+    def __init__(self, cause: str, passes: Mapping[str, bool]) -> None:
+        super().__init__(cause)
+        self.passes = passes  # As in a Report. Empty if it was the first look that failed.
+
+
+def did_not_finish(names: Iterable[str]) -> str:
+    """The sentence that stands before the cause when these passes fail."""
+    return f"The {' and the '.join(PASSES[name] for name in names)} did not finish. "
 
 
 class NoMirror(Exception):

@@ -24,7 +24,7 @@ from agent.analysers.ci import failing_checks
 from agent.analysers.history import secrets_in_history
 from agent.branches import Setbacks, branch, can_go_on, run_parts
 from agent.context import RunContext
-from agent.contract import EVERY_PATH, MAX_REDRAFTS, PASSES, Earlier, Finding, ModelFailed, SentBack
+from agent.contract import EVERY_PATH, MAX_REDRAFTS, PASSES, Earlier, Finding, ModelFailed, NothingToPropose, SentBack
 from agent.files.coverage import coverage_of
 from agent.files.plan import Plan, make_plan
 from agent.files.sources import each
@@ -38,7 +38,7 @@ from agent.opening import guidelines_for, sent_back_note
 from agent.passes import deep_scope, lines_changed, plan_passes
 from agent.redaction import redact
 from agent.search.candidates import as_shown
-from agent.state import State, conversations_in, passes_in, withheld_in
+from agent.state import State, conversations_in, passes_finished, passes_in, withheld_in
 from agent.tools.reading import READERS
 from agent.turns import answer_calls, call_model, with_answers
 from reviews.text import listed
@@ -210,8 +210,8 @@ def check(state: State, runtime: Runtime[RunContext]) -> Command:
     )
     if update["proposed"]:
         return Command(goto="human_review", update=update)
-    if gap:  # Ending here would pass for a clean review.
-        raise ModelFailed(gap)
+    if gap:
+        raise NothingToPropose(gap, {} if any(talk.wants_model for talk in talks) else passes_finished(state))
     return _finish(update, approved=state.get("approved", False))
 
 

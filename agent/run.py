@@ -1,6 +1,6 @@
 """Start, resume and recovery, as one step that is safe to repeat."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cache
@@ -36,7 +36,7 @@ from agent.contract import (
 )
 from agent.files.coverage import gaps_in
 from agent.llm.conversation import MAX_PASS_STEPS, MAX_STEPS, Conversation
-from agent.state import State, conversations_in, passes_in
+from agent.state import State, conversations_in, passes_finished, passes_in
 from reviews.text import clean_all, shorten
 
 MAX_ACCOUNTS_CHARS = 4000  # Those of all parts together.
@@ -107,10 +107,8 @@ def _finished(state: Any) -> Finished:
 
 def _report(state: State) -> Report:
     gap = state.get("model_gap", "")
-    later = passes_in(state)
-    talks = [*conversations_in(state), *later]
+    talks = [*conversations_in(state), *passes_in(state)]
     unfinished = _unfinished(state, talks)
-    finished = Counter(talk.pass_name for talk in later if talk.as_first_read.has_finished)
     used = [entry["usage"] for entry in state.get("log", ()) if "usage" in entry]
     tokens = {name: sum(usage.get(name, 0) for usage in used) for name in TOKEN_COUNTS}
     accounts = (entry.get("account") for talk in talks for entry in talk.first_round)
@@ -128,7 +126,7 @@ def _report(state: State) -> Report:
         files_reread=len({piece[0] for part in state.get("parts", ()) for piece in part}),
         earlier_model=state.get("earlier_model", ""),
         account=shorten("\n\n".join(filter(None, dict.fromkeys(accounts))), MAX_ACCOUNTS_CHARS),
-        passes={name: finished[name] == len(parts) for name, parts in state.get("passes", {}).items()},
+        passes=passes_finished(state),
         deep_scope=state.get("deep_scope", ""),
     )
 

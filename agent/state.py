@@ -1,6 +1,7 @@
 """What a checkpoint holds. Keys are stored data, and values are plain: a waiting thread outlives upgrades."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
@@ -57,6 +58,12 @@ def passes_in(state: State) -> list[Conversation]:
         for name, parts in due.items()
         for talk in conversations(state.get("log", ()), filter(read.__contains__, parts), state["round"], name)
     ]
+
+
+def passes_finished(state: State) -> dict[str, bool]:
+    """For each pass that was due, whether it finished in all of its parts."""
+    finished = Counter(talk.pass_name for talk in passes_in(state) if talk.as_first_read.has_finished)
+    return {name: finished[name] == len(parts) for name, parts in state.get("passes", {}).items()}
 
 
 def withheld_in(state: State) -> list[tuple[str, str]]:

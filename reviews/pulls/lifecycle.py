@@ -47,7 +47,7 @@ MOVES: dict[str, set[str]] = {
     Status.EXPIRED: set(),
 }
 _KEPT_FOR_SIGNING = ("unlisted_files", "diff_purged", "uploads_until", "model", "prompt_version", "is_after_the_fact")
-_UNREAD = ("is_unread", "model_gap", "is_unanalysed", "unchecked_files", "history_gap")
+_UNREAD = ("is_unread", "model_gap", "passes", "is_unanalysed", "unchecked_files", "history_gap")
 
 
 class IllegalMove(Exception):

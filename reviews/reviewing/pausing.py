@@ -45,7 +45,7 @@ def store_report(review: Review, report: Report) -> None:
         read_since=report.read_since,
         files_reread=report.files_reread,
         deep_scope=report.deep_scope,
-        passes=dict(report.passes),
+        passes=dict((first if first and first.is_unread else report).passes),
         account=report.account and erased_secrets().removed_from(report.account),
         instruction_files=list(report.instruction_files) or None,
         search_gap=report.search_gap,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache, wraps
 from typing import ParamSpec, TypeVar
 
-from agent.contract import Brief, ModelFailed, ModelSettings, Paused, ReviewFailed, Run
+from agent.contract import Brief, ModelFailed, ModelSettings, NothingToPropose, Paused, ReviewFailed, Run
 from reviews.database import release_connection
 from reviews.hosts.protocol import HeadMoved, HostError, HostRefused, HostUnavailable
 from reviews.hosts.remote.failures import CredentialRefused, Refusal
@@ -257,6 +257,8 @@ def handle_failure(review: Review, failure: ModelFailed, *, had_answered: bool) 
             return
         is_redraft = any(not each.is_question for each in rounds_of(review))
         if review.model_gap or is_redraft:
+            if isinstance(failure, NothingToPropose):
+                review.change(passes=dict(failure.passes))
             lifecycle.fail(review, cause)
             join_uploads(reread(review))
         else:

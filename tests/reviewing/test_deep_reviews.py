@@ -147,3 +147,4 @@ def test_the_command_prints_the_cost_and_a_failed_pass_is_never_shown_as_read(
     page = client.get(empty.get_absolute_url()).text
     assert empty.status == "failed" and "<strong>The pass for data and migrations did not finish," in page
     assert "did not read this change" not in page and "read 1 of 1" not in page
+    assert empty.passes == dict.fromkeys(SPECIALISTS, True) | {"data": False}

@@ -1,15 +1,13 @@
 """How much of a change the model and the analysers read."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
-from agent.contract import MODEL_SOURCE, PASSES
+from agent.contract import MODEL_SOURCE, PASSES, did_not_finish
 from reviews.pulls.models import DiffFile, Review
 from reviews.text import listed
 
 MAX_REASONS = 8
-_FAILED_PASSES = re.compile(rf"(The (?:{'|'.join(PASSES.values())})[\w ]*?) did not finish\. ")
 
 
 def _reason_of(file: DiffFile, review: Review) -> str:
@@ -25,13 +23,10 @@ class Passes:
         is_early = review.status == Review.Status.DRAFTING or not (review.is_unread or all(review.passes.values()))
         stored = {} if is_early else review.passes
         self.due = [(label, stored[name]) for name, label in PASSES.items() if name in stored]
-        unfinished = [f"the {label}" for label, has_finished in self.due if not has_finished]
-        # A review that failed, and a follow-up, have stored no passes. Their gap still names those that failed.
-        named = _FAILED_PASSES.match(review.model_gap)
-        self.cause = review.model_gap[named.end() :] if named else review.model_gap
-        self.unfinished = named[1] if named else ""
-        if unfinished and review.model:
-            self.unfinished = listed(unfinished, most=len(PASSES))
+        names = [name for name in PASSES if not stored.get(name, True)]
+        self.cause = review.model_gap.removeprefix(did_not_finish(names))
+        is_shown = names and (review.model or self.cause != review.model_gap)
+        self.unfinished = listed([f"the {PASSES[name]}" for name in names], most=len(PASSES)) if is_shown else ""
 
 
 class Coverage:
