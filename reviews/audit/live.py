@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from reviews.audit import checkpoints, log, merkle, tree, verifier
 from reviews.audit.events import Event
@@ -123,7 +123,9 @@ def _check_nodes(completed: dict[merkle.Place, bytes]) -> None:
 def _check_texts(*among: Q) -> int:
     erased = {text for entry in Entry.objects.filter(type=Event.ERASED) for text in entry.facts.get("erased", ())}
     count = 0
-    texts = Text.objects.filter(*among).values_list("id", "salt", "content", "words", named=True)
+    # Retention blanks texts that no entry cites, such as quoted code. The log does not vouch for those.
+    vouched_for = Q(content__isnull=False) | Q(Exists(Mention.objects.filter(text=OuterRef("pk"))))
+    texts = Text.objects.filter(vouched_for, *among).values_list("id", "salt", "content", "words", named=True)
     for key, salt, content, words in tree.one_by_one(texts, "id", 200):
         count += 1
         if content is None:

@@ -73,7 +73,7 @@ def question_draft(question: str) -> Draft:
 
 
 def finding_of(proposal: Proposal) -> Finding:
-    why = proposal.note.body if proposal.note else ""
+    why = (proposal.note and proposal.note.content) or ""
     stored = proposal.citations
     cited = json.loads(stored.body) if stored and not stored.erased else {}
     return Finding(
@@ -96,7 +96,7 @@ def _fields_of(finding: Finding) -> dict[str, Any]:
 
 
 def citations_in(finding: Finding | None, *, with_code: bool) -> dict[str, Any]:
-    """A quote can come from any file, and only owners may read more than the diff."""
+    """`with_code` is for a reader who passes `may_see_quotes`."""
     hidden = {} if with_code else {"text": ""}
     cited = {name: [asdict(each) | hidden for each in getattr(finding, name, ())] for name in CITATIONS}
     return {**cited, "support": finding.support if finding else ""}

@@ -1,20 +1,31 @@
-"""Deletes the diffs and checkpoints of reviews that are old, or that held erased text, and old mirrors."""
+"""Deletes the code that is kept for reviews that are old, or that held erased text, and old mirrors."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import connection
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from agent.contract import Finding
+from reviews.approvals.models import Approval, Proposal
 from reviews.audit import log
-from reviews.pulls.access import lock_pull, locked
+from reviews.audit.models import Mention, Text
+from reviews.audit.texts import store_texts
+from reviews.pulls.access import all_reviews, lock_pull, locked, locked_for_step
 from reviews.pulls.diffs import delete_diffs
+from reviews.pulls.drafts import from_json, to_json
 from reviews.pulls.lifecycle import cancel
-from reviews.pulls.models import Review
+from reviews.pulls.models import HeldFinding, Review
 from reviews.repositories import mirrors
 from reviews.teams.models import SiteSettings
+from reviews.threads.models import Consultation
 
 CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 BATCH = 500
+AUTHORS_WAIT = timedelta(days=30)
 
 
 def delete_checkpoints(review_id: object, *, only_if_spent: bool = False) -> None:
@@ -40,16 +51,53 @@ def purge(review: Review, cause: str = "An admin erased text that it held.") -> 
 
 def apply_retention() -> None:
     mirrors.cache().evict()
+    _end_abandoned()
     now = timezone.now()
     days = SiteSettings.load().keep_diffs_days
     if days is None:
         return
-    old = Review.objects.filter(diff_purged=False, ended_at__lt=now - timedelta(days=days))
+    old = Review.objects.filter(quotes_purged=False, ended_at__lt=now - timedelta(days=days))
     while pulls := set(old.values_list("pull__repository", "pull")[:BATCH]):
         for repository_id, pull_id in pulls:
             with log.atomic():
                 lock_pull(repository_id, pull_id)
                 statuses = dict(old.filter(pull=pull_id).values_list("pk", "status"))
                 delete_diffs(pull_id, list(statuses))
+                _delete_quotes(list(statuses))
                 for failed in (key for key, status in statuses.items() if status == Review.Status.FAILED):
                     delete_checkpoints(failed)
+
+
+def _end_abandoned() -> None:
+    """Drafts that wait for their author have no expiry, so an abandoned pull request would keep its code for ever."""
+    waiting = all_reviews().filter(status=Review.Status.WAITING, approval__status=Approval.Status.UNASKED)
+    for review in waiting.filter(approval__created_at__lt=timezone.now() - AUTHORS_WAIT)[:BATCH]:
+        with locked_for_step(review) as review:
+            if review.is_with_author:
+                cancel(review, f"It waited {AUTHORS_WAIT.days} days with its author. The next review keeps its drafts.")
+
+
+def _delete_quotes(review_ids: Collection[UUID]) -> None:
+    """Deletes the quoted code, and the model's unposted words about it. Call with the pull request locked."""
+    proposals = Proposal.objects.filter(approval__thread__in=[str(each) for each in review_ids])
+    questions = Consultation.objects.filter(review__in=review_ids)
+    pairs = [*proposals.values_list("note", "citations"), *questions.values_list("question", "answer")]
+    texts = {key for pair in pairs for key in pair if key}
+    questions.delete()
+
+    rows = HeldFinding.objects.filter(review__in=review_ids, content__content__isnull=False).select_related("content")
+    held = list(rows)
+    texts.update(row.content_id for row in held)
+    bare = store_texts(to_json(map(_without_quotes, from_json(row.content))) for row in held)
+    for row, text in zip(held, bare, strict=True):
+        row.content = text
+    HeldFinding.objects.bulk_update(held, ["content"], batch_size=BATCH)
+
+    uncited = Text.objects.filter(~Exists(Mention.objects.filter(text=OuterRef("pk"))), pk__in=texts)
+    uncited.update(salt=None, content=None, words=None)
+    Review.objects.filter(pk__in=review_ids).update(quotes_purged=True, account="")
+
+
+def _without_quotes(finding: Finding) -> Finding:
+    evidence, also = ([replace(each, text="") for each in cited] for cited in (finding.evidence, finding.also))
+    return replace(finding, why="", evidence=evidence, also=also)
