@@ -21,14 +21,13 @@ from reviews.api.shapes import CitingSerializer, TextField, valid_body
 from reviews.errors import Invalid
 from reviews.gate.state import GateState, gate_of, notes_on
 from reviews.pulls.access import get_review, visible_reviews
-from reviews.pulls.contributors import names_of
+from reviews.pulls.contributors import may_see_quotes, names_of
 from reviews.pulls.drafts import citations_in, held_findings, still_held
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of, verdict_to_post
 from reviews.repositories.access import get_repository
 from reviews.reviewing import actions, additions, deep_reviews
-from reviews.teams.access import require_owner, role_in
-from reviews.teams.models import OWNER_ROLES
+from reviews.teams.access import require_owner
 from reviews.text import clean
 from reviews.threads.findings import get_finding, settle_finding
 from reviews.threads.models import PostedFinding
@@ -173,7 +172,7 @@ class ReviewSerializer(ReviewSummarySerializer):
     def get_held_back(self, review: Review) -> list[dict[str, Any]]:
         held = held_findings(review, self.context.get("held_after", 0), MAX_HELD_BACK) if review.has_begun else []
         reader = self.context.get("reader")  # With none, the route is for owners alone.
-        with_code = not (held and reader) or role_in(reader, review.repository.team_id) in OWNER_ROLES
+        with_code = not (held and reader) or may_see_quotes(review.pull, reader)
         return [
             {"id": row.pk, "reason": row.reason, **asdict(finding), **citations_in(finding, with_code=with_code)}
             for row, finding in held

@@ -16,6 +16,8 @@ from reviews.durations import format_duration, parse_duration
 from reviews.hosts.protocol import Verdict
 from reviews.outside.payloads import plain_json
 from reviews.outside.submissions import resume_value
+from reviews.pulls.access import all_reviews
+from reviews.pulls.contributors import is_opener
 from reviews.pulls.drafts import citations_in, finding_of
 from reviews.reviewing.comments import MAX_OWN_COMMENTS, OwnComment, Place
 from reviews.teams.access import roles_of
@@ -193,19 +195,28 @@ class ApprovalSerializer(serializers.Serializer):
 
 def describe_all(approvals: Sequence[Approval], caller: User | Agent) -> list[dict[str, Any]]:
     states = proposal_states_by_approval([approval.pk for approval in approvals])
-    is_quoting = any(state.proposal.citations_id for its in states.values() for state in its)
-    needs_roles = is_quoting or any(each.is_pending for each in approvals)
+    quoting = [each for each in approvals if any(state.proposal.citations_id for state in states[each.pk])]
+    needs_roles = quoting or any(each.is_pending for each in approvals)
     roles = roles_of(caller) if isinstance(caller, User) and needs_roles else {}
     routed = User.objects.filter(pk__in={pk for each in approvals for pk in each.routed_to})
     names = dict(routed.values_list("pk", "username"))
+    own = _opened_by(caller, [each.thread for each in quoting if roles.get(each.team_id) not in OWNER_ROLES])
     described = []
     for approval in approvals:
         its, role = states[approval.pk], roles.get(approval.team_id)
         mine = decidable(caller, role, approval, its) if isinstance(caller, User) else []
         routed_to = [name for pk, name in names.items() if pk in approval.routed_to]
-        shown = _approval(approval, its, {each.proposal.pk for each in mine}, is_owner=role in OWNER_ROLES)
+        with_code = role in OWNER_ROLES or approval.thread in own
+        shown = _approval(approval, its, {each.proposal.pk for each in mine}, with_code=with_code)
         described.append(shown | {"routed_to": routed_to})
     return described
+
+
+def _opened_by(caller: User | Agent, review_ids: Sequence[str]) -> set[str]:
+    """The other half of `may_see_quotes`, for many reviews at once."""
+    if not isinstance(caller, User):
+        return set()
+    return {str(each.pk) for each in all_reviews().filter(pk__in=review_ids) if is_opener(each.pull, caller)}
 
 
 def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
@@ -213,7 +224,7 @@ def describe(approval: Approval, caller: User | Agent) -> dict[str, Any]:
 
 
 def _approval(
-    approval: Approval, states: list[ProposalState], decidable_ids: set[Any], *, is_owner: bool
+    approval: Approval, states: list[ProposalState], decidable_ids: set[Any], *, with_code: bool
 ) -> dict[str, Any]:
     same = ("id", "status", "title", "digest", "url", "created_at", "expires_at", "settled_at")
     is_decided = approval.status == Approval.Status.DECIDED
@@ -223,20 +234,20 @@ def _approval(
         "review": None if approval.agent else approval.thread,
         "agent": approval.agent and approval.agent.name,
         "assignee": approval.assignee and approval.assignee.username,
-        "proposals": [_proposal(each, each.proposal.pk in decidable_ids, is_owner) for each in states],
+        "proposals": [_proposal(each, each.proposal.pk in decidable_ids, with_code) for each in states],
         "resume": resume_value(approval, states) if approval.agent else None,
         "decided_by": ", ".join(deciders(states)) if is_decided else None,
     }
 
 
-def _proposal(state: ProposalState, can_decide: bool, is_owner: bool) -> dict[str, Any]:
+def _proposal(state: ProposalState, can_decide: bool, with_code: bool) -> dict[str, Any]:
     proposal = state.proposal
     same = ("id", "tool", "args", "source", "allowed_decisions", "can_redraft", "signers_needed", "needs_senior")
     is_finding = proposal.kind == Kind.COMMENT and not (proposal.citations and proposal.citations.erased)
     return {
         **{name: getattr(proposal, name) for name in same},
         "why": proposal.note.body if proposal.note else "",
-        **citations_in(finding_of(proposal) if is_finding else None, with_code=is_owner),
+        **citations_in(finding_of(proposal) if is_finding else None, with_code=with_code),
         "policy": proposal.policy,
         "can_decide": can_decide,
         "signed_by": [signature.decided_by for signature in state.signatures],

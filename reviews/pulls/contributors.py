@@ -16,7 +16,8 @@ from reviews.hosts.protocol import Person, Pull, PullCommit, Push
 from reviews.pulls.models import PullRequest
 from reviews.repositories.models import Repository
 from reviews.teams import identities
-from reviews.teams.models import User
+from reviews.teams.access import role_in
+from reviews.teams.models import OWNER_ROLES, User
 
 WAYS = {  # A person who did several of these is told the first.
     "opened": "opened it",
@@ -144,6 +145,11 @@ def is_opener(row: PullRequest, user: User) -> bool:
     """`has_opened`, for a pull request as it is stored."""
     marks = _linked_marks(user, row.repository)
     return any(each["how"] == "opened" and marks.intersection(each["marks"]) for each in row.contributors)
+
+
+def may_see_quotes(row: PullRequest, user: User) -> bool:
+    """A quote can come from any file of the commit. Owners may open those here, and whoever opened it has them."""
+    return role_in(user, row.repository.team_id) in OWNER_ROLES or is_opener(row, user)
 
 
 def _linked_marks(user: User, repository: Repository) -> set[str]:

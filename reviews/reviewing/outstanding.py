@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agent.contract import NO_ROOM, PASSES, Finding
+from reviews.approvals.models import Proposal
 from reviews.approvals.state import ProposalState
 from reviews.errors import NotFound
 from reviews.hosts.protocol import HostError, Pull, PullRef
-from reviews.pulls.contributors import is_opener
+from reviews.pulls.contributors import may_see_quotes
 from reviews.pulls.drafts import citations_in, still_held
 from reviews.pulls.history import COMPLETE, History
 from reviews.pulls.lapses import as_signed
@@ -15,8 +16,7 @@ from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.pull_requests import ask_host
 from reviews.pulls.rounds import signed_comments
 from reviews.repositories.models import Repository
-from reviews.teams.access import role_in
-from reviews.teams.models import OWNER_ROLES, User
+from reviews.teams.models import User
 from reviews.text import counted, listed
 from reviews.threads.models import PostedFinding
 from reviews.threads.tracking import as_finding, findings_of
@@ -45,7 +45,7 @@ def outstanding(reader: User | None, repository: Repository, number: int, *, che
     is_behind = has_moved or (now_open is not None and (pull.state, pull.is_draft) != ("open", now_open.draft))
     head = now_open.head_sha if now_open else pull.head_sha
     review = _telling(reviews)
-    with_code = reader is None or role_in(reader, repository.team_id) in OWNER_ROLES or is_opener(pull, reader)
+    with_code = reader is None or may_see_quotes(pull, reader)
     found = [_draft(holder, state, with_code) for holder, state in _drafts(history, reviews)]
     found += [_posted(each, with_code) for each in _open_findings(pull)]
     is_current = review is not None and review.is_of_current_revision and not has_moved
@@ -110,17 +110,16 @@ def _open_findings(pull: PullRequest) -> Sequence[PostedFinding]:
 
 
 def _draft(review: Review, state: ProposalState, with_code: bool) -> dict[str, Any]:
-    return _item(as_signed(state), "signed" if state.is_signed else "unsigned", review, with_code)
+    return _item(as_signed(state), state.proposal, "signed" if state.is_signed else "unsigned", review, with_code)
 
 
 def _posted(posted: PostedFinding, with_code: bool) -> dict[str, Any]:
-    return _item(as_finding(posted), posted.state, posted.followed_to, with_code)
+    return _item(as_finding(posted), posted.proposal, posted.state, posted.followed_to, with_code)
 
 
-def _item(finding: Finding, state: str, review: Review, with_code: bool) -> dict[str, Any]:
-    """A quote can come from any file. Only owners may read more than the diff here, and the author can on the host."""
+def _item(finding: Finding, proposal: Proposal, state: str, review: Review, with_code: bool) -> dict[str, Any]:
     same = ("path", "line", "start_line", "side", "severity", "category", "source", "body", "why")
-    cited = citations_in(finding, with_code=with_code)
+    cited = citations_in(None if proposal.citations and proposal.citations.erased else finding, with_code=with_code)
     return {"state": state, "commit": review.head_sha, **{name: getattr(finding, name) for name in same}, **cited}
 
 

@@ -17,10 +17,12 @@ from reviews.notices.alerts import announce_alerts
 from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.pulls import lifecycle
 from reviews.pulls.models import Review
+from reviews.repositories.models import Repository
 from reviews.reviewing import observing
-from reviews.reviewing.actions import request_review
+from reviews.reviewing.actions import request_review, withdraw_review
 from reviews.reviewing.additions import upload_sarif
 from reviews.reviewing.deep_reviews import deepen_review
+from reviews.reviewing.retention import apply_retention
 from tests.notices.helpers import heard
 from tests.reviewing.test_additions import sarif
 from tests.support.factories import RuleFactory, member
@@ -179,6 +181,60 @@ def test_asking_again_once_it_is_ready_sheds_no_draft(hosted, repo, model, autho
     work(Kind.DISCUSSION)
     assert logged(Event.REVIEW_COMMANDED)
     assert open_drafts(newest(hosted, ref)) == list(DRAFTS)
+
+
+@pytest.mark.parametrize("is_withdrawn", [False, True])
+def test_reopening_gives_the_leads_back_a_review_that_closing_ended(hosted, repo, model, lead, author, is_withdrawn):
+    Repository.objects.update(mode=Repository.Mode.ON_REQUEST)
+    hosted.refresh_from_db()
+    says(model)
+    ref = repo.open_pull(FILES, draft=True)
+    asked_by(author, hosted, ref)
+    repo.mark_ready(ref)
+    review = newest(hosted, ref)
+    if is_withdrawn:
+        withdraw_review(actor=lead, review_id=review.pk)
+    says(model, {})
+    for step in (repo.close, repo.reopen):
+        step(ref)
+        review = newest(hosted, ref)
+    assert (review.status, model.requests) == ("cancelled" if is_withdrawn else "waiting", [])
+    assert open_drafts(review) == list(DRAFTS)
+    assert pulls_in_inbox(lead) == ({} if is_withdrawn else {review.pull_id: 1})
+
+
+@sign_off
+def test_an_abandoned_review_ends_and_its_drafts_still_reach_a_lead(gated, repo, model, lead, author):
+    says(model)
+    ref = repo.open_pull(FILES, draft=True)
+    review = asked_by(author, gated, ref)
+    for days, status in ((29, "waiting"), (31, "cancelled")):
+        Approval.objects.update(created_at=timezone.now() - timedelta(days=days))
+        apply_retention()
+        assert fresh(review).status == status
+    work_later()
+    assert (gate_of(fresh(review).pull).reason.code, pulls_in_inbox(lead)) == ("draft", {})
+    says(model, {})
+    repo.mark_ready(ref)
+    assert (open_drafts(newest(gated, ref)), model.requests) == (list(DRAFTS), [])
+
+
+def test_quoted_code_is_shown_to_the_author_everywhere_and_to_no_other_viewer(
+    hosted, repo, model, author, viewer, client, api
+):
+    quote = {"path": "a.txt", "line": 1, "quote": "a quote that the diff lacks"}
+    made = [comment(body, path="a.txt", line=line, evidence=[quote]) for body, (line, _) in DRAFTS.items()]
+    model.script = lambda talk: calls(*made, finish())
+    Repository.objects.update(max_findings=1)
+    ref = repo.open_pull(FILES, draft=True)
+    review = asked_by(author, hosted, ref)
+    page = review.get_absolute_url()
+    routes = [page, f"/approvals/{review.approval_id}/", f"/findings/?repository={hosted.name}&number={ref.number}"]
+    for reader in (author, viewer):
+        client.force_login(reader)
+        seen = [client.get(page), client.get(f"{page}held-back/"), *(api(reader).get(f"/api/v1{to}") for to in routes)]
+        assert [(each.status_code, quote["quote"] in each.text) for each in seen] == [(200, reader == author)] * 5
+        assert "data-source" not in seen[1].text
 
 
 def upload_for(review):

@@ -6,10 +6,11 @@ from functools import partial
 
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
+from django.utils.functional import SimpleLazyObject
 
 from reviews.approvals.models import Decision, DecisionType
 from reviews.gate.overrides import why_cannot_override
-from reviews.pulls.contributors import is_opener, why_barred
+from reviews.pulls.contributors import is_opener, may_see_quotes, why_barred
 from reviews.pulls.models import Review
 from reviews.pulls.rounds import rounds_of
 from reviews.pulls.stacks import stack_of
@@ -95,6 +96,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
         "version": review_version(review, form.decision_count),
         "progress": progress_of(review),
         "source_url": source_url(review) if form.is_owner else "",
+        "shows_quotes": form.is_owner or SimpleLazyObject(lambda: may_see_quotes(pull, request.user)),
         "post": form.may_add and request.POST.get("then") == "preview" and preview_of(form),
         "may_act_on_lapse": form.is_owner and not is_barred,
         "reasons": {name: request.POST.get(f"message-{name}", "") for name in ("override", "dismiss")},
@@ -170,5 +172,6 @@ def render_part(request: PageRequest, name: str, review: Review, **context: obje
     template = f"review/{name}.html"
     is_owner = role_in(request.user, review.repository.team_id) in OWNER_ROLES
     context |= {"review": review, "part": template, "source_url": source_url(review) if is_owner else ""}
+    context["shows_quotes"] = is_owner or SimpleLazyObject(lambda: may_see_quotes(review.pull, request.user))
     context["layout"] = layout_of(request)
     return render(request, template if request.htmx else "review/part.html", context)
