@@ -1,4 +1,8 @@
-"""Sends a notice. It is marked as taken before it goes, so nothing but a seen failure sends it again."""
+"""Sends a notice.
+
+One about an approval is marked as taken before it goes, so nothing but a seen failure sends it again. An alert has no
+inbox or reminder behind it, so it is marked afterwards, and goes again if its worker dies.
+"""
 
 import logging
 
@@ -24,7 +28,10 @@ RETRY_SECONDS = (15, 120, 600, 1800)  # Then it is given up, since old news is n
 def send_notice(job: Job) -> None:
     untaken = Notice.objects.filter(pk=job.subject_id, is_taken=False)
     notice = untaken.select_related("user", "approval__team", "approval__agent", "approval__assignee").first()
-    if notice is None or not untaken.update(is_taken=True, attempts=notice.attempts + 1):
+    if notice is None:
+        return
+    outlives_worker = notice.approval is None and not notice.is_test and notice.attempts < len(RETRY_SECONDS)
+    if not untaken.filter(attempts=notice.attempts).update(is_taken=not outlives_worker, attempts=notice.attempts + 1):
         return
     notice.attempts += 1
     subscription = Subscription.all_of(notice.user)[notice.channel]
@@ -36,6 +43,8 @@ def send_notice(job: Job) -> None:
         with transaction.atomic():
             Notice.objects.filter(pk=notice.pk).update(is_taken=False)
             job.again(RETRY_SECONDS[notice.attempts - 1])
+    elif outlives_worker:
+        untaken.update(is_taken=True)
 
 
 def _message_if_wanted(notice: Notice, subscription: Subscription) -> Message | None:

@@ -6,7 +6,9 @@ from django.db import connections
 
 from reviews.jobs import queue, turns
 from reviews.jobs.kinds import Kind
-from reviews.notices import announcing, preferences
+from reviews.jobs.models import Job
+from reviews.notices import announcing, mail, preferences, sending
+from reviews.notices.alerts import announce_passkey_change
 from reviews.notices.models import Notice
 from reviews.teams.models import Membership
 from tests.notices.helpers import deliver, deliver_later, heard
@@ -28,6 +30,21 @@ def test_a_refused_mail_is_tried_again_later(smtp, team, lead):
     deliver_later()
     deliver_later()
     assert (len(smtp.messages), lead.subscriptions.get().error) == (1, "")
+
+
+@pytest.mark.parametrize(("deaths", "sent"), [(1, 1), (5, 0)])
+def test_an_alert_goes_again_if_its_worker_dies(smtp, lead, monkeypatch, deaths, sent):
+    def die(*_):
+        raise SystemExit
+
+    announce_passkey_change(lead, "A passkey was added to your account.")
+    with monkeypatch.context() as patch:
+        patch.setattr(mail, "send", die)
+        for _ in range(deaths):
+            with pytest.raises(SystemExit):
+                sending.send_notice(Job.objects.get(kind=Kind.MAIL))
+    deliver_later()
+    assert (len(smtp.messages), Notice.objects.get().is_taken) == (sent, True)
 
 
 def test_one_persons_many_notices_do_not_delay_anothers_one(smtp, team, lead, outsider):
