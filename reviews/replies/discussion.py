@@ -1,4 +1,4 @@
-"""One turn on a pull request's discussion: read it, post the signed answers, and resolve the settled threads."""
+"""One turn on a pull request's discussion: read it, post the signed answers, and resolve or reopen threads."""
 
 import logging
 from collections.abc import Sequence
@@ -87,11 +87,11 @@ def _work_on(discussion: Discussion, connection: locks.LockConnection, *, wants_
     if answers:
         _post_answers(pull, host, list(answers), by_id, connection)
     for finding in pull.findings.filter(pk__in=resolved).exclude(answers__status__in=Answer.UNDER_WAY):
-        if (thread := by_id.get(finding.thread_id)) and not thread.resolved:
+        if (thread := by_id.get(finding.thread_id)) and thread.resolved == finding.is_unsettled:
             require_posting_allowed()
             release_connection()
-            host.resolve(on_host, thread)
-        pull.findings.filter(pk=finding.pk).update(needs_resolving=False)
+            host.resolve(on_host, thread, undo=finding.is_unsettled)
+        pull.findings.filter(pk=finding.pk, state=finding.state).update(needs_resolving=False)
     return refusal
 
 

@@ -46,10 +46,11 @@ def _count_open_findings(pull: PullRequest) -> None:
 
 
 def set_state(finding: PostedFinding, state: str, *, cause: str, reason: str = "") -> None:
-    """Changes and logs the state. Call it with the pull request locked. A settled finding's thread is then resolved."""
+    """Changes and logs the state. Call it with the pull request locked. Its thread then follows it on the host."""
     before, pull = finding.state, finding.pull
+    was_settled = finding.needs_resolving or not finding.is_unsettled
     finding.state, finding.reason = state, store_text(reason) if reason else None
-    finding.needs_resolving = not finding.is_unsettled and pull.repository.capabilities.threads
+    finding.needs_resolving = (was_settled or not finding.is_unsettled) and pull.repository.capabilities.threads
     finding.save(update_fields=["state", "reason", "needs_resolving"])
     finding.review.pull = pull
     log.record(

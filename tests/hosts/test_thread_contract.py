@@ -106,6 +106,9 @@ def test_threads_are_resolved_by_people_and_by_us_where_the_host_allows(repo, ho
     assert [host.resolve(pull, first) for _ in range(2)] == [is_allowed] * 2
 
     assert [thread.resolved for thread in threads_of(REVIEW, host.threads(pull))] == [is_allowed, False, True, False]
+    theirs = threads_of(REVIEW, host.threads(pull))[2]
+    assert host.resolve(pull, theirs, undo=True) == is_allowed
+    assert threads_of(REVIEW, host.threads(pull))[2].resolved != is_allowed
 
 
 def test_plain_comments_are_listed_from_a_time_and_say_who_may_push(repo, host, pull):

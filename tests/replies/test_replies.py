@@ -316,6 +316,9 @@ def test_conceding_drops_the_finding_and_resolves_its_thread_after_the_answer(re
     work_later()
     (thread,) = repo.host().threads(repo.host().fetch_pull(ref))
     assert (thread.resolved, answers_on(repo, ref)) == (True, ["You are right."])
+    settle_finding(actor=lead, finding_id=PostedFinding.objects.get().pk, state="open")
+    work_later()
+    assert [each.resolved for each in repo.host().threads(repo.host().fetch_pull(ref))] == [False]
 
 
 @on_github

@@ -737,14 +737,14 @@ class FakeGitHub(FakeForge):
     @route("POST", "/api/graphql")
     def _graphql(self, request):
         query, given = request.json["query"], request.json["variables"]
-        if "resolveReviewThread(input: {threadId: $id})" in query:
+        if mutation := re.search(r"((un)?resolveReviewThread)\(input: {threadId: \$id}\)", query):
             _, repo_id, comment_id = given["id"].split("_")
             repo = next(repo for repo in self.repos.values() if repo.id == int(repo_id))
             if not repo.may_write or request.grant.get("permissions", {"contents": "write"})["contents"] != "write":
                 error = {"type": "FORBIDDEN", "message": "Resource not accessible by integration"}
-                return {"data": {"resolveReviewThread": None}, "errors": [error]}
-            repo.resolved.add(int(comment_id))
-            return {"data": {"resolveReviewThread": {"thread": {"isResolved": True}}}}
+                return {"data": {mutation[1]: None}, "errors": [error]}
+            (repo.resolved.discard if mutation[2] else repo.resolved.add)(int(comment_id))
+            return {"data": {mutation[1]: {"thread": {"isResolved": not mutation[2]}}}}
         size, start = (
             int(re.search(r"reviewThreads\(first: (\d+), after: \$after\)", query)[1]),
             int(given["after"] or 0),

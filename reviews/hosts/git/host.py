@@ -242,7 +242,7 @@ class LocalGit:
     def reply(self, pull: Pull, thread: Thread, body: str, marker: str) -> Message:
         raise HostRefused("A local repository has no threads.")
 
-    def resolve(self, pull: Pull, thread: Thread) -> bool:
+    def resolve(self, pull: Pull, thread: Thread, *, undo: bool = False) -> bool:
         return False
 
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:

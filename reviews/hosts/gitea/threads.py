@@ -119,13 +119,13 @@ class GiteaThreads(GiteaPosting):
             return self._lineless_answer(review)
         return next(map(self._message, self._comments(pull, review)), None)
 
-    def resolve(self, pull: Pull, thread: Thread) -> bool:
+    def resolve(self, pull: Pull, thread: Thread, *, undo: bool = False) -> bool:
         try:
-            self._api.write("POST", f"~/pulls/comments/{int(thread.id)}/resolve")
+            self._api.write("POST", f"~/pulls/comments/{int(thread.id)}/{'unresolve' if undo else 'resolve'}")
         except Refusal as refusal:
             if refusal.status not in (403, 404, 405):  # Releases up to 1.25 have no such route.
                 raise
-            return thread.resolved
+            return thread.resolved != undo
         return True
 
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:

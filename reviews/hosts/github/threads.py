@@ -20,7 +20,7 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
     nodes { id isResolved comments(first: 1) { nodes { id } } }
   } } }
 }"""
-_RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }"
+_RESOLVE = "mutation($id: ID!) { %s(input: {threadId: $id}) { thread { isResolved } } }"
 
 
 class GitHubThreads(GitHubPosting):
@@ -77,14 +77,15 @@ class GitHubThreads(GitHubPosting):
         path = f"~/pulls/{pull.ref.number}/comments/{thread.id}/replies"
         return self._message(self._api.write("POST", path, {"body": text}).record())
 
-    def resolve(self, pull: Pull, thread: Thread) -> bool:
+    def resolve(self, pull: Pull, thread: Thread, *, undo: bool = False) -> bool:
         if not thread.key:
             return False
+        mutation = "unresolveReviewThread" if undo else "resolveReviewThread"
         try:
-            answer = self._api.graphql(_RESOLVE, {"id": thread.key})
+            answer = self._api.graphql(_RESOLVE % mutation, {"id": thread.key})
         except Denied:  # It takes Contents (write), which nothing else needs.
             return False
-        return answer.flag("data.resolveReviewThread.thread.isResolved")
+        return answer.flag(f"data.{mutation}.thread.isResolved") != undo
 
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:
         query = {"since": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"}

@@ -45,9 +45,9 @@ class GitLabThreads(GitLabPosting):
         check_bodies([text])
         return self._message(pull, self._api.write("POST", f"{_path(pull, thread)}/notes", {"body": text}).record())
 
-    def resolve(self, pull: Pull, thread: Thread) -> bool:
+    def resolve(self, pull: Pull, thread: Thread, *, undo: bool = False) -> bool:
         try:
-            self._api.write("PUT", _path(pull, thread), {"resolved": True})
+            self._api.write("PUT", _path(pull, thread), {"resolved": not undo})
         except Refusal as refusal:
             if refusal.status not in (400, 403):  # 400: a plain note with no replies is not a thread yet.
                 raise
