@@ -462,8 +462,8 @@ class CodeHost(Protocol):
         Without `native_replies` it goes on the line of `thread.comment`, or on none if that has none.
         """
 
-    def resolve(self, pull: Pull, thread: Thread) -> bool:
-        """Resolves the thread, and is safe to repeat. False if this host or credential cannot."""
+    def resolve(self, pull: Pull, thread: Thread, *, undo: bool = False) -> bool:
+        """Resolves the thread, or opens it again, and is safe to repeat. False if this host or credential cannot."""
 
     def comments(self, pull: Pull, since: datetime) -> Sequence[Message]:
         """Lists the plain comments that were written at or after `since`, to the second, oldest first."""
