@@ -73,7 +73,7 @@ def question_draft(question: str) -> Draft:
 
 
 def finding_of(proposal: Proposal) -> Finding:
-    why = (proposal.note and proposal.note.content) or ""
+    why = proposal.note.body if proposal.note else ""
     stored = proposal.citations
     cited = json.loads(stored.body) if stored and not stored.erased else {}
     return Finding(

@@ -21,7 +21,6 @@ from reviews.pulls.lifecycle import cancel
 from reviews.pulls.models import HeldFinding, Review
 from reviews.repositories import mirrors
 from reviews.teams.models import SiteSettings
-from reviews.threads.models import Consultation
 
 CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
 BATCH = 500
@@ -56,7 +55,7 @@ def apply_retention() -> None:
     days = SiteSettings.load().keep_diffs_days
     if days is None:
         return
-    old = Review.objects.filter(quotes_purged=False, ended_at__lt=now - timedelta(days=days))
+    old = Review.objects.filter(diff_purged=False, ended_at__lt=now - timedelta(days=days))
     while pulls := set(old.values_list("pull__repository", "pull")[:BATCH]):
         for repository_id, pull_id in pulls:
             with log.atomic():
@@ -78,12 +77,9 @@ def _end_abandoned() -> None:
 
 
 def _delete_quotes(review_ids: Collection[UUID]) -> None:
-    """Deletes the quoted code, and the model's unposted words about it. Call with the pull request locked."""
+    """Deletes the code that findings quote. Call with the pull request locked."""
     proposals = Proposal.objects.filter(approval__thread__in=[str(each) for each in review_ids])
-    questions = Consultation.objects.filter(review__in=review_ids)
-    pairs = [*proposals.values_list("note", "citations"), *questions.values_list("question", "answer")]
-    texts = {key for pair in pairs for key in pair if key}
-    questions.delete()
+    texts = set(proposals.exclude(citations=None).values_list("citations", flat=True))
 
     rows = HeldFinding.objects.filter(review__in=review_ids, content__content__isnull=False).select_related("content")
     held = list(rows)
@@ -95,9 +91,8 @@ def _delete_quotes(review_ids: Collection[UUID]) -> None:
 
     uncited = Text.objects.filter(~Exists(Mention.objects.filter(text=OuterRef("pk"))), pk__in=texts)
     uncited.update(salt=None, content=None, words=None)
-    Review.objects.filter(pk__in=review_ids).update(quotes_purged=True, account="")
 
 
 def _without_quotes(finding: Finding) -> Finding:
     evidence, also = ([replace(each, text="") for each in cited] for cited in (finding.evidence, finding.also))
-    return replace(finding, why="", evidence=evidence, also=also)
+    return replace(finding, evidence=evidence, also=also)

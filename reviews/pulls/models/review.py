@@ -89,9 +89,6 @@ class Review(models.Model):
     )
     unlisted_files = models.PositiveIntegerField(default=0)
     diff_purged = models.BooleanField(default=False)
-    quotes_purged = models.BooleanField(
-        default=False, db_default=False, help_text="Retention has also deleted what the model said of the code."
-    )
     uploads_after = models.BigIntegerField(default=0)
     uploads_until = models.BigIntegerField(default=0, help_text="It has taken the uploads with ids in this range.")
     model = models.CharField(max_length=200, blank=True, help_text="Empty: no model took part.")
@@ -145,7 +142,7 @@ class Review(models.Model):
                 fields=["created_at"], include=["pull", "input_tokens", "output_tokens"], name="reviews_by_age"
             ),
             models.Index(fields=["ended_at"], name="reviews_by_end"),
-            models.Index(fields=["ended_at"], condition=Q(quotes_purged=False), name="reviews_with_quotes"),
+            models.Index(fields=["ended_at"], condition=Q(diff_purged=False), name="reviews_with_diffs"),
             models.Index(fields=["ended_at"], condition=Q(has_lapsed=True), name="reviews_lapsed"),
         ]
 

@@ -3,15 +3,12 @@
 import re
 
 from reviews.audit.models import Text
-from reviews.audit.texts import store_text
 from reviews.oversight.erasing import erase
 from reviews.oversight.secret import Secret
 from reviews.oversight.verifying import verify_live
-from reviews.pulls.models import Review
 from reviews.repositories.models import Repository
 from reviews.reviewing.retention import apply_retention
 from reviews.teams.models import SiteSettings
-from reviews.threads.models import Consultation
 from tests.support.model_server import comment
 from tests.support.pipeline import sign, work
 
@@ -71,34 +68,32 @@ def test_quotes_are_shown_marked_and_erased(client, api, draft, git_repo, reposi
     erase(Secret("fetchRate()"))
     client.force_login(lead)
     cards = cards_in(client.get(address).text)
-    assert "quoted was erased" in cards["Checked"] and "No quote" not in cards["Checked"]
+    assert "quoted is no longer stored" in cards["Checked"] and "No quote" not in cards["Checked"]
     assert '<details class="evidence">' in cards["Wrong"] and "Quote not found" in cards["Wrong"]
     assert api(lead).get(approval).json()["proposals"][0]["support"] == ""
 
 
-def test_quotes_and_reasons_go_with_the_diff_and_the_log_still_verifies(client, draft, git_repo, lead):
+def test_quotes_go_with_the_diff_while_reasons_stay_and_the_log_still_verifies(client, draft, git_repo, lead):
     git_repo.commit("main", {"lib/tax.js": TAX})
     Repository.objects.update(max_findings=1)
-    cited = {"path": "cart.js", "evidence": [RATE], "why": "It calls fetchRate."}
+    cited = {"path": "cart.js", "evidence": [RATE], "why": "It is fetched."}
     review = draft(
         {"cart.js": "const a = rate;\nconst b = 2;\n"},
         comment("Checked: the rate can be text.", line=1, severity="major", **cited),
         comment("Held for want of room.", line=2, severity="nit", **cited),
     )
-    said = {"question": store_text("What is fetchRate?"), "answer": store_text("fetchRate() can be null.")}
-    Consultation.objects.create(review=review, asker=lead, **said)
     SiteSettings.objects.create(keep_diffs_days=0)
     apply_retention()
-    assert Text.objects.filter(content__contains="fetchRate").count() == 5
+    assert Text.objects.filter(content__contains="fetchRate").count() == 2
 
     sign(lead, review.approval)
     work()
-    Review.objects.update(diff_purged=True, account="fetchRate")  # As an earlier version left an old review.
     apply_retention()
-    assert not Text.objects.filter(content__contains="fetchRate") and Review.objects.get().account == ""
+    assert not Text.objects.filter(content__contains="fetchRate")
     client.force_login(lead)
     address = review.get_absolute_url()
     cards = cards_in(client.get(address).text + client.get(f"{address}held-back/").text)
-    assert cards["Checked"].count("is no longer stored") == 2 and "lib/tax.js:2" in cards["Held"]
+    assert cards["Checked"].count("is no longer stored") == 1 and "lib/tax.js:2" in cards["Held"]
+    assert all("It is fetched." in card for card in cards.values())
     assert not any("No quote" in card or "erased" in card for card in cards.values())
     assert verify_live().entries
