@@ -49,6 +49,16 @@ def can_hold(condition: str, name: str, unless: Collection[str] = ()) -> bool:
     return any(outcome(condition, {name: value}) is not False for value in values)
 
 
+def tells_apart(condition: str, name: str, one: str, other: str) -> bool:
+    """False only if it certainly gives the same answer for both values of this variable, whatever the rest hold."""
+    reading: list[str] = []
+    outcome(condition, {}, reading.append)
+    answers = [
+        {outcome(clause, {name: value}) for value in (one, other)} for clause in reading if name in variables_in(clause)
+    ]
+    return any(each not in ({True}, {False}) for each in answers)
+
+
 def _constant(condition: str) -> Answer:
     try:
         return holds(condition, {})

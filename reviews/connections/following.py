@@ -1,7 +1,7 @@
 """Keeps a repository in line with its host: its name and address, and whether it is archived or gone.
 
-Only its id there says which repository it is. A new name never changes the team or ends reviews, or whoever may rename
-it could choose who decides.
+Only its id there says which repository it is. A new name never changes the team or which rules apply, and ends no
+review, or whoever may rename it could choose who decides.
 """
 
 from contextlib import suppress
@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from django.db.models import F, Func, JSONField, Value
 from django.db.models.functions import Concat, Substr
 
-from reviews.approvals.models import Approval
+from reviews.approvals.clauses import tells_apart
+from reviews.approvals.models import Approval, Rule
 from reviews.audit import log
 from reviews.errors import Conflict
 from reviews.gate.due import mark_all_due
@@ -74,15 +75,18 @@ def _move_within(connection: Connection, repository: Repository, name: str) -> N
     lock_repository(repository.pk)
     repository.refresh_from_db()
     move(repository, connection.location_of(name))
-    Repository.objects.filter(pk=repository.pk).update(connection=connection, account=connection.account)
+    accounts = repository.accounts_with(connection.account)
+    Repository.objects.filter(pk=repository.pk).update(connection=connection, **accounts)
 
 
 def move(repository: Repository, location: Location) -> None:
-    """Gives it a new address, and the name that goes with it unless an admin chose one. The caller has locked it."""
+    """Gives it a new address, and the name that goes with it if it may take that. The caller has locked it."""
     vacate(location, repository.host_id)
     if twin := Repository.objects.filter(url__iexact=location.url).exclude(pk=repository.pk).first():
         raise Conflict(f"{repository} is now {location.name}, which is connected already, as {twin}.")
     name = free_name(location, repository.pk) if _has_default_name(repository) else repository.name
+    if rule_that_notices(repository, name):
+        name = repository.name
     Repository.objects.filter(pk=repository.pk).update(path=location.name, url=location.url, name=name)
     show_name(repository.pk, name)
     _move_links(repository, location.url)
@@ -95,9 +99,17 @@ def vacate(location: Location, host_id: int | None) -> None:
         return
     suffix = _suffix(holder)
     name = holder.name[: MAX_NAME_CHARS - len(suffix)] + suffix if _has_default_name(holder) else holder.name
+    if holder.absence != Absence.MISSING and rule_that_notices(holder, name):  # It may only have been renamed.
+        name = holder.name
     Repository.objects.filter(pk=holder.pk).update(url=holder.url + suffix, name=name)
     show_name(holder.pk, name)
     _move_links(holder, holder.url + suffix)
+
+
+def rule_that_notices(repository: Repository, name: str) -> Rule | None:
+    """A rule of its team that could apply differently if it had this name."""
+    rules = Rule.objects.filter(team=repository.team_id, enabled=True) if name != repository.name else ()
+    return next((rule for rule in rules if tells_apart(rule.condition, "repository", repository.name, name)), None)
 
 
 def free_name(location: Location, repository_id: int = 0) -> str:

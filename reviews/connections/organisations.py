@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from django.db.models import F, Q
+from django.db.models import Q
 
 from reviews.audit import log
 from reviews.connections.discovery import look_up
@@ -15,7 +15,6 @@ from reviews.hosts.locate import locate_organisation
 from reviews.hosts.protocol import HostRefused, ListedRepository
 from reviews.hosts.registry import host_type
 from reviews.hosts.remote.failures import Refusal as HostRefusal
-from reviews.pulls.models import Review
 from reviews.repositories import credentials
 from reviews.repositories.access import host_errors_as_refusals, lock_connection, lock_repository
 from reviews.repositories.models import Connection, Patterns, Repository, TeamPattern
@@ -138,17 +137,18 @@ def save_connection(*, actor: User | None, connection: Connection) -> Patterns:
     if stored.sealed_webhook_secret != connection.sealed_webhook_secret:
         this.update(webhook_at=None)  # The host may still have the old secret.
     if any(getattr(stored, name) != getattr(connection, name) for name in (*CREDENTIAL, "api_url")):
-        _pass_on_credential(connection)
+        _pass_on_credential(connection, is_same_host=stored.api_url == connection.api_url)
     return stored.patterns()
 
 
-def _pass_on_credential(connection: Connection) -> None:
+def _pass_on_credential(connection: Connection, *, is_same_host: bool) -> None:
     """Has what failed under the old credential tried again."""
     repositories = connection.repositories
     for repository in repositories.order_by("pk"):
         lock_repository(repository.pk)
+        accounts = repository.accounts_with(connection.account) | ({} if is_same_host else {"former_accounts": ""})
+        repositories.filter(pk=repository.pk).update(api_url=connection.api_url, **accounts)
         resume(repository)
-    repositories.update(account=connection.account, api_url=connection.api_url)
     credentials.faults_of(connection).delete()
 
 
@@ -201,21 +201,12 @@ def join(*, actor: User | None, repository: Repository) -> Connection:
         lock_repository(repository.pk)
         if twin := connection.repositories.filter(host_id=found.id).exclude(pk=repository.pk).first():
             raise Invalid(f"That repository is connected already, as {twin}.")
-        _require_no_post_in_doubt(repository, connection)
         this = Repository.objects.filter(pk=repository.pk)
-        this.update(connection=connection, host_id=found.id, account=connection.account, sealed_token="", app_id="")
+        accounts = this.get().accounts_with(connection.account)
+        this.update(connection=connection, host_id=found.id, sealed_token="", app_id="", **accounts)
         credentials.faults_of(repository).delete()
         resume(repository)
     return connection
-
-
-def _require_no_post_in_doubt(repository: Repository, connection: Connection) -> None:
-    """A post is recognised by its account, so another account would send it a second time."""
-    statuses = (Review.Status.POSTING, Review.Status.FAILED)
-    in_doubt = Review.objects.filter(pull__repository=repository, status__in=statuses, post_attempted=True)
-    is_same_account = repository.account.rpartition("#")[2] == connection.account.rpartition("#")[2]
-    if not is_same_account and in_doubt.filter(pull__state="open", head_sha=F("pull__head_sha")).exists():
-        raise Conflict(f"A review of {repository} is being posted under another account. Finish or withdraw it first.")
 
 
 @log.atomic()

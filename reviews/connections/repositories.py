@@ -123,6 +123,11 @@ def _update(before: Repository, after: Repository) -> None:
         return [name for name in names if getattr(before, name) != getattr(after, name)]
 
     require_valid(after)
+    if before.team_id == after.team_id and (rule := following.rule_that_notices(before, after.name)):
+        raise Conflict(
+            f"The rule “{rule}” treats {before} and {after} differently. First have it name both, as in "
+            f'repository in ["{before}", "{after}"], or disable it.'
+        )
     if differ(["url", *Repository.INTAKE_SETTINGS]):  # Wider settings must not set off a review of every old one.
         after.backlog_known = False
     changed = differ(each.attname for each in Repository._meta.concrete_fields)
@@ -181,11 +186,13 @@ def _set_address(repository: Repository, address: str, *, token: str = "", webho
         repository.sealed_webhook_secret = seal(webhook_secret.strip())
     if repository.capabilities.accounts and not repository.sealed_token:
         raise Invalid(f"{location.name} needs a token. For the command, put it in HOST_TOKEN.")
-    repository.account = ""
+    repository.account = repository.former_accounts = ""
     with host_errors_as_refusals():
         if not repository.is_local:
             _identify(repository)
         repository.account = repository.host().check_access()
+        if stored and stored.api_url == repository.api_url:
+            repository.former_accounts = stored.accounts_with(repository.account)["former_accounts"]
         if repository.is_local and stored and has_moved:
             _require_same_history(repository, repository.host())
 

@@ -1,12 +1,15 @@
 """A credential that stops working: who is told, and what happens to the work that needed it."""
 
+import re
+
 import pytest
 from cryptography.fernet import Fernet
 from django.core.management import call_command
 from django.db.models import F
 
 from reviews.connections.repositories import save_repository
-from reviews.hosts.protocol import Verdict
+from reviews.hosts.protocol import HostRefused, OutgoingReview, Verdict
+from reviews.hosts.remote.account import retired
 from reviews.hosts.remote.api import Api
 from reviews.jobs.kinds import Kind
 from reviews.notices import alerts
@@ -15,6 +18,7 @@ from reviews.repositories.models import Connection, CredentialFault, Repository
 from reviews.threads.findings import mark_discussion_due
 from reviews.threads.models import Answer
 from tests.connections.conftest import on
+from tests.support.fake_forge import USER_IDS
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.pipeline import (
     BUGGY,
@@ -190,3 +194,42 @@ def test_a_missing_right_is_told_once_for_a_connection_and_again_if_it_comes_bac
     assert len(told()) == 1
     credentials.report(org.row("a"), "It needs the Maintainer role.", need="statuses")
     assert len(told()) == 2
+
+
+@on("github")
+@pytest.mark.parametrize("has_connection", [True, False])
+def test_another_account_takes_over_the_earlier_posts_and_no_later_ones(org, team, lead, admin, model, has_connection):
+    repo, successor = org.repo("app"), org.forge.issue_token(user=USER_IDS["admin"])
+    org.connect(team=team.name) if has_connection else connect(team, repo)
+    ref = repo.open_pull({"run.py": BUGGY})
+    review = drafted(org.row("app"), ref)
+    sign(lead, review.approval)
+    work()
+
+    if has_connection:
+        org.run("set", org.name, token=successor)
+    else:
+        save_repository(actor=admin, repository=org.row("app"), token=successor)
+    repository = org.row("app")
+
+    assert repository.account.endswith(f"#{USER_IDS['admin']}")
+    assert repository.host().find_review(review.as_reviewed, review.marker).complete
+    assert len(repository.host().threads(review.as_reviewed)) == review.pull.findings.count() > 0
+    repository.former_accounts = re.sub(r"@\d+", "@1", repository.former_accounts)
+    assert repository.host().own_reviews(review.as_reviewed) == []
+
+
+@on("gitlab")
+def test_a_former_accounts_approval_on_gitlab_is_not_taken_for_lifted(org):
+    repo = org.repo("app")
+    ref = repo.open_pull({"run.py": BUGGY})
+    repo.allow_statuses()
+    repo.verdicts[ref.number] = {USER_IDS["admin"]: ("approve", "2026-01-01T00:00:00Z")}
+    account = repo.host().check_access()
+    host = repo.host(account=retired(f"admin#{USER_IDS['admin']}", account) + account)
+    pull = host.fetch_pull(ref)
+    posted = host.post_review(pull, OutgoingReview("cs-1", "Good.", [], Verdict.APPROVE))
+    repo.approved.remove(ref.number)
+
+    with pytest.raises(HostRefused, match="used before"):
+        host.lift_verdict(pull, posted.id, "Changed.")

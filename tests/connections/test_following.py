@@ -5,7 +5,6 @@ from django.core.management import call_command
 
 from portal import doctor
 from reviews.connections.discovery import discover
-from reviews.errors import Invalid
 from reviews.hosts.locate import locate_organisation
 from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Review
@@ -33,17 +32,14 @@ def test_pasted_addresses_and_patterns_read_like_clean_ones():
 def test_a_repository_connected_by_itself_is_left_alone_until_it_joins(org, team, monkeypatch):
     alone, _ = org.repo("alone"), org.repo("other")
     own = connect(team, alone)
-    review = ask(own, alone.open_pull({"run.py": BUGGY}))
+    ask(own, alone.open_pull({"run.py": BUGGY}))
     alone.rename("renamed")
     org.connect(team="platform")
     assert org.teams() == {"alone": team.name, "other": "platform"} and not org.row("alone").connection
 
     Repository.objects.filter(pk=own.pk).update(account="earlier#1")
-    review.change(status="posting", post_attempted=True)
-    with pytest.raises(Invalid, match="another account"):
-        org.run("join", own.name)
-    review.change(status="posted")
     org.run("join", own.name)
+    assert org.row("alone").former_accounts.startswith("earlier#1@")
     alone.revoke_token()
     org.look()
     assert org.row("renamed").host().check_access() and org.row("renamed").pk == own.pk

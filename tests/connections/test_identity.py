@@ -9,7 +9,7 @@ from django.db.models import F
 
 from reviews.connections.discovery import discover
 from reviews.connections.repositories import save_repository
-from reviews.errors import Invalid
+from reviews.errors import Conflict, Invalid
 from reviews.hosts.protocol import HostRefused, HostUnavailable, OutgoingReview, Verdict
 from reviews.hosts.visits import visit
 from reviews.intake import webhooks
@@ -20,6 +20,7 @@ from reviews.repositories.mirrors import mirror_of
 from reviews.repositories.models import Connection, Repository
 from reviews.teams.models import Team
 from tests.connections.conftest import on
+from tests.support.factories import RuleFactory
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.pipeline import (
     BUGGY,
@@ -106,6 +107,24 @@ def test_swapped_names_follow_their_repositories(org, team):
     assert [titles(row) for row in rows] == [["A"], ["B"]]
     assert [polled(row).name for row in rows] == [f"{org.name}/b", f"{org.name}/a"]
     assert [[pull.title for pull in row.pulls.all()] for row in rows] == [["A"], ["B"]]
+
+
+@on("github")
+def test_no_renaming_takes_a_repository_out_from_under_a_rule(org, team, admin):
+    vault, sandbox, other = map(org.repo, ("vault", "sandbox", "other"))
+    rows = [connect(team, each) for each in (sandbox, vault, other)]
+    rule = RuleFactory(team=team, action="two_people", condition=f'repository == "{vault.name}" && "a.py" in paths')
+    vault.rename("between"), sandbox.rename("vault"), vault.rename("sandbox"), other.rename("another")
+
+    sandbox, vault, other = map(polled, rows)
+
+    assert (vault.name, vault.path) == (f"{org.name}/vault", f"{org.name}/sandbox")
+    assert sandbox.name != vault.name and other.name == f"{org.name}/another"
+    with pytest.raises(Conflict, match="have it name both"):
+        save_repository(actor=admin, repository=vault, name="safe")
+    rule.condition = f'repository in ["{vault}", "safe"] && "a.py" in paths'
+    rule.save()
+    assert save_repository(actor=admin, repository=vault, name="safe").name == "safe"
 
 
 @on("github", GITEA)

@@ -1,5 +1,6 @@
 """Our account's verdict on a merge request. GitLab keeps one for each person, apart from their notes."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from reviews.hosts.gitlab.api import GitLabApi
@@ -20,11 +21,14 @@ class Verdicts:
         self._account = account
 
     def standing(self, pull: Pull) -> Verdict:
+        return self._standing(pull, self._account.is_named_by)
+
+    def _standing(self, pull: Pull, is_ours: Callable[[Record], bool]) -> Verdict:
         path = f"~/merge_requests/{pull.ref.number}"
         approvals = self._api.get_unless((403, 404), f"{path}/approvals")
-        if approvals and any(map(self._account.wrote, approvals.record().records("approved_by"))):
+        if approvals and any(map(is_ours, approvals.record().records("approved_by"))):
             return Verdict.APPROVE
-        ours = filter(self._account.wrote, self._reviewers(pull))
+        ours = filter(is_ours, self._reviewers(pull))
         if any(reviewer.text("state", "") == "requested_changes" for reviewer in ours):
             return Verdict.REQUEST_CHANGES
         return Verdict.COMMENT
@@ -42,8 +46,13 @@ class Verdicts:
     def lift(self, pull: Pull, verdict: Verdict) -> None:
         """Withdraws the verdict if it stands."""
         path = f"~/merge_requests/{pull.ref.number}"
-        if self.standing(pull) != verdict or self._api.get(path).record().text("state") != "opened":
+        is_ours = self.standing(pull) == verdict
+        if not (is_ours or (self._account.has_former and self._standing(pull, self._account.was_named_by) == verdict)):
             return
+        if self._api.get(path).record().text("state") != "opened":
+            return
+        if not is_ours:
+            raise HostRefused("GitLab lets only the account that Countersign used before withdraw its verdict.")
         if verdict == Verdict.APPROVE:
             self._api.write("POST", f"{path}/unapprove")
             return
@@ -76,7 +85,7 @@ class Verdicts:
         joining = {**target, "reviewerUsernames": [username], "operationMode": "APPEND"}
         try:
             refused = self._api.mutate("mergeRequestSetReviewers", "MergeRequestSetReviewersInput", joining)
-            if not refused and not any(map(self._account.wrote, self._reviewers(pull))):
+            if not refused and not any(map(self._account.is_named_by, self._reviewers(pull))):
                 return ONE_REVIEWER
             refused = refused or self._api.mutate(
                 "mergeRequestRequestChanges", "MergeRequestRequestChangesInput", target

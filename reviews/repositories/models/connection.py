@@ -168,8 +168,9 @@ class Connection(Watched):
     def organisation(self) -> Organisation:
         return connect_organisation(self.location, self.credential())
 
-    def host_of(self, name: str, host_id: int | None) -> CodeHost:
-        return connect(replace(self.location_of(name), host_id=host_id), self.credential(), self.account)
+    def host_of(self, name: str, host_id: int | None, former_accounts: str = "") -> CodeHost:
+        location = replace(self.location_of(name), host_id=host_id)
+        return connect(location, self.credential(), former_accounts + self.account)
 
 
 class TeamPattern(Watched):

@@ -19,6 +19,7 @@ from reviews.database import borrowing_connection, release_connection
 from reviews.hosts.connect import connect
 from reviews.hosts.protocol import CodeHost, Credential, HostKind, HostRefused, ListedRepository, Location
 from reviews.hosts.registry import Capabilities, Limits, host_type
+from reviews.hosts.remote.account import retired
 from reviews.hosts.remote.failures import CredentialRefused, Refusal
 from reviews.jobs.kinds import Kind
 from reviews.jobs.queue import owner_of, schedule
@@ -60,6 +61,9 @@ class Repository(ReviewSettings):
     sealed_token = models.TextField(blank=True, editable=False)
     sealed_webhook_secret = models.TextField(blank=True, editable=False)
     account = models.CharField(max_length=200, blank=True, editable=False, help_text="Who we are on the host.")
+    former_accounts = models.TextField(
+        blank=True, default="", db_default="", editable=False, help_text="Who we were there, and until when."
+    )
     connection = models.ForeignKey(
         Connection, models.PROTECT, null=True, blank=True, editable=False, related_name="repositories"
     )
@@ -224,12 +228,17 @@ class Repository(ReviewSettings):
         if connection and self.absence == self.Absence.MISSING:
             raise HostRefused(f"{self} has left {connection}, or the credential no longer sees it.")
         if connection:
-            return connection.host_of(self.path, host_id)
+            return connection.host_of(self.path, host_id, self.former_accounts)
         try:
             token = unseal(self.sealed_token)
         except OtherKey as error:
             raise CredentialRefused("The token was stored under another key. An admin must enter it again.") from error
-        return connect(replace(self.location, host_id=host_id), Credential(token, self.app_id), self.account)
+        accounts = self.former_accounts + self.account
+        return connect(replace(self.location, host_id=host_id), Credential(token, self.app_id), accounts)
+
+    def accounts_with(self, account: str) -> dict[str, str]:
+        """Its columns once it posts as this account. What it has posted so far stays its own."""
+        return {"account": account, "former_accounts": self.former_accounts + retired(self.account, account)}
 
 
 class Lesson(Watched):
