@@ -133,6 +133,7 @@ class Pull:
     merged_at: datetime | None = None
     merge_sha: str = ""
     extra: Mapping[str, str] = field(default_factory=dict)  # The adapter's own; stored, and handed back to it.
+    may_have_broken_post: bool = field(default=True, compare=False)  # False if every post of ours ended cleanly.
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,15 @@ def test_a_push_during_the_post_is_put_on_record(signed, repo, proxy, ref):
     assert logged("review.head_moved")[0].facts["head"] == repo.head(ref)
 
 
+@pytest.mark.parametrize("repo", ["gitea"], indirect=True)
+def test_a_persons_draft_under_our_account_is_neither_deleted_nor_published(signed, repo, ref):
+    repo.review_as("bot", ref, "Draft", "PENDING", [{"path": "a.txt", "body": "Half a thought", "new_position": 1}])
+    work()
+    assert fresh(signed).status == "failed" and "Submit or discard it" in fresh(signed).error
+    (draft,) = repo.call("GET", f"/pulls/{ref.number}/reviews", who="bot")
+    assert (draft["state"], draft["comments_count"]) == ("PENDING", 1)
+
+
 def test_our_marker_under_another_account_does_not_count(signed, repo, ref):
     repo.review_as("author", ref, f"<!-- countersign:{signed.marker} -->")
     work()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from reviews.hosts.protocol import (
+    HostRefused,
     HostUnavailable,
     OutgoingReview,
     PostedReview,
@@ -44,7 +45,7 @@ class GiteaPosting:
 
     def _clear_pending(self, pull: Pull, reviews: Sequence[Record], now: datetime) -> None:
         for review in reviews:
-            if review.text("state") == "PENDING":
+            if review.text("state") == "PENDING" and self._account.is_named_by(review):
                 self._clear(pull, review, now)
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
@@ -53,10 +54,6 @@ class GiteaPosting:
         except Refusal as refusal:
             if review.verdict == Verdict.COMMENT or not fallbacks.is_about_verdict(refusal):
                 raise
-            # On a closed pull request, Gitea stores the comments before it refuses the verdict.
-            for pending in self._our_reviews(pull)[0]:
-                if pending.text("state") == "PENDING":
-                    self._api.write("DELETE", _path(pull, pending))
             return replace(self._create(pull, review, Verdict.COMMENT), verdict_refused=str(refusal))
 
     def _create(self, pull: Pull, review: OutgoingReview, verdict: Verdict) -> PostedReview:
@@ -70,7 +67,14 @@ class GiteaPosting:
     def _submit(self, pull: Pull, body: str, comments: Sequence[object], verdict: Verdict) -> Record:
         """Publishes one review, and withdraws it again if it holds anything but these comments."""
         fields = {"event": _STATES[verdict], "commit_id": pull.head_sha, "body": body, "comments": comments}
-        made = self._api.write("POST", f"~/pulls/{pull.ref.number}/reviews", fields).record()
+        try:
+            made = self._api.write("POST", f"~/pulls/{pull.ref.number}/reviews", fields).record()
+        except Refusal as refusal:
+            # Gitea can store the comments first, as it does before it refuses a verdict on a closed pull request.
+            for pending in self._our_reviews(pull)[0] if refusal.status in (403, 422) else ():
+                if pending.text("state") == "PENDING":
+                    self._api.write("DELETE", _path(pull, pending))
+            raise
         if made.text("state") != _STATES[verdict]:
             raise HostUnavailable(f"{self._api.source} stored the review without publishing it.")
         sent = len(comments)
@@ -149,7 +153,13 @@ class GiteaPosting:
         return sorted(filter(self._account.wrote, comments), key=lambda comment: comment.number("id"))
 
     def _clear(self, pull: Pull, pending: Record, now: datetime) -> None:
-        times = [pending.time("updated_at"), *(comment.time("created_at") for comment in self._comments(pull, pending))]
+        comments = self._comments(pull, pending)
+        if not pull.may_have_broken_post and (comments or pending.text("body", "")):
+            raise HostRefused(
+                f"Someone has begun a review of this pull request as {pending.text('user.login')}, and Gitea would "
+                "publish it with ours. Submit or discard it there, and try again."
+            )
+        times = [pending.time("updated_at"), *(comment.time("created_at") for comment in comments)]
         quiet_for = min(((now - time).total_seconds() for time in times if time), default=QUIET_SECONDS)
         if quiet_for < QUIET_SECONDS:
             raise HostUnavailable(
