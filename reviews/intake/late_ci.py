@@ -26,18 +26,17 @@ REFRESHES_IN_POLL = 10
 
 
 def due_for_refresh(repository: Repository) -> list[Review]:
-    """Lists the waiting reviews whose CI may have changed: it is pending, has not begun, or failed and may be re-run.
+    """Lists the waiting reviews whose CI may have changed: even after every check has passed, another can start.
 
-    Each gap is half of the review's age, so a check that never ends costs about 20 looks in three days.
+    Each gap is half of the review's age, so a review costs about 20 looks in three days.
     """
     if not repository.capabilities.checks:
         return []
     now, read_at = timezone.now(), F("checks_read_at")
-    unsettled = Q(checks__contains=[{"state": "pending"}]) | Q(checks__contains=[{"state": "failed"}])
-    absent = Q(checks=[], checks_read_at__lt=F("created_at") + TIME_TO_START)
+    may_have_ci = ~Q(checks=[]) | Q(checks_read_at__lt=F("created_at") + TIME_TO_START)
     due = (
         all_reviews()
-        .filter(unsettled | absent, pull__repository=repository, status=Review.Status.WAITING)
+        .filter(may_have_ci, pull__repository=repository, status=Review.Status.WAITING)
         .alias(next_look=ExpressionWrapper(read_at + (read_at - F("created_at")) / 2, DateTimeField()))
         .filter(next_look__lte=now, checks_read_at__lte=now - SHORTEST_GAP)
     )

@@ -113,6 +113,8 @@ def test_a_later_run_replaces_a_failed_one_of_the_same_workflow(repo, pull, work
         repo.set_check_run(pull.ref, "tests", "completed", conclusion, suite)
 
     assert [check.state for check in repo.host().fetch_checks(pull)] == states
+    without_workflows = with_token(repo, permissions=ALL_PERMISSIONS)
+    assert [check.state for check in without_workflows.fetch_checks(pull)] == ["passed", "unknown"]
 
 
 @pytest.mark.parametrize("more", [{}, {"actions": "read"}])

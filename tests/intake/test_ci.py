@@ -67,11 +67,13 @@ def test_the_open_page_and_the_inbox_follow_ci(review, repo, ref, lead, client):
 @on_github
 def test_ci_that_starts_late_is_seen_and_a_second_failure_adds_no_second_finding(hosted, repo, ref):
     review = drafted(hosted, ref)
+    repo.set_status(ref, "unit", "passed")
+    poll_after(minutes=1)
     repo.set_status(ref, "unit", "failed")
     repo.set_status(ref, "e2e", "pending")
-    poll_after(minutes=1)
+    poll_after(minutes=2)
     repo.set_status(ref, "e2e", "failed")
-    poll_after(minutes=1)
+    poll_after(minutes=4)
     assert [check["state"] for check in fresh(review).checks] == ["failed", "failed"]
     assert (sources(review), review.held_back.count()) == (["ci", "model"], 0)
 
@@ -138,9 +140,9 @@ def test_a_decision_taken_while_the_host_is_asked_stands(review, repo, ref, prox
 
 @on_github
 @pytest.mark.parametrize(
-    ("state", "expected"), [("pending", [1, 1, 2]), (None, [1, 1, 1]), ("passed", [0, 0, 0]), ("failed", [1, 1, 2])]
+    ("state", "expected"), [("pending", [1, 1, 2]), (None, [1, 1, 1]), ("passed", [1, 1, 2]), ("failed", [1, 1, 2])]
 )
-def test_the_host_is_asked_less_and_less_and_not_once_ci_has_passed(hosted, repo, ref, proxy, state, expected):
+def test_the_host_is_asked_less_and_less(hosted, repo, ref, proxy, state, expected):
     if state:
         repo.set_status(ref, "unit", state)
     drafted(hosted, ref)

@@ -1,6 +1,7 @@
 """Reads CI from GitHub, which reports it as statuses, check runs and workflow runs, each behind its own permission."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from agent.contract import Check
 from reviews.hosts import limits
@@ -41,7 +42,12 @@ def read_checks(api: GitHubApi, sha: str) -> list[Check]:
         ((run.number("app.id", 0), workflow_of.get(run.number("check_suite.id", 0)), run.text("name")), run)
         for run in runs
     ]
-    checks += [_check(run) for run in _newest(jobs)]
+    newest = _newest(jobs)
+    checks += [_check(run) for run in newest]
+    if workflows is None:  # A later run in another suite may be another workflow's job, and then settles nothing.
+        in_suites = _newest([((key, run.number("check_suite.id", 0)), run) for key, run in jobs])
+        replaced = [_check(run) for run in in_suites if run not in newest]
+        checks += [replace(check, state="unknown") for check in replaced if check.state != "passed"]
     if any(check.state == "pending" for check in checks):
         return checks
     # A job with `needs` has no check run until it starts, so only its workflow shows that more is to come.
