@@ -18,6 +18,7 @@ from portal.embedded.daemon import Daemon, StartupError, wait_until
 from portal.embedded.programs import server_program
 
 START_SECONDS = 300  # Recovery after a crash can be long. A server that exits is noticed at once.
+SPARE_IDS = range(65533, 65519, -1)  # Linux systems give these to no user, and they still fit a container's 16 bits.
 
 
 class Server(Daemon):
@@ -98,8 +99,9 @@ class Postgres(Server):
         # We know that no server is left. PostgreSQL itself would take any process with the old number for one.
         (self.directory / "postmaster.pid").unlink(missing_ok=True)
         shutil.rmtree(self.sockets, ignore_errors=True)
-        _hand_over(self.sockets)
-        cluster, options = _entering(self.directory)
+        owner = _spare_id()
+        _hand_over(self.sockets, owner)
+        cluster, options = _entering(self.directory, owner)
         flags = ["-D", cluster, "-k", str(self.sockets), "-p", "5432", "-c", "listen_addresses="]
         flags += ["-c", "jit=off"]  # Compiling a query takes longer than any of ours runs.
         self.spawn([server_program("postgres"), *flags, *([] if self.durable else ["-F"])], **options)
@@ -107,7 +109,7 @@ class Postgres(Server):
     def _create_cluster(self) -> None:
         draft = self.directory.with_suffix(".new")  # Renamed when whole, so an interrupted start leaves no half.
         shutil.rmtree(draft, ignore_errors=True)
-        cluster, options = _entering(draft)
+        cluster, options = _entering(draft, pwd.getpwnam("nobody").pw_uid)  # initdb needs a user with a name.
         flags = ["-D", cluster, "-U", layout.SUPERUSER, "--auth=trust", "--encoding=UTF8", "--locale=C"]
         flags += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8", *([] if self.durable else ["--no-sync"])]
         command = [str(server_program("initdb")), *flags]
@@ -117,24 +119,29 @@ class Postgres(Server):
         draft.rename(self.directory)
 
 
-def _hand_over(directory: Path) -> None:
-    """Make a private directory for the user that PostgreSQL runs as: ourselves, or `nobody` in place of root."""
+def _spare_id() -> int:
+    """Who PostgreSQL runs as in place of root. Any process of that user can reach the database, so it has no others."""
+    taken = {user.pw_uid for user in pwd.getpwall()}
+    return next((each for each in SPARE_IDS if each not in taken), SPARE_IDS[0])
+
+
+def _hand_over(directory: Path, owner: int) -> None:
+    """Make a private directory for the user that PostgreSQL runs as: ourselves, or `owner` in place of root."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     directory.chmod(0o700)
-    if os.geteuid() == 0 and directory.stat().st_uid != (nobody := pwd.getpwnam("nobody")).pw_uid:
+    if os.geteuid() == 0 and directory.stat().st_uid != owner:
         for path in (*directory.rglob("*"), directory):  # A copy that root made is all root's.
-            os.chown(path, nobody.pw_uid, nobody.pw_gid, follow_symlinks=False)
+            os.chown(path, owner, owner, follow_symlinks=False)
 
 
-def _entering(cluster: Path) -> tuple[str, dict[str, Any]]:
+def _entering(cluster: Path, owner: int) -> tuple[str, dict[str, Any]]:
     """The name by which PostgreSQL can open the cluster, and how to start it."""
-    _hand_over(cluster)
+    _hand_over(cluster, owner)
     if os.geteuid() != 0:
         return str(cluster), {"cwd": cluster}
-    # The child enters the directory before it gives up root, and /proc/self/cwd leads straight back there. So `nobody`
+    # The child enters the directory before it gives up root, and /proc/self/cwd leads straight back there. So `owner`
     # needs no right on any directory above it.
-    nobody = pwd.getpwnam("nobody")
-    return "/proc/self/cwd", {"cwd": cluster, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    return "/proc/self/cwd", {"cwd": cluster, "user": owner, "group": owner, "extra_groups": []}
 
 
 class Redis(Server):

@@ -44,7 +44,8 @@ def through(request, stack):
     ]
     (directory / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
     bouncer = Daemon(directory, "pgbouncer")
-    as_nobody = ["--user=nobody"] if os.geteuid() == 0 else []
+    as_nobody = ["--user=nobody"] if os.geteuid() == 0 else []  # PgBouncer refuses root.
+    stack.servers.postgres.sockets.chmod(0o711)
     bouncer.log.unlink(missing_ok=True)
     with bouncer.open_log() as log:
         bouncer.spawn([PGBOUNCER, *as_nobody, directory / "pgbouncer.ini"], stdout=log, stderr=log)

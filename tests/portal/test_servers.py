@@ -1,4 +1,5 @@
 import os
+import pwd
 import signal
 import subprocess
 
@@ -33,6 +34,13 @@ def test_postgres_keeps_what_was_committed_when_it_is_killed(servers):
     with psycopg.connect(servers.database_url()) as connection:
         assert connection.execute("SELECT lower(word) FROM kept").fetchone() == ("é",)
         assert connection.execute("SHOW listen_addresses").fetchone() == ("",)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="PostgreSQL runs as another user only in place of root")
+def test_under_root_no_user_of_the_machine_can_reach_postgres(servers):
+    for folder in (servers.postgres.directory, servers.postgres.sockets):
+        assert folder.stat().st_mode & 0o777 == 0o700
+        assert folder.stat().st_uid not in {user.pw_uid for user in pwd.getpwall()}
 
 
 def test_the_first_query_after_a_restart_gets_a_live_connection(servers, db):
