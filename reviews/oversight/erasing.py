@@ -3,6 +3,7 @@
 The secret goes into no URL, queue or log, and neither does its hash.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from reviews.oversight.access import require_acting_admin
 from reviews.oversight.secret import MOST_LISTED, Match, Secret, find_matches
 from reviews.pulls.models import DiffFile, HeldFinding, PullRequest, Review, StoredPatch, Upload
 from reviews.releases.models import Record, RecordedBranch
-from reviews.repositories.mirrors import mirrored_repositories
+from reviews.repositories.mirrors import cache, mirrored_repositories
 from reviews.repositories.models import Lesson
 from reviews.reviewing.retention import purge
 
@@ -206,6 +207,7 @@ def survey(secret: Secret) -> Report:
 def erase(secret: Secret, reason: str = "") -> Report:
     """Erases the secret, cancels the unfinished work that holds it, keeps it out from now on, and logs all that."""
     keep_out(secret)
+    cache().evict(made_before=time.time())  # Other machines follow at their next clean-up.
     with log.atomic():
         require_acting_admin()
         traces = _Traces(secret)

@@ -10,6 +10,7 @@ from agent.contract import NoMirror
 from agent.diff.commit import Commit
 from agent.diff.model import FileDiff
 from reviews.audit.erased import erased_secrets
+from reviews.audit.models import Erasure
 from reviews.hosts.mirror.cache import Cache, Mirror
 from reviews.hosts.mirror.fetching import TooSlow
 from reviews.hosts.mirror.reading import CommitReader
@@ -45,6 +46,12 @@ class RepositoryWorkspace(MirrorWorkspace):
 
 def cache() -> Cache:
     return Cache(settings.DATA_DIR / "mirrors", settings.MIRRORS_MB * 2**20)
+
+
+def clean_up() -> None:
+    """Keeps this machine's mirrors within their limits, and deletes those that may hold a secret erased since."""
+    last = Erasure.objects.last()
+    cache().evict(made_before=last.erased_at.timestamp() if last else 0)
 
 
 def mirror_of(repository: Repository) -> Mirror | None:

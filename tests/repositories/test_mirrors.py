@@ -139,18 +139,20 @@ def test_a_thorough_review_is_a_repositorys_choice(repository, git_repo, model):
 
 
 @on_github
-def test_erasure_says_that_a_mirror_may_still_hold_the_secret(
-    repo, hosted, proxy, pull, cache, client, admin, monkeypatch, capsys
+def test_erasure_deletes_the_mirrors_here_at_once_and_elsewhere_at_the_next_clean_up(
+    repo, hosted, proxy, pull, cache, client, admin, monkeypatch, tmp_path
 ):
     serve_git(proxy, repo)
     drafted(hosted, pull)
+    elsewhere = shutil.copytree(cache.root, tmp_path / "elsewhere")
+    client.force_login(admin)
+    preview = client.post(reverse("audit:erase"), {"secret": "only in an unchanged file"}).text
+    assert f"Not searched: the mirrors of {hosted.name}." in preview and f"last {MAX_AGE_DAYS} days" in preview
+
     monkeypatch.setattr("sys.stdin", io.StringIO("only in an unchanged file"))
     call_command("audit", "erase")
-    client.force_login(admin)
-    page = client.post(reverse("audit:erase"), {"secret": "only in an unchanged file"}).text
+    assert cache.mirrors() == []
 
-    printed = capsys.readouterr().out
-    assert f"delete {cache.root}" in printed
-    for report in (printed, page):
-        assert f"Not searched: the mirrors of {hosted.name}." in report
-        assert f"in the last {MAX_AGE_DAYS} days" in report and "database does not hold" in report
+    shutil.copytree(elsewhere, cache.root, dirs_exist_ok=True)
+    apply_retention()
+    assert cache.mirrors() == []

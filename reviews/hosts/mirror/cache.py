@@ -50,14 +50,14 @@ class Cache:
     def mirrors(self) -> list["Mirror"]:
         return [Mirror(self, folder.stem) for folder in self.root.glob("*.git")]
 
-    def evict(self) -> None:
+    def evict(self, made_before: float = 0) -> None:
         """Deletes the mirrors that are too old, and the least recently used ones until the rest fit."""
         for leftover in self.root.glob("*.deleting"):
             shutil.rmtree(leftover, ignore_errors=True)
         room = self.max_bytes
         for mirror in sorted(self.mirrors(), key=lambda mirror: mirror.used_at, reverse=True):
             size = size_of(mirror.folder)
-            if size <= room and not mirror.is_old:
+            if size <= room and not mirror.is_old and mirror.made_at >= made_before:
                 room -= size
                 continue
             with suppress(Busy, FileNotFoundError), mirror.locked(wait=0):
@@ -76,8 +76,12 @@ class Mirror:
         return _modified(self._lock_file)
 
     @property
+    def made_at(self) -> float:
+        return _modified(self.folder / _CREATED)
+
+    @property
     def is_old(self) -> bool:
-        return time.time() - _modified(self.folder / _CREATED) > MAX_AGE_DAYS * 86_400
+        return time.time() - self.made_at > MAX_AGE_DAYS * 86_400
 
     def commits(self) -> set[str]:
         """The commits that it holds. Git writes each one's ref only when all of its objects are stored."""
