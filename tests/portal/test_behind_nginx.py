@@ -17,7 +17,7 @@ NGINX = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
 
 def documented_location():
     manual = (layout.IMPORT_ROOT / "docs" / "deployment.md").read_text()
-    return re.search(r"location / \{.*?\}", manual, re.DOTALL)[0].replace("127.0.0.1:8000", "portal")
+    return re.search(r"location / \{.*?\n\}", manual, re.DOTALL)[0].replace("127.0.0.1:8000", "portal")
 
 
 def start_nginx(directory, port, web_ports):
@@ -29,7 +29,7 @@ def start_nginx(directory, port, web_ports):
     (directory / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
         http {{
-            access_log off; {temporary}
+            access_log access.log; {temporary}
             upstream portal {{ {" ".join(f"server 127.0.0.1:{web_port};" for web_port in web_ports)} }}
             server {{
                 listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
@@ -72,5 +72,11 @@ def test_several_processes_behind_tls_take_a_review_from_request_to_post(tmp_pat
         lead.decide(review["approval"])
         lead.wait_for_review(review["id"], "posted")
         assert "one.py" in wait_for(lambda: repository.note("one"))
+
+        for path in ("/for-authors/", "/accounts/invitation/", "/accounts/password/reset/key/"):
+            browser.get(f"{path}a-token/")
+            browser.get("/readyz", headers={"Referer": f"{url}{path}a-token/"})
+        logged = (tmp_path / "access.log").read_text()
+        assert "/accounts/login/" in logged and "a-token" not in logged
 
         assert "no issues" in stack.run("check", "--deploy", "--fail-level", "WARNING").stdout
