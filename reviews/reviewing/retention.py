@@ -49,7 +49,7 @@ def purge(review: Review, cause: str = "An admin erased text that it held.") -> 
 
 
 def apply_retention() -> None:
-    mirrors.cache().evict()
+    mirrors.clean_up()
     _end_abandoned()
     now = timezone.now()
     days = SiteSettings.load().keep_diffs_days

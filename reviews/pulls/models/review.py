@@ -270,6 +270,7 @@ class Review(models.Model):
         pull = self.pull
         ref = replace(pull.ref, base_ref=self.base_ref or pull.base_ref)
         known = Pull(ref, "open", self.head_sha, self.base_sha, pull.title, url=pull.url, extra=self.host_extra)
+        known = replace(known, may_have_broken_post=pull.post_quiet_until is not None)
         return replace(known, merge_base=pull.merge_base) if self.is_of_current_revision else known
 
     @property
