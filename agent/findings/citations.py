@@ -18,12 +18,16 @@ MAX_CHARS = 20_000_000  # Of those files together.
 MAX_LINES_SHOWN = 12
 MAX_LINE_CHARS = 500
 NEAR_LINES = 3  # Models miscount by a line or two.
-LEAST_TELLING_CHARS = 20  # A shorter quote counts only near the line that was named.
+LEAST_TELLING_CHARS = 20  # A shorter quote does not count far from the line that was named.
+MAX_LINES_ELIDED = 150
 _TOKEN = re.compile(r"\w+|\S")
 _GUTTER = re.compile(r"(?m)^(?:\s*(\d{1,9}):? ?[-+~]?|[-+~])")
 _MARKED_ROW = re.compile(r"(?m)^(?: *\d+ )?([-+]).*\n?")
 _CUT = re.compile(r"(?<!\w)\w*+…")  # With the word before it, which may not be whole.
-_WRAPPING = re.compile(rf"\A\s*(?:```\w*\n|`)|(?:`+|\.\.\.|{_CUT.pattern})\s*\Z")
+_WRAPPING = re.compile(r"\A\s*(?:```\w*\n|`)|`+\s*\Z")
+_ELISION = re.compile(rf"(?:(?:#|//|/\*)[ \t]?)?(?:\.\.\.|{_CUT.pattern})(?:[ \t]?\*/)?")
+
+Quote = tuple[str, ...]  # The tokens of each of its pieces. Code may be left out between them.
 
 
 class Commit:
@@ -36,32 +40,34 @@ class Commit:
         self._room = MAX_CHARS
 
     def checked(self, finding: Finding) -> Finding:
-        evidence = dict.fromkeys(map(self._quoted, finding.evidence))
-        also = dict.fromkeys(self._quoted(each) if each.text else self._named(each) for each in finding.also)
+        evidence = dict.fromkeys(self._quoted(each, finding) for each in finding.evidence)
+        also = dict.fromkeys(self._quoted(each, finding) if each.text else self._named(each) for each in finding.also)
         others = [each for each in also if (each.path, each.line) != (finding.path, finding.line)]
         return replace(finding, evidence=list(evidence), also=others)
 
-    def _quoted(self, cited: Citation) -> Citation:
+    def _quoted(self, cited: Citation, finding: Finding) -> Citation:
         """A quote of the diff may hold both of its sides. Each must be true, and the card shows the new one."""
-        whole = self._looked_up(cited)
+        whole = self._looked_up(cited, finding)
         if whole.is_found or {"-", "+"} != set(_MARKED_ROW.findall(cited.text)):
             return whole
-        old, new = (self._looked_up(replace(cited, text=_without(mark, cited.text))) for mark in "+-")
+        old, new = (self._looked_up(replace(cited, text=_without(mark, cited.text)), finding) for mark in "+-")
         return new if old.is_found and new.is_found else whole
 
-    def _looked_up(self, cited: Citation) -> Citation:
+    def _looked_up(self, cited: Citation, finding: Finding) -> Citation:
+        """A quote that names no line may stand anywhere in its file, and the place nearest to the finding is taken."""
         path = self._path(cited.path)
+        own_line = finding.line if self._path(finding.path or "") == path else None
         # One that was found on an earlier commit has moved with its code, and may have been cut for the card.
         spellings = [(cited.text, 0), (_CUT.split(cited.text)[0], 0)] if cited.is_found else _spellings(cited.text)
-        quotes = [(_tokens(reveal(each)), number) for each, number in spellings if re.search(r"\w", each)]
+        quotes = [(quote, number) for each, number in spellings for quote in _readings(each)]
         for is_near in (True, False):
             for passage in self._passages(path):
                 for quote, number in quotes:
                     line = number or cited.line
-                    lines = passage.nearest(quote, line or 0)
+                    lines = passage.nearest(quote, line or own_line or 0)
                     if not lines or (number and not is_near):  # Far from that line, the number was part of the code.
                         continue
-                    is_close = lines.start - NEAR_LINES <= (line or -NEAR_LINES) < lines.stop + NEAR_LINES
+                    is_close = not line or lines.start - NEAR_LINES <= line < lines.stop + NEAR_LINES
                     if is_close if is_near else cited.is_found or passage.has_only_once(quote):
                         return passage.citation(path, lines)
         return replace(cited, path=path, is_found=False)
@@ -115,6 +121,12 @@ def _spellings(quote: str) -> list[tuple[str, int]]:
     return list(dict.fromkeys([(quote, 0), (bare, 0), (_GUTTER.sub("", bare), number)]))
 
 
+def _readings(text: str) -> list[Quote]:
+    """First as a whole, since three dots may be code, and then as the pieces between its ellipses."""
+    splits = (pieces for pieces in ([text], _ELISION.split(text)) if re.search(r"\w", "".join(pieces)))
+    return list(dict.fromkeys(tuple(filter(None, (_tokens(reveal(each)) for each in pieces))) for pieces in splits))
+
+
 def _without(mark: str, quote: str) -> str:
     return _MARKED_ROW.sub(lambda row: "" if row[1] == mark else row[0], quote)
 
@@ -137,21 +149,32 @@ class _Passage:
         rows = list(map(_tokens, self._lines))
         return "".join(rows), [0, *accumulate(map(len, rows))]
 
-    def nearest(self, quote: str, line: int) -> range | None:
+    def nearest(self, quote: Quote, line: int) -> range | None:
         """The numbers of the lines that hold the quote, at the place nearest to `line`."""
         text, starts = self._index
         here = starts[bisect_left(self.numbers, line)]
         found = []
-        for at in (text.find(quote, here), text.rfind(quote, 0, here + len(quote) - 1)):
-            if at < 0:
+        for at in (text.find(quote[0], here), text.rfind(quote[0], 0, here + len(quote[0]) - 1)):
+            if at < 0 or (end := self._end_of(quote, at)) is None:
                 continue
-            first, last = (bisect_right(starts, offset) - 1 for offset in (at, at + len(quote) - 1))
+            first, last = (bisect_right(starts, offset) - 1 for offset in (at, end - 1))
             if self.numbers[last] - self.numbers[first] == last - first:  # Not across two hunks.
                 found.append(range(self.numbers[first], self.numbers[last] + 1))
         return min(found, key=lambda lines: max(lines.start - line, line - lines[-1], 0), default=None)
 
-    def has_only_once(self, quote: str) -> bool:
-        return len(quote.replace(" ", "")) >= LEAST_TELLING_CHARS and self._index[0].count(quote) == 1
+    def _end_of(self, quote: Quote, start: int) -> int | None:
+        """Where a quote that begins at `start` ends, if its other pieces follow in order."""
+        text, starts = self._index
+        end = start + len(quote[0])
+        reach = starts[min(bisect_left(starts, end) + MAX_LINES_ELIDED, len(starts) - 1)] + len("".join(quote))
+        for piece in quote[1:]:
+            if (at := text.find(piece, end, reach)) < 0:
+                return None
+            end = at + len(piece)
+        return end
+
+    def has_only_once(self, quote: Quote) -> bool:
+        return len("".join(quote).replace(" ", "")) >= LEAST_TELLING_CHARS and self._index[0].count(quote[0]) == 1
 
     def citation(self, path: str, lines: range) -> Citation:
         first = bisect_left(self.numbers, lines.start)

@@ -34,6 +34,8 @@ def checked(**arguments):
         {"path": "cart.py", "line": 3, "quote": "return ..."},
         json.dumps([{"path": "cart.py", "line": 3, "quote": "return 10"}]),
         ["cart.py:3: return 10"],
+        ["return 10"],
+        [{"path": "cart.py", "line": 3, "quote": "... return 10"}],
     ],
 )
 def test_a_true_quote_is_found_however_it_is_written(evidence):
@@ -51,6 +53,12 @@ def test_a_true_quote_is_found_however_it_is_written(evidence):
         ("cart.py", 2, "check_owner(items)", ("old", 2, "    check_owner(items)")),
         ("cart.py", 1, "rate = lookup(region, year)", ("new", 24, "rate = lookup(region, year)")),
         ("tax.py", 2, "rate_2", ("new", 2, "rate_2 = 2")),
+        ("tax.py", None, "rate_2", ("new", 2, "rate_2 = 2")),
+        ("cart.py", None, "items", ("new", 2, "    if not items:")),
+        ("cart.py", 24, "rate = lookup(..., year)", ("new", 24, "rate = lookup(region, year)")),
+        ("cart.py", 24, "rate = look… year)", ("new", 24, "rate = lookup(region, year)")),
+        ("tax.py", 3, "rate_1 = 1\n# ...\nrate_3 = 3", ("new", 1, "rate_1 = 1\nrate_2 = 2\nrate_3 = 3")),
+        ("tax.py", 1, "1 rate_1 = 1\n...\n3 rate_3 = 3", ("new", 1, "rate_1 = 1\nrate_2 = 2\nrate_3 = 3")),
     ],
 )
 def test_the_card_gets_the_commits_own_lines_and_numbers(path, line, quote, expected):
@@ -66,6 +74,10 @@ def test_the_card_gets_the_commits_own_lines_and_numbers(path, line, quote, expe
         ("cart.py", 20, "return 10"),
         ("cart.py", 2, "if not items:\n    raise Empty"),
         ("cart.py", 1, "):"),
+        ("cart.py", None, "return 11"),
+        ("cart.py", 2, "if not items: ... return 11"),
+        ("cart.py", 2, "return 10 ... if not items:"),
+        ("cart.py", 2, "( ... ):"),
         ("tax.py", 3, "return 10"),
         ("gone.py", 3, "return 10"),
         ("../cart.py", 3, "return 10"),
