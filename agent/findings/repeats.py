@@ -17,11 +17,11 @@ _LINES_HASHED = 7  # With the hash of the surroundings, a fingerprint fits in 64
 _NEARLY_THE_SAME = 0.8
 _REWORDED = 0.5
 _NEAR_LINES = 3
-_STEM_CHARS = 6
+STEM_CHARS = 6
 _LINES_QUOTED, _CHARS_QUOTED = 20, 500  # How much of its code a comment is taken to quote.
 _NO_LINE = (-1, "")
 _LEAD_IN = re.compile(r"\A(?:In (`.*`)(?:, lines? \d.*)?|Lines \d+ to \d+):\n\n")
-OTHER_PLACES = re.compile(r"\n\nAlso at `[^`\n]++`(?:, `[^`\n]++`)*+\.\Z")
+OTHER_PLACES = re.compile(r"\n\nAlso at `[^`\n]++`(?:, `[^`\n]++`)*+\.(?=\n\n|\s*\Z)")
 _FILLER = re.compile(
     r"\b(?:the|an?|is|are|be|it|its|this|that|to|of|in|on|for|and|or|so|as|with|here|please|should|will|can|has)\b"
     r"|https?://\S+"
@@ -39,6 +39,16 @@ def fingerprint(file: FileDiff, side: Side, lines: Sequence[Line]) -> str:
 def is_same_code(one: str, other: str) -> bool:
     """Whether two fingerprints are of the same lines, whatever stands around them."""
     return one[_HASH_CHARS:] == other[_HASH_CHARS:]
+
+
+def without_other_places(body: str) -> str:
+    """The body without the paragraph that lists its other places. A lead's edit may have added text after that."""
+    return OTHER_PLACES.sub("", body.replace("\r\n", "\n"))
+
+
+def own_words(body: str) -> str:
+    """The body without what `check` wrote about its places."""
+    return _LEAD_IN.sub("", without_other_places(body))
 
 
 def _hash(*texts: str) -> str:
@@ -61,7 +71,7 @@ class Point:
 
     @cached_property
     def text(self) -> str:
-        return _LEAD_IN.sub("", OTHER_PLACES.sub("", self.finding.body)).casefold()
+        return own_words(self.finding.body).casefold()
 
     @cached_property
     def named_file(self) -> str:
@@ -69,9 +79,14 @@ class Point:
         lead_in = _LEAD_IN.match(self.finding.body)
         return (lead_in and lead_in[1]) or ""
 
+    @property
+    def file(self) -> str:
+        """The file that it is about, even if it was moved to the summary."""
+        return self.named_file.strip("` ") or self.finding.path or ""
+
     @cached_property
     def words(self) -> set[str]:
-        return {word[:_STEM_CHARS] for word in re.findall(r"\w+", _FILLER.sub(" ", self.text))}
+        return {word[:STEM_CHARS] for word in re.findall(r"\w+", _FILLER.sub(" ", self.text))}
 
     @cached_property
     def terms(self) -> set[str]:
@@ -148,7 +163,7 @@ class History:
         if not same_code:
             return new.rewords(old) and self._is_near(new, old)
         # Any two comments on a line may quote it.
-        quoted = {term[:_STEM_CHARS] for term in self._terms_of_code(new)}
+        quoted = {term[:STEM_CHARS] for term in self._terms_of_code(new)}
         fewer, more = sorted((new.words - quoted, old.words - quoted), key=len)
         return bool(fewer) and len(fewer & more) >= _REWORDED * len(fewer)
 
@@ -181,8 +196,7 @@ class History:
         return all(self._lines_marked(point, mark) for mark in point.code)
 
     def _repeats_in_summary(self, new: Point, old: Point) -> bool:
-        about = {point.named_file.strip("` ") or point.finding.path for point in (new, old)} - {None}
-        if len(about) > 1:
+        if len({new.file, old.file} - {""}) > 1:
             return False
         if new.finding.path or old.finding.path or {new.finding.source, old.finding.source} != {MODEL_SOURCE}:
             return new.reads_like(old)

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from agent.contract import Finding, ModelSettings, ReviewFailed, Run
 from agent.diff.render import secrets_in
 from agent.files.kept_back import KeptBack
+from agent.findings.repeats import without_other_places
 from agent.judge import same_points
 from reviews.audit.texts import store_text
 from reviews.errors import Conflict, Refusal
@@ -15,7 +16,6 @@ from reviews.evaluation.matching import Ruled
 from reviews.evaluation.metering import counted_on
 from reviews.evaluation.models import EvaluationCase, Ruling
 from reviews.evaluation.runs import judge_setup
-from reviews.evaluation.terms import without_other_places
 from reviews.hosts.protocol import HostError
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent.contract import Citation, Finding
-from reviews.evaluation.terms import Terms, file_named_in, terms_of
+from agent.findings.repeats import Point
+from reviews.evaluation.terms import Terms, terms_of
 from reviews.text import listed
 
 SAME_LINES = 3
@@ -67,7 +68,7 @@ class _Place(NamedTuple):
 class _Comparable:
     def __init__(self, finding: Finding, wording: str = "") -> None:
         self.texts = [terms_of(text) for text in (finding.body, wording) if text]
-        self.file = file_named_in(finding)
+        self.file = Point(finding).file
         self.places = _places(finding.also)
         if finding.path and finding.line:
             self.places.insert(0, _Place(finding.path, finding.side, finding.start_line or finding.line, finding.line))

@@ -4,12 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from agent.contract import Finding
-from agent.findings.repeats import Point
+from agent.findings.repeats import STEM_CHARS, own_words
 
-STEM_CHARS = 6
 _CODE_BLOCK = re.compile(r"^ {0,3}(`{3,}).*?(?:^ {0,3}\1`*[ \t]*$|\Z)", re.M | re.S)
-_LEAD_IN = re.compile(r"\A(?:In `.*|Lines \d+ to \d+):\n\n")
 _TOKEN = re.compile(r"https?://\S+|(`[^`\n]+`|\w+(?:\.\w+)*\(?)")
 _COMPOUND = re.compile(r"_|[a-z\d][A-Z]")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|y|ing|ed|es|e|(?<!s)s)$")
@@ -37,20 +34,9 @@ class Terms:
         return len(self.spelled.keys() & other.spelled.keys()) / math.sqrt(sizes) if sizes else 0
 
 
-def without_other_places(body: str) -> str:
-    """The body without the paragraph that lists its other places, which a suggestion may follow."""
-    paragraphs = body.replace("\r\n", "\n").split("\n\n")
-    return "\n\n".join([paragraphs[0], *(each for each in paragraphs[1:] if not each.startswith("Also at "))])
-
-
-def file_named_in(finding: Finding) -> str:
-    """The file that it is about, even if it was moved to the summary."""
-    return finding.path or Point(finding).named_file.strip("` ")
-
-
 def terms_of(body: str) -> Terms:
     """Code blocks are left out, since any two suggestions for one line share most of their words."""
-    text = _LEAD_IN.sub("", without_other_places(body))
+    text = own_words(body)
     spelled: dict[str, str] = {}
     names: set[str] = set()
     words: set[str] = set()

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from agent.findings.repeats import without_other_places
 from reviews.evaluation.matching import Matched
 from reviews.evaluation.metering import total_cost
 from reviews.evaluation.models import Attempt, Ruling
-from reviews.evaluation.terms import without_other_places
 from reviews.llms.spending import money
 from reviews.text import listed, reveal, shorten
 
