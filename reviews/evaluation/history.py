@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import Exists, OuterRef
 
 from agent.contract import MODEL_SOURCE, Earlier
-from reviews.approvals.models import Kind
+from reviews.approvals.models import Kind, Reason
 from reviews.approvals.state import ProposalState
 from reviews.errors import Invalid
 from reviews.evaluation.cases import MAX_CASES, Case
@@ -73,11 +73,14 @@ def _judged(reviews: Sequence[Review]) -> Iterator[ProposalState]:
 def _labels(reviews: Sequence[Review]) -> Iterator[Label]:
     """Analysers find the same whatever the model, and a rule's decision is no judgement, so neither is a label."""
     newest: dict[object, Label] = {}
+    dropped = set(reviews[0].pull.findings.filter(state="dropped").values_list("proposal", flat=True))
     for state in _judged(reviews):
         proposal, draft = state.proposal, state.original.draft
         is_leads_finding = proposal.is_by_lead and bool(proposal.anchor) and state.is_signed
         if not (proposal.source == MODEL_SOURCE or is_leads_finding) or not state.closed_by[0].user_id:
             continue
+        if proposal.pk in dropped or state.closed_by[0].reason == Reason.DUPLICATE:
+            continue  # Neither says whether the finding was right.
         if draft.erased or (state.final and state.final.erased):
             continue
         finding = replace(finding_of(proposal), body=(state.final or draft).body, why="", fingerprint="")

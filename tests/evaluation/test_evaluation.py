@@ -9,6 +9,7 @@ from reviews.approvals.models import Approval
 from reviews.audit.models import Entry
 from reviews.audit.texts import store_text
 from reviews.errors import Refusal
+from reviews.evaluation.history import decided_cases
 from reviews.evaluation.models import Evaluation, EvaluationCase
 from reviews.llms.models import ModelUsage
 from reviews.pulls.drafts import to_json
@@ -16,6 +17,8 @@ from reviews.pulls.models import Review
 from reviews.repositories.lessons import add_lesson
 from reviews.repositories.models import Repository
 from reviews.reviewing.comments import OwnComment, Place
+from reviews.threads.findings import settle_finding
+from reviews.threads.models import PostedFinding
 from tests.support.model_server import Call, ModelServer, Reply, calls, comment, finish, question, turns
 from tests.support.pipeline import BUGGY, drafted, edit, logged, sign, work
 
@@ -66,10 +69,11 @@ def write_cases(folder, *cases):
 
 
 def test_perfect_silent_and_noisy_models_get_their_figures(model, rival, repository, git_repo, lead):
-    model.script = turns(calls(OVERFLOW, ROUNDING, NAMING))
+    model.script = turns(calls(OVERFLOW, ROUNDING, NAMING, comment("Too big.", path="cart.txt", line=2)))
     ref = git_repo.open_pull({"cart.txt": CART, "run.py": BUGGY})
     approval = drafted(repository, ref).approval
     decisions = {"Round this to cents.": edit(body="Use a decimal type."), "Name it after what it holds.": "reject"}
+    decisions["Too big."] = {"type": "reject", "reason": "duplicate"}
     sign(lead, approval, *(decisions.get(each.draft.body, "approve") for each in approval.proposals.all()))
     work()
     add_lesson(actor=lead, repository=repository, text="Never ask for other names.")
@@ -131,6 +135,10 @@ def test_perfect_silent_and_noisy_models_get_their_figures(model, rival, reposit
     assert (got, report["paired_by"], report["judge"]["calls"]) == ((2, 0, 1, 0, 0), "rival", 0)
     assert ModelUsage.objects.filter(purpose="evaluation").count() - paid == len(rival.requests) == 3
     assert [entry.facts["as_judge"] for entry in logged("evaluation.started")].count(True) == 3
+
+    settle_finding(actor=lead, finding_id=PostedFinding.objects.get(path="cart.txt", line=1).pk, state="dropped")
+    (case,), _ = decided_cases(repository, None, None)
+    assert sorted((each.finding.line, each.is_signed) for each in case.labels) == [(10, True), (20, False)]
 
 
 def test_a_later_commit_is_judged_without_what_was_decided_on_an_earlier_one(model, repository, git_repo, lead):
