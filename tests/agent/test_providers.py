@@ -31,6 +31,10 @@ def another_programs_variables(server, monkeypatch):
     keys = "GOOGLE_API_KEY GEMINI_API_KEY OPENAI_API_KEY OPENAI_ADMIN_KEY ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN"
     for name in (*keys.split(), "OLLAMA_API_KEY", "LANGSMITH_GATEWAY_API_KEY"):
         monkeypatch.setenv(name, "another-programs")
+    for name in ("OPENAI_ORG_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "another-programs")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Gateway-Key: another-programs")
     addresses = "GOOGLE_GEMINI_BASE_URL OPENAI_API_BASE OPENAI_BASE_URL OPENAI_PROXY ANTHROPIC_BASE_URL ANTHROPIC_PROXY"
     for name in (*addresses.split(), "OLLAMA_HOST", "LANGSMITH_GATEWAY"):
         monkeypatch.setenv(name, f"{server.url}/elsewhere")
