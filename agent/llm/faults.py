@@ -78,7 +78,7 @@ def is_passing(error: Exception) -> bool:
 
 
 def retry_after(error: Exception) -> float:
-    for cause in _causes(error):
+    for cause in [*_causes(error), error.__context__]:  # Ollama's client leaves the response only in the context.
         header = getattr(getattr(cause, "response", None), "headers", {}).get("retry-after", "")
         if wait := re.fullmatch(r"(\d+)", header) or re.search(r"retryDelay\W+(\d+)", str(cause)):
             return float(wait[1])

@@ -161,7 +161,7 @@ def test_a_passing_error_is_retried_a_few_times(server, provider, fault):
     assert len(server.requests) == len(clients.RETRY_WAITS) + 1
 
 
-@pytest.mark.parametrize("provider", ["gemini", "openai"])
+@each_provider
 def test_a_wait_that_the_server_asks_for_is_kept(server, provider, monkeypatch):
     waits = []
     monkeypatch.setattr(clients, "sleep", waits.append)
