@@ -40,7 +40,7 @@ class Account(BaseModel):
     number: int
 
 
-def assistant(pay, *turns, mode="batched", allowed=True, saver=None, is_subgraph=False):
+def assistant(pay, *turns, mode="batched", allowed=True, saver=None, is_subgraph=False, when=None):
     @tool
     def refund(order: str, amount: int, to: Account | None = None) -> str:
         """Pays money back."""
@@ -49,6 +49,8 @@ def assistant(pay, *turns, mode="batched", allowed=True, saver=None, is_subgraph
 
     refund.handle_tool_error = True
     gate = {"refund": allowed if allowed is True else {"allowed_decisions": allowed}}
+    if when:
+        gate = {"refund": {"allowed_decisions": ["approve", "edit", "reject"], "when": when}}
     middleware = [HumanInTheLoopMiddleware(gate, interrupt_mode=mode)]
     checkpointer = None if is_subgraph else saver or InMemorySaver()
     return create_agent(Turns(turns=list(turns)), [refund], middleware=middleware, checkpointer=checkpointer)

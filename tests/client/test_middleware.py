@@ -47,6 +47,18 @@ def test_it_waits_through_successive_pauses_for_the_same_thing(connect_either_wa
     assert (paid, Approval.objects.count()) == ([5, 5], 2)
 
 
+def test_a_predicate_that_turns_false_cannot_run_what_was_rejected_or_edited(connect_either_way, lead, mode):
+    paid, is_gated = [], [True]
+    desk = connect_either_way(assistant(paid.append, [1, 2], mode=mode, when=lambda request: bool(is_gated)))
+    desk.invoke(HELLO, THREAD, wait=False)
+    answer(lead, "reject", edit(amount=20))
+    is_gated.clear()
+    for _ in range(2):
+        with pytest.raises(CannotResume, match="nobody signed it"):
+            desk.resume(THREAD)
+    assert (paid, [outcome for outcome, _ in reported()]) == ([], ["failed"])
+
+
 def test_an_edit_is_checked_against_the_tools_own_schema(connect, lead, mode):
     connect(assistant(print, [1], mode=mode)).invoke(HELLO, THREAD, wait=False)
     for bad, where in (({"amount": "lots"}, "amount"), ({"to": {"number": "x"}}, "to")):

@@ -1,7 +1,7 @@
 """Takes one thread through its pauses. Any step can be repeated, so a process may die at any point."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -10,6 +10,7 @@ from langgraph.errors import GraphDrained
 from langgraph.types import Command
 
 from countersign_client.errors import AlreadyWaiting, CannotResume, CountersignError, NotWaiting, Refused
+from countersign_client.guard import guarded, unsigned_calls
 from countersign_client.lease import Lease
 from countersign_client.pauses import Pause, digest, read_pause
 from countersign_client.portal import Line
@@ -83,10 +84,10 @@ class Thread:
     async def _state(self) -> Any:
         return await self.line.runtime.state(self.graph, self.config)
 
-    async def _run(self, input: Any, **options: Any) -> None:
+    async def _run(self, input: Any, unsigned: Sequence[str] = (), **options: Any) -> None:
         # In the other modes a crash can lose the decision after the action, or act while the thread shows as waiting.
         options = {**self.run_options, **options, "durability": "sync"}
-        await self.line.runtime.invoke(self.graph, input, self.config, **options)
+        await self.line.runtime.invoke(self.graph, input, guarded(self.config, unsigned), **options)
 
     def _outcome(self, state: Any) -> Outcome:
         return Outcome(not state.tasks, state.values, [], list(self.acted_on.values()))
@@ -157,22 +158,23 @@ class Thread:
         return None if state.interrupts else self._outcome(state)
 
     async def _answer(self, asked: Asked, lease: Lease) -> bool:
+        unsigned = unsigned_calls(asked)
         if _objection(asked):
-            await self._run(None)  # Pauses again, with what the tools allow today.
+            await self._run(None, unsigned)  # Pauses again, with what the tools allow today.
             again = await self._ask(await self._state())
             if objection := _objection([each for each in again if not each[1].is_pending]):
                 raise CannotResume(objection)
             return False
         command: Command = Command(resume={pause.id: pause.resume_with(approval) for pause, approval in asked})
         owed = {each["proposal"]: each for each in [*lease.progress.get("owed", []), *signed_actions(asked)]}
-        await lease.save({"acting": True, "owed": list(owed.values())})
+        await lease.save({"acting": True, "owed": list(owed.values()), "unsigned": unsigned})
         self.acted_on |= {approval.id: approval for _, approval in asked}
         await self._run_and_own_up(command, lease)
         return True
 
     async def _run_and_own_up(self, command: Command | None, lease: Lease) -> None:
         try:
-            await self._run(command, control=lease.control)
+            await self._run(command, lease.progress.get("unsigned", ()), control=lease.control)
         except GraphDrained:
             raise
         except Exception as error:
