@@ -173,6 +173,7 @@ def test_the_least_recently_used_and_the_old_are_evicted(repo, remote, cache, mo
 
 def test_a_search_covers_every_text_file_whatever_the_repository_configures(tmp_path):
     files = {"a b/é.py": "Total(1)\n", "sub.js": "subtotal\n", "x.bin": b"\0total", "g.txt": "GRÖSSE -e\n"}
+    files |= {f"{order}.sql": "\ufeffSELECT Größe\r\n".encode(f"utf-16-{order}") for order in ("be", "le")}
     repo = GitRepo(tmp_path / "app", {**files, "link.py": Symlink("total")})
     (repo.path / ".gitattributes").write_text("* binary\n")
     for setting in ("grep.lineNumber", "grep.column", "color.ui"):
@@ -181,6 +182,7 @@ def test_a_search_covers_every_text_file_whatever_the_repository_configures(tmp_
 
     assert reader.files_containing(head, "total") == ["a b/é.py", "sub.js"]
     assert reader.files_containing(head, "grösse -e") == ["g.txt"]
+    assert reader.files_containing(head, "select größe") == ["be.sql", "le.sql"]
     assert reader.files_naming(head, ["Total", "total", "subtotal"], [".py"]) == {"Total": ["a b/é.py"]}
     assert reader.listing(head).links == ["link.py"]
     assert reader.read_blobs(head, ["link.py", "a b", "gone", "sub.js"]) == {

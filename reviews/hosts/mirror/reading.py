@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
+from agent.files.encodings import decode, is_wide
 from reviews.hosts import limits
 from reviews.hosts.git.command import Git, text_of
 from reviews.hosts.git.host import LocalGit
@@ -21,6 +22,7 @@ class CommitReader(LocalGit):
     def __init__(self, name: str, folder: str) -> None:
         super().__init__(Location("git", name, folder))
         self.listing = lru_cache(2)(self._listing)
+        self._wide_texts = lru_cache(1)(self._read_wide_texts)
 
     @cached_property
     def _searching(self) -> Git:
@@ -99,7 +101,15 @@ class CommitReader(LocalGit):
         # Git folds only ASCII letters here, so the usual cases of other letters are spelled out.
         spellings = [text] if text.isascii() else [text, text.lower(), text.upper(), text.title(), text.capitalize()]
         found = self._grep(sha, sorted(set(spellings)), "--ignore-case", "--files-with-matches")
-        return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
+        wide = (path for path, whole in self._wide_texts(sha).items() if text.casefold() in whole)
+        return list(dict.fromkeys([*_paths_in(found, sha), *wide]))
+
+    def _read_wide_texts(self, sha: str) -> dict[str, str]:
+        """The UTF-16 files, in lower case. Git takes them for binary, but can find their byte order mark."""
+        marks = "^\udcff\udcfe", "^\udcfe\udcff"  # The bytes FF and FE.
+        found = self._grep(sha, marks, "--text", "--basic-regexp", "--files-with-matches")
+        blobs = self.read_blobs(sha, _paths_in(found, sha)) if found else {}
+        return {path: (decode(blob) or "").casefold() for path, blob in blobs.items() if is_wide(blob)}
 
     def files_naming(self, sha: str, words: Sequence[str], endings: Sequence[str] = ()) -> dict[str, list[str]]:
         """For each word, the text files that hold it as a whole word. `endings`, such as ".py", narrow the search."""
@@ -114,7 +124,7 @@ class CommitReader(LocalGit):
         """As `files_naming`, for someone who is waiting: it leaves each file at its first match, and gives up early."""
         options = ["--word-regexp", "--files-with-matches", *(["--ignore-case"] if any_case else [])]
         found = self._grep(sha, [word], *options, seconds=seconds)
-        return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
+        return _paths_in(found, sha)
 
     def _grep(
         self, sha: str, patterns: Sequence[str], *options: str, globs: Sequence[str] = (), seconds: float | None = None
@@ -122,10 +132,14 @@ class CommitReader(LocalGit):
         # The `--no-` options undo whatever a local repository's configuration sets.
         plain = ("--no-color", "--no-line-number", "--no-column", "--no-textconv", "--no-recurse-submodules")
         command = ("grep", "-I", "-z", "--fixed-strings", *plain, *options, "-f", "-", limits.commit_id(sha), "--")
-        asked = "\n".join(patterns).encode()
+        asked = "\n".join(patterns).encode(errors="surrogateescape")
         return self._searching.run(
             *command, *globs, stdin=asked, what="The search's result", may_find_nothing=True, seconds=seconds
         )
+
+
+def _paths_in(found: bytes, sha: str) -> list[str]:
+    return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
 
 
 def _is_one_line(path: str) -> bool:
