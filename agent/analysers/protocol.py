@@ -1,4 +1,7 @@
-"""What an analyser of one kind of file must do, and how it is taken through a change's files."""
+"""What an analyser of one kind of file must do, and how it is taken through a change's files.
+
+A new one is listed in analysis.py. It parses through agent/isolation.py, never in the worker.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

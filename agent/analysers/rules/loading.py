@@ -1,4 +1,4 @@
-"""Reads the rule files. docs/analysers.md describes their format."""
+"""Reads the rule files: one YAML file for each language, whose rules have the fields of `Rule`."""
 
 import re
 from collections.abc import Sequence
@@ -47,15 +47,15 @@ _PLACEHOLDERS = {
 class Rule:
     id: str
     severity: str
-    message: str
-    bad: Sequence[str]
-    good: Sequence[str]
-    security: bool = False
-    match: dict[str, Any] | None = None
-    call: str = ""
-    argument: int = 0
-    value: str = ""
-    unless: dict[str, Any] | None = None
+    message: str  # It says how to mend the fault.
+    bad: Sequence[str]  # Examples that it must match. tests/agent/test_rules.py runs them.
+    good: Sequence[str]  # Examples that no rule may match.
+    security: bool = False  # Such a rule passes over tests.
+    match: dict[str, Any] | None = None  # An ast-grep rule. The value is its `$VALUE`, or else the matched node.
+    call: str = ""  # A regular expression for a call's text before its arguments.
+    argument: int = 0  # The index of that call's argument that is the value.
+    value: str = ""  # A regular expression, with _PLACEHOLDERS, that the traced value must contain.
+    unless: dict[str, Any] | None = None  # An ast-grep rule that excuses the match.
 
     @property
     def value_pattern(self) -> re.Pattern[str]:
