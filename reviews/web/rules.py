@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from django_htmx.http import HttpResponseClientRefresh
 
 from reviews.approvals import clauses, conditions
-from reviews.approvals.models import Proposal, Rule
+from reviews.approvals.models import Approval, Proposal, Rule
 from reviews.approvals.policy import SIGN_OFF, Policy, is_switched_on, switch_rule
 from reviews.errors import Forbidden, Refusal
 from reviews.gate.rule_trials import MOST_TRIED, try_on_pulls, why_idle
@@ -127,15 +127,16 @@ def _tried_on_proposals(rule: Rule) -> dict[str, Any]:
 
 def _trials(team: Team, condition: str) -> list[Trial]:
     """Evaluates the condition for the team's newest proposals, leaving out those whose text is erased."""
-    newest = team.approvals.order_by("-created_at")[:MOST_TRIED]
+    # A replaced approval held the same drafts as the one that asks about them.
+    newest = team.approvals.exclude(status=Approval.Status.REPLACED).order_by("-created_at")[:MOST_TRIED]
     found = Proposal.objects.filter(approval__in=newest, supersedes=None).select_related("approval", "draft")
     proposals = [
         each for each in found.order_by("-approval__created_at", "position")[:MOST_TRIED] if not each.draft.erased
     ]
     reviews = {UUID(each.approval.thread) for each in proposals if each.approval.is_review and "paths" in condition}
-    paths = defaultdict(list)
-    for review_id, path in DiffFile.objects.filter(review__in=reviews).values_list("review", "path"):
-        paths[str(review_id)].append(path)
+    paths: dict[str, list[str]] = defaultdict(list)
+    for review_id, *both in DiffFile.objects.filter(review__in=reviews).values_list("review", "path", "old_path"):
+        paths[str(review_id)] += filter(None, dict.fromkeys(both))
     return [_trial(each, condition, paths[each.approval.thread]) for each in proposals]
 
 

@@ -2,9 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
+from django.utils import timezone
 
 from reviews.approvals.conditions import VARIABLES
-from reviews.approvals.models import Rule
+from reviews.approvals.models import Approval, Rule
+from reviews.approvals.opening import open_unasked, take_back
 from reviews.approvals.policy import is_switched_on, switch_rule
 from reviews.errors import Conflict
 from reviews.web.admin.base import page_of
@@ -125,8 +127,16 @@ def test_a_rule_is_tried_on_past_proposals_without_being_saved(client, save, tea
     assert "There is no function" in client.post(f"/teams/{team.pk}/rules/try/", {"condition": "foo(tool)"}).text
 
 
-def test_a_trial_sees_a_reviews_paths(client, team, waiting_review):
-    rule = RuleFactory(team=team, condition='"run.py" in paths && repository == "app"')
+def test_a_trial_counts_a_draft_that_was_handed_over_once(save, team):
+    unasked = Approval(team=team, thread="t", key="1", title="Refund", expires_at=timezone.now())
+    key, drafts = take_back(open_unasked(unasked, [refund(10)]))
+    approval_of(team, *drafts, thread="t", key=key)
+    assert save(ADD, team=team.pk, condition="args.amount < 50", _try="yes").context["counts"] == {"matches": 1}
+
+
+def test_a_trial_sees_a_reviews_paths_and_both_of_a_moved_file(client, team, waiting_review):
+    waiting_review.files.update(old_path="was.py")
+    rule = RuleFactory(team=team, condition='"run.py" in paths && "was.py" in paths && repository == "app"')
     page = client.get(f"/teams/{team.pk}/rules/try/?rule={rule.pk}")
     assert page.context["counts"] == {"matches": waiting_review.approval.proposals.count()}
 
