@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.db.models import Manager, Model, QuerySet
@@ -10,6 +11,7 @@ from django.db.models.signals import pre_delete
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.log import About
+from reviews.audit.models import Entry
 from reviews.audit.texts import store_text
 
 M = TypeVar("M", bound=Model)
@@ -132,6 +134,24 @@ def watch(
     Event(f"{kind}.added")
     watches[model] = Watch(model, kind, fields, secret, text, about, name)
     pre_delete.connect(_removed, sender=model)
+
+
+def as_of(rows: QuerySet[M], moment: datetime) -> list[M]:
+    """The rows as the log says they were. The caller filters them again, since all that changed later are included.
+
+    A row that changed later has only its watched fields, as JSON holds them, and must not be saved.
+    """
+    watched, found = watches[rows.model], {row.pk: row for row in rows}
+    types = [f"{watched.kind}.{verb}" for verb in ("added", "changed", "removed")]
+    for entry in Entry.objects.filter(type__in=types, time__gt=moment).only("type", "line").order_by("-seq"):
+        key, changes = entry.facts["id"], entry.facts.get("changes", {})
+        if entry.type.endswith(".added"):
+            found.pop(key, None)
+            continue
+        values = {name: value for name, value in entry.facts["values"].items() if name in watched.fields}
+        values |= {name: changes[name]["before"] for name in values if name in changes}
+        found[key] = rows.model(pk=key, **values)
+    return list(found.values())
 
 
 def _removed(sender: type[Model], instance: Model, **kwargs: Any) -> None:

@@ -14,7 +14,7 @@ from reviews.gate.state import CLOCK_STEP, GateState, gate_of
 from reviews.hosts.protocol import Pull
 from reviews.pulls.models import Merge, PullRequest
 
-GATE_SETTINGS = {"gate", "mode", "authors_may_decide", "require_owners"}
+GATE_SETTINGS = {"gate", "mode", "authors_may_decide", "require_owners", "is_active", "team_id", "name"}
 
 
 def record_merge(row: PullRequest, pull: Pull, seen_open_at: datetime | None = None) -> None:
@@ -22,9 +22,13 @@ def record_merge(row: PullRequest, pull: Pull, seen_open_at: datetime | None = N
     if row.merges.filter(head_sha=pull.head_sha).exists():
         return
     merged_at = pull.merged_at or timezone.now()
+    until = merged_at + CLOCK_STEP
     # A local merge's time is whatever its commit claims, so it must not reach back to looser settings.
-    as_it_was = _under_settings_of(row, max(merged_at + CLOCK_STEP, seen_open_at or merged_at))
-    state = gate_of(as_it_was, until=merged_at + CLOCK_STEP)
+    moments = [max(until, seen_open_at or until)]
+    if seen_open_at and not pull.merged_at:  # A local fast-forward has no time, and may have come at either end.
+        moments.append(seen_open_at)
+    states = [gate_of(_under_settings_of(row, each), until, ruled_at=each) for each in moments]
+    state = next((each for each in states if each.outcome not in Merge.REGULAR), states[0])
     merge = Merge.objects.create(
         repository=row.repository,
         pull=row,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from reviews.approvals.models import Kind, Rule
@@ -11,7 +12,7 @@ from reviews.gate.coverage import protected_paths, unread_paths
 from reviews.gate.models import Override
 from reviews.gate.owners import missing_owners
 from reviews.gate.reasons import Reason
-from reviews.gate.rules import TeamRules
+from reviews.gate.rules import TeamRules, rules_as_of
 from reviews.gate.signatures import Act, Signatures
 from reviews.hosts.protocol import Verdict
 from reviews.pulls import contributors
@@ -83,14 +84,18 @@ UNREVIEWED = (  # Of a local commit that nobody has asked to review.
 
 
 class Requirements:
-    """`finishing` is a review that has just ended its reading, and counts as complete."""
+    """`finishing` is a review that has just ended its reading, and counts as complete.
 
-    def __init__(self, history: History, finishing: Review | None = None) -> None:
+    With `ruled_at`, the team's rules and code owners are those of that moment.
+    """
+
+    def __init__(self, history: History, finishing: Review | None = None, ruled_at: datetime | None = None) -> None:
         self.history, self.pull, self.repository = history, history.pull, history.pull.repository
         self.signatures = Signatures(history)
         self.revision = history.revision if history.revision and history.revision.is_examined else None
-        self.rules = TeamRules(self.pull, self.revision)
-        self._finishing = finishing
+        past_rules = rules_as_of(self.repository.team_id, ruled_at) if ruled_at else None
+        self.rules = TeamRules(self.pull, self.revision, past_rules)
+        self._finishing, self._ruled_at = finishing, ruled_at
         self._is_at_merge = history.until is not None
 
     @property
@@ -399,7 +404,7 @@ class Requirements:
         if self.revision is None:
             return _missing("owners", reason, "Its files have not been compared with CODEOWNERS yet.")
         approvers = [each.user_id for each in self.signatures.approvals if each.user_id]
-        if missing := missing_owners(self.pull, self.revision, approvers):
+        if missing := missing_owners(self.pull, self.revision, approvers, self._ruled_at):
             summary = "An owner of each owned file must approve. CODEOWNERS on the base branch names them."
             return _missing("owners", reason, summary, detail=missing)
         if not self.revision.owned:

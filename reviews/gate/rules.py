@@ -1,17 +1,20 @@
-"""What a team's rules, as they are now, ask of a revision's approval, and whether one of them stands in for it."""
+"""What a team's rules ask of a revision's approval, and whether one of them stands in for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from reviews.approvals import clauses, conditions
 from reviews.approvals.models import LEAD_SOURCE, Rule
 from reviews.approvals.policy import AUTOMATIC, SIGN_OFF, holds_back, is_switched_on
+from reviews.audit.watch import as_of
 from reviews.pulls.contributors import names_of
 from reviews.pulls.models import PullRequest, Revision
 from reviews.pulls.rounds import PORTAL_SOURCE
 from reviews.teams.host_accounts import fold_login
+from reviews.teams.models import Membership, Role
 
 MORE_PEOPLE = (Rule.Action.SENIOR, Rule.Action.TWO_PEOPLE)
 
@@ -114,6 +117,19 @@ def rules_in_force(team_id: int) -> list[Rule]:
         rule
         for rule in rules.select_related("switched_on_by")
         if rule.action != Rule.Action.LET_MERGE or is_switched_on(rule)
+    ]
+
+
+def rules_as_of(team_id: int, moment: datetime) -> list[Rule]:
+    """Those that were in force then."""
+    rules = sorted(as_of(Rule.objects.filter(team=team_id), moment), key=lambda rule: (rule.position, rule.pk))
+    members = as_of(Membership.objects.filter(team=team_id), moment) if rules else []
+    seniors = {each.user_id for each in members if (each.team_id, each.role) == (team_id, Role.SENIOR)}
+    return [
+        rule
+        for rule in rules
+        if rule.team_id == team_id and rule.enabled and rule.action not in AUTOMATIC
+        if rule.action != Rule.Action.LET_MERGE or rule.switched_on_by_id in seniors
     ]
 
 

@@ -67,12 +67,12 @@ def strictest(states: Iterable[GateState]) -> GateState:
     return max(states, key=lambda each: (STRICTNESS[each.reason.state], each.pull.number))
 
 
-def gate_of(pull: PullRequest, until: datetime | None = None) -> GateState:
+def gate_of(pull: PullRequest, until: datetime | None = None, ruled_at: datetime | None = None) -> GateState:
     """The gate now, or as it stood at the merge. A repository whose gate is off is judged as under `findings`."""
     if until is None and pull.state == "merged" and (merge := pull.merges.filter(head_sha=pull.head_sha).first()):
         until = merge.merged_at + CLOCK_STEP
     history = History(pull, until)
-    needs = Requirements(history)
+    needs = Requirements(history, ruled_at=ruled_at or until)
     signatures, reason = needs.signatures, _reason(needs)
     independent = [each for each in signatures.approvals if needs.revision and signatures.is_independent(each.user_id)]
     is_signed = bool(independent) and needs.are_enough(independent)

@@ -6,14 +6,16 @@ from django.utils import timezone
 from reviews.approvals.models import Rule
 from reviews.approvals.policy import switch_rule
 from reviews.gate import owners
+from reviews.gate.merges import record_merge
 from reviews.gate.rules import Demand, TeamRules
+from reviews.gate.state import CLOCK_STEP
 from reviews.hosts.codeowners import parse
-from reviews.hosts.protocol import Verdict
+from reviews.hosts.protocol import Pull, Verdict
 from reviews.jobs.kinds import Kind
 from reviews.pulls.models import PullRequest, Revision
 from reviews.pulls.rounds import verdict_draft
 from reviews.repositories.models import Repository
-from tests.support.factories import RuleFactory, approval_of, member, opened_by
+from tests.support.factories import MembershipFactory, RuleFactory, TeamFactory, approval_of, member, opened_by
 from tests.support.pipeline import give_login, jobs
 
 DOCS = 'paths.all(p, p.startsWith("docs/"))'
@@ -42,6 +44,42 @@ def test_a_team_without_rules_costs_one_query(pull, django_assert_num_queries):
     with django_assert_num_queries(1):
         rules = rules_for(pull, "a.py")
         assert (rules.demand, rules.exemption, rules.has_exemptions) == (Demand(), None, False)
+
+
+def test_a_merge_is_judged_by_the_rules_of_its_time_however_late_it_is_found(pull, team, senior):
+    pull.revisions.create(number=pull.revision, change=1, paths=["docs/a.md"])
+    moments = {"before the rule": timezone.now()}
+    rule = exempt(senior, team)
+    moments["exempt"] = timezone.now()
+    stricter = RuleFactory(team=team, action="two_people")
+    moments["held back"] = timezone.now()
+    stricter.delete()
+    switch_rule(actor=senior, rule_id=rule.pk, version=2)
+
+    def outcome(name, head):
+        merged_at = moments[name] - CLOCK_STEP
+        record_merge(pull, Pull(pull.ref, "merged", head, "", "", merged_at=merged_at))
+        return pull.merges.get(head_sha=head).outcome
+
+    assert (outcome("before the rule", "a"), outcome("held back", "b")) == ("not_reviewed", "not_reviewed")
+    senior.memberships.get().delete()
+    assert outcome("exempt", "c") == "by_policy"
+
+    moments["after its senior"] = timezone.now()
+    pull.repository.team = TeamFactory()
+    exempt(member(pull.repository.team, "senior", "other"), pull.repository.team)
+    moments["before the move"] = timezone.now()
+    pull.repository.save()
+    assert (outcome("after its senior", "d"), outcome("before the move", "e")) == ("not_reviewed", "not_reviewed")
+
+
+def test_a_merges_code_owners_are_those_of_its_time(team, lead):
+    before = timezone.now()
+    MembershipFactory(user=lead, team=TeamFactory(name="Keys"))
+    meanwhile = timezone.now()
+    lead.memberships.all().delete()
+    named = [owners.approvers_named(["@acme/keys"], team.pk, "", each) for each in (before, meanwhile, None)]
+    assert [each["@acme/keys"] for each in named] == [[], [lead], []]
 
 
 def test_the_first_rule_to_match_hides_none_that_asks_more_of_an_approval(pull, team):
