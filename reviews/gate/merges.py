@@ -10,9 +10,11 @@ from django.utils import timezone
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
+from reviews.gate.carrying import carry_to_merged_head
 from reviews.gate.state import CLOCK_STEP, GateState, gate_of
 from reviews.hosts.protocol import Pull
 from reviews.pulls.models import Merge, PullRequest
+from reviews.pulls.rebases import RebasedPull
 
 GATE_SETTINGS = {"gate", "mode", "authors_may_decide", "require_owners", "is_active", "team_id", "name"}
 
@@ -23,6 +25,8 @@ def record_merge(row: PullRequest, pull: Pull, seen_open_at: datetime | None = N
         return
     merged_at = pull.merged_at or timezone.now()
     until = merged_at + CLOCK_STEP
+    if isinstance(pull, RebasedPull):
+        carry_to_merged_head(row, pull, until)
     # A local merge's time is whatever its commit claims, so it must not reach back to looser settings.
     moments = [max(until, seen_open_at or until)]
     if seen_open_at and not pull.merged_at:  # A local fast-forward has no time, and may have come at either end.

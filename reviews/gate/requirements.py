@@ -144,7 +144,13 @@ class Requirements:
         """One of an earlier revision counts until the host says whether it has it."""
         reviews = self.history.current if self._is_at_merge else self.history.reviews
         found = (each for each in reviews if self.history.is_under_way(each) and each != self._finishing)
-        return [each for each in found if not self._ending_since_undone(each)]
+        return [each for each in found if not (self._ending_since_undone(each) or self._only_saw_a_replay(each))]
+
+    def _only_saw_a_replay(self, review: Review) -> bool:
+        """The outcome of a rebase and merge must not depend on whether we heard of the rebase first."""
+        if not self._is_at_merge or self._rounds_so_far(review) or not (review.is_automatic or review.is_carried):
+            return False
+        return any(each.revision != review.revision for each in self.signatures.approvals)
 
     def _ending_since_undone(self, review: Review) -> str:
         """The status that it had at the merge, if it had ended by then and was retried or signed only afterwards."""

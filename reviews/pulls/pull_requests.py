@@ -15,6 +15,7 @@ from reviews.hosts.protocol import Pull, PullRef
 from reviews.jobs.kinds import Kind
 from reviews.jobs.queue import schedule
 from reviews.pulls.models import PullRequest
+from reviews.pulls.rebases import with_its_rebase
 from reviews.repositories.models import Repository
 
 PULL_LINK = re.compile(r"(?:https?://)?(.+?)(?:/-)?/(?:pulls?|merge_requests)/(\d{1,15})(?:[/?#].*)?", re.IGNORECASE)
@@ -83,7 +84,7 @@ def ask_host(repository: Repository, ref: PullRef) -> tuple[Pull, datetime]:
     """Fetches the pull request. The time of asking comes with it, to order answers that arrive out of order."""
     asked_at = timezone.now()
     release_connection()
-    return repository.host().fetch_pull(ref), asked_at
+    return with_its_rebase(repository, repository.host().fetch_pull(ref)), asked_at
 
 
 def schedule_gates(repository: Repository, pull_ids: Iterable[int], rank: int = 0) -> None:

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from django.db.models import Exists
 
@@ -17,6 +16,7 @@ from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
 from reviews.database import release_connection
+from reviews.gate.carrying import log_revision
 from reviews.gate.owners import owned_files
 from reviews.gate.signatures import Signatures
 from reviews.hosts.mirror.replaying import Replay
@@ -119,29 +119,7 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
     revision.save()
     if not same:
         _add_contributors(revision, [each for each in stored.values() if each.is_examined], contributions)
-    where: dict[str, Any] = {"revision": revision.number, "commit": revision.head_sha, "base": revision.base_ref}
-    log.record(
-        Event.PULL_REVISED,
-        actor=None,
-        about=pull.about,
-        **where,
-        merge_base=revision.merge_base,
-        contributors=contributors.names_of(pull),
-        replays=same and same.number,
-    )
-    history = History(pull) if same else None
-    carried = [each for each in Signatures(history).approvals if each.revision != revision.number] if history else []
-    if history and carried:
-        log.record(
-            Event.APPROVAL_CARRIED,
-            actor=None,
-            about=pull.about,
-            **where,
-            from_revision=carried[-1].revision,
-            from_commit=carried[-1].head_sha,
-            tree=comparison.tree,
-            approved_by=[each.name for each in carried],
-        )
+    if history := log_revision(revision, same, comparison.tree):
         _review_without_a_model(history, review)
     mark_due_if_gated(pull)
 
