@@ -28,6 +28,7 @@ def _closed(facts: Facts) -> str:
         Closure.How.REVIEWED: f"was approved after the fact by {who}.",
         Closure.How.EXPLAINED: f"was explained by {who}:",
         Closure.How.OVERRIDDEN: f"was explained by {who}, who let it through:",
+        Closure.How.MERGED: f"was no direct push. The host reported it late as a merge that {who} approved.",
     }[facts["how"]]
     reason = f" “{facts['reason']}”" if facts["reason"] else ""
     caveat = "" if facts["independent"] else " They are not known to be independent of the change."

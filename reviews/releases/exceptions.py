@@ -1,5 +1,6 @@
-"""An exception stays open until it is approved after the fact, or a senior explains it."""
+"""An exception stays open until it is approved after the fact, explained, or found to be an approved merge."""
 
+from contextlib import suppress
 from typing import Any
 
 from reviews.approvals import rights
@@ -8,15 +9,20 @@ from reviews.approvals.choices import reason_for_the_record
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.errors import Conflict, Forbidden, NotFound
+from reviews.gate.signatures import Signatures
+from reviews.gate.state import CLOCK_STEP
+from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.protocol import Pull, Verdict
 from reviews.jobs.models import Job
 from reviews.pulls import contributors, lifecycle
 from reviews.pulls.access import all_reviews, locked
-from reviews.pulls.history import COMPLETE
+from reviews.pulls.history import COMPLETE, History
 from reviews.pulls.models import Merge, PullRequest, Review
 from reviews.pulls.rounds import PORTAL_SOURCE, approvals_in, rounds_of, verdict_draft, verdict_of
 from reviews.releases.facts import about, closure_facts
-from reviews.releases.models import Closure, Landing, open_exceptions
+from reviews.releases.models import DIRECT_PUSH, Closure, Landing, open_exceptions
+from reviews.releases.spans import Span, merge_base_as_read
+from reviews.repositories import histories
 from reviews.repositories.access import lock_repository, may_read_repository
 from reviews.repositories.models import Repository
 from reviews.reviewing.actions import require_may_request
@@ -117,10 +123,46 @@ def explain_exception(
     closure.save()
     signer = actor.as_actor(Role.SENIOR)
     log.record(Event.EXCEPTION_EXPLAINED, actor=signer, about=about(landing), id=closure.pk, **facts, **signature)
-    undecided = all_reviews().filter(pull=pull, is_after_the_fact=True, status__in=Review.UNDER_WAY)
-    for review in undecided.exclude(status=Review.Status.POSTING):
-        lifecycle.cancel(review, f"{actor} explained the exception.")
+    _cancel_reviews(landing, f"{actor} explained the exception.")
     return landing
+
+
+def _cancel_reviews(landing: Landing, note: str) -> None:
+    undecided = all_reviews().filter(pull=landing.pull, is_after_the_fact=True, status__in=Review.UNDER_WAY)
+    for review in undecided.exclude(status=Review.Status.POSTING):
+        lifecycle.cancel(review, note)
+
+
+def close_late_merges(repository: Repository) -> None:
+    """Closes each direct push that the host has since called the merge of an approved change. Raises HostError."""
+    pushes = open_exceptions().filter(repository=repository, outcome=DIRECT_PUSH)
+    signed = repository.merges.filter(outcome=Merge.Outcome.SIGNED, merge_sha__in=pushes.values("head_sha"))
+    for merge in signed.select_related("pull"):
+        merge.pull.repository = repository
+        for landing in pushes.filter(head_sha=merge.merge_sha, branch=merge.base).exclude(base_sha=""):
+            if _is_exactly(landing, merge):
+                _close_as_merged(landing, merge)
+
+
+def _is_exactly(landing: Landing, merge: Merge) -> bool:
+    with suppress(CommitGone):
+        span = Span(histories.commits_after(merge.pull.repository, landing.head_sha, [landing.base_sha]), [merge])
+        span.compare_with_what_was_read()
+        # A fast-forward is not replayed, so it must hold nothing from before its change began.
+        return not span.is_altered and (not span.is_fast_forward or merge_base_as_read(merge) == span.base)
+    return False
+
+
+@log.atomic()
+def _close_as_merged(landing: Landing, merge: Merge) -> None:
+    lock_repository(landing.repository_id)
+    approvals = Signatures(History(merge.pull, merge.merged_at + CLOCK_STEP)).approvals
+    if approvals and open_exceptions().filter(pk=landing.pk).exists():
+        closure = Closure(landing=landing, how=How.MERGED, closed_by=merge.approved_by, is_independent=True)
+        closure.review = approvals[-1].review
+        decisions = [each.key for each in approvals if each.review == closure.review]
+        _close(closure, decisions=decisions, merge=merge.pk, number=merge.number)
+        _cancel_reviews(landing, f"The host has since reported it as the merge of #{merge.number}, which was approved.")
 
 
 def close_if_approved(job: Job) -> None:

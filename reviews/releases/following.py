@@ -23,6 +23,7 @@ from reviews.jobs.models import Job
 from reviews.pulls.pull_requests import LISTING_LAG
 from reviews.releases import protection
 from reviews.releases.arrivals import Arrival, Unsettled
+from reviews.releases.exceptions import close_late_merges
 from reviews.releases.models import Record, RecordedBranch, recorded_among
 from reviews.repositories import histories
 from reviews.repositories.access import lock_repository
@@ -120,6 +121,7 @@ def _follow_all(repository: Repository, record: Record) -> None:
             _follow(branch, tips.get(branch.name, ""))
         except Unsettled as unsettled:
             waits.append(unsettled)
+    close_late_merges(repository)
     if waits:
         raise waits[0]
 

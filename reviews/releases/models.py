@@ -155,6 +155,7 @@ class Closure(models.Model):
         REVIEWED = "reviewed", "Reviewed after the fact"
         EXPLAINED = "explained", "Explained"
         OVERRIDDEN = "overridden", "Explained when it was let through"
+        MERGED = "merged", "Reported late as a merge that was approved"
 
     append_only = True
 

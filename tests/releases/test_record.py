@@ -5,11 +5,13 @@ import json
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from reviews.intake import webhooks
 from reviews.jobs.kinds import Kind
+from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.pulls.models import Merge
 from reviews.releases import following
 from reviews.releases.coverage import coverage_of
@@ -70,17 +72,18 @@ def test_each_way_of_merging_is_known_for_the_change_that_was_approved(gated, re
         if how != "fast-forward":
             repo.push_to("main", {f"before-{how}.txt": "one\n"})
             expected.append(("direct_push", None))
-        if repo.kind == "gitlab" and how.startswith("rebase"):  # It rebases the merge request, and then merges that.
+        # GitLab rebases the merge request and then merges that. Here a poll falls in between, but no review does.
+        if (repo.kind, how) == ("gitlab", "rebase-merge"):
             repo.rebase(ref, by="admin")
             poll(gated)
-            work_later()
-            how = "fast-forward" if how == "rebase" else "merge"
+            how = "merge"
         repo.land(ref, how)
         expected += [("signed", ref.number)] * (2 if how in ("rebase", "fast-forward") else 1)
     catch_up(gated)
     catch_up(gated)
     assert outcomes(gated) == expected
     assert len(logged("commit.recorded")) == len(expected)
+    assert len(logged("pull.approval_carried")) == (2 if repo.kind == "gitlab" else 0)
     assert not logged("branch.force_pushed")
     with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
         Landing.objects.update(outcome="signed")
@@ -162,6 +165,12 @@ def test_a_merge_with_more_than_was_approved_is_altered(gated, repo, lead, api, 
         True,
         [],
     )
+
+    ref = approved(gated, repo, lead, {"b.txt": "one\n"})
+    repo.push(ref, {"b.txt": "one \n"})  # No poll sees it before the merge.
+    sha = repo.land(ref, "merge")
+    catch_up(gated)
+    assert (landing_of(sha).outcome, logged("pull.approval_carried")) == ("not_reviewed", [])
 
 
 @on_github
@@ -245,7 +254,7 @@ def test_a_fast_forward_does_not_hide_a_push_on_a_second_parent(gated, repo, lea
 
 
 @on_github
-def test_a_commit_is_no_direct_push_while_the_host_may_yet_call_it_a_merge(gated, repo, lead):
+def test_a_commit_is_no_direct_push_while_the_host_may_yet_call_it_a_merge(gated, repo, lead, tmp_path):
     ref = approved(gated, repo, lead, {"a.txt": "one\n"})
     sha = repo.land(ref, "squash")
     pull = repo.pulls[ref.number]
@@ -257,6 +266,24 @@ def test_a_commit_is_no_direct_push_while_the_host_may_yet_call_it_a_merge(gated
     pull.state, pull.merged_at = "merged", merged_at
     run_now(Kind.RECORD)
     assert (landing_of(sha).outcome, gaps(gated)) == ("signed", "")
+
+    # These two are reported only after the wait.
+    exact, altered = (approved(gated, repo, lead, {name: "one\n"}) for name in ("b.txt", "c.txt"))
+    shas = [repo.land(exact, "squash"), repo.land_altered(altered, {"door.txt": "open\n"})]
+    times = {each.number: repo.pulls[each.number].merged_at for each in (exact, altered)}
+    for number in times:
+        repo.pulls[number].state, repo.pulls[number].merged_at = "open", None
+    catch_up(gated)
+    assert [(each.outcome, each.is_open) for each in map(landing_of, shas)] == [("direct_push", True)] * 2
+    for number, merged_at in times.items():
+        repo.pulls[number].state, repo.pulls[number].merged_at = "merged", merged_at
+    poll(gated)
+    catch_up(gated)
+    closed, still_open = map(landing_of, shas)
+    assert (closed.closed.how, closed.closed.closed_by, still_open.is_open) == ("merged", ["lead"], True)
+    assert [each.pull.reviews.get().is_under_way for each in (closed, still_open)] == [False, True]
+    call_command("release", gated.name, shas[0], "--out", str(tmp_path / "release"))  # It verifies its own folder.
+    check_stored_decisions()
 
 
 @on_github
