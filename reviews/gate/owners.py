@@ -28,7 +28,7 @@ def owned_files(file: CodeOwners, paths: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def missing_owners(
-    pull: PullRequest, revision: Revision, approver_ids: Collection[int], moment: datetime | None
+    pull: PullRequest, revision: Revision, approver_ids: Collection[int], moment: datetime | None = None
 ) -> str:
     """Says whose approval is missing for which files. Empty if nobody's is."""
     if gap := next((each["gap"] for each in revision.owned if "gap" in each), ""):
