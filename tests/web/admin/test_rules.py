@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
+from agent.contract import COMMENT_TOOL
 from reviews.approvals.conditions import VARIABLES
 from reviews.approvals.models import Approval, Rule
-from reviews.approvals.opening import open_unasked, take_back
+from reviews.approvals.opening import Draft, open_unasked, take_back
 from reviews.approvals.policy import is_switched_on, switch_rule
 from reviews.errors import Conflict
 from reviews.web.admin.base import page_of
@@ -59,15 +60,26 @@ def test_an_edit_switches_a_rule_off_and_a_plain_save_does_not(save, senior, rul
     assert (is_on(rule), Rule.objects.get().version) == (False, 2)
 
 
-def test_the_manuals_three_bands_work_as_written(save, team, senior):
+def test_the_manuals_example_rules_work_as_written(save, team, senior):
     manual = MANUAL.read_text()
     assert all(f"| `{name}` |" in manual for name in VARIABLES)
     actions = {label: value for value, label in Rule.Action.choices}
     for position, name, condition, action in re.findall(r"^\| (\d+) \| (.+) \| `(.+)` \| (.+) \|$", manual, re.M):
         save(ADD, team=team.pk, position=position, name=name, condition=condition, action=actions[action])
     switch_rule(actor=senior, rule_id=Rule.objects.get(action="approve").pk, version=1)
-    expected = {49.99: "approve", 50: "ask", 500: "ask", 500.01: "senior", 0: "senior", -900: "senior"}
-    assert {each: approval_of(team, refund(each)).proposals.get().policy["action"] for each in expected} == expected
+
+    def action(source, severity, path):
+        args = {"body": "Look.", "severity": severity, "path": path}
+        draft = Draft(COMMENT_TOOL, source, args, ["approve", "reject"], text_arg="body")
+        return approval_of(team, draft).proposals.get().policy.get("action")
+
+    expected = {
+        ("model", "critical", "generated/a.py"): "senior",
+        ("ruff", "nit", "generated/a.py"): "reject",
+        ("ruff", "nit", "a.py"): "approve",
+        ("model", "nit", "a.py"): None,
+    }
+    assert {each: action(*each) for each in expected} == expected
 
 
 @pytest.fixture
