@@ -1,6 +1,6 @@
 """A host can rebase a pull request and merge it before we have looked at the new head, as GitLab does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.utils import timezone
 
@@ -53,7 +53,7 @@ def _compared(repository: Repository, pull: Pull, last: Revision) -> Pull:
     files = parse_encoded_diff(mirrors.diff_between(repository, start, head).encode())
     if {path for file in files for path in (file.path, file.old_path) if path} != set(last.paths):
         return pull
-    known = vars(pull) | {"merge_base": start}
+    known = vars(replace(pull, merge_base=start))
     return RebasedPull(**known, replays=last, tree=tree, commits=[each.sha for each in commits])
 
 
