@@ -73,6 +73,7 @@ class HostType:
     addresses: AddressRules | None  # None: a repository's address is a folder.
     webhooks: WebhookReader | None
     organisations: str = ""  # The adapter that lists an organisation's repositories.
+    author: str = ""  # The client that plays a pull request's author in a rehearsal.
     aliases: tuple[str, ...] = ()
     limits: Limits = Limits()
     capabilities: Capabilities = Capabilities()
@@ -84,6 +85,7 @@ GITHUB = HostType(
     aliases=("ghes",),
     adapter="reviews.hosts.github.host:GitHub",
     organisations="reviews.hosts.github.organisation:GitHubOrganisation",
+    author="reviews.hosts.github.author:GitHubAuthor",
     capabilities=Capabilities(apps=True, merge_queues=True),
     dialect=Dialect(suggestions="github", max_patch_bytes=500_000),
     limits=Limits(body_chars=65_536),
@@ -109,6 +111,7 @@ GITLAB = HostType(
     kind="gitlab",
     adapter="reviews.hosts.gitlab.host:GitLab",
     organisations="reviews.hosts.gitlab.group:GitLabGroup",
+    author="reviews.hosts.gitlab.author:GitLabAuthor",
     dialect=Dialect(suggestions="gitlab", quick_actions=True, max_patch_bytes=200_000),
     limits=Limits(body_chars=1_000_000),
     capabilities=Capabilities(loses_statuses=True),
@@ -136,6 +139,7 @@ GITEA = HostType(
     aliases=("forgejo", "codeberg"),
     adapter="reviews.hosts.gitea.host:Gitea",
     organisations="reviews.hosts.gitea.organisation:GiteaOrganisation",
+    author="reviews.hosts.gitea.author:GiteaAuthor",
     dialect=Dialect(ranges=False),
     capabilities=Capabilities(native_replies=False),
     codeowners=OwnersFile(("CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS", ".forgejo/CODEOWNERS"), "gitea"),

@@ -206,6 +206,8 @@ class Api:
         reply = self._send(partial(self._receive, method, target, headers, body, limit, what), is_write=method != "GET")
         quota.note(reply)
         caller.slowdown = quota.slowdown
+        if caller.on_reply:
+            caller.on_reply(method, target.partition("?")[0], token, reply.status)
         if reply.status >= 400:
             error = failure(reply, method, target.partition("?")[0], token)
             if isinstance(error, RateLimited):
