@@ -61,6 +61,8 @@ class Event(models.TextChoices):
     ANSWER_FAILED = "thread.answer_failed", "Answer not posted"
     REVIEW_COMMANDED = "review.commanded", "Review asked for in a comment"
     EVALUATION_STARTED = "evaluation.started", "Code sent to a model for an evaluation"
+    REHEARSAL_STARTED = "rehearsal.started", "Rehearsal started"
+    REHEARSAL_ENDED = "rehearsal.ended", "Rehearsal ended"
 
     SIGNED_IN = "account.signed_in", "Signed in"
     SIGN_IN_FAILED = "account.sign_in_failed", "Sign-in failed"

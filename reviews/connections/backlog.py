@@ -14,6 +14,7 @@ from reviews.hosts.protocol import HostError, Pull
 from reviews.pulls import contributors
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.pull_requests import columns
+from reviews.pulls.rehearsals import is_rehearsed
 from reviews.repositories.access import host_errors_as_refusals, lock_repository
 from reviews.repositories.models import Repository
 
@@ -48,7 +49,7 @@ def note_backlog(repository: Repository, pulls: Sequence[Pull], listed_at: datet
     reviewed |= set(repository.pulls.filter(reviews__status__in=Review.UNDER_WAY).values_list("number", flat=True))
     erased = erased_secrets()
     rows = []
-    for pull in (each for each in pulls if each.ref.number not in reviewed):
+    for pull in (each for each in pulls if each.ref.number not in reviewed and not is_rehearsed(repository, each)):
         row = PullRequest(
             repository=repository,
             number=pull.ref.number,

@@ -26,6 +26,7 @@ from reviews.jobs.models import Job
 from reviews.pulls import contributors, pull_requests
 from reviews.pulls.models import PullRequest, Review
 from reviews.pulls.pull_requests import LISTING_LAG
+from reviews.pulls.rehearsals import Rehearsed, is_rehearsed
 from reviews.releases.following import note_poll
 from reviews.replies.discussion import FIRST_LOOK_BACK
 from reviews.repositories import credentials
@@ -155,6 +156,8 @@ def _noting(refusals: list[str]) -> Iterator[None]:
     """Collects a refusal and goes on, since one deleted pull request must not hide the rest."""
     try:
         yield
+    except Rehearsed:
+        pass
     except CredentialRefused:
         raise
     except HostRefused as refusal:
@@ -184,7 +187,7 @@ def _refs_to_check(repository: Repository, watched: dict[int, PullRef]) -> list[
 
     def has_changed(pull: Pull) -> bool:
         if (row := known.get(pull.ref.number)) is None:
-            return True
+            return not is_rehearsed(repository, pull)
         if pull.author_is_bot and pull.assignees:
             as_listed = PullRequest(repository=repository, author=row["author"], contributors=row["contributors"])
             contributors.add_opener(as_listed, pull)

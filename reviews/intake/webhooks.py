@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 
 from django.db import transaction
@@ -18,6 +19,7 @@ from reviews.intake.status_watch import follow_bases, follow_merge_queue, note_s
 from reviews.jobs.kinds import Kind
 from reviews.jobs.models import Job
 from reviews.jobs.queue import schedule
+from reviews.pulls.rehearsals import Rehearsed
 from reviews.releases import protection
 from reviews.releases.following import note_push
 from reviews.repositories.models import Connection, Repository
@@ -97,7 +99,8 @@ def handle(job: Job) -> None:
     for delivery in Delivery.objects.filter(pk=job.subject_id).select_related("repository__team"):
         repository = delivery.repository
         try:
-            _act_on(delivery)
+            with suppress(Rehearsed):
+                _act_on(delivery)
         except HostRefused as refusal:
             logger.warning("A webhook for %s named a pull request that cannot be read: %s", repository, refusal)
         Repository.objects.filter(pk=repository.pk).update(webhook_at=timezone.now())

@@ -14,6 +14,7 @@ from reviews.audit.events import Event
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable, Pull, SeenReview
 from reviews.oversight.host_posts import is_all_erased, judge, judge_replies
 from reviews.pulls.models import PullRequest, Review
+from reviews.pulls.rehearsals import without_rehearsed
 from reviews.repositories.models import Repository
 from reviews.threads.models import Answer
 
@@ -122,6 +123,7 @@ def _reconcile_pulls(repository: Repository, numbers: set[int], result: Reconcil
         except HostError as error:
             result.unchecked.append({"name": f"{repository.name}#{number}", "problem": str(error)})
             continue
+        seen = without_rehearsed(repository, number, seen)
         _compare(repository, number, seen, seen, asked_at, result)
 
 

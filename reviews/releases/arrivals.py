@@ -15,9 +15,11 @@ from reviews.database import release_connection
 from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, HostRefused, PullRef
-from reviews.pulls.models import Merge
+from reviews.pulls.models import Merge, Rehearsal
+from reviews.pulls.rehearsals import Rehearsed
 from reviews.releases.landings import record_span
 from reviews.releases.models import RecordedBranch, recorded_among
+from reviews.releases.rehearsed import rehearsed_among
 from reviews.releases.spans import Span, merge_base_as_read, own_commits, reviewed_revision
 from reviews.repositories import histories
 from reviews.reviewing import observing
@@ -80,16 +82,16 @@ class Arrival:
         if len(recorded) == len(self._line):
             return
         spans = self._spans()
-        if any(not span.merges and span.commits[-1].sha not in recorded for span in spans):
+        if any(not span.is_explained and span.commits[-1].sha not in recorded for span in spans):
             self._ask_for_merges()
             spans = self._spans()
         open_pulls = OpenPulls(self._branch)
-        pieces = [piece for span in spans for piece in ([span] if span.merges else self._by_push(span.commits))]
+        pieces = [piece for span in spans for piece in ([span] if span.is_explained else self._by_push(span.commits))]
         pieces = [span for span in pieces if not recorded.issuperset(each.sha for each in span.commits)]
         for left, span in zip(range(len(pieces), 0, -1), pieces, strict=True):
             if span.merges:
                 span.compare_with_what_was_read()
-            else:
+            elif not span.rehearsal:
                 self._let_settle(span.commits[-1].sha, _wait_for(span, open_pulls))
             if span.is_fast_forward and span.merge_base != span.base:
                 self._record_displaced(span)
@@ -103,7 +105,7 @@ class Arrival:
             push = next((each for each in self._pushes if each.before == old), None)
             self._let_settle(self._tip, 0 if push else WAIT_FOR_PUSHER)
             return [_force_push(old, self._tip, dropped, push)]
-        if all(span.merges for span in self._spans()):
+        if all(span.is_explained for span in self._spans()):
             return []
         seen = {"", old, *self._places}
         unseen = (each for each in self._pushes if each.after in self._places and each.before not in seen)
@@ -127,6 +129,10 @@ class Arrival:
                 break
         return found[::-1]
 
+    @cached_property
+    def _rehearsed(self) -> dict[str, Rehearsal]:
+        return rehearsed_among(self._branch, self._line)
+
     def _ask_for_merges(self) -> None:
         repository = self._repository
         if repository.is_local:
@@ -137,7 +143,7 @@ class Arrival:
             likely = [PullRef(number) for number in OpenPulls(self._branch).like(self._line)]
             refs = [*observing.unseen_merges(repository), *likely]
         for ref in {ref.number: ref for ref in refs}.values():
-            with suppress(HostRefused):
+            with suppress(HostRefused, Rehearsed):
                 observing.sync(repository, ref)
 
     def _let_settle(self, sha: str, multiple: int) -> None:
@@ -165,12 +171,16 @@ class Arrival:
             by_commit[merge.merge_sha].append(merge)
         spans, end = [], len(self._line)
         while end:
-            start, its_merges = end - 1, by_commit.get(self._line[end - 1].sha, [])
-            while start and self._line[start - 1].sha not in by_commit:
+            last = self._line[end - 1].sha
+            start, its_merges = end - 1, by_commit.get(last, [])
+            rehearsal = None if its_merges else self._rehearsed.get(last)
+            while start and not rehearsal and self._line[start - 1].sha not in by_commit:
+                if not its_merges and self._line[start - 1].sha in self._rehearsed:
+                    break
                 if its_merges and not self._is_part_of(its_merges[0], self._line[start - 1]):
                     break
                 start -= 1
-            spans.append(Span(self._line[start:end], its_merges))
+            spans.append(Span(self._line[start:end], its_merges, rehearsal=rehearsal))
             end = start
         return spans[::-1]
 

@@ -43,6 +43,8 @@ def record_span(branch: RecordedBranch, span: Span, *, is_recent: bool) -> None:
         landing.outcome = ALTERED if span.is_altered else merge.outcome
         landing.is_exception = span.is_altered or not _met_its_gate(merge)
         landing.approved_by = [] if span.is_altered else merge.approved_by or []
+    elif span.rehearsal:
+        landing.outcome, landing.is_exception, landing.number = span.rehearsal.OUTCOME, False, span.rehearsal.number
     elif span.push:
         landing.pushed_by = span.push.by.login[:MAX_CHARS]
     landing.ci = _ci(repository, span, may_ask=is_recent)

@@ -8,7 +8,7 @@ from agent.contract import NoMirror
 from reviews.hosts.mirror.fetching import CommitGone
 from reviews.hosts.mirror.history import LoggedCommit
 from reviews.hosts.protocol import BranchPush, HostRefused
-from reviews.pulls.models import Merge, Revision
+from reviews.pulls.models import Merge, Rehearsal, Revision
 from reviews.repositories import histories
 from reviews.repositories.mirrors import replay
 
@@ -21,6 +21,11 @@ class Span:
     merge: Merge | None = None  # The one that explains it.
     merge_base: str = ""  # Where that one's change began.
     is_altered: bool = False
+    rehearsal: Rehearsal | None = None  # Then it is one commit, which adds only that rehearsal's files.
+
+    @property
+    def is_explained(self) -> bool:
+        return bool(self.merges or self.rehearsal)
 
     @property
     def base(self) -> str:
