@@ -1,9 +1,10 @@
 import os
+import sys
 from argparse import ArgumentParser, BooleanOptionalAction
 from dataclasses import replace
 from typing import Any
 
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, CommandError
 
 from agent.files.ignore import patterns_in
 from reviews.audit import log
@@ -11,6 +12,7 @@ from reviews.connections import repositories
 from reviews.durations import parse_duration
 from reviews.errors import Invalid
 from reviews.llms import profiles
+from reviews.rehearsal.running import rehearse
 from reviews.repositories.access import get_repository
 from reviews.repositories.models import Repository
 from reviews.repositories.settings_file import list_fault
@@ -31,7 +33,7 @@ def _one_a_line(typed: list[str]) -> str:
 
 
 class Command(BaseCommand):
-    help = "Connect, change or list repositories. Secrets come from HOST_TOKEN and WEBHOOK_SECRET."
+    help = "Connect, change, list or rehearse in repositories. Secrets come from HOST_TOKEN and WEBHOOK_SECRET."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -42,6 +44,10 @@ class Command(BaseCommand):
         add.add_argument("--backlog", action="store_true", help="Also review the pull requests that are open now.")
         change = actions.add_parser("set", help="Change a repository's settings or secrets.")
         change.add_argument("address", metavar="REPO")
+        about = "Play one pull request through a scratch repository. The author's token comes from AUTHOR_TOKEN."
+        rehearsal = actions.add_parser("rehearse", help=about, description=about)
+        rehearsal.add_argument("address", metavar="REPO")
+        rehearsal.add_argument("--yes", action="store_true", help="On a terminal, do not ask before writing.")
         for action in (add, change):
             action.add_argument("--team", required=action is add, help="Its owners. Created on first mention.")
             action.add_argument("--name", help="What to call it here. Default: its path on the host.")
@@ -87,6 +93,9 @@ class Command(BaseCommand):
             for each in Repository.objects.select_related("team"):
                 self.stdout.write(f"{each.name}\t{each.team}\t{each.mode}\t{each.url}")
             return
+        if action == "rehearse":
+            self._rehearse(get_repository(None, options["address"]), asks=sys.stdin.isatty() and not options["yes"])
+            return
         values = {name: options[name] for name in SETTINGS if options[name] is not None}
         if action == "add":
             repository = Repository(kind=options["host"] or "")
@@ -116,3 +125,17 @@ class Command(BaseCommand):
         if repository.capabilities.webhooks:
             needs = "" if repository.has_webhook_secret else " (optional; it needs WEBHOOK_SECRET)"
             self.stdout.write(f"Webhook address{needs}: {repository.webhook_url}")
+
+    def _rehearse(self, repository: Repository, *, asks: bool) -> None:
+        def say(line: str) -> None:
+            self.stdout.write(line)
+            self.stdout.flush()
+
+        def confirm() -> None:
+            if asks:
+                say("Go on? [y/N]")
+                if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                    raise Invalid("Stopped, as you asked.")
+
+        if not rehearse(repository, os.environ.get("AUTHOR_TOKEN", ""), say, confirm):
+            raise CommandError("The rehearsal did not pass.")
