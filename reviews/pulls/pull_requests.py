@@ -16,6 +16,7 @@ from reviews.jobs.kinds import Kind
 from reviews.jobs.queue import schedule
 from reviews.pulls.models import PullRequest
 from reviews.pulls.rebases import with_its_rebase
+from reviews.pulls.rehearsals import Rehearsed, is_rehearsed
 from reviews.repositories.models import Repository
 
 PULL_LINK = re.compile(r"(?:https?://)?(.+?)(?:/-)?/(?:pulls?|merge_requests)/(\d{1,15})(?:[/?#].*)?", re.IGNORECASE)
@@ -84,7 +85,10 @@ def ask_host(repository: Repository, ref: PullRef) -> tuple[Pull, datetime]:
     """Fetches the pull request. The time of asking comes with it, to order answers that arrive out of order."""
     asked_at = timezone.now()
     release_connection()
-    return with_its_rebase(repository, repository.host().fetch_pull(ref)), asked_at
+    pull = repository.host().fetch_pull(ref)
+    if is_rehearsed(repository, pull):
+        raise Rehearsed(f"{repository}#{ref.number} belongs to a rehearsal, so it has no review and no gate.")
+    return with_its_rebase(repository, pull), asked_at
 
 
 def schedule_gates(repository: Repository, pull_ids: Iterable[int], rank: int = 0) -> None:

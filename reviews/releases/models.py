@@ -9,12 +9,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from reviews.approvals.models import passkey_field, text_field
-from reviews.pulls.models import Merge, PullRequest, Review
+from reviews.pulls.models import Merge, PullRequest, Rehearsal, Review
 from reviews.repositories.models import Repository
 from reviews.teams.models import User
 
 DIRECT_PUSH, ALTERED, UNKNOWN = "direct_push", "altered", "unknown"
 OUTCOMES = {**dict(Merge.Outcome.choices), DIRECT_PUSH: "Direct push", ALTERED: "Altered", UNKNOWN: "Not on record"}
+OUTCOMES[Rehearsal.OUTCOME] = "Rehearsal"
 
 
 class Record(models.Model):
@@ -109,6 +110,8 @@ class Landing(models.Model):
     def account(self) -> str:
         if self.outcome == DIRECT_PUSH:
             return "It reached the branch with no pull request."
+        if self.outcome == Rehearsal.OUTCOME:
+            return "A rehearsal merged it. It adds only that rehearsal's fixed text, and nobody approved it."
         if self.outcome == ALTERED:
             return "What landed is not the change of its pull request."
         return (
