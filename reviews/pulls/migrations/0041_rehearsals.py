@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("pulls", "0039_deep_is_inherited"),
+        ("pulls", "0040_former_accounts"),
     ]
 
     operations = [
