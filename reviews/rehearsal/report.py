@@ -56,10 +56,6 @@ class Report:
             who = "author" if self.author_asked_last else "portal"
             self.outcomes[-1].replies.append((f"{who} {method} /{route}", status))
 
-    def was_refused(self, route: str) -> bool:
-        """In the step that is under way."""
-        return any(asked.endswith(route) and status in (403, 404) for asked, status in self.outcomes[-1].replies)
-
     def as_text(self, line: str) -> str:
         """One line that a terminal cannot act on, with no token in it, nor the piece of one that a cut has left."""
 

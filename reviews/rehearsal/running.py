@@ -98,7 +98,7 @@ class _Run:
             rehearsal.save()
             log.record(Event.REHEARSAL_STARTED, about=repository.about, rehearsal=rehearsal.key, branch=rehearsal.base)
         try:
-            self._play(Play(rehearsal, self._host, self._author, self._report))
+            self._play(Play(rehearsal, self._host, self._author))
             self._end(rehearsal, was_stopped=False)
         except BaseException:
             with suppress(OSError):  # The terminal may be gone.

@@ -33,7 +33,6 @@ from reviews.hosts.remote.author import Author, Busy, MergeHeld, Need, NewFile
 from reviews.hosts.remote.failures import Refusal
 from reviews.pulls.models import Rehearsal
 from reviews.pulls.rehearsals import ANSWER, COMMENT, NOBODY, SUGGESTIONS
-from reviews.rehearsal.report import Report
 from reviews.rehearsal.waiting import NotShown, patiently, until
 from reviews.repositories import mirrors
 
@@ -63,9 +62,8 @@ class Play:
     pull: Pull  # As the author last read it.
     first_read: Pull
 
-    def __init__(self, rehearsal: Rehearsal, host: CodeHost, author: Author, report: Report) -> None:
+    def __init__(self, rehearsal: Rehearsal, host: CodeHost, author: Author) -> None:
         self.rehearsal, self.repository, self.host, self.author = rehearsal, rehearsal.repository, host, author
-        self.report = report
         self.title = f"Rehearse Countersign ({rehearsal.branch})"
 
     def sign_in(self) -> None:
@@ -94,8 +92,7 @@ class Play:
         until(lambda: self.host.read_file(pull.head_sha, path) == text, "the file as it was written")
 
     def read_checks(self) -> None:
-        patiently(lambda: self.host.fetch_checks(self.pull))
-        if self.author.CI_ROUTES and all(map(self.report.was_refused, self.author.CI_ROUTES)):
+        if any(check.state == "unknown" for check in patiently(lambda: self.host.fetch_checks(self.pull))):
             raise Limited(self.author.NEEDS[Need.CI])
 
     def read_people(self) -> None:

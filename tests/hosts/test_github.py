@@ -85,6 +85,8 @@ def test_a_file_over_a_megabyte_and_a_truncated_tree_are_read_whole(repo):
 
 
 def test_check_runs_count_as_well_as_statuses_unless_the_token_cannot_see_them(repo, pull):
+    blind = with_token(repo, permissions={"statuses": "read"})
+    assert [check.state for check in blind.fetch_checks(pull)] == ["unknown"]
     repo.set_status(pull.ref, "deploy", "passed")
     repo.set_check_run(pull.ref, "tests", "completed", "timed_out")
     repo.set_check_run(pull.ref, "docs", "completed", "skipped")
@@ -93,8 +95,7 @@ def test_check_runs_count_as_well_as_statuses_unless_the_token_cannot_see_them(r
     states = {check.name: check.state for check in repo.host().fetch_checks(pull)}
 
     assert states == {"deploy": "passed", "tests": "failed", "docs": "passed", "lint": "pending"}
-    blind = with_token(repo, permissions={"statuses": "read"}).fetch_checks(pull)
-    assert [check.state for check in blind] == ["passed", "unknown"]
+    assert [check.state for check in blind.fetch_checks(pull)] == ["passed", "unknown"]
 
 
 def test_a_token_that_cannot_read_checks_reads_the_newest_workflow_runs(repo, pull):

@@ -35,7 +35,6 @@ _NEEDS = {
 
 class GitHubAuthor(Author):
     NEEDS = _NEEDS
-    CI_ROUTES = ("/check-runs", "/actions/runs")
     api_class = GitHubApi
     _api: GitHubApi
 

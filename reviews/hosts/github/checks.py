@@ -30,7 +30,7 @@ def read_checks(api: GitHubApi, sha: str) -> list[Check]:
     runs = api.listing_if_allowed(f"~/commits/{sha}/check-runs", key="check_runs")
     workflows = api.listing_if_allowed("~/actions/runs", {"head_sha": sha}, key="workflow_runs")
     if runs is None and workflows is None:
-        return [*checks, UNREADABLE] if checks else []
+        return [*checks, UNREADABLE]
     newest_workflows = _newest([(workflow.number("workflow_id"), workflow) for workflow in workflows or ()])
     if runs is None:  # A fine-grained token cannot be given Checks.
         return checks + [_check(workflow) for workflow in newest_workflows]

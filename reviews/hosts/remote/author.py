@@ -54,7 +54,6 @@ class Author(ABC):
     """The defaults are for GitHub's API and for Gitea's, which copies it. Nothing here sleeps or retries."""
 
     NEEDS: ClassVar[Mapping[Need, str]]  # Each as a sentence, in the host's own words.
-    CI_ROUTES: ClassVar[tuple[str, ...]] = ()  # The adapter does without each, but sees no CI if all are refused.
     api_class: ClassVar[Callable[..., Api]]
 
     def __init__(self, location: Location, credential: Credential, host: CodeHost) -> None:
