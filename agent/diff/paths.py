@@ -9,6 +9,7 @@ _TEST_PATH = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|testdata|fixtures)/|(?:^|/)(?:test_|conftest\.|tests\.)|[._](?:test|spec)\."
     r"|\.\w*Tests?/|Tests?\.(?:cs|java|php)$"
 )
+TEST_MARKS = ("test", "spec", "fixtures")  # Each such path holds one of these, in some letter case.
 
 
 def resolve(path: str, changed: Collection[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,8 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from agent.context import RunContext
-from agent.contract import NoMirror
+from agent.contract import Mirror, NoMirror
+from agent.diff.paths import TEST_MARKS, is_test
 from agent.files.ignore import skipped_by_default
 from agent.languages import language_of
 from agent.redaction import redact
@@ -69,6 +71,7 @@ class Lookup:
         self._names: dict[str, Names] = {}
         self._room = MAX_PARSED_CHARS
         self._holding: dict[str, Sequence[str]] = {}
+        self._searched: set[str] = set()  # In all files, and not only in tests.
         self._namesakes: dict[tuple[str, str], tuple[list[Symbol], bool]] = {}
         self._guesses: dict[tuple[str, str, bool, str], list[Symbol]] = {}
         self._shown: dict[str, list[str]] = {}
@@ -76,7 +79,7 @@ class Lookup:
         self._removed: dict[str, list[Definition]] = defaultdict(list)
         for path, definition in removed:
             self._removed[path].append(definition)
-        self.resolver = Resolver(self)
+        self.resolver = Resolver(weakref.proxy(self))  # With no cycle, a part's names are freed once it is written.
         self.is_partial = False  # Whether only the changed files could be searched.
 
     @property
@@ -89,6 +92,10 @@ class Lookup:
             return Modules(paths, _Texts(self._context).read)
 
         return self._context.cached("modules", make)
+
+    @property
+    def tests(self) -> list[str]:
+        return self._context.cached("tests", lambda: list(filter(is_test, self.modules.paths)))
 
     def read(self, paths: Sequence[str]) -> Mapping[str, str]:
         return self._texts.read(paths)
@@ -120,19 +127,28 @@ class Lookup:
         found = self._parser.run(references, path, self._text(path), names, lines) if path in self._names else None
         return None if found is None else [each for each in found if each.expression.at not in declared]
 
-    def search(self, words: Iterable[str], near: Iterable[str]) -> None:
+    def search(self, words: Iterable[str], near: Iterable[str], *, only_tests: bool = False) -> None:
         """Finds the files that hold each word at once, for `holding`. They are in the languages of the paths `near`."""
-        if not (wanted := sorted(set(words) - self._holding.keys())):
+        if not (wanted := sorted(set(words) - self._searched)):
             return
         if not (endings := tuple(sorted({ending for path in near for ending in _endings(path)}))):
             return
         try:
-            found = self._context.sources.mirror.files_naming(wanted, endings)
+            mirror = self._context.sources.mirror
+            found = self._tests_naming(mirror, wanted, endings) if only_tests else mirror.files_naming(wanted, endings)
         except NoMirror:
             self.is_partial = True
             texts = self.read([path for path in self._texts.changed if path.lower().endswith(endings)])
             found = {word: [path for path in texts if self._has_word(path, word)] for word in wanted}
         self._holding |= {word: found.get(word, ()) for word in wanted}
+        self._searched.update(() if only_tests else wanted)
+
+    def _tests_naming(self, mirror: Mirror, words: list[str], endings: tuple[str, ...]) -> Mapping[str, Sequence[str]]:
+        """It may also give other files."""
+        mirror.list_links("head")  # Raises NoMirror if the list of tests is not the whole repository's.
+        if not any(path.lower().endswith(endings) for path in self.tests):
+            return {}
+        return mirror.files_naming(words, [f"{mark}*{ending}" for mark in TEST_MARKS for ending in endings])
 
     def holding(self, word: str, near: str) -> list[str]:
         """The files that hold a word which was searched for, and could share code with `near`. The nearest first."""

@@ -65,7 +65,7 @@ def _places(usage: Usage, function: Changed) -> list[tuple[str, int]]:
 
 def _named_after(usage: Usage, paths: set[str]) -> list[str]:
     """For each file, the nearest test file that bears its name. That may reach a function through another."""
-    tests = [path for path in usage.lookup.modules.paths if is_test(path)] if paths else []
+    tests = usage.lookup.tests if paths else []
     stems = {test: _TEST_MARK.sub("", _stem(test)) for test in tests}
     found = []
     for path in sorted(paths):

@@ -3,15 +3,15 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from agent.context import RunContext
 from agent.diff.paths import is_test
 from agent.files.plan import Part
 from agent.languages import language_of
 from agent.search.lookup import Lookup
-from agent.symbols.bindings import TOP
+from agent.symbols.bindings import TOP, Binding
 from agent.symbols.changes import Changed
 from agent.symbols.expressions import IMPORT, Reference
 from agent.symbols.grammars import RESOLVED
@@ -34,7 +34,7 @@ class Uses:
 
 class Usage:
     def __init__(self, context: RunContext, part: Part) -> None:
-        everything = sorted(dict.fromkeys(_changed(context, part)), key=lambda each: _ORDER.index(each.change))
+        everything = sorted(_changed(context, part), key=lambda each: _ORDER.index(each.change))
         changed = everything[:MAX_CHANGED]
         self.passed_over = everything[MAX_CHANGED:]
         self._old_paths = {each.path: context.files[each.path].old_path for each in changed}
@@ -43,7 +43,8 @@ class Usage:
         self.lookup = Lookup(context, [*gone, *((self._old_paths[each.path], each.definition) for each in moved)])
         self.uses = {each: Uses() for each in changed}
         words = {each: self._words(each) for each in changed}
-        self.lookup.search((word for each in words.values() for word in each), self._old_paths)
+        self._search = partial(self.lookup.search, [word for each in words.values() for word in each], self._old_paths)
+        self._search(only_tests=all(each.change == "added" for each in changed))
         candidates = {each: self._candidates(each, words[each]) for each in changed}
         # Each definition gets a fair share of the files that are parsed.
         in_turn = sorted((rank, path) for paths in candidates.values() for rank, path in enumerate(paths))
@@ -53,8 +54,10 @@ class Usage:
         mentions = {path: self._mentions(path, names) for path in paths}
         self._left = MAX_REFERENCES
         for each in changed:
-            bindings = (Symbol(each.path, one) for one in self.lookup.names(each.path).all())
-            own = [symbol for symbol in bindings if _is(symbol, each)]
+            if not candidates[each]:
+                continue
+            bindings = (one for one in self.lookup.names(each.path).all() if _is(one, each))
+            own = [Symbol(each.path, one) for one in bindings]
             for path in candidates[each]:
                 self._add(each, own, path, mentions.get(path))
 
@@ -106,6 +109,7 @@ class Usage:
         for reference in references:
             symbols = resolver.resolve(path, reference)
             if symbols is None and reference.name == changed.called_as:
+                self._search()  # A guess weighs every namesake.
                 symbols = self.lookup.guess(path, reference, changed.path)
                 is_in_doubt = is_in_doubt or (reference.is_call and not symbols)
             if any(
@@ -124,11 +128,11 @@ class Usage:
             return False
         # Where types are not followed, a class's name stands for its constructor.
         is_built = changed.is_constructor and language_of(changed.path) not in RESOLVED
-        return _is(symbol, changed) or (is_built and symbol.binding.name == changed.called_as)
+        return _is(symbol.binding, changed) or (is_built and symbol.binding.name == changed.called_as)
 
 
-def _is(symbol: Symbol, changed: Changed) -> bool:
-    binding, definition = symbol.binding, changed.definition
+def _is(binding: Binding, changed: Changed) -> bool:
+    definition = changed.definition
     if binding.name != definition.name or binding.kind in ("import", "local"):
         return False
     if changed.change == "removed or renamed" or not binding.line:
@@ -137,12 +141,16 @@ def _is(symbol: Symbol, changed: Changed) -> bool:
     return binding.line == definition.name_line or is_overload
 
 
-def _changed(context: RunContext, part: Part) -> Iterator[Changed]:
+def _changed(context: RunContext, part: Part) -> list[Changed]:
+    found: dict[Changed, None] = {}
     for index, start, stop in part:
         file = context.brief.files[index]
+        if file.status == "added" and len(found) >= MAX_CHANGED:  # Its functions come last, so it need not be parsed.
+            continue
         for each in context.outline(file).changed(context.numbered(file).lines(start, stop)):
             # The language itself calls a name such as `__eq__`, and a test's runner calls the test.
             is_implicit = each.called_as[:2] == each.called_as[-2:] == "__"
             is_a_test = is_test(file.path) and (each.change == "added" or _TEST_NAME.match(each.called_as))
             if not (is_implicit or is_a_test):
-                yield each
+                found[each] = None
+    return list(found)

@@ -262,6 +262,22 @@ def test_a_changed_constants_readers_and_a_changed_functions_tests_are_shown(cha
     )
 
 
+@pytest.mark.parametrize("test", ["tests/a.py", "specs/a.py", "fixtures/a.py", "App.Tests/a.py", "a_test.py"])
+def test_only_tests_are_searched_for_an_added_function(changed, monkeypatch, test):
+    found, search = [], CommitReader.files_naming
+    monkeypatch.setattr(CommitReader, "files_naming", lambda *given: found.append(search(*given)) or found[-1])
+    base = dict.fromkeys([test, "pay.py"], "import prices\nprices.tax()\n")
+    assert (test, 2) in lines_in(sections(changed(base, {"prices.py": "def tax(): return 1\n"}))["tests"])
+    assert found == [{"tax": [test]}]
+
+
+def test_a_test_is_not_guessed_to_call_an_added_method_that_has_a_namesake_elsewhere(changed):
+    method = "class {}:\n    def tax(self): return 1\n"
+    base = {"tests/test_a.py": "def test_a(order): order.tax()\n", "orders.py": method.format("Order")}
+    given = sections(changed(base, {"carts.py": method.format("Cart")}))
+    assert given["tests"] == "No test was found that calls directly: Cart.tax"
+
+
 def test_a_moved_file_is_followed_to_its_new_path_and_its_old_importers_are_listed(changed):
     base = {"a.py": function("f", 9), "b.py": "def g(): ...\n", "old.py": "import a\na.f()\n"}
     moved = {"a.py": None, "b.py": None, "x.py": base["a.py"] + "    import y; y.g()\n", "y.py": base["b.py"]}
