@@ -6,6 +6,7 @@ from typing import Any
 from reviews.approvals import rights
 from reviews.approvals.ceremony import Ceremony, exception_demand, fingerprint_in
 from reviews.approvals.choices import reason_for_the_record
+from reviews.approvals.models import Decision
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.errors import Conflict, Forbidden, NotFound
@@ -157,7 +158,9 @@ def _is_exactly(landing: Landing, merge: Merge) -> bool:
 def _close_as_merged(landing: Landing, merge: Merge) -> None:
     lock_repository(landing.repository_id)
     approvals = Signatures(History(merge.pull, merge.merged_at + CLOCK_STEP)).approvals
-    if approvals and open_exceptions().filter(pk=landing.pk).exists():
+    # A pull request can stay open after its change was pushed, be approved, and then be marked as merged.
+    signed_later = Decision.objects.filter(pk__in=[each.key for each in approvals], created_at__gt=landing.recorded_at)
+    if approvals and not signed_later.exists() and open_exceptions().filter(pk=landing.pk).exists():
         closure = Closure(landing=landing, how=How.MERGED, closed_by=merge.approved_by, is_independent=True)
         closure.review = approvals[-1].review
         decisions = [each.key for each in approvals if each.review == closure.review]

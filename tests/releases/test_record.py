@@ -24,6 +24,7 @@ from tests.support.model_server import turns
 from tests.support.pipeline import (
     WEBHOOK_SECRET,
     connect,
+    drafted,
     give_login,
     jobs,
     logged,
@@ -33,7 +34,7 @@ from tests.support.pipeline import (
     work_later,
 )
 from tests.support.racing import at_once
-from tests.support.record import approved, catch_up, landing_of
+from tests.support.record import approve, approved, catch_up, landing_of
 
 pytestmark = pytest.mark.slow  # Each repeats whole reviews and merges.
 on_github = pytest.mark.parametrize("repo", ["github"], indirect=True)
@@ -267,20 +268,24 @@ def test_a_commit_is_no_direct_push_while_the_host_may_yet_call_it_a_merge(gated
     run_now(Kind.RECORD)
     assert (landing_of(sha).outcome, gaps(gated)) == ("signed", "")
 
-    # These two are reported only after the wait.
+    # These are reported only after the wait, and the last is approved only once it is on the branch.
     exact, altered = (approved(gated, repo, lead, {name: "one\n"}) for name in ("b.txt", "c.txt"))
-    shas = [repo.land(exact, "squash"), repo.land_altered(altered, {"door.txt": "open\n"})]
-    times = {each.number: repo.pulls[each.number].merged_at for each in (exact, altered)}
+    unread = repo.open_pull({"d.txt": "one\n"})
+    waiting = drafted(gated, unread)
+    shas = [repo.land(exact, "squash"), repo.land_altered(altered, {"door.txt": "open\n"}), repo.land(unread, "squash")]
+    times = {each.number: repo.pulls[each.number].merged_at for each in (exact, altered, unread)}
     for number in times:
         repo.pulls[number].state, repo.pulls[number].merged_at = "open", None
     catch_up(gated)
-    assert [(each.outcome, each.is_open) for each in map(landing_of, shas)] == [("direct_push", True)] * 2
+    assert [(each.outcome, each.is_open) for each in map(landing_of, shas)] == [("direct_push", True)] * 3
+    approve(lead, waiting)
     for number, merged_at in times.items():
         repo.pulls[number].state, repo.pulls[number].merged_at = "merged", merged_at
     poll(gated)
     catch_up(gated)
-    closed, still_open = map(landing_of, shas)
-    assert (closed.closed.how, closed.closed.closed_by, still_open.is_open) == ("merged", ["lead"], True)
+    closed, still_open, approved_late = map(landing_of, shas)
+    assert (closed.closed.how, closed.closed.closed_by) == ("merged", ["lead"])
+    assert (still_open.is_open, approved_late.is_open) == (True, True)
     assert [each.pull.reviews.get().is_under_way for each in (closed, still_open)] == [False, True]
     call_command("release", gated.name, shas[0], "--out", str(tmp_path / "release"))  # It verifies its own folder.
     check_stored_decisions()
