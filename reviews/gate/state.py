@@ -71,8 +71,10 @@ def gate_of(pull: PullRequest, until: datetime | None = None, ruled_at: datetime
     """The gate now, or as it stood at the merge. A repository whose gate is off is judged as under `findings`."""
     if until is None and pull.state == "merged" and (merge := pull.merges.filter(head_sha=pull.head_sha).first()):
         until = merge.merged_at + CLOCK_STEP
+        if not pull.repository.is_local:  # A commit can claim any time, and must not reach back to looser rules.
+            ruled_at = until
     history = History(pull, until)
-    needs = Requirements(history, ruled_at=ruled_at or until)
+    needs = Requirements(history, ruled_at=ruled_at)
     signatures, reason = needs.signatures, _reason(needs)
     independent = [each for each in signatures.approvals if needs.revision and signatures.is_independent(each.user_id)]
     is_signed = bool(independent) and needs.are_enough(independent)
