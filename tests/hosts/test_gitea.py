@@ -13,6 +13,7 @@ from agent.diff.parse import parse_diff
 from reviews.hosts.connect import connect
 from reviews.hosts.gitea import activity, contributions, posting
 from reviews.hosts.protocol import CommitStatus, Credential, HostRefused, HostUnavailable, OutgoingReview, Verdict
+from reviews.hosts.remote.account import retired
 from reviews.hosts.webhooks import read_delivery
 from tests.hosts.samples import CHANGE, FILES, REVIEW, as_public, comment, patiently, publish
 from tests.support.flaky_proxy import FlakyProxy
@@ -221,6 +222,19 @@ def test_a_pending_review_is_left_alone_while_it_may_still_be_growing(repo, host
     monkeypatch.setattr(posting, "QUIET_SECONDS", 0)
     publish(host, pull)
     assert Counter(repo.public(pull.ref)) == as_public(REVIEW)
+
+
+def test_a_refusal_leaves_the_draft_of_a_former_account_alone(gitea, repo):
+    ref = repo.open_pull(CHANGE, by="admin")
+    repo.review_as("bot", ref, "Draft", "PENDING", [LEFTOVER])
+    credential = Credential(gitea.issue_token("admin", SCOPES))  # A site's admin sees everyone's drafts.
+    account = connect(repo.location, credential).check_access()
+    host = connect(repo.location, credential, retired(repo.host().check_access(), account) + account)
+
+    assert publish(host, host.fetch_pull(ref), replace(REVIEW, verdict=Verdict.APPROVE)).verdict_refused
+
+    reviews = repo.call("GET", f"/pulls/{ref.number}/reviews", who="bot")
+    assert [each["body"] for each in reviews if each["state"] == "PENDING"] == ["Draft"]
 
 
 def test_a_review_that_took_along_someone_elses_draft_is_withdrawn(repo, host, pull, proxy):

@@ -44,9 +44,12 @@ class GiteaPosting:
         return None
 
     def _clear_pending(self, pull: Pull, reviews: Sequence[Record], now: datetime) -> None:
-        for review in reviews:
-            if review.text("state") == "PENDING" and self._account.is_named_by(review):
-                self._clear(pull, review, now)
+        for review in self._pending(reviews):
+            self._clear(pull, review, now)
+
+    def _pending(self, reviews: Sequence[Record]) -> list[Record]:
+        """A former account's is not published with our posts, and may be a person's."""
+        return [each for each in reviews if each.text("state") == "PENDING" and self._account.is_named_by(each)]
 
     def post_review(self, pull: Pull, review: OutgoingReview) -> PostedReview:
         try:
@@ -71,9 +74,8 @@ class GiteaPosting:
             made = self._api.write("POST", f"~/pulls/{pull.ref.number}/reviews", fields).record()
         except Refusal as refusal:
             # Gitea can store the comments first, as it does before it refuses a verdict on a closed pull request.
-            for pending in self._our_reviews(pull)[0] if refusal.status in (403, 422) else ():
-                if pending.text("state") == "PENDING":
-                    self._api.write("DELETE", _path(pull, pending))
+            for pending in self._pending(self._reviews(pull)[0]) if refusal.status in (403, 422) else ():
+                self._api.write("DELETE", _path(pull, pending))
             raise
         if made.text("state") != _STATES[verdict]:
             raise HostUnavailable(f"{self._api.source} stored the review without publishing it.")
