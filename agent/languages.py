@@ -1,6 +1,7 @@
 """Which of ast-grep's languages a file is written in."""
 
 import posixpath
+from functools import lru_cache
 
 # Only names that ast-grep knows belong here: given any other, it raises a BaseException.
 EXTENSIONS: dict[str, tuple[str, ...]] = {
@@ -26,6 +27,7 @@ EXTENSIONS: dict[str, tuple[str, ...]] = {
 _LANGUAGES = {extension: language for language, extensions in EXTENSIONS.items() for extension in extensions}
 
 
+@lru_cache(maxsize=1024)  # It is asked at each step of following a name.
 def language_of(path: str) -> str | None:
     """The name to give `ast_grep_py.SgRoot` for this file, or None if no parser reads it."""
     return _LANGUAGES.get(posixpath.splitext(path)[1].lower())

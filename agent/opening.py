@@ -18,7 +18,7 @@ from agent.llm.prompts import HEADINGS, NOTES, SYSTEM, THOROUGH
 from agent.redaction import redact
 from agent.search.callers import describe_users
 from agent.search.definitions import describe_definitions
-from agent.search.excerpts import surroundings
+from agent.search.excerpts import Surroundings, surroundings
 from agent.search.tests import describe_tests
 from agent.search.uses import Usage
 from reviews.text import clean, shorten
@@ -89,15 +89,20 @@ def opening_message(context: RunContext, parts: Sequence[Part], number: int, wit
         _section(HEADINGS["in_doubt"], _listed(map(_in_short, filter(is_mine, context.carried.in_doubt)))),
         _section(HEADINGS["open"], _open_findings(context, own, set(planned), is_first=number == 0)),
     ]
-    diff = part_diff(context, parts[number])
-    related = redact(clean(_related_code(context, parts[number], len(diff))), secrets)
+    around = surroundings(context, parts[number])
+    diff = _diff_with(context, parts[number], around)
+    related = redact(clean(_related_code(context, parts[number], around, len(diff))), secrets)
     return (redact(clean("".join(sections))) + related + _section(HEADINGS["diff"], diff)).lstrip()
 
 
 def part_diff(context: RunContext, part: Part) -> str:
+    return _diff_with(context, part, surroundings(context, part))
+
+
+def _diff_with(context: RunContext, part: Part, surrounding: Surroundings) -> str:
     spare = capacity_of(context.model).part_chars // 4 // max(len(part), 1)
     blocks = []
-    for (index, start, stop), around in zip(part, surroundings(context, part).numbers, strict=True):
+    for (index, start, stop), around in zip(part, surrounding.numbers, strict=True):
         file = context.brief.files[index]
         diff = context.numbered(file)
         is_excerpt = context.rereading.is_excerpt(file, start, stop)
@@ -168,9 +173,9 @@ def describe_thread(thread: OpenFinding, room: int) -> str:
     return "\n".join(rows)
 
 
-def _related_code(context: RunContext, part: Part, diff_chars: int) -> str:
+def _related_code(context: RunContext, part: Part, around: Surroundings, diff_chars: int) -> str:
     """What the change relies on, and what relies on it. It has the room that the changed functions have left."""
-    around, capacity = surroundings(context, part), capacity_of(context.model).part_chars
+    capacity = capacity_of(context.model).part_chars
     room = capacity * 7 // 10 - around.chars
     usual = LEAST_CHARS + diff_chars // 40 + around.spare * 2 // 5
     definitions = describe_definitions(context, part, around.shown, room // 2, usual)

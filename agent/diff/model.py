@@ -15,8 +15,7 @@ FileStatus = Literal["added", "modified", "deleted", "renamed", "copied"]
 OVER_BUDGET = "over the review's budget"  # How the reason begins, for a file that a limit left unread.
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     kind: LineKind
     old: int | None
     new: int | None

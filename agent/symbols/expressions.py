@@ -151,13 +151,17 @@ def references(language: str, text: str, names: Collection[str], lines: Collecti
     written = {word for line in lines if line <= len(rows) for word in _WORD.findall(rows[line - 1])}
     wanted = {*names, *written, *(word.rstrip("?!") for word in written)}
     wanted |= {f"#{word}" for word in wanted if f"#{word}" in text} if "this.#" in text else set()
-    nodes = list(tree.mentions(sorted(wanted))) if wanted else []
+
+    def is_wanted(node: SgNode) -> bool:
+        return node.range().start.line + 1 in lines or node.text() in names
+
+    nodes = list(tree.mentions(sorted(wanted), is_wanted)) if wanted else []
     if "super" in wanted and language in SCRIPTS:
-        nodes += filter(tree.is_called, tree.find(["super"]))
+        nodes += filter(tree.is_called, filter(is_wanted, tree.find(["super"])))
     found = []
     for node in nodes:
         name, start, parent = node.text(), node.range().start, node.parent() or node
-        if not (name in names or start.line + 1 in lines) or parent.kind() == "jsx_closing_element":
+        if parent.kind() == "jsx_closing_element":
             continue
         is_call = tree.is_called(node)
         meanings: list[Steps]

@@ -158,9 +158,9 @@ class Tree:
         for node in self.mentions(names):
             yield Use(node.text(), node.range().end.line + 1, self.is_called(node))
 
-    def mentions(self, names: Iterable[str]) -> Iterator[SgNode]:
+    def mentions(self, names: Iterable[str], is_wanted: Callable[[SgNode], bool] = bool) -> Iterator[SgNode]:
         kinds = DEFINITIONS[self._language]
-        for node in self.root.find_all(regex=f"^(?:{'|'.join(map(re.escape, names))})$"):
+        for node in filter(is_wanted, self.root.find_all(regex=f"^(?:{'|'.join(map(re.escape, names))})$")):
             parent = node.parent()
             if not (parent and _is_name(node)) or parent.kind() == "variable_name":  # PHP's `$name`.
                 continue

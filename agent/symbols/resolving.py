@@ -7,8 +7,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agent.languages import language_of
 from agent.symbols import expressions
@@ -34,27 +33,23 @@ class Files(Protocol):
     def names(self, path: str) -> Names: ...
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(NamedTuple):
     path: str
     binding: Binding
 
 
-@dataclass(frozen=True)
-class _Body:
+class _Body(NamedTuple):
     mark: str  # SHAPE or FUNCTION.
     path: str
     key: str
 
 
-@dataclass(frozen=True)
-class _Module:
+class _Module(NamedTuple):
     language: str
     name: str
 
 
-@dataclass(frozen=True)
-class _Many:
+class _Many(NamedTuple):
     element: "Value"
 
 
@@ -158,7 +153,7 @@ class Resolver:
         def walk() -> list[Value]:
             values = self._start(path, expression)
             for step in expression.steps[1:]:
-                found = self._attached(values, step) or (
+                found = (language_of(path) in SCRIPTS and self._attached(values, step)) or (
                     each for value in self._opened(values) for each in self._step(value, step, path)
                 )
                 values = list(dict.fromkeys(found))[:MAX_MEANINGS]
@@ -168,7 +163,7 @@ class Resolver:
 
     def _attached(self, values: Iterable[Value], name: str) -> list[Value]:
         """What JavaScript's `Cart.prototype.total = …` and `cart.total = …` define."""
-        holders = (each for value in values for each in self._behind(value) if language_of(each.path) in SCRIPTS)
+        holders = (each for value in values for each in self._behind(value))
         return [each for holder in holders for each in self._own(holder.path, holder.binding.name, name)]
 
     def _start(self, path: str, expression: Expression) -> list[Value]:
