@@ -27,6 +27,8 @@ def state_of(answer: Answer) -> ProposalState | None:
 
 def posts_in(findings: Sequence[PostedFinding]) -> dict[int, list[Post]]:
     """Everything after each finding's comment, oldest first."""
+    if not findings:  # As for nearly every review. Even a query that is never sent takes time to build.
+        return {}
     posts = defaultdict(list)
     for each in ThreadMessage.objects.filter(finding__in=findings, is_deleted=False).select_related("text"):
         posts[each.finding_id].append(
