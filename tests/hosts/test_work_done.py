@@ -60,7 +60,7 @@ def started(monkeypatch):
     return counts
 
 
-def test_a_small_review_on_local_git_starts_ten_processes(team, lead, model, tmp_path, started):
+def test_a_small_review_on_local_git_starts_nine_processes(team, lead, model, tmp_path, started):
     repo = GitRepo(tmp_path / "app", BASE, bare=True)
     first, second = (repo.open_pull(change(number)) for number in range(2))
     repository = connect(team, repo)
@@ -69,7 +69,7 @@ def test_a_small_review_on_local_git_starts_ten_processes(team, lead, model, tmp
 
     review_and_post(repository, second, lead, repository.host().merge_base.cache_clear)
 
-    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "fast-import", "grep", "ls-tree")
+    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "fast-import", "ls-tree")  # With tests, also grep.
     assert started == {"cat-file": 3, **dict.fromkeys(once, 1)}
 
 
