@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
@@ -46,7 +46,7 @@ from reviews.text import listed
 
 @validated(config=ConfigDict(extra="forbid"))
 class Resume:
-    """The value that resumes a pause. It is validated first, since a bad one would be saved and fail every retry."""
+    """The value that resumes a pause. `advance` validates it first, or a bad one would be saved and fail each retry."""
 
     publish: bool
     reply: str | None
@@ -81,7 +81,9 @@ def analyse(state: State, runtime: Runtime[RunContext]) -> Command:
     if last and (read_before or carried):
         update |= State(read_since=since if read_before else "", earlier_model=last.model)
         update["carried"] = [asdict(finding) for finding in carried]
-    return _go(state, **update)
+    # Each key costs the checkpoint a statement or two, and one that is missing reads as empty.
+    filled: Any = {key: value for key, value in update.items() if value or key in ("parts", "coverage")}
+    return _go(state, **filled)
 
 
 def _commit_read(context: RunContext, version: str, scope: str) -> str:
@@ -227,7 +229,7 @@ def human_review(state: State, runtime: Runtime[RunContext]) -> Command:
     """Pauses for people. It runs again from the top on resume, so it interrupts once and has no other effect."""
     talks = conversations_in(state)
     asker = next((talk for talk in talks if talk.question), None)
-    answer = interrupt({"question": asker.question if asker else None}, response_schema=Resume)
+    answer = Resume(**interrupt({"question": asker.question if asker else None}))
     if asker:
         reply = prompts.NOTES["answered"].format(reply=redact(answer.reply)) if answer.reply else None
         return _go(state, log=[asker.entry(answer=reply or prompts.NOTES["declined"])])

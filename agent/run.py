@@ -72,7 +72,9 @@ def advance(
         pause = snapshot.interrupts[0]
         if (answer := answer_for(pause.id)) is None:
             return _paused(pause, snapshot.values, run)
-        start = Command(resume={pause.id: clean_all(asdict(answer))})
+        value = clean_all(asdict(answer))
+        graph.Resume(**value)
+        start = Command(resume={pause.id: value})
     elif snapshot.tasks:  # Not `next`, which is empty between a node's writes and their checkpoint.
         start = None
         if any(task.name in PASSES for task in snapshot.tasks):  # Branches run on other threads.
