@@ -10,6 +10,7 @@ import pytest
 from agent import isolation
 from reviews.hosts.git import command, host
 from reviews.hosts.gitea import commits
+from reviews.hosts.mirror.reading import CommitReader
 from reviews.hosts.protocol import HostRefused, PullRef
 from reviews.hosts.remote import api
 from reviews.hosts.visits import visit
@@ -60,7 +61,7 @@ def started(monkeypatch):
     return counts
 
 
-def test_a_small_review_on_local_git_starts_nine_processes(team, lead, model, tmp_path, started):
+def test_a_small_review_on_local_git_starts_eight_processes(team, lead, model, tmp_path, started):
     repo = GitRepo(tmp_path / "app", BASE, bare=True)
     first, second = (repo.open_pull(change(number)) for number in range(2))
     repository = connect(team, repo)
@@ -69,7 +70,7 @@ def test_a_small_review_on_local_git_starts_nine_processes(team, lead, model, tm
 
     review_and_post(repository, second, lead, repository.host().merge_base.cache_clear)
 
-    once = ("diff-tree", "symbolic-ref", "rev-list", "ruff", "fast-import", "ls-tree")  # With tests, also grep.
+    once = ("diff-tree", "symbolic-ref", "ruff", "fast-import", "ls-tree")  # With tests, also grep.
     assert started == {"cat-file": 3, **dict.fromkeys(once, 1)}
 
 
@@ -111,6 +112,16 @@ def test_one_git_serves_a_visit_and_sees_each_push_and_deletion(git, started):
 
     assert seen == [*pushed, ""]
     assert started == {"cat-file": 1}
+
+
+def test_two_gits_serve_all_of_a_visits_reads_of_files(git, started):
+    repo = git.create_repo(BASE)
+    reader, sha = CommitReader("app", repo.url), repo.git("rev-parse", "main")
+    with visit():
+        read = [reader.read_blobs(sha, ["billing", *BASE]) for _ in range(3)]
+
+    assert read == [{"billing/orders.py": b"import os\n"}] * 3
+    assert started == {"cat-file": 2}
 
 
 def test_a_visit_reads_the_repository_that_is_in_the_folder_now(tmp_path):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 from reviews.hosts import limits
 from reviews.hosts.protocol import HostError, HostRefused, HostUnavailable
@@ -19,6 +19,7 @@ from reviews.hosts.visits import visit
 from reviews.text import clean
 
 TIMEOUT = 120
+T = TypeVar("T")
 
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.quotePath=true", "gc.auto=0")
 _ENVIRONMENT = {
@@ -68,13 +69,17 @@ class Git:
 
     def objects(self, *names: str, limit: int = limits.MAX_LISTING_BYTES) -> list[Stored | None]:
         """Reads the object that each one-line name means now, if any. One git serves a whole visit."""
+        return self._ask("--batch", lambda git: _read_objects(git, names, limit))
 
-        def start() -> _Process:
-            return _Process(self._folder, self._environment, ("cat-file", "--batch"))
+    def headings(self, *names: str) -> list[bytes]:
+        """As `objects`, but gives only git's line about each: its type and size, or that it is missing."""
+        return self._ask("--batch-check=%(objecttype) %(objectsize)", lambda git: [*map(git.heading, names)])
 
+    def _ask(self, option: str, read: Callable[["_Process"], T]) -> T:
+        start = partial(_Process, self._folder, self._environment, ("cat-file", option))
         with visit() as this:
-            reader = this.opened((_ObjectReader, self._folder), lambda: closing(_ObjectReader(start)))
-            return reader.read(names, limit, _stamp(self._folder))
+            reader = this.opened((_ObjectReader, self._folder, option), lambda: closing(_ObjectReader(start)))
+            return reader.read(read, _stamp(self._folder))
 
     def run(
         self,
@@ -149,15 +154,17 @@ class _Process:
                 raise HostRefused("git is not installed on the portal's machine.") from None
             raise HostUnavailable(f"git could not be started: {error.strerror}.") from error
 
-    def ask(self, line: str) -> bytes:
-        """Sends one line, and returns the first of the answer. That is empty if git has ended."""
+    def heading(self, line: str) -> bytes:
+        """Sends one line, and returns the first of the answer."""
         self._ends_at = time.monotonic() + self._seconds
 
         def exchange() -> bytes:
             self._socket.sendall(f"{line}\n".encode())
             return self._output.readline()
 
-        return self._in_time(exchange)
+        if not (answer := self._in_time(exchange)):
+            raise self.failure(*self.outcome())
+        return answer
 
     def read(self, most: int) -> bytes:
         """Returns fewer bytes only if git has ended."""
@@ -209,13 +216,13 @@ class _ObjectReader:
         self._stamp: object = None
         self._lock = threading.Lock()
 
-    def read(self, names: Sequence[str], limit: int, stamp: object) -> list[Stored | None]:
+    def read(self, read: Callable[[_Process], T], stamp: object) -> T:
         with self._lock:
             if stamp != self._stamp:  # The running git would go on reading a folder that was moved or deleted.
                 self.close()
             self._git, self._stamp = self._git or self._start(), stamp
             try:
-                return _read_objects(self._git, names, limit)
+                return read(self._git)
             except BaseException:  # What is left of this answer would pass for the next.
                 self.close()
                 raise
@@ -230,9 +237,7 @@ def _read_objects(git: _Process, names: Sequence[str], limit: int) -> list[Store
     found: list[Stored | None] = []
     room = limit
     for name in names:
-        if not (answer := git.ask(name)):
-            raise git.failure(*git.outcome())
-        if not (heading := re.fullmatch(rb"([0-9a-f]+) (?:commit|tree|blob|tag) (\d+)\n", answer)):
+        if not (heading := re.fullmatch(rb"([0-9a-f]+) (?:commit|tree|blob|tag) (\d+)\n", git.heading(name))):
             found.append(None)
             continue
         size = int(heading[2])

@@ -48,6 +48,9 @@ MAX_FOLDER_BYTES = 8 * 2**20
 MAX_SUBJECTS = 100
 NOTES_AT_ONCE = 200
 IDENTITY = "Countersign <countersign@localhost>"
+_SIGNER = rb"([^<>\n\0]*[^<>\s\0]) <([^<>\n\0]*)> [\d +-]+\n"
+# One parent, and no other header, such as an encoding. Git is asked about any commit that is less plain.
+_PLAIN_COMMIT = re.compile(rb"tree \w+\nparent (\w+)\nauthor %bcommitter %b\n([^\0]*)" % (_SIGNER, _SIGNER))
 
 
 class Listing(NamedTuple):
@@ -67,6 +70,11 @@ def _listing_of(folder: str, sha: str) -> Listing:
 
 def _parents(commit: Stored) -> list[str]:
     return re.findall(r"(?m)^parent (\w+)$", text_of(commit.content.partition(b"\n\n")[0]))
+
+
+def _pull_commit(sha: str, author: str, author_email: str, by: str, by_email: str, message: str) -> PullCommit:
+    authors = (Person(email=author_email, name=author), *coauthors(message))
+    return PullCommit(sha, authors, Person(email=by_email, name=by), message.strip())
 
 
 class LocalGit:
@@ -268,17 +276,15 @@ class LocalGit:
 
     def fetch_contributions(self, pull: Pull) -> Contributions:
         """Git keeps no record of who pushed. People are as the commits name them, whatever a .mailmap says."""
-        between = limits.commit_id(pull.head_sha), f"^{limits.commit_id(pull.merge_base or pull.base_sha)}"
+        head, start = limits.commit_id(pull.head_sha), limits.commit_id(pull.merge_base or pull.base_sha)
+        (stored,) = self._git.objects(head)
+        if stored and (only := _PLAIN_COMMIT.fullmatch(stored.content)) and only[1].decode() == start:
+            return Contributions([_pull_commit(head, *map(text_of, only.groups()[1:]))])
         options = ("--topo-order", f"--max-count={MAX_COMMITS + 1}", "--encoding=UTF-8")
         layout = "--format=%x00%an%x00%ae%x00%cn%x00%ce%x00%B%x00"  # After git's own line, which names the commit.
-        listed = self._git.run("rev-list", *options, layout, *between, "--", what="The list of commits")
+        listed = self._git.run("rev-list", *options, layout, head, f"^{start}", "--", what="The list of commits")
         fields = [text_of(field) for field in listed.split(b"\0")[:-1]]
-        commits = []
-        for start in range(0, len(fields), 6):
-            heading, author, author_email, committer, committer_email, message = fields[start : start + 6]
-            authors = (Person(email=author_email, name=author), *coauthors(message))
-            by = Person(email=committer_email, name=committer)
-            commits.append(PullCommit(heading.split()[1], authors, by, message.strip()))
+        commits = [_pull_commit(fields[at].split()[1], *fields[at + 1 : at + 6]) for at in range(0, len(fields), 6)]
         return Contributions(commits[:MAX_COMMITS][::-1], gap=TOO_MANY_COMMITS if len(commits) > MAX_COMMITS else "")
 
     def fetch_checks(self, pull: Pull) -> Sequence[Check]:

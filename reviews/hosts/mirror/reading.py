@@ -50,9 +50,8 @@ class CommitReader(LocalGit):
     def _sizes(self, sha: str, paths: Sequence[str]) -> dict[str, int]:
         """Raises HostError for a lost file, which git answers for as it does for one that the commit never had."""
         plain = list(dict.fromkeys(filter(_is_one_line, paths)))
-        asked = "".join(f"{limits.commit_id(sha)}:{path}\n" for path in plain).encode()
-        lines = self._git.run("cat-file", "--batch-check=%(objecttype) %(objectsize)", stdin=asked).splitlines()
-        answers = dict(zip(plain, lines, strict=True))
+        lines = self._git.headings(*(f"{limits.commit_id(sha)}:{path}" for path in plain))
+        answers = {path: line.rstrip() for path, line in zip(plain, lines, strict=True)}
         missing = {path for path, answer in answers.items() if answer.endswith(b" missing")}
         if missing and any(not missing.isdisjoint(listed) for listed in self.listing(sha)):
             raise HostUnavailable(f"Files of {sha[:12]} went missing while they were read.")
