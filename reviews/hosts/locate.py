@@ -166,8 +166,11 @@ def _infer_kind(host: str, path: str, api_path: str) -> HostKind:
     for kind, rules in _RULES.items():
         if re.search(rules.link_pattern, path):
             return kind
-    *others, last = (f"--host {kind}" for kind in _RULES)
-    raise ValueError(f"Cannot tell what {host} runs. Add {', '.join(others)} or {last}.")
+    *others, last = _RULES
+    raise ValueError(
+        f"The address does not tell what {host} runs. Choose it under “Host”, "
+        f"or give a command --host {', '.join(others)} or {last}."
+    )
 
 
 def _find_name(rules: AddressRules, prefix: str, path: str, *, at_root: bool) -> tuple[str, str]:

@@ -42,6 +42,22 @@ def test_an_admin_connects_an_organisation_changes_its_patterns_and_removes_it(o
 
 
 @on("github")
+def test_a_connection_that_gates_nothing_says_why(org, client, team):
+    org.repo("left-out")
+    org.connect("--include", "read-*")
+    page = page_of(Connection.objects.get())
+    assert "No repository was found" in client.get(page).text and "See the connection" in client.get("/").text
+
+    org.repo("read-only")
+    org.look()
+    assert "The gate is off in 1 of its repositories" in client.get(page).text
+    assert "See the connection" not in client.get("/").text
+
+    Connection.objects.update(gate="off")
+    assert "The gate is off in" not in client.get(page).text
+
+
+@on("github")
 def test_bulk_actions_change_what_was_chosen_and_name_what_was_refused(org, client, team):
     repos = [org.repo(name) for name in ("one", "two")]
     org.connect(team="first")

@@ -74,7 +74,7 @@ def test_a_self_hosted_server_and_its_api_are_found(text, kind, api_url, root, a
     ("text", "kind", "cause"),
     [
         ("  ", None, "Give the repository's URL"),
-        ("https://u:secret@code.test/acme/app", None, "Add --host"),
+        ("https://u:secret@code.test/acme/app", None, "under “Host”, or give a command --host git"),
         ("https://u:secret@github.com/acme", None, "an owner and a repository"),
         ("https://u:secret@github.com:port/acme/app", None, "invalid host name or port"),
         ("https://github.com/acme/app", "gitlab", "is a github host"),

@@ -8,13 +8,13 @@ from typing import Any, cast
 from django import forms
 from django.conf import settings
 from django.contrib import admin, messages
+from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.core.exceptions import ValidationError
 from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
-from django.utils.timesince import timesince
 from django.views.decorators.http import require_GET
 
 from reviews.connections import organisations
@@ -24,12 +24,16 @@ from reviews.repositories.access import lock_connection
 from reviews.repositories.models import Connection, Repository, TeamPattern
 from reviews.teams.models import User
 from reviews.web.admin.base import Button, Fields, LabelledRows, Page, page_of
-from reviews.web.admin.repositories import SecretsForm
+from reviews.web.admin.repositories import HOST_HELP, NO_WEBHOOK, SecretsForm
 from reviews.web.middleware import POLICY
 
 TYPED = ("url", "kind", "api_url", "app_id")
 WORKED_OUT = ("path", "account", "sealed_token")
 APP_STATE = "github_app_state"
+
+
+def _login(connection: Connection) -> str:
+    return connection.account.partition("#")[0]
 
 
 class ConnectionForm(SecretsForm):
@@ -42,7 +46,7 @@ class ConnectionForm(SecretsForm):
     class Meta:
         help_texts = {
             "url": "The page of a GitHub or Gitea organisation, or of a GitLab group, whose subgroups come with it.",
-            "kind": "Needed only when the address does not tell.",
+            "kind": HOST_HELP,
             "api_url": "Needed only when the API is not at its usual place.",
             "app_id": "For a GitHub App that you have already. Its private key then goes in place of the token.",
         }
@@ -107,7 +111,13 @@ class ConnectionPage(Page):
     readonly_fields = ["state", "connected", "webhook"]
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        counts = {"total": Count("repositories"), "active": Count("repositories", Q(repositories__is_active=True))}
+        is_active = Q(repositories__is_active=True)
+        is_read_only = Q(repositories__gate=Repository.GateMode.OFF, repositories__can_write_statuses=False)
+        counts = {
+            "total": Count("repositories"),
+            "active": Count("repositories", is_active),
+            "read_only": Count("repositories", is_active & is_read_only),
+        }
         return super().get_queryset(request).annotate(**counts)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
@@ -127,8 +137,20 @@ class ConnectionPage(Page):
     def organisation(self, connection: Connection) -> str:
         return str(connection)
 
-    def problem(self, connection: Connection) -> str:
-        return connection.discovery_error if connection.sealed_token else "It has no credential yet."
+    def problem(self, connection: Any) -> str:
+        if not connection.sealed_token:
+            return "It has no credential yet."
+        if connection.discovery_error or not connection.discovered_at:
+            return connection.discovery_error
+        if not connection.total:
+            or_patterns = ", or change “Repositories to connect”" if connection.include else ""
+            return f"No repository was found. On the host, give {_login(connection)} access to them{or_patterns}."
+        if connection.read_only and connection.gate != Repository.GateMode.OFF:
+            return (
+                f"The gate is off in {connection.read_only:,} of its repositories, where {_login(connection)} could "
+                "not write commit statuses. Allow that on the host, then switch it on in the list of repositories."
+            )
+        return ""
 
     def state(self, connection: Connection) -> str:
         if not connection.account and connection.install_url:
@@ -136,9 +158,9 @@ class ConnectionPage(Page):
             return format_html(link, connection.install_url, connection.discovery_error)
         if problem := self.problem(connection):
             return problem
-        login, at = connection.account.partition("#")[0], connection.discovered_at
-        progress = f"Its repositories were listed {timesince(at)} ago." if at else "Its repositories are being listed."
-        return f"Posts as {login}. {progress}"
+        at = connection.discovered_at
+        listing = f"were listed {naturaltime(at)}" if at else "are being listed"
+        return f"It posts as {_login(connection)}. Its repositories {listing}."
 
     @admin.display(description="Repositories")
     def connected(self, connection: Any) -> str:
@@ -149,10 +171,10 @@ class ConnectionPage(Page):
         )
 
     def webhook(self, connection: Connection) -> str:
-        state = "No delivery has come yet." if connection.sealed_webhook_secret else "It needs a secret."
+        state = "No delivery has come yet." if connection.sealed_webhook_secret else NO_WEBHOOK
         if connection.webhook_at:
             missed = "" if connection.webhook_works else " Polling has since found a change that it did not announce."
-            state = f"The last delivery came {timesince(connection.webhook_at)} ago.{missed}"
+            state = f"The last delivery came {naturaltime(connection.webhook_at)}.{missed}"
         return format_html("<code>{}</code><br>{}", connection.webhook_url, state)
 
     def save_model(self, request: HttpRequest, obj: Connection, form: Any, change: bool) -> None:
@@ -167,12 +189,13 @@ class ConnectionPage(Page):
     def response_add(self, request: HttpRequest, obj: Connection, post_url_continue: str | None = None) -> HttpResponse:
         if not obj.sealed_token:
             return redirect(page_of(obj, "app"))
-        messages.success(request, f"{obj} is connected. Its repositories will appear within a minute.")
+        messages.success(request, f"{obj} is connected. Reload this page in a minute to see its repositories.")
         return redirect(page_of(obj))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         count = Repository.objects.filter(connection__in=objs).count()
-        return [f"Its credential. Its repositories ({count}) keep their history, and are switched off."], {}, set(), []
+        lost = f"Its credential. Its repositories ({count}) keep their history, and are switched off."
+        return [lost], {"connections": len(objs)}, set(), []
 
     def delete_model(self, request: HttpRequest, obj: Connection) -> None:
         organisations.remove_connection(actor=cast(User, request.user), connection=obj)

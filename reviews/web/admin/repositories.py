@@ -29,6 +29,8 @@ GATE_OFF = Repository.GateMode.OFF
 AUTOMATIC_GATE = f"{Repository.GateMode.SIGN_OFF.label}, if the token can write statuses"
 DRAFTING = ("ignore", "instructions", "thorough", "deep", "deep_paths", "max_findings", "budget_chars")
 CONNECTION = {"url", "kind", "api_url", "app_id", "token", "webhook_secret"}
+HOST_HELP = "Choose it for a server of your own. For a public service, such as github.com, the address is enough."
+NO_WEBHOOK = "A webhook is optional. To use one, store a secret first."
 
 
 def _login(repository: Repository) -> str:
@@ -46,14 +48,20 @@ class SecretsForm(forms.ModelForm):
         required=False,
         max_length=20_000,
         widget=WriteOnlyTextarea({"rows": 2, "autocomplete": "off", "spellcheck": "false"}),
-        help_text="Stored encrypted and never shown, so paste it again after an error. Empty keeps the stored one.",
+        help_text="Stored encrypted and never shown, so paste it again after an error.",
     )
     webhook_secret = forms.CharField(
         required=False,
         max_length=1000,
         widget=forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"}),
-        help_text="Optional: without webhooks the host is polled. Empty keeps the stored one.",
+        help_text="Optional: without webhooks the host is polled.",
     )
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if self.instance.pk:
+            for name in ("token", "webhook_secret"):
+                self.fields[name].help_text += " Leave it empty to keep the stored one."
 
 
 class RepositoryForm(SecretsForm):
@@ -63,7 +71,7 @@ class RepositoryForm(SecretsForm):
     class Meta:
         help_texts = {
             "url": "As you would paste it: a clone address, or the link to any of its pages.",
-            "kind": "Needed only when the address does not tell.",
+            "kind": HOST_HELP,
             "api_url": "Needed only when the API is not at its usual place.",
             "app_id": "To act as a GitHub App. Its private key then goes in place of the token.",
             "name": "What to call it here. Empty: its name on the host.",
@@ -174,22 +182,20 @@ class RepositoryPage(Page):
     @admin.display(description="On the host")
     def enforcement(self, repository: Repository) -> str:
         answer = answer_for(repository)
-        return " ".join([answer.sentence, *answer.advice]) if answer else ""
+        return " ".join([answer.sentence, *answer.advice]).replace("`", '"') if answer else ""
 
     @admin.display(description="Connection")
     def state(self, repository: Repository) -> str:
         if repository.connection:
             state = repository.problem or f"Posts as {_login(repository)}."
-            return format_html(
-                "Through {}, where its credential is replaced. {}", link_to(repository.connection), state
-            )
+            return format_html("It uses the credential of {}. {}", link_to(repository.connection), state)
         if repository.poll_error:
             return f"The last poll failed: {repository.poll_error}"
         return "On this machine." if repository.is_local else f"Posts as {_login(repository)}."
 
     def webhook_address(self, repository: Repository) -> str:
-        state = "A secret is stored." if repository.has_webhook_secret else "It needs a secret."
-        return format_html("<code>{}</code> {}", repository.webhook_url, state)
+        state = "A secret is stored." if repository.has_webhook_secret else NO_WEBHOOK
+        return format_html("<code>{}</code><br>{}", repository.webhook_url, state)
 
     def save_model(self, request: HttpRequest, obj: Repository, form: Any, change: bool) -> None:
         typed = {
@@ -229,6 +235,7 @@ class LessonForm(forms.ModelForm):
 
 @admin.register(Lesson)
 class LessonPage(Page):
+    about = "A lesson is a standing instruction to the model, for one repository or for all of a team's."
     form = LessonForm
     list_display = ["__str__", "repository", "team", "created_by", "created_at"]
     list_filter = ["repository", "team"]

@@ -55,26 +55,22 @@ def steps_for(request: PageRequest) -> list[Step]:
         ),
         Step(
             "Add its people",
-            "Paste their addresses, and each gets a link. To decide reviews yourself, join the team too.",
+            "Each person that you invite gets a link. To decide reviews yourself, add yourself as a member.",
             _has_deciders(),
             {"Invite people": "accounts_invitation_add", "Add a member": "teams_membership_add"},
         ),
-        Step(
-            "Connect a code host",
-            "One token serves a whole GitHub, GitLab or Gitea organisation. Local git needs only a path.",
-            Connection.objects.exists() or active.exists(),
-            {"Connect an organisation": "pulls_connection_add", "Add one repository": "pulls_repository_add"},
-        ),
+        _connecting(is_done=is_gated or active.exists()),
         Step(
             "Switch on the merge gate",
-            "Choose repositories in the list, and give them a gate. Their token must be able to write statuses.",
+            "A new repository gets its gate if the token can write commit statuses there. Otherwise allow that on the "
+            "host, tick the repositories in the list, and choose the action “Change team, gate or other settings”.",
             is_gated,
             {"Choose repositories": "pulls_repository_changelist"},
         ),
         *([_enforcing(answers)] if answers else []),
         Step(
             "Link people to their host accounts",
-            f"A gate takes approvals only from people whose own work it can recognise. {_not_linked(unlinked)}".strip(),
+            f"Nobody may approve their own work, so each lead's account must be known. {_not_linked(unlinked)}".strip(),
             is_gated and not unlinked,
             {"Link people": "teams_user_links"},
         ),
@@ -87,6 +83,15 @@ def steps_for(request: PageRequest) -> list[Step]:
         ),
     ]
     return [] if all(step.is_done for step in steps) else steps
+
+
+def _connecting(*, is_done: bool) -> Step:
+    advice = "One token serves a whole GitHub, GitLab or Gitea organisation. Local git needs only a path."
+    pages = {"Connect an organisation": "pulls_connection_add", "Add one repository": "pulls_repository_add"}
+    if not is_done and Connection.objects.exists():
+        advice = "An organisation is connected, but none of its repositories is yet. Finding them can take a minute."
+        pages = {"See the connection": "pulls_connection_changelist", **pages}
+    return Step("Connect a code host", advice, is_done, pages)
 
 
 def _enforcing(answers: list[Answer]) -> Step:
