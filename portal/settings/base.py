@@ -14,6 +14,7 @@ AUTH_USER_MODEL = "teams.User"
 TIME_ZONE = "UTC"
 USE_TZ = True
 USE_I18N = False
+FORMAT_MODULE_PATH = "portal.formats"
 
 INSTALLED_APPS = [
     "portal",

@@ -66,8 +66,10 @@ class Fields(admin.options.BaseModelAdmin):
 
 
 class Page(Fields, GuardedAdmin):
+    about = ""  # Stands under the list, and says what its rows are for.
     actions: Any = None
     show_facets = admin.ShowFacets.NEVER
+    change_list_template = "admin/list.html"
     change_form_template = "admin/row.html"
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

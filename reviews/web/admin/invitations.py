@@ -66,7 +66,12 @@ class InvitationPage(Page):
         return obj is None or obj.accepted_by is None
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [*self.fields, "state", "invited_by", "expires_at"] if obj else self.fields
+        shown = ["email", "team", "role_in_team", "logins", "is_admin", "is_auditor"]
+        return [*shown, "state", "invited_by", "expires_at"] if obj else self.fields
+
+    @admin.display(description="Code host")
+    def logins(self, invitation: Invitation) -> str:
+        return invitation.shown_logins or "Not linked"
 
     @admin.display(description="Role")
     def role_in_team(self, invitation: Invitation) -> str:

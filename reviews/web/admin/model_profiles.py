@@ -43,6 +43,7 @@ class ProfileForm(forms.ModelForm):
 
 @admin.register(ModelProfile)
 class ProfilePage(Page):
+    about = "A model drafts reviews once you have chosen it on the page of a team or a repository."
     form = ProfileForm
     list_display = ["name", "spec", "url", "context_tokens", "input_price", "output_price"]
     search_fields = ["name", "spec"]

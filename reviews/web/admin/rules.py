@@ -31,8 +31,8 @@ class RuleForm(forms.ModelForm):
 
     class Meta:
         help_texts = {
-            "condition": f"CEL, over {', '.join(VARIABLES)}. "
-            'For example: tool == "refund" && args.amount > 0 && args.amount < 50'
+            "condition": f"An expression in CEL, which can use {', '.join(VARIABLES)}. "
+            'For example: paths.exists(p, p.startsWith("migrations/"))'
         }
 
     def clean_allowed_decisions(self) -> list[str]:
@@ -61,6 +61,7 @@ def _naming_rules_switched_off(request: HttpRequest) -> Iterator[None]:
 
 @admin.register(Rule)
 class RulePage(Page):
+    about = "A rule says who must decide what. A team's rules page, under Repositories, has ready-made forms."
     form = RuleForm
     change_form_template = "admin/approvals/rule.html"
     fields = ["team", "name", "position", "condition", "action", "allowed_decisions", "needs_passkey", "enabled"]

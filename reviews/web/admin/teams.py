@@ -91,6 +91,7 @@ class MembershipPage(Page):
 
 @admin.register(Agent)
 class AgentPage(Page):
+    about = "An outside agent is a program of your own that asks a team to approve its actions, through the API."
     fields = ["name", "team", "is_active"]
     list_display = ["name", "team", "is_active"]
     list_filter = ["is_active", "team"]
@@ -119,6 +120,7 @@ class AgentPage(Page):
 class TokenPage(Page):
     """Lists and revokes tokens. It issues none, since an admin could then decide in a person's name."""
 
+    about = "People make their own tokens under Settings, and an outside agent gets one on its page. Revoke them here."
     fields = ["holder", "name", "hint", "may", "repositories", "created_at", "expires_at", "last_used_at"]
     list_display = ["__str__", "name", "may", "created_at", "expires_at", "last_used_at"]
     list_filter = ["scope"]
