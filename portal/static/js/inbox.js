@@ -94,7 +94,7 @@ arrivals.addEventListener("click", showNewest);
 document.getElementById("search").addEventListener("keydown", (event) => event.key === "Escape" && event.target.blur());
 
 function move(step) {
-  const links = [...document.querySelectorAll("[data-row] a")];
+  const links = [...document.querySelectorAll("[data-row] a, .pager [rel=next]")];
   links[Math.max(0, Math.min(links.length - 1, links.indexOf(document.activeElement) + step))]?.focus();
 }
 

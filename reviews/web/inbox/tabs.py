@@ -50,11 +50,14 @@ LABELS = {
 OPEN = ("mine", "waiting", "under-way", "attention")
 BLOCKED = [code for code in LEADS_TURN if Reason.of(code).state == "failure"]
 # As SQL, because compiling it as a Case takes longer than the query does. A question or an outside agent's request has
-# no severity. Something is waiting for it, so it counts as major.
+# no severity. Something is waiting for it, so it counts as major. So does an exception, which holds up a release. Any
+# other change in which nothing was found counts as minor.
 _URGENCY = """ARRAY[
     CASE WHEN approvals_approval.escalated_at IS NOT NULL THEN 0
          WHEN approvals_approval.expires_at < %s THEN 1 ELSE 2 END,
     CASE WHEN approvals_approval.severities ? 'critical' THEN 0
+         WHEN approvals_approval.kind = 'verdict' AND approvals_approval.severities = '{}'
+              AND NOT approvals_approval.context ? 'after_the_fact' THEN 2
          WHEN approvals_approval.severities ? 'major' OR approvals_approval.severities = '{}' THEN 1
          WHEN approvals_approval.severities ? 'minor' THEN 2 ELSE 3 END
 ]"""

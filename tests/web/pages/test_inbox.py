@@ -225,7 +225,10 @@ def test_severity_counts_in_the_order_until_time_is_short(listed, team, lead):
     for title, hours in (("nit", 20), ("major", 30), ("critical", 30), ("minor", 1)):
         approval = approval_of(team, title=title, expires_at=in_hours(hours))
         Approval.objects.filter(pk=approval.pk).update(severities={title: 1})
-    assert listed(lead) == ["minor", "critical", "major", "nit"]
+    for title, context in (("nothing found", {}), ("exception", {"after_the_fact": True})):
+        approval = approval_of(team, title=title, expires_at=in_hours(10), context={"repository": "app", **context})
+        Approval.objects.filter(pk=approval.pk).update(kind="verdict")
+    assert listed(lead) == ["minor", "critical", "exception", "major", "nothing found", "nit"]
 
 
 @pytest.mark.parametrize("tab", ["waiting", "done"])
