@@ -67,8 +67,17 @@ def timeline(request: HttpRequest, thread: str) -> HttpResponse:
         "readings": read_after(verified, found[:TIMELINE_PAGE]),
         "verified": verified,
         "more": found[TIMELINE_PAGE:],
+        "signed_elsewhere": read_after(verified, _signed_elsewhere(first.entry)),
     }
     return render(request, "audit/timeline.html", context)
+
+
+def _signed_elsewhere(entry: Entry) -> list[Entry]:
+    """The decisions in the pull request's other reviews. An approval that was carried over a rebase is among them."""
+    if not entry.pull:
+        return []
+    decided = Entry.objects.filter(type=Event.APPROVAL_DECIDED, repository_id=entry.repository_id, pull=entry.pull)
+    return list(decided.exclude(review=entry.review).order_by("-seq")[:PAGE_SIZE])
 
 
 @require_safe

@@ -107,7 +107,7 @@ def _where(reading: Reading) -> Iterator[SafeString]:
         name = reading.place if repository else f"Request to {team}"
         yield format_html('<a href="{}">{}</a>', reverse("audit:timeline", args=[entry.review]), name)
     else:
-        yield escape(repository or team)
+        yield escape(reading.place if repository else team)
     if reading.commit_url:
         yield format_html('<a href="{}"><code>{}</code></a>', reading.commit_url, entry.facts["commit"][:8])
     if title := reading.title:

@@ -10,12 +10,12 @@ from tests.support.releases import release
 
 
 @pytest.mark.parametrize(("repo", "mode"), [("github", "sign-off")], indirect=["repo"])
-def test_the_folder_verifies(gated, repo, lead, model, settings, tmp_path):
+def test_the_folder_verifies(gated, repo, lead, model, settings, tmp_path, client):
     settings.SETTLE_SECONDS, model.script = 0, turns()
     carried = approved(gated, repo, lead, {"a.txt": "one\n"})
     repo.land_altered(approved(gated, repo, lead, {"b.txt": "one\n"}), {"auth.txt": "open\n"})
     repo.update_branch(carried)
-    drafted(gated, carried)
+    rebased = drafted(gated, carried)
     repo.land(carried, "squash")
     code, said = release(gated.name, "main", "--out", tmp_path / "out")
     assert (code, "Altered: " in said, "Signed: " in said, "the gate's status on main" in said) == (
@@ -26,3 +26,7 @@ def test_the_folder_verifies(gated, repo, lead, model, settings, tmp_path):
     )
     code, said = audit("verify", tmp_path / "out")
     assert (code, "(altered)" in said) == (0, True)
+
+    client.force_login(lead)
+    (signed,) = client.get(f"/audit/timeline/{rebased.pk}/").context["signed_elsewhere"]
+    assert (signed.entry.actor, signed.entry.pull, signed.summary) == ("lead", carried.number, "verdict: approve")

@@ -93,7 +93,7 @@ def test_the_api_gives_each_merge_once_while_more_arrive(five, api, auditor):
 def test_the_page_counts_all_and_pages_on_with_its_filters(five, get, monkeypatch):
     monkeypatch.setattr(pages, "PAGE_SIZE", 2)
     page = get("/audit/merges/?repository=acme/app")
-    assert ("3 merges, with 2 exceptions." in page.text, "=&lt;b&gt;Fix" in page.text) == (True, True)
+    assert "3 merges, of which 2 are exceptions." in page.text and "=&lt;b&gt;Fix" in page.text
     link = re.search(r'rel="next" href="([^"]+)"', page.text)[1].replace("&amp;", "&")
     assert numbers(get(f"/audit/merges/{link}")) == [2]
 
@@ -113,7 +113,7 @@ def test_a_bad_filter_is_refused(get, api, auditor, query):
 
 def test_a_months_summary_counts_by_repository_and_lists_the_exceptions(five, get):
     page = get("/audit/merges/summary/?month=March 2026")
-    assert ("Merges in March 2026<" in page.text, "5 merges, with 3 exceptions" in page.text) == (True, True)
+    assert "Merges in March 2026<" in page.text and "5 merges, of which 3 are exceptions" in page.text
     counted = {name: dict(zip(MERGE_OUTCOMES, row, strict=True)) for name, _, row in page.context["repositories"]}
     assert {name: [outcome for outcome, count in row.items() if count] for name, row in counted.items()} == {
         "acme/app": ["signed", "waiting", "expired"],

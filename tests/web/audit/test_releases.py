@@ -163,7 +163,7 @@ def test_by_date_pushes_are_accounted_for_and_an_altered_merge_is_never_signed(l
 
     page, summary = get("/audit/merges/"), get("/audit/merges/summary/", {"since": "yesterday"})
     for text in (words(page), words(summary)):
-        assert "2 merges, with 1 exception" in text and "4 direct pushes and 1 force-push" in text
+        assert "2 merges, of which 1 is an exception" in text and "4 direct pushes and 1 force-push" in text
         assert "3 exceptions are open. The oldest has been open for" in text and "The site" not in text
     assert summary.context["all"] == (2, [1, *[0] * 9, 1])
     assert summary.context["follow_up"] == [(gated.name, [4, 3, 2, 1])]
