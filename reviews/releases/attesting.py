@@ -114,7 +114,7 @@ def _verify(folder: Path, note: Note, bundle: bytes) -> None:
 def _contents(release: Release, grounds: Grounds, note: Note) -> Iterator[tuple[str, bytes]]:
     key = checkpoints.key_for(note)
     yield files.ROWS, _rows(release, grounds)  # First, since it marks the folder as ours.
-    yield files.REPORT, report.as_html(release, note=note).encode()
+    yield files.REPORT, report.as_html(release, grounds, note=note).encode()
     yield files.PEM, statements.pem_of(key)
     yield files.TRUSTED_ROOT, statements.EMPTY_TRUSTED_ROOT
     yield files.CHECKPOINT, str(note).encode()

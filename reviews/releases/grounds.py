@@ -1,6 +1,7 @@
 """Finds the entries of the log on which each row of a release rests."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -23,6 +24,7 @@ class Grounds:
         rows = [*release.rows, *self.displaced]
         landings = list({row.landing for row in rows if row.landing})
         self._enrolments: dict[int, int] = {}  # By the entry that the passkey signed.
+        self._signatures: dict[int, tuple[str, datetime]] = {}  # Who approved and when, by the entry.
         self._commits = self._commit_entries(rows, landings)
         self._merges = self._merge_entries([each for each in landings if each.merge_id])
         self._closures = self._closure_entries([each for each in landings if each.closed])
@@ -51,6 +53,10 @@ class Grounds:
             if closure.how == Closure.How.OVERRIDDEN:
                 found["closed_on"] = merge.get("overrides")
         return {name: value for name, value in found.items() if value not in (None, [])}
+
+    def approved_at(self, row: Row) -> dict[str, datetime]:
+        """When each of its approvers signed. After a rebase, that was on an earlier commit."""
+        return dict(self._signatures[seq] for seq in self.evidence_of(row).get("approvals", ()))
 
     def _commit_entries(self, rows: Sequence[Row], landings: Sequence[Landing]) -> dict[str, tuple[int, str | None]]:
         shas = {row.subject_id: row.sha for row in rows if row.landing}
@@ -84,6 +90,7 @@ class Grounds:
                     }
             elif approves(entry):
                 approvals[pull, entry["actor"], facts["commit"]] = approvals[pull, entry["actor"], "any"] = seq
+                self._signatures[seq] = entry["actor"], datetime.fromisoformat(entry["time"])
         return found
 
     def _closure_entries(self, landings: Sequence[Landing]) -> dict[str, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from reviews.audit.branch_words import branch_event
+from reviews.releases.grounds import Grounds
 from reviews.releases.models import Closure
 from reviews.releases.ranges import Release, Row
 from reviews.text import counted, reveal
@@ -31,6 +32,7 @@ class Line:
     ci: str
     issues: str
     exception: str
+    recorded_at: str = ""
 
 
 def as_text(release: Release) -> Iterator[str]:
@@ -53,8 +55,8 @@ def as_text(release: Release) -> Iterator[str]:
         yield from ("", heading, *(f"    {each}" for each in sentences))
 
 
-def as_html(release: Release, **more: Any) -> str:
-    lines = [_line(row) for row in release.exceptions_first]
+def as_html(release: Release, grounds: Grounds, **more: Any) -> str:
+    lines = [_dated_line(row, grounds) for row in release.exceptions_first]
     exceptions = sum(row.is_exception for row in release.rows)
     context = {
         "release": release,
@@ -99,6 +101,16 @@ def _line(row: Row) -> Line:
         ci=landing.ci if landing else "",
         issues=_plain(", ".join(landing.issues)) if landing else "",
         exception=_plain(_exception(row)) if row.is_exception else "",
+    )
+
+
+def _dated_line(row: Row, grounds: Grounds) -> Line:
+    line, times = _line(row), grounds.approved_at(row)
+    approvers = (f"{name} on {_time(times[name])}" if name in times else name for name in row.approved_by)
+    return replace(
+        line,
+        approvers=_plain(", ".join(approvers)) or line.approvers,
+        recorded_at=_time(row.landing.recorded_at) if row.landing else "",
     )
 
 

@@ -30,3 +30,4 @@ def test_the_folder_verifies(gated, repo, lead, model, settings, tmp_path, clien
     client.force_login(lead)
     (signed,) = client.get(f"/audit/timeline/{rebased.pk}/").context["signed_elsewhere"]
     assert (signed.entry.actor, signed.entry.pull, signed.summary) == ("lead", carried.number, "verdict: approve")
+    assert f"lead on {signed.entry.time:%Y-%m-%d %H:%M} UTC" in (tmp_path / "out" / "report.html").read_text()
