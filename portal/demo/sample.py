@@ -93,6 +93,7 @@ func Track(parcel string) (*http.Response, error) {
 \treturn client.Get("https://carrier.example.invalid/parcels/" + parcel)
 }
 """
+AUTHOR = "author"
 GUIDELINES = "Money is always a Decimal or whole cents. SQL takes parameters. Every network call has a timeout.\n"
 
 
@@ -119,19 +120,23 @@ def branches() -> dict[str, tuple[str, dict[str, str]]]:
     }
 
 
+def address_of(name: str) -> str:
+    return f"{name}@example.invalid"
+
+
 def _git(path: Path, *arguments: str) -> str:
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    identity = ["-c", "user.name=developer", "-c", "user.email=developer@example.invalid"]
+    identity = ["-c", f"user.name={AUTHOR}", "-c", f"user.email={address_of(AUTHOR)}"]
     command = ["git", *identity, *arguments]
     return subprocess.run(command, cwd=path, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def _commit(path: Path, message: str, files: Mapping[str, str]) -> None:
+def _commit(path: Path, files: Mapping[str, str], *options: str) -> None:
     for name, content in files.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(content)
     _git(path, "add", "--all")
-    _git(path, "commit", "--message", message)
+    _git(path, "commit", *options)
 
 
 def create(path: Path) -> None:
@@ -141,7 +146,7 @@ def create(path: Path) -> None:
     building.mkdir(parents=True)
     _git(building, "init", "--initial-branch=main")
     code = {"shop/orders.py": ORDERS, "shop/payments.py": PAYMENTS, "shop.toml": SHIPPING}
-    _commit(building, "Start the shop", {"README.md": README, "AGENTS.md": GUIDELINES, **code})
+    _commit(building, {"README.md": README, "AGENTS.md": GUIDELINES, **code}, "--message=Start the shop")
     for branch, (title, files) in branches().items():
         push(building, branch, title, files)
     building.rename(path)
@@ -151,12 +156,29 @@ def existing_branches(path: Path) -> list[str]:
     return _git(path, "branch", "--format=%(refname:short)").split()
 
 
+def existing_tags(path: Path) -> list[str]:
+    return _git(path, "tag").split()
+
+
 def push(path: Path, branch: str, message: str, files: Mapping[str, str]) -> None:
-    """Adds a commit to the branch, which starts from main if it is new."""
-    _git(path, "switch", *([] if branch in existing_branches(path) else ["--create"]), branch)
-    _commit(path, message, files)
+    """Starts a branch from main, with one commit."""
+    _git(path, "switch", "--create", branch)
+    _commit(path, files, "--message", message)
+    _git(path, "switch", "main")
+
+
+def rebase(path: Path, branch: str, amended: Mapping[str, str]) -> None:
+    """Puts the branch on top of main, with these files amended. It moves once, so a poll sees no step between."""
+    _git(path, "rebase", "main", f"{branch}^{{commit}}")
+    if amended:
+        _commit(path, amended, "--amend", "--no-edit")
+    _git(path, "branch", "--force", branch)
     _git(path, "switch", "main")
 
 
 def merge(path: Path, branch: str) -> None:
     _git(path, "merge", "--no-ff", "--no-edit", branch)
+
+
+def tag(path: Path, name: str) -> None:
+    _git(path, "tag", name, "main")

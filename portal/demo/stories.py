@@ -22,9 +22,8 @@ def reject(reason: str, message: str) -> Answer:
 @dataclass(frozen=True)
 class Story:
     branch: str
-    title: str
-    path: str
-    code: str
+    message: str
+    files: Mapping[str, str]
     signer: str = "lead"
     answers: Sequence[Answer] = ()  # For the first drafts. The rest are approved.
     comments: Sequence[OwnComment] = ()
@@ -33,24 +32,47 @@ class Story:
     is_merged: bool = True
 
     @property
-    def fixed_code(self) -> str:
-        code = self.code
+    def fixed_files(self) -> dict[str, str]:
+        files = dict(self.files)
         for faulty, mended in self.fix.items():
-            code = code.replace(faulty, mended)
-        return code
+            files = {path: code.replace(faulty, mended) for path, code in files.items()}
+        return files
 
 
 COUPONS = """\
 const db = require("./db");
+const { discounted } = require("./prices");
 
 async function redeem(req, res) {
   const [coupon] = await db.query(`SELECT * FROM coupons WHERE code = '${req.body.code}'`);
-  const percent = Number(coupon.percent);
-  if (percent === NaN) return res.sendStatus(404);
-  res.json({ percent });
+  if (!coupon) return res.sendStatus(404);
+  const cart = await db.cartOf(req.session);
+  res.json({ total: discounted(cart.cents, coupon.percent) });
 }
 
 module.exports = { redeem };
+"""
+PRICES = """\
+// Rounds down, so that a part of a cent goes to the customer.
+function discounted(cents, percent) {
+  if (percent < 0 || percent > 100) throw new RangeError(`No coupon takes off ${percent}%`);
+  return Math.floor((cents * (100 - percent)) / 100);
+}
+
+module.exports = { discounted };
+"""
+PRICES_TEST = """\
+const assert = require("node:assert");
+const test = require("node:test");
+const { discounted } = require("./prices");
+
+test("a part of a cent goes to the customer", () => {
+  assert.strictEqual(discounted(999, 10), 899);
+});
+
+test("no coupon pays the customer", () => {
+  assert.throws(() => discounted(999, 110), RangeError);
+});
 """
 INVOICES = """\
 import pickle
@@ -78,7 +100,7 @@ func IsAvailable(item string) (bool, error) {
 LEDGER = """\
 class Ledger {
     boolean isSettled(String status) {
-        return status == "paid";
+        return "paid".equals(status);
     }
 }
 """
@@ -116,37 +138,53 @@ def remind(mailer, carts):
             continue
 """
 
+SECOND_READING = Story(
+    "coupons",
+    "Redeem coupons at the checkout\n\nA coupon takes a percentage off the cart's total.",
+    {"web/coupons.js": COUPONS, "web/prices.js": PRICES, "web/prices.test.js": PRICES_TEST},
+    comments=[OwnComment("An expired coupon is accepted too.", Place("web/coupons.js", 5), "major")],
+    verdict=Verdict.REQUEST_CHANGES,
+    fix={
+        "`SELECT * FROM coupons WHERE code = '${req.body.code}'`": (
+            '"SELECT * FROM coupons WHERE code = ? AND ends > now()", [req.body.code]'
+        )
+    },
+    is_merged=False,
+)
+CARRIED = Story(
+    "ledger", "Tell settled payments apart", {"ledger/Ledger.java": LEDGER}, verdict=Verdict.APPROVE, is_merged=False
+)
+# It is merged past the request for changes.
+EXCEPTION = Story("uploads", "Make a folder for uploads", {"bin/deploy.sh": DEPLOY}, verdict=Verdict.REQUEST_CHANGES)
+BLOCKED = Story(
+    "profiles",
+    "Let people edit their profile",
+    {"accounts/profiles_controller.rb": PROFILES},
+    signer="senior",
+    answers=[edit("With `permit!`, anyone can make themselves an admin. Permit only `name` and `email`.")],
+    verdict=Verdict.REQUEST_CHANGES,
+    is_merged=False,
+)
 STORIES = (
     Story(
         "invoices",
         "Read uploaded invoices",
-        "shop/invoices.py",
-        INVOICES,
+        {"shop/invoices.py": INVOICES},
         verdict=Verdict.REQUEST_CHANGES,
         fix={"pickle": "json", "notes=[]": "notes"},
     ),
     Story(
         "stock",
         "Ask the warehouse what is in stock",
-        "stock/stock.go",
-        STOCK,
+        {"stock/stock.go": STOCK},
         answers=[edit("`resp` is nil when the warehouse is down, so this panics. Close it after the check.")],
         verdict=Verdict.REQUEST_CHANGES,
         fix={"\tdefer resp.Body.Close()\n": "", "\treturn resp.": "\tdefer resp.Body.Close()\n\treturn resp."},
     ),
     Story(
-        "ledger",
-        "Tell settled payments apart",
-        "ledger/Ledger.java",
-        LEDGER,
-        signer="senior",
-        fix={'status == "paid"': '"paid".equals(status)'},
-    ),
-    Story(
         "photos",
         "Serve product photos from a bucket",
-        "infra/photos.tf",
-        PHOTOS,
+        {"infra/photos.tf": PHOTOS},
         signer="senior",
         answers=[reject("wrong", "Product photos are meant to be public.")],
         verdict=Verdict.APPROVE,
@@ -154,33 +192,14 @@ STORIES = (
     Story(
         "thumbnails",
         "Cache thumbnails",
-        "shop/thumbnails.py",
-        THUMBNAILS,
+        {"shop/thumbnails.py": THUMBNAILS},
         answers=[reject("nit", "It only names a cache file.")],
         verdict=Verdict.APPROVE,
     ),
-    Story("reminders", "Remind people of their carts", "shop/reminders.py", REMINDERS, verdict=Verdict.APPROVE),
-    # It is merged past the request for changes, so that auditors have an exception to find.
-    Story("uploads", "Make a folder for uploads", "bin/deploy.sh", DEPLOY, verdict=Verdict.REQUEST_CHANGES),
-    Story(
-        "profiles",
-        "Let people edit their profile",
-        "accounts/profiles_controller.rb",
-        PROFILES,
-        signer="senior",
-        answers=[edit("With `permit!`, anyone can make themselves an admin. Permit only `name` and `email`.")],
-        verdict=Verdict.REQUEST_CHANGES,
-        is_merged=False,
-    ),
-    # One finding is fixed and the others stay open, and its second review is left for the visitor.
-    Story(
-        "coupons",
-        "Redeem coupons at the checkout",
-        "web/coupons.js",
-        COUPONS,
-        comments=[OwnComment("An expired coupon is accepted too.", Place("web/coupons.js", 7), "major")],
-        verdict=Verdict.REQUEST_CHANGES,
-        fix={"'${req.body.code}'`": "?`, [req.body.code]"},
-        is_merged=False,
-    ),
+    Story("reminders", "Remind people of their carts", {"shop/reminders.py": REMINDERS}, verdict=Verdict.APPROVE),
+    EXCEPTION,
+    BLOCKED,
+    CARRIED,
+    SECOND_READING,
 )
+LAST_RELEASE, NEXT_RELEASE = "v1.0", "v1.1"  # The tags before and after the merges.

@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from portal.demo import history, sample
+from portal.demo import history, sample, tour
 from reviews.audit import log
 from reviews.connections import repositories
 from reviews.errors import Conflict, Refusal
@@ -21,6 +21,7 @@ TEAM = "demo"
 ACCOUNTS = {
     "lead": "decides on reviews",
     "senior": "also decides what rules escalate",
+    sample.AUTHOR: "wrote the changes, and can only read their reviews",
     "auditor": "reads and verifies the log",
     "admin": "manages people and repositories",
 }
@@ -40,26 +41,33 @@ class Command(BaseCommand):
         passwords = self.passwords(folder / "passwords.json")
         if not Team.objects.filter(name__iexact=TEAM).exists():
             self.populate(folder / "shop", passwords)
+        stops = []
         if repository := Repository.objects.filter(url=str(folder / "shop"), is_active=True).first():
-            self.link_leads(repository)
+            self.link_people(repository)
             self.review(repository)
+            stops = list(tour.stops(repository))
 
         self.stdout.write(f"\nSign in at {settings.PORTAL_URL}/\n\n")
-        for name, purpose in ACCOUNTS.items():
-            self.stdout.write(f"  {name:<8} {passwords[name]}  {purpose}")
+        for name, password in passwords.items():
+            self.stdout.write(f"  {name:<8} {password}  {ACCOUNTS[name]}")
+        if stops:
+            self.stdout.write("\nSign in as lead, and see these first:\n\n")
+        for number, (words, url) in enumerate(stops, 1):
+            self.stdout.write(f"  {number}. {words}\n     {url}")
         self.stdout.write(f"\nThe sample repository is {folder / 'shop'}. Signed reviews become git notes there.\n\n")
 
-    def link_leads(self, repository: Repository) -> None:
-        """In local git, only someone who is known by an address can approve."""
-        for user in User.objects.filter(username__in=("lead", "senior"), memberships__team=repository.team):
+    def link_people(self, repository: Repository) -> None:
+        """In local git, only an address tells who contributed, and so who can approve."""
+        for user in User.objects.filter(
+            username__in=("lead", "senior", sample.AUTHOR), memberships__team=repository.team
+        ):
             if not contributors.is_linked(user, repository):
-                user.other_emails = [f"{user.username}@example.invalid"]
+                user.other_emails = [sample.address_of(user.username)]
                 user.save(update_fields=["other_emails"])
 
     def review(self, repository: Repository) -> None:
-        """The past is left out when there is a model: it would cost money, and nobody would read what was signed."""
         present = sample.existing_branches(Path(repository.url))
-        if not (settings.REVIEW_MODEL or repository.pulls.exists() or set(present) - {"main", *sample.branches()}):
+        if not (repository.pulls.exists() or set(present) - {"main", *sample.branches()}):
             self.stdout.write("Reviewing and deciding the sample repository's earlier changes")
             self.stdout.flush()
             try:
@@ -79,7 +87,7 @@ class Command(BaseCommand):
 
     @log.atomic()
     def populate(self, path: Path, passwords: dict[str, str]) -> None:
-        if taken := User.objects.filter(username__in=ACCOUNTS).first():
+        if taken := User.objects.filter(username__in=passwords).first():
             raise Conflict(f"The demo needs the user name {taken}. Give it its own COUNTERSIGN_DATA_DIR.")
         users = {
             name: people.add_user(name, password=password, is_admin=name == "admin", is_auditor=name == "auditor")
@@ -87,6 +95,8 @@ class Command(BaseCommand):
         }
         team = people.set_role(users["lead"], TEAM, Role.APPROVER).team
         people.set_role(users["senior"], TEAM, Role.SENIOR)
+        if author := users.get(sample.AUTHOR):  # The passwords of an earlier version have none for it.
+            people.set_role(author, TEAM, Role.VIEWER)
         asked = {"url": str(path), "gate": Repository.GateMode.SIGN_OFF, "backlog": True}
         repositories.save_repository(actor=None, repository=Repository(team=team), **asked)
         outside_demo.set_up(team, users["senior"])
