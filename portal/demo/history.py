@@ -53,7 +53,7 @@ def play(repository: Repository) -> None:
 
     for story in STORIES:
         if story.is_merged:
-            sample.merge(path, story.branch)
+            sample.merge(path, story.branch, story.message)
     sample.tag(path, NEXT_RELEASE)
     sample.rebase(path, SECOND_READING.branch, SECOND_READING.fixed_files)
     request_review(actor=None, repository=repository, base="main", head=SECOND_READING.branch)
@@ -83,9 +83,12 @@ def _reviewed(repository: Repository, stories: Sequence[Story]) -> Mapping[str, 
 
 
 def _decide(signer: User, review: Review, story: Story) -> None:
-    if review.approval is None:
-        raise Conflict(f"The demo's review of {story.branch} has no drafts: it is {review.status}. {review.error}")
+    if review.status not in (Review.Status.WAITING, Review.Status.CLEAN):
+        raise Conflict(f"The demo's review of {story.branch} is {review.status}. {review.error}")
     Reader(signer, review).mark(story.files)
+    if review.approval is None:
+        sign_review(actor=signer, review_id=review.pk, verdict=story.verdict, comments=story.comments)
+        return
     drafts = [each.proposal for each in proposal_states(review.approval) if each.proposal.kind == Kind.COMMENT]
     answers = zip(drafts, chain(story.answers, repeat(APPROVE)), strict=False)
     decide_review(

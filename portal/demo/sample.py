@@ -176,9 +176,9 @@ def rebase(path: Path, branch: str, amended: Mapping[str, str]) -> None:
     _git(path, "switch", "main")
 
 
-def merge(path: Path, branch: str) -> None:
-    _git(path, "merge", "--no-ff", "--no-edit", branch)
+def merge(path: Path, branch: str, message: str) -> None:
+    _git(path, "merge", "--no-ff", "--message", message, branch)
 
 
 def tag(path: Path, name: str) -> None:
-    _git(path, "tag", name, "main")
+    _git(path, "tag", "--force", name, "main")

@@ -74,15 +74,6 @@ test("no coupon pays the customer", () => {
   assert.throws(() => discounted(999, 110), RangeError);
 });
 """
-INVOICES = """\
-import pickle
-
-
-def load_invoice(upload, notes=[]):
-    invoice = pickle.loads(upload.read())
-    notes.append(invoice["number"])
-    return invoice, notes
-"""
 STOCK = """\
 package stock
 
@@ -166,13 +157,6 @@ BLOCKED = Story(
     is_merged=False,
 )
 STORIES = (
-    Story(
-        "invoices",
-        "Read uploaded invoices",
-        {"shop/invoices.py": INVOICES},
-        verdict=Verdict.REQUEST_CHANGES,
-        fix={"pickle": "json", "notes=[]": "notes"},
-    ),
     Story(
         "stock",
         "Ask the warehouse what is in stock",

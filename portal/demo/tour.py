@@ -20,7 +20,7 @@ def stops(repository: Repository) -> Iterator[tuple[str, str]]:
     later = Review.objects.filter(pull__in=pulls, revision__gt=1, status__in=Review.UNDER_WAY)
     if review := later.filter(pull__head_ref=SECOND_READING.branch).first():
         yield (
-            "A second reading. You asked for changes, and it opens on the one line that is new.",
+            "A second reading. You asked for changes, and it opens on the one line that changed.",
             portal + review.get_absolute_url(),
         )
     if pull := pulls.filter(head_ref=CARRIED.branch, revision=2).first():

@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import httpx
 import pytest
 
 from portal.embedded import programs
 from portal.embedded.layout import IMPORT_ROOT as CHECKOUT
+from tests.support.model_server import ModelServer
 from tests.support.servers import Servers
 from tests.support.stack import Stack, wait_for
 from tests.support.uv import uv
@@ -22,6 +25,8 @@ COUPON_FINDINGS = """
 SELECT finding.state, count(*) FROM pulls_postedfinding finding JOIN pulls_pullrequest pull ON pull.id = finding.pull_id
 WHERE pull.head_ref = 'coupons' GROUP BY 1
 """
+CARRIED = "SELECT id FROM pulls_review WHERE is_carried AND status = 'clean'"
+SIGNED_SOURCES = "SELECT source FROM approvals_proposal WHERE id IN (SELECT proposal_id FROM approvals_decision)"
 
 
 def run(*command, cwd=CHECKOUT, **options):
@@ -47,24 +52,44 @@ def git_url(directory):
     return f"git+{directory.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_countersign_posts_the_demos_reviews_outside_the_checkout(tmp_path, source):
+def check_the_demos_tour(stack):
+    reading, carried, release, for_author = re.findall(r"(?m)^ +(http\S+)$", stack.output)
+    lead = stack.api(stack.run("token", "add", "lead").stdout.strip())
+
+    review = lead.wait_for_review(reading.split("/")[-2], "waiting")
+    (new,) = lead.read(f"reviews/{review['id']}/changes/", since="last")["files"]
+    assert re.findall(r"(?m)^([+-]) ", new["patch"]) == ["-", "+"]
+    assert len(lead.read(f"reviews/{review['id']}/changes/")["files"]) == 3
+    assert dict(stack.sql(COUPON_FINDINGS)) == {"fixed": 1, "open": 1}
+
+    ((review_id,),) = wait_for(lambda: stack.sql(CARRIED), "the carried approval")
+    review = lead.read(f"reviews/{review_id}/")
+    assert review["gate"]["state"] == "success" and carried.endswith(f"/pulls/{review['number']}/")
+
+    commits = lead.read("audit/commits/", repository="shop", **httpx.URL(release).params)
+    assert not commits["passed"]
+    assert Counter(each["outcome"] for each in commits["results"]) == {"signed": 4, "changes_requested": 1}
+    assert "It is the author's turn" in httpx.get(for_author, trust_env=False, timeout=60).text
+
+
+@pytest.mark.parametrize(("source", "has_model"), [(wheel, False), (git_url, True)])
+def test_an_installed_countersign_posts_the_demos_reviews_outside_the_checkout(tmp_path, source, has_model):
     venv = tmp_path / "venv"
     uv("venv", "--python", sys.executable, venv)
     pins = CHECKOUT / "requirements.txt"
     uv("pip", "install", "--python", venv, "--constraints", pins, source(tmp_path / "source"), cwd=tmp_path)
-    with Stack(tmp_path / "elsewhere", "--demo", program=[venv / "bin" / "countersign"]) as stack:
-        wait_for(lambda: "Sign in at" in stack.output, "the demo's past")
-        assert "incomplete" not in stack.output
-        notes = run("git", "log", "--notes=countersign", "coupons", cwd=stack.data_dir / "demo" / "shop")
-        assert "changes requested" in notes and "An expired coupon is accepted too." in notes
-        assert dict(stack.sql(COUPON_FINDINGS)) == {"fixed": 1, "open": 2}
-        wait_for(lambda: stack.sql("SELECT count(*) FROM pulls_merge") == [(7,)], "the demo's merges")
-        outcomes = dict(stack.sql("SELECT outcome, count(*) FROM pulls_merge GROUP BY 1"))
-        assert outcomes == {"signed": 6, "changes_requested": 1}
-        with httpx.Client(base_url=stack.url, trust_env=False, timeout=60) as browser:
-            assert browser.get("/accounts/login/").status_code == 200
-            assert browser.get("/static/admin/css/base.css").status_code == 200
+    with ModelServer() as model:
+        env = model.environment("ollama") if has_model else {}
+        with Stack(tmp_path / "elsewhere", "--demo", program=[venv / "bin" / "countersign"], env=env) as stack:
+            wait_for(lambda: "The sample repository is" in stack.output, "the demo's past")
+            assert "incomplete" not in stack.output
+            notes = run("git", "log", "--notes=countersign", "profiles", cwd=stack.data_dir / "demo" / "shop")
+            assert "changes requested" in notes and "anyone can make themselves an admin" in notes
+            check_the_demos_tour(stack)
+            assert bool(model.requests) == has_model and ("model",) not in stack.sql(SIGNED_SOURCES)
+            with httpx.Client(base_url=stack.url, trust_env=False, timeout=60) as browser:
+                assert browser.get("/accounts/login/").status_code == 200
+                assert browser.get("/static/admin/css/base.css").status_code == 200
     shutil.rmtree(venv)
 
 
