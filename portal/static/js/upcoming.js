@@ -16,7 +16,7 @@ export function show() {
   const rows = [];
   for (let row = card.parentElement.previousElementSibling; row?.matches(".commented"); row = row.previousElementSibling) rows.unshift(row);
   const heading = Object.assign(document.createElement("p"), { className: "row small" });
-  const place = Object.assign(document.createElement("span"), { className: "muted", textContent: `First draft: ${card.ariaLabel}` });
+  const place = Object.assign(document.createElement("span"), { className: "muted", textContent: `Next to decide: ${card.ariaLabel}` });
   heading.append(...[card.querySelector(".badge"), ...card.querySelectorAll(".support")].map((each) => each.cloneNode(true)), place);
   copy = Object.assign(document.createElement("div"), { id: "upcoming", card });
   copy.append(heading, ...[...rows, card.querySelector(".markdown")].map((each) => each.cloneNode(true)));

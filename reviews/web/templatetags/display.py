@@ -52,6 +52,18 @@ def gate_words(state: str) -> str:
 
 
 @register.filter
+def when_unmet(requirement: str) -> str:
+    """A requirement's own name, such as "Approved", would say the opposite of what holds."""
+    return {
+        "ready": "Not ready",
+        "not_blocked": "Blocked",
+        "drafts_decided": "Drafts undecided",
+        "approved": "Not approved",
+        "owners": "Owners needed",
+    }[requirement]
+
+
+@register.filter
 def code_spans(text: str) -> SafeString:
     """Sets what stands between backticks as code. It is no Markdown, so a branch's name cannot make a link."""
     return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))

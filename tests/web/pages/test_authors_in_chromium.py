@@ -27,7 +27,7 @@ def test_the_statuss_link_says_what_the_merge_waits_for(browser, gated, repo, mo
     expect(page.get_by_role("heading", level=1)).to_have_text(review.pull.title)
     expect(page.locator("#turn")).to_have_text("Gate shut. It is a lead's turn.")
     expect(page.locator(".met strong")).to_have_text(["Ready", "Not blocked", "Owners"])
-    expect(page.locator(".missing strong")).to_have_text(["Drafts decided", "Approved"])
+    expect(page.locator(".missing strong")).to_have_text(["Drafts undecided", "Not approved"])
     assert "overflow" not in page.content() and "cart.js" not in page.content()
     assert_accessible(page)
 

@@ -89,7 +89,7 @@ def test_a_contributor_cannot_approve_and_requests_changes_by_keyboard(browser, 
     assert_accessible(page)
     with page.expect_navigation():
         page.click("#current-review")
-    expect(page.locator("#requirements .missing strong")).to_have_text(["Drafts decided", "Approved"])
+    expect(page.locator("#requirements .missing strong")).to_have_text(["Drafts undecided", "Not approved"])
     press(page, "y")
     expect(page.locator("#bar-problem")).to_contain_text("but not approve")
     assert_accessible(page)
