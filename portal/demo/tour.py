@@ -16,6 +16,8 @@ from reviews.repositories.models import Repository
 
 def stops(repository: Repository) -> Iterator[tuple[str, str]]:
     """What each page shows, and its address."""
+    if NEXT_RELEASE not in sample.existing_tags(Path(repository.url)):  # Its past is unfinished, or an older demo's.
+        return
     pulls, portal = repository.pulls.filter(state="open"), settings.PORTAL_URL
     later = Review.objects.filter(pull__in=pulls, revision__gt=1, status__in=Review.UNDER_WAY)
     if review := later.filter(pull__head_ref=SECOND_READING.branch).first():
@@ -28,11 +30,10 @@ def stops(repository: Repository) -> Iterator[tuple[str, str]]:
             "An approval that was carried over a rebase. Nobody was asked again.",
             portal + pull.get_absolute_url(),
         )
-    if NEXT_RELEASE in sample.existing_tags(Path(repository.url)):
-        ends = urlencode({"from": LAST_RELEASE, "to": NEXT_RELEASE})
-        yield (
-            "A release with one exception: a change that was merged past a request for changes.",
-            f"{portal}{reverse('web:releases', args=[repository.pk])}?{ends}",
-        )
+    ends = urlencode({"from": LAST_RELEASE, "to": NEXT_RELEASE})
+    yield (
+        "A release with one exception: a change that was merged past a request for changes.",
+        f"{portal}{reverse('web:releases', args=[repository.pk])}?{ends}",
+    )
     if pull := pulls.filter(head_ref=BLOCKED.branch).first():
         yield "What an author with no account is told. Open it in a private window.", authors_url(pull)
