@@ -1,3 +1,4 @@
+import gc
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,5 +12,6 @@ class Command(migrate.Command):
     needs_schema = False
 
     def handle(self, *args: Any, **options: Any) -> None:
+        gc.freeze()  # Each step discards its models, and collecting them would walk every library each time.
         with nullcontext() if options["plan"] or options["check_unapplied"] else schema.changing():
             super().handle(*args, **options)
