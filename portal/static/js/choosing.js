@@ -24,7 +24,8 @@ function showTally() {
   const all = drafts().length;
   const left = undecided().length;
   if (all) tally.textContent = left === all ? `${all} to decide` : `${all - left} of ${all} decided`;
-  else tally.textContent = written() ? `${written()} added` : tally.dataset.idle;
+  else if (written()) tally.textContent = `${written()} added`;
+  else tally.textContent = tally.dataset.idle && (verdict() ? "Ready to submit" : tally.dataset.idle);
   document.querySelector('[data-command="undo"]').disabled = !undoSteps.length;
   for (const button of document.querySelectorAll('[data-command$="-rest"]')) button.disabled = !left;
   const fresh = document.querySelectorAll(".draft.fresh").length;

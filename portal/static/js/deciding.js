@@ -105,7 +105,10 @@ on("change", (event) => cardOf(event) && event.target === field(cardOf(event), "
 
 on("input", (event) => {
   const card = cardOf(event);
-  if (event.target.name === "verdict") unsent.rememberVerdict();
+  if (event.target.name === "verdict") {
+    unsent.rememberVerdict();
+    choosing.takeStock();
+  }
   if (event.target.closest("[data-kept]")) unsent.remember(event.target.closest("[data-kept]"));
   if (!card) return;
   if (event.target === field(card, "place")) return unsent.remember(card); // It is one step to undo, once it is whole.

@@ -165,7 +165,7 @@ def test_someone_who_may_read_the_review_lands_on_it_and_others_stay(client, rev
     assert f'href="/accounts/login/?next={review.get_absolute_url()}"' in client.get(url).text
     client.force_login(outsider)
     page = client.get(url).text
-    assert "What a merge requires" in page and "Sign in" not in page
+    assert "Where the merge stands" in page and "Sign in" not in page
     client.force_login(viewer)
     assert client.get(url).url == review.get_absolute_url()
 

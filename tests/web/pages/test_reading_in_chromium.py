@@ -98,7 +98,9 @@ def test_after_a_fix_a_slipped_in_line_and_a_rebase_the_page_opens_on_those_two(
     assert_accessible(page, EVERY_VIEW)
 
     expect(page.locator("#unread")).to_be_hidden()
+    expect(page.locator("#tally")).to_have_text("Your verdict is needed")
     press(page, "y")
+    expect(page.locator("#tally")).to_have_text("Ready to submit")
     expect(page.locator("#unread")).to_contain_text("You have not marked 2 of 15 files")
     with page.expect_navigation():
         press(page, "s")
