@@ -71,9 +71,9 @@ def _missing(name: str, reason: Reason, summary: str = "", *, detail: str = "") 
     return Requirement(name, False, detail or summary, reason, summary)
 
 
-READY = _met("ready", "It is no draft.")
+READY = _met("ready", "The pull request is not a draft.")
 NOT_BLOCKED = _met("not_blocked", "No request for changes stands.")
-DRAFTS_DECIDED = _met("drafts_decided", "No draft waits.")
+DRAFTS_DECIDED = _met("drafts_decided", "No drafted comment waits for a decision.")
 UNREVIEWED = (  # Of a local commit that nobody has asked to review.
     READY,
     NOT_BLOCKED,
@@ -405,7 +405,7 @@ class Requirements:
     @cached_property
     def owners(self) -> Requirement:
         if not self.repository.require_owners or (self._is_at_merge and not self.repository.is_gated):
-            return _met("owners", "This repository does not ask for them.")
+            return _met("owners", "This repository does not require code owners.")
         reason = Reason.WAITING if self.waiting else Reason.NEEDS_OWNERS
         if self.revision is None:
             return _missing("owners", reason, "Its files have not been compared with CODEOWNERS yet.")

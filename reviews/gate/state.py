@@ -148,7 +148,7 @@ def notes_on(state: GateState) -> list[str]:
 def _notes(state: GateState) -> Iterator[str]:
     if source := state.carried_from:
         onto = f" on {source.base_ref}" if source.base_ref not in ("", state.pull.base_ref) else ""
-        yield f"The approval was carried from {source.head_sha[:8]}{onto}: a replay shows that the change is the same."
+        yield f"The approval was carried from {source.head_sha[:8]}{onto}, since the change itself is the same."
     if (revision := state.revision) is None:
         return
     if revision.replay_gap and not state.is_approved:

@@ -45,7 +45,7 @@ class Coverage:
         self.readers = (
             "analysers" if not by_model else "the model" if by_model == len(read) else "the model and analysers"
         )
-        if review.model and review.is_unread and not read:  # It is the model that fell short.
+        if review.is_unread and not read:  # It is the model that fell short.
             self.readers = "the model"
 
     def __bool__(self) -> bool:

@@ -168,6 +168,12 @@ def test_a_huge_change_costs_the_queries_of_a_small_one_and_comes_in_parts(
     assert sorted(paths) == sorted(review.files.values_list("path", flat=True))
 
 
+def test_a_change_that_is_all_over_the_budget_is_unread_by_the_model_alone(client, model, repository, git_repo):
+    Repository.objects.update(budget_chars=1)
+    page = open_page(client, drafted(repository, git_repo.open_pull({"cart.js": CART}))).text
+    assert "The model read 0 of 1 file" in page and "Not read by the model" in page and not model.requests
+
+
 def test_the_page_says_what_was_not_read_and_that_no_model_took_part(client, repository, git_repo):
     review = drafted(repository, git_repo.open_pull({"logo.png": b"\0\1", "cart.js": CART}))
     SiteSettings(posting_paused=True).save()
