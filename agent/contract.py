@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from agent.diff.commit import Commit
 from agent.diff.model import OVER_BUDGET, Anchor, FileDiff, Side
 
 Severity = Literal["nit", "minor", "major", "critical"]
 At = Literal["head", "base"]  # The reviewed commit, or the tip of its base branch.
-Support = Literal["checked", "wrong", "missing", ""]  # How a finding's quotes stand. Only the model's are asked for.
+# How a finding's quotes stand. Only the model's are asked for.
+Support = Literal["checked", "unchecked", "wrong", "missing", ""]
 Provider = Literal["gemini", "vertex", "openai", "azure", "anthropic", "ollama"]
 _PREFIXED: tuple[Provider, ...] = ("vertex", "openai", "azure", "anthropic")
 SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor", "nit")
@@ -82,6 +83,7 @@ class Citation:
     text: str = ""
     side: Side = "new"  # "old" for lines that the change removes.
     is_found: bool = False
+    is_unchecked: bool = False  # Its file was past the limit on files to open.
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,9 @@ class Finding:
     def support(self) -> Support:
         if self.source != MODEL_SOURCE:
             return ""
-        return "missing" if not self.evidence else "checked" if all(e.is_found for e in self.evidence) else "wrong"
+        if doubtful := [each for each in self.evidence if not each.is_found]:
+            return "unchecked" if all(each.is_unchecked for each in doubtful) else "wrong"
+        return "checked" if self.evidence else "missing"
 
     @property
     def anchor(self) -> Anchor | None:
@@ -308,6 +312,8 @@ class ModelSettings:
     fault: str = ""  # A sentence on why it may not be called. It is then sent nothing.
     # Asked before each call, from any thread. A sentence on why it may not be made now, or "".
     refusal: Callable[[], str] = field(default=lambda: "", compare=False, repr=False)
+    # Each request's content goes through it last, as JSON-like data. Called from any thread.
+    outgoing: Callable[[Any], Any] = field(default=lambda content: content, compare=False, repr=False)
     # Called, from any thread, for each reply, usable or not, with its TOKEN_COUNTS and `cache_write_tokens`.
     on_usage: Callable[["ModelSettings", Mapping[str, int]], None] | None = field(
         default=None, compare=False, repr=False

@@ -28,7 +28,7 @@ from agent.redaction import secret_values
 
 MAX_SUMMARY_CHARS = 40_000  # Hosts refuse a review's text at about 65,000, and edits need room.
 
-_SUPPORT_RANKS = {"checked": 0, "": 1, "missing": 1, "wrong": 2}
+_SUPPORT_RANKS = {"checked": 0, "": 1, "unchecked": 1, "missing": 1, "wrong": 2}
 _REPEAT_REASONS = {
     "rejected": "Already rejected on this pull request",
     "posted": "Already posted on this pull request",

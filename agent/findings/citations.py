@@ -70,7 +70,7 @@ class Commit:
                     is_close = not line or lines.start - NEAR_LINES <= line < lines.stop + NEAR_LINES
                     if is_close if is_near else cited.is_found or passage.has_only_once(quote):
                         return passage.citation(path, lines)
-        return replace(cited, path=path, is_found=False)
+        return self._not_found(cited, path)
 
     def _named(self, place: Citation) -> Citation:
         path = self._path(place.path)
@@ -79,7 +79,10 @@ class Commit:
                 return Citation(path, is_found=True)
             if place.line in passage.numbers:
                 return passage.citation(path, range(place.line, place.line + 1))
-        return replace(place, path=path, is_found=False)
+        return self._not_found(place, path)
+
+    def _not_found(self, cited: Citation, path: str) -> Citation:
+        return replace(cited, path=path, is_found=False, is_unchecked=is_inside(path) and path not in self._opened)
 
     def _path(self, written: str) -> str:
         bare = written[2:] if written.startswith(("a/", "b/")) else written

@@ -145,6 +145,7 @@ class CitationSerializer(serializers.Serializer):
     )
     side = serializers.CharField(help_text="new, or old for lines that the change removes.")
     is_found = serializers.BooleanField()
+    is_unchecked = serializers.BooleanField(help_text="It was not looked for, since the review quotes too many files.")
 
 
 class CitingSerializer(serializers.Serializer):
@@ -152,7 +153,7 @@ class CitingSerializer(serializers.Serializer):
     also = CitationSerializer(many=True, help_text="Other places that it names.")
     support = serializers.CharField(
         allow_blank=True,
-        help_text="checked if every quote was found, wrong or missing. Empty if no model drafted it, or if erased.",
+        help_text="checked (every quote was found), unchecked, wrong or missing. Empty if erased or not a model's.",
     )
 
 

@@ -8,6 +8,7 @@ from agent.contract import Citation, LastRead
 from agent.findings.citations import Commit
 from agent.redaction import redact
 from agent.tools.arguments import finding_from
+from reviews.web.review.evidence import Evidence
 from tests.agent.harness import AWS_KEY, brief_of, diff_of, numbered
 from tests.support.model_server import calls, comment, finish, turns
 
@@ -175,3 +176,12 @@ def test_a_line_that_was_cut_inside_a_word_is_still_found():
     commit = Commit({}, {"long.py": f"names = [{'something, ' * 60}]\n"}.get)
     made = commit.checked(finding_from({"body": "Wrong.", "evidence": [quote(1, "names = [somet…", "long.py")]}))
     assert (made.support, commit.checked(made).support) == ("checked", "checked")
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_CHARS"])
+def test_a_quote_past_the_limit_is_unchecked_and_not_wrong(monkeypatch, limit):
+    monkeypatch.setattr(f"agent.findings.citations.{limit}", 1)
+    past = quote(1, "rate", "tax.py")
+    finding = checked(evidence=[quote(3, "return 10", "cart.py"), past])
+    assert (finding.support, Evidence(finding).mark) == ("unchecked", "Quote not checked")
+    assert checked(evidence=[quote(3, "return 11", "cart.py"), past]).support == "wrong"

@@ -13,7 +13,7 @@ from reviews.pulls.drafts import finding_of
 from reviews.text import reveal
 from reviews.web.diffs.highlight import legible
 
-MARKS = {"wrong": "Quote not found", "missing": "No quote"}
+MARKS = {"wrong": "Quote not found", "unchecked": "Quote not checked", "missing": "No quote"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Evidence:
         """Each with its caption and its note."""
         also = [Place(each) for each in self.finding.also] if self.finding else []
         note = (
-            "Not all of it was found."
+            f"Not all of it was {'checked' if self.mark == MARKS['unchecked'] else 'found'}."
             if self.mark
             else "The lines exist. Whether they show a fault is for you to judge."
         )

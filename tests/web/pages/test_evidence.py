@@ -54,7 +54,7 @@ def test_quotes_are_shown_marked_and_erased(client, api, draft, git_repo, reposi
     assert (proposals[0]["support"], {each["support"] for each in proposals[1:]}) == ("checked", {"wrong", "missing"})
     assert proposals[0]["evidence"][1] == {
         **{"path": "cart.js", "line": 1, "text": GONE["quote"]},
-        **{"side": "old", "is_found": True},
+        **{"side": "old", "is_found": True, "is_unchecked": False},
     }
     assert [each["is_found"] for each in proposals[0]["also"]] == [True, False]
     assert "fetchRate" in api(lead).get(f"/api/v1{address}").json()["held_back"][0]["evidence"][0]["text"]
