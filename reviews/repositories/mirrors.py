@@ -29,19 +29,19 @@ class RepositoryWorkspace(MirrorWorkspace):
 
     def __init__(self, repository: Repository, *, head: str, base: str) -> None:
         self.repository = repository
-        self._erased = erased_secrets()
-        reader, mirror, hide = reader_of(repository), mirror_of(repository), self._erased.removed_from_code
+        self.erased = erased_secrets()
+        reader, mirror, hide = reader_of(repository), mirror_of(repository), self.erased.removed_from_code
         super().__init__(repository.host, reader, mirror, head=head, base=base, hide=hide)
 
     def history(self) -> Iterator[Commit]:
         for commit in super().history():
             diffs = {parent: self._as_stored(files, parent, commit.id) for parent, files in commit.diffs.items()}
-            yield Commit(commit.id, diffs)
+            yield Commit(commit.id, diffs, self.erased.removed_from_code(commit.message))
 
     def _as_stored(self, files: Sequence[FileDiff], old: str, new: str) -> list[FileDiff]:
         """The files as a review's own diff would have them."""
         readable = recoded(files, lambda at, path: self.read_in_history(new if at == "head" else old, path))
-        return [without_erased(self._erased, file) for file in readable]
+        return [without_erased(self.erased, file) for file in readable]
 
 
 def cache() -> Cache:

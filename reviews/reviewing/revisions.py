@@ -11,6 +11,7 @@ from django.db.models import Exists
 from agent.contract import NoMirror
 from agent.diff.model import FileDiff
 from agent.diff.parse import parse_encoded_diff
+from agent.redaction import redact
 from reviews.audit import log
 from reviews.audit.erased import erased_secrets
 from reviews.audit.events import Event
@@ -127,7 +128,8 @@ def _store(revision: Revision, review: Review, contributions: Contributions, com
 def _commit_log(commits: Sequence[PullCommit]) -> list[dict[str, str]]:
     hide, entries = erased_secrets().removed_from, []
     for commit in commits[-MAX_LOGGED:]:
-        subject, _, body = shorten(hide(clean(commit.message)).strip(), MAX_MESSAGE_CHARS).partition("\n")
+        message = redact(hide(clean(commit.message))).strip()
+        subject, _, body = shorten(message, MAX_MESSAGE_CHARS).partition("\n")
         author = next((each.login or each.name for each in commit.authors), "")
         entries.append({"sha": commit.sha, "author": hide(clean(author)), "subject": subject, "body": body.strip()})
     return entries

@@ -7,6 +7,7 @@ from agent.context import RunContext
 from agent.contract import Brief, Run
 from agent.diff.parse import parse_diff
 from reviews.hosts.mirror import reading, workspace
+from reviews.hosts.mirror.history import HistoryReader
 from reviews.repositories.mirrors import RepositoryWorkspace, reader_of
 from reviews.repositories.models import Repository
 from tests.oversight.test_erasing import tables_holding
@@ -137,3 +138,19 @@ def test_past_a_limit_it_says_what_was_left(git_repo, scan, monkeypatch, module,
     monkeypatch.setattr(module, limit, value)
     found, said = scan(ref.head_ref)
     assert (found, gap in said) == ([said_of(leaked_in)] * is_found, True)
+
+
+@pytest.mark.parametrize("later_commits", [0, 1])
+def test_one_in_a_commits_message_is_reported_and_goes_no_further(repository, git_repo, model, later_commits):
+    model.script = turns()
+    ref = git_repo.open_pull({"a.txt": "one\n"}, title=f"Deploy with {TOKEN}\n\nOr with {OTHER}")
+    leaked_in = git_repo.head(ref)
+    for _ in range(later_commits):
+        git_repo.push(ref, {"a.txt": "two\n"})
+    review = drafted(repository, ref)
+
+    expected = [said_of(leaked_in, line).replace("`deploy.txt`", "its message") for line in (1, 3)]
+    assert sorted(secrets_of(review)) == expected
+    assert (tables_holding(TOKEN), tables_holding(OTHER), "ghp_" in model.requests[0].text) == ([], [], False)
+    logged = HistoryReader(git_repo.url).commits_after(leaked_in, [review.base_sha])
+    assert [each.message for each in logged] == ["Deploy with [redacted]\n\nOr with [redacted]"]

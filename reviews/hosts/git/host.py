@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent.contract import Check, Issue
+from agent.redaction import redact
 from reviews.hosts import limits
 from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS, coauthors
 from reviews.hosts.git import notes
@@ -141,7 +142,7 @@ class LocalGit:
             raise HostRefused(f"{self._name} has no branch or revision {ref.base_ref!r}.")
         base_sha, head_sha = base.id, head.id
         headers, _, message = text_of(head.content).partition("\n\n")
-        title, _, description = message.strip().partition("\n")
+        title, _, description = redact(message).strip().partition("\n")
         author = re.search(r"^author (.*?) ?<.*> (\d{1,10}) ", headers, re.M)
         pull = Pull(
             ref,
@@ -167,7 +168,7 @@ class LocalGit:
         listed = self._rev_list(
             "--no-merges", "--reverse", "--topo-order", "--format=%s", pull.head_sha, f"^{pull.base_sha}"
         )
-        subjects = [subject.strip() for subject in listed if subject.strip()]
+        subjects = [redact(subject).strip() for subject in listed if subject.strip()]
         if not subjects:
             return pull
         if len(subjects) == 1:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from agent.redaction import redact
 from reviews.hosts import limits
 from reviews.hosts.contributions import coauthors
 from reviews.hosts.git.command import Git, text_of
@@ -26,7 +27,7 @@ class LoggedCommit:
     authored_at: datetime
     committer: Person
     committed_at: datetime
-    message: str
+    message: str  # Redacted, since it goes on pages and into the log.
 
     @property
     def parent(self) -> str:
@@ -101,7 +102,7 @@ def _commit(heading: str, tree: str, parents: str, *rest: str) -> LoggedCommit:
         _time(authored_at),
         Person(email=committer_email, name=committer),
         _time(committed_at),
-        message.strip(),
+        redact(message).strip(),
     )
 
 

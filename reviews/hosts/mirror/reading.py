@@ -68,6 +68,12 @@ class CommitReader(LocalGit):
     def changes_since(self, *, merge_base: str, head: str, onto: str, new_head: str) -> Changes:
         return changes_in(self._store(), merge_base=merge_base, head=head, onto=onto, new_head=new_head)
 
+    def message_of(self, sha: str) -> str:
+        (commit,) = self._git.objects(limits.commit_id(sha))
+        if commit is None:
+            raise HostUnavailable(f"The commit {sha[:12]} went missing while it was read.")
+        return text_of(commit.content).partition("\n\n")[2]
+
     def commits_between(self, base: str, head: str, most: int) -> dict[str, list[str]]:
         """The newest commits that only the head has, oldest first, each with those of its parents that are here."""
         between = limits.commit_id(head), f"^{limits.commit_id(base)}"

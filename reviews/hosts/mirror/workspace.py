@@ -107,21 +107,24 @@ class MirrorWorkspace:
         return self._with_git(lambda git: git.files_naming(self.commits["head"], words, endings))
 
     def history(self) -> Iterator[Commit]:
-        """Yields nothing for a single commit, since the change's own diff is then its whole history."""
-        if self._with_git(lambda git: git.parents_of(self.commits["head"])) == [self.commits["base"]]:
+        head = self.commits["head"]
+        if self._with_git(lambda git: git.parents_of(head)) == [self.commits["base"]]:
+            yield Commit(head, {}, self._with_git(lambda git: git.message_of(head)))
             return
         commits, gap = self._list_history()
+        is_single = len(commits) == 1 and not gap
         room, deadline = MAX_HISTORY_CHARS, time.monotonic() + MAX_HISTORY_SECONDS
-        for done, (sha, parents) in enumerate(commits.items() if len(commits) > 1 or gap else ()):
+        for done, (sha, parents) in enumerate(commits.items()):
             if room <= 0 or time.monotonic() > deadline:
                 raise NoMirror(f"There was too much to read, so the check stopped after {done} of {len(commits)}.")
             try:
-                diffs = self._in_history(partial(self._reader.diffs_of, sha, parents))
+                message = self._in_history(partial(self._reader.message_of, sha))
+                diffs = {} if is_single else self._in_history(partial(self._reader.diffs_of, sha, parents))
             except TooLarge as error:
                 gap, room = gap or f"Commit {sha[:12]} was left out. {error}", room - MAX_COMMIT_BYTES
                 continue
-            room -= sum(map(len, diffs.values()))
-            yield Commit(sha, {parent: parse_diff(diff) for parent, diff in diffs.items()})
+            room -= len(message) + sum(map(len, diffs.values()))
+            yield Commit(sha, {parent: parse_diff(diff) for parent, diff in diffs.items()}, message)
         if gap:
             raise NoMirror(gap)
 
