@@ -19,6 +19,7 @@ from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.workers.gthread import ThreadWorker
 
+from portal import upkeep
 from reviews.database import release_connection
 from reviews.hosts.webhooks import MAX_BODY_BYTES
 
@@ -34,6 +35,10 @@ _deadlines: dict[socket.socket, float] = {}  # Of the requests that are being re
 
 class Worker(ThreadWorker):
     """Adds a deadline for reading a request, which gunicorn lacks. tests/portal/test_web_server.py guards `handle`."""
+
+    def run(self) -> None:
+        with upkeep.running():
+            super().run()
 
     def handle(self, conn: Any) -> Any:
         _deadlines[conn.sock] = time.monotonic() + REQUEST_SECONDS

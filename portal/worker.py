@@ -12,6 +12,7 @@ from celery.exceptions import SecurityWarning
 from celery.worker import consumer, state
 from kombu import Connection
 
+from portal import upkeep
 from portal.celery import app
 from reviews.jobs import turns
 from reviews.jobs.kinds import Lane
@@ -65,5 +66,6 @@ def run(lane: Lane) -> int:
         redirect_stdouts=False,
         quiet=True,
     )
-    worker.start()
+    with upkeep.running():
+        worker.start()
     return worker.exitcode or 0

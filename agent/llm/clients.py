@@ -16,6 +16,7 @@ RETRY_WAITS = (0.5, 2.0, 6.0)
 MAX_RETRY_AFTER = 10  # A longer wait is left to the caller, who need not hold a worker for it.
 MAX_MALFORMED = 3  # Replies to one request. A model often gets it right at the next try.
 _CHECK = "This is a connection check. Call the tool get_ci_status, and then reply with the word: ready"
+_SAID = ("content", "tool_calls", "additional_kwargs")
 _building = threading.Lock()
 
 
@@ -101,10 +102,11 @@ def _call(
         with slots:
             if refusal := settings.refusal():  # After the wait for a slot, in which a budget may have been spent.
                 raise ModelFailed(refusal)
+            sent = _as_sent(settings, messages)
             try:
                 with _building:
                     chat = _client(settings, only)
-                return chat(messages, must_call)
+                return chat(sent, must_call)
             except Exception as raised:  # The clients share no base class.
                 error = raised
         if isinstance(error, BrokenOff):
@@ -120,6 +122,11 @@ def _call(
             cause = f"The model {settings.name} {faults.explain(error, settings)}"
             raise ModelFailed(cause, is_passing=is_passing, retry_after=asked_for)
         sleep(max(remaining.pop(0), asked_for))
+
+
+def _as_sent(settings: ModelSettings, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    said = [{name: getattr(each, name) for name in _SAID if hasattr(each, name)} for each in messages]
+    return [each.model_copy(update=fields) for each, fields in zip(messages, settings.outgoing(said), strict=True)]
 
 
 def _record(settings: ModelSettings, tokens: Mapping[str, int]) -> None:

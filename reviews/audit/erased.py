@@ -72,13 +72,13 @@ class Erased:
     def removed_from_code(self, text: str) -> str:
         return self.removed_from(text, ERASED_CODE)
 
-    def removed_from_all(self, value: Any) -> Any:
+    def removed_from_all(self, value: Any, mark: str = ERASED) -> Any:
         """`removed_from`, for every string among the values of JSON-like data."""
         if isinstance(value, dict):
-            return {name: self.removed_from_all(item) for name, item in value.items()}
+            return {name: self.removed_from_all(item, mark) for name, item in value.items()}
         if isinstance(value, list):
-            return [self.removed_from_all(item) for item in value]
-        return self.removed_from(value) if isinstance(value, str) else value
+            return [self.removed_from_all(item, mark) for item in value]
+        return self.removed_from(value, mark) if isinstance(value, str) else value
 
     def refuse(self, text: str) -> None:
         if self.removed_from(text) != text:

@@ -10,17 +10,20 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from typing import Any
 
 from django.db import Error
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
 from agent.contract import TOKEN_COUNTS, ModelSettings
+from reviews.audit.erased import erased_secrets
 from reviews.database import release_connection
 from reviews.llms.models import ModelUsage
 from reviews.llms.profiles import model_for
 from reviews.repositories.models import Repository
 from reviews.teams.models import Team
+from reviews.text import ERASED_CODE
 
 logger = logging.getLogger(__name__)
 
@@ -131,12 +134,21 @@ def model_to_call(repository: Repository, purpose: Purpose) -> ModelSettings | N
 
 
 def metered(model: ModelSettings, repository: Repository, purpose: Purpose) -> ModelSettings:
-    """Its replies are recorded, and its team's budget is read before each call, since other reviews spend it too."""
+    """Its replies are recorded. Its team's budget and the erasures can change, so they are read before each call."""
     fallback = model.fallback and metered(model.fallback, repository, purpose)
-    model = replace(model, on_usage=partial(_record, repository.team_id, repository.pk, purpose), fallback=fallback)
+    record = partial(_record, repository.team_id, repository.pk, purpose)
+    model = replace(model, outgoing=_without_erased, on_usage=record, fallback=fallback)
     if purpose == Purpose.EVALUATION or repository.team.monthly_budget is None:
         return model
     return replace(model, refusal=partial(_refusal, repository.team))
+
+
+def _without_erased(content: Any) -> Any:
+    try:
+        erased = erased_secrets()
+    finally:
+        release_connection()
+    return erased.removed_from_all(content, ERASED_CODE)
 
 
 def _refusal(team: Team) -> str:

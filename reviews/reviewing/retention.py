@@ -1,4 +1,4 @@
-"""Deletes the code that is kept for reviews that are old, or that held erased text, and old mirrors."""
+"""Deletes the code that is kept for reviews that are old, or that held erased text."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,6 +12,7 @@ from django.utils import timezone
 from agent.contract import Finding
 from reviews.approvals.models import Approval, Proposal
 from reviews.audit import log
+from reviews.audit.erased import Erased, erased_secrets
 from reviews.audit.models import Mention, Text
 from reviews.audit.texts import store_texts
 from reviews.pulls.access import all_reviews, lock_pull, locked, locked_for_step
@@ -19,10 +20,14 @@ from reviews.pulls.diffs import delete_diffs
 from reviews.pulls.drafts import from_json, to_json
 from reviews.pulls.lifecycle import cancel
 from reviews.pulls.models import HeldFinding, Review
-from reviews.repositories import mirrors
 from reviews.teams.models import SiteSettings
 
 CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+SAVED_STATE = """
+SELECT convert_to(checkpoint::text || metadata::text, 'UTF8') FROM checkpoints WHERE thread_id = %(thread)s
+UNION ALL SELECT blob FROM checkpoint_blobs WHERE thread_id = %(thread)s
+UNION ALL SELECT blob FROM checkpoint_writes WHERE thread_id = %(thread)s
+"""
 BATCH = 500
 AUTHORS_WAIT = timedelta(days=30)
 
@@ -48,8 +53,20 @@ def purge(review: Review, cause: str = "An admin erased text that it held.") -> 
         delete_checkpoints(review.pk)
 
 
+def purge_if_erased_meanwhile(review: Review, known: Erased) -> bool:
+    """A step knows the erasures of its start, so it can save a secret after a later erasure has looked for it."""
+    erased = erased_secrets()
+    if erased == known:
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute(SAVED_STATE, {"thread": str(review.pk)})
+        saved = (bytes(blob).decode(errors="replace") for (blob,) in cursor.fetchall() if blob)
+    if is_held := any(erased.removed_from(text) != text for text in saved):
+        purge(review)
+    return is_held
+
+
 def apply_retention() -> None:
-    mirrors.clean_up()
     _end_abandoned()
     now = timezone.now()
     days = SiteSettings.load().keep_diffs_days

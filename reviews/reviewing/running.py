@@ -30,7 +30,7 @@ from reviews.reviewing import observing, pausing, revisions
 from reviews.reviewing.additions import join_uploads
 from reviews.reviewing.briefing import brief_for, read_settings, store_diff, stored_settings
 from reviews.reviewing.publishing import publish
-from reviews.reviewing.retention import delete_checkpoints
+from reviews.reviewing.retention import delete_checkpoints, purge_if_erased_meanwhile
 
 logger = logging.getLogger(__name__)
 
@@ -218,6 +218,10 @@ def _run(job: Job, review: Review, decided: list[Round] | None) -> None:
         result = advance(saver_for(job.lock), str(review.pk), run, lambda key: answer_to(rounds, key))
     except ModelFailed as failure:
         handle_failure(review, failure, had_answered=answered.is_set())
+        return
+    finally:
+        is_purged = review.status == Status.DRAFTING and purge_if_erased_meanwhile(review, workspace.erased)
+    if is_purged:
         return
 
     if isinstance(result, Paused) and review.status == Status.DRAFTING:

@@ -13,6 +13,7 @@ from tests.support.stack import PATIENCE, SplitStack, wait_for
 pytestmark = pytest.mark.slow
 
 HEAD = b"POST /api/v1/reviews/ HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+OLD_MIRROR = "mirrors/1.git"
 STALLS = {
     "before the request": b"",
     "in the headers": HEAD,
@@ -31,6 +32,7 @@ cli.main()
 def stack(tmp_path_factory):
     with closing(SplitStack(tmp_path_factory.mktemp("web"))) as stack:
         stack.start_servers()
+        (stack.data_dir / OLD_MIRROR).mkdir(parents=True)
         stack.lead = stack.add_user("lead", "--team", "web", "--role", "approver")
         yield stack
 
@@ -59,6 +61,11 @@ def test_others_are_answered_while_thirty_clients_stall_at_each_point(stack):
 
         waiting[60].sendall(b" " * 98 + b"}")  # One that was only slow is still served.
         assert waiting[60].recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_a_machine_with_only_a_web_server_cleans_up_its_mirrors(stack):
+    serve(stack, deadline=3600)
+    wait_for(lambda: not (stack.data_dir / OLD_MIRROR).exists(), "the mirror to be deleted")
 
 
 def test_a_chunked_body_is_read_and_one_past_the_limit_is_refused(stack):

@@ -11,10 +11,10 @@ from django.core.management import call_command
 from django.urls import reverse
 
 from agent.llm import prompts
+from portal.upkeep import clean_up_mirrors
 from reviews.hosts.mirror.cache import MAX_AGE_DAYS
 from reviews.pulls import source
 from reviews.repositories import mirrors
-from reviews.reviewing.retention import apply_retention
 from tests.support.git_http import GIT_PATH, serve_git
 from tests.support.model_server import Call, calls, comment, finish, turns
 from tests.support.pipeline import drafted
@@ -126,7 +126,7 @@ def test_mirrors_can_be_switched_off_which_deletes_them(repo, hosted, proxy, pul
     assert mirrors.mirrored_repositories() == [hosted.name]
 
     settings.MIRRORS_MB = 0
-    apply_retention()
+    clean_up_mirrors()
     assert drafted(hosted, repo.open_pull({"b.txt": "two\n"})).search_gap == "Mirrors are switched off."
     assert cache.mirrors() == []
 
@@ -154,5 +154,5 @@ def test_erasure_deletes_the_mirrors_here_at_once_and_elsewhere_at_the_next_clea
     assert cache.mirrors() == []
 
     shutil.copytree(elsewhere, cache.root, dirs_exist_ok=True)
-    apply_retention()
+    clean_up_mirrors()
     assert cache.mirrors() == []

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from cryptography.fernet import Fernet
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from agent.diff.parse import parse_diff
@@ -227,3 +227,23 @@ def test_the_database_alone_recognises_nothing_and_the_loss_of_the_key_is_said(c
     assert "No longer recognised" in client.get("/audit/erase/").text
     erase(Secret(LEAK))
     assert erased_secrets().removed_from(LEAK) == "[erased]"
+
+
+@pytest.mark.parametrize(("body", "status"), [("Why?", "waiting"), (f"Is {LEAK} real?", "cancelled")])
+def test_a_review_that_is_being_drafted_neither_sends_it_nor_saves_it(repository, git_repo, model, body, status):
+    def script(talk):
+        if talk.turn == 0:
+            try:
+                erase(Secret(LEAK))
+            finally:
+                connection.close()
+            return calls(Call("read_file", {"path": "old.txt"}), comment(body, path="a.txt", line=1))
+        return calls(finish())
+
+    git_repo.commit("main", {"old.txt": f"key {LEAK}\n"})
+    model.script = script
+    review = drafted(repository, git_repo.open_pull({"a.txt": "one\n"}))
+
+    assert "key [erased secret]" in model.requests[1].text
+    assert LEAK not in str(model.requests[1].body)
+    assert (review.status, tables_holding(LEAK)) == (status, [])
