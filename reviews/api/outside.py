@@ -34,7 +34,8 @@ def _name(help_text: str) -> serializers.Field:
 
 
 class SubmissionSerializer(serializers.Serializer):
-    key = _name("Your own name for this pause. Sending it again gives the same approval.")
+    key = _name("Your own name for this request. Sending it again gives the same approval.")
+    pause = TextField(required=False, allow_null=True, help_text="Withdraws what still waits under this name.")
     action_requests = _checked_by_action(ActionRequestSerializer(many=True))
     review_configs = _checked_by_action(ReviewConfigSerializer(many=True))
     assignee = TextField(required=False, allow_blank=True, allow_null=True, help_text="The one member who may decide.")

@@ -13,6 +13,7 @@ class Submission(models.Model):
     approval = models.OneToOneField(Approval, models.PROTECT, primary_key=True, related_name="submission")
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="+", db_index=False)
     key = models.CharField(max_length=300)
+    pause = models.CharField(max_length=300, default="", db_default="", help_text="A later one for it replaces this.")
     terms = models.CharField(max_length=64, help_text="A hash of what was sent, without the text that can be erased.")
 
     class Meta:

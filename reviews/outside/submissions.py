@@ -50,10 +50,12 @@ def submit(
     assignee: str | None = None,
     expires_in: float | str | None = None,
     title: str = "",
+    pause: str | None = None,
 ) -> tuple[Approval, bool]:
     """Opens the approval, and returns it with whether it is new. Rules may have settled it already."""
     agent = require_agent(agent, "ask for an approval")
     key = payloads.identifier(key, "key")
+    pause = "" if pause is None else payloads.identifier(pause, "pause")
     drafts = payloads.drafts_of(action_requests, review_configs, agent.name)
     lifetime = payloads.lifetime(expires_in)
     assignee, title = _one_line(assignee, "assignee"), _one_line(title, "title")
@@ -72,6 +74,8 @@ def submit(
         # Refused and not altered, since the agent would run something other than what was approved.
         texts = (text for draft in drafts for text in (as_text(draft.text_arg, draft.args), draft.note))
         erased_secrets().refuse("\n".join([title, *texts]))
+        if pause:
+            _withdraw_replaced(agent, pause)
         approval = Approval(
             team=agent.team,
             agent=agent,
@@ -83,8 +87,16 @@ def submit(
             expires_at=timezone.now() + lifetime,
         )
         open_approval(approval, drafts)
-        Submission.objects.create(approval=approval, agent=agent, key=key, terms=terms)
+        Submission.objects.create(approval=approval, agent=agent, key=key, pause=pause, terms=terms)
     return approval, True
+
+
+def _withdraw_replaced(agent: Agent, pause: str) -> None:
+    """Its key is freed, so that going back to those arguments asks afresh and gets no rejection."""
+    waiting = Approval.objects.filter(agent=agent, status=Approval.Status.PENDING, submission__pause=pause)
+    replaced = Approval.objects.filter(pk__in=list(waiting.values_list("pk", flat=True)))
+    close_pending(replaced, Approval.Status.CANCELLED, "Its agent asked again with other arguments.")
+    Submission.objects.filter(approval__in=replaced.filter(status=Approval.Status.CANCELLED)).delete()
 
 
 def _one_line(text: Any, where: str) -> str:

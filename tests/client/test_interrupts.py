@@ -82,6 +82,18 @@ def test_a_signature_does_not_cover_other_arguments_under_the_same_interrupt(con
     assert len(desk.resume(THREAD, wait=False).waiting) == 1
 
 
+def test_only_the_newest_arguments_of_a_pause_wait_in_the_inbox(connect):
+    payload = {"amount": 1}
+    desk = connect(graph := chain(asking(payload)), to_resume=in_words)
+    desk.invoke(EMPTY, THREAD, wait=False)
+    for amount in (1000, 1):
+        payload["amount"] = amount
+        graph.invoke(None, THREAD)
+        [waiting] = desk.resume(THREAD, wait=False).waiting
+        pending = Approval.objects.get(status="pending")
+        assert (str(pending.pk), pending.proposals.get().args) == (waiting.id, payload)
+
+
 def test_subgraphs_and_the_functional_api_pause_too(connect, lead):
     inner = StateGraph(State).add_node("ask", asking("Go?")).add_edge(START, "ask").compile()
     function = entrypoint(InMemorySaver())(lambda state: {"answers": [interrupt("Go?")]})

@@ -116,6 +116,7 @@ class Thread:
         lifetime = options.expires_in
         terms = {
             "key": key,
+            "pause": digest([self.id, pause.id]),
             "assignee": options.assignee(values) if callable(options.assignee) else options.assignee,
             "title": options.title(values) if callable(options.title) else options.title,
             "expires_in": lifetime.total_seconds() if isinstance(lifetime, timedelta) else lifetime,
