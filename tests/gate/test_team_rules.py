@@ -175,3 +175,30 @@ def test_owners_that_cannot_be_known_are_missing(missing, lead):
     give_login(lead)
     assert "Line 2: It is longer than" in missing(f"* @lead-on-host\n{'a' * 5000} @keys", ["a.py"], lead)
     assert "did not list every changed file" in missing("* @lead-on-host", ["a.py"], lead, unlisted_files=1)
+
+
+@pytest.mark.parametrize(
+    ("was_exempt", "is_exempt", "outcome"),
+    [(True, True, "by_policy"), (False, True, "not_reviewed"), (True, False, "not_reviewed")],
+)
+def test_a_merge_with_no_time_must_pass_at_both_ends_of_its_window(pull, team, senior, was_exempt, is_exempt, outcome):
+    pull.revisions.create(number=pull.revision, change=1, paths=["docs/a.md"])
+    rule = exempt(senior, team) if was_exempt else None
+    seen_open_at = timezone.now()
+    if not was_exempt:
+        exempt(senior, team)
+    if not is_exempt:
+        switch_rule(actor=senior, rule_id=rule.pk, version=rule.version, on=False)
+    record_merge(pull, Pull(pull.ref, "merged", "a", "", ""), seen_open_at)
+    assert pull.merges.get().outcome == outcome
+
+
+def test_a_repositorys_settings_count_at_both_ends_too(pull, team, senior):
+    pull.revisions.create(number=pull.revision, change=1, paths=["docs/a.md"])
+    exempt(senior, team, 'repository == "manual"')
+    seen_open_at = timezone.now()
+    pull.repository.name = "manual"
+    pull.repository.save()
+    record_merge(pull, Pull(pull.ref, "merged", "a", "", ""), seen_open_at)
+    record_merge(pull, Pull(pull.ref, "merged", "b", "", ""), timezone.now())
+    assert dict(pull.merges.values_list("head_sha", "outcome")) == {"a": "not_reviewed", "b": "by_policy"}
