@@ -19,7 +19,7 @@ from reviews.pulls.posting import Postponed, posting_lock, require_posting_allow
 from reviews.replies.answers import settle_answer, settled_answers
 from reviews.replies.commands import obey_commands
 from reviews.replies.messages import start_owed_answers, store_threads
-from reviews.threads.findings import SHORTEST_GAP, schedule_discussion
+from reviews.threads.findings import LONGEST_LOOK_GAP, SHORTEST_GAP, schedule_discussion, watch_if_ended
 from reviews.threads.models import Answer, Discussion, PostedFinding, ThreadMessage
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 LISTING_LAG = timedelta(minutes=2)  # Allows for the host's clock.
 FIRST_LOOK_BACK = timedelta(hours=1)  # Older comments on a pull request that is new to us ask for nothing.
 SHORTEST_LOOK_GAP = timedelta(minutes=1)
-LONGEST_LOOK_GAP = timedelta(hours=1)
 
 
 def work_on_discussion(job: Job) -> None:
@@ -54,6 +53,8 @@ def work_on_discussion(job: Job) -> None:
     Discussion.objects.filter(pk=pull.pk).update(error=error)
     if gap := _gap_to_next_look(pull, was_read_whole=wants_all):
         schedule_discussion(pull, Kind.LOOK_FOR_EDITS, gap.total_seconds())
+    else:
+        watch_if_ended(pull)
 
 
 def _gap_to_next_look(pull: PullRequest, *, was_read_whole: bool) -> timedelta | None:

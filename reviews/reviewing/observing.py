@@ -27,6 +27,7 @@ from reviews.pulls.pull_requests import LISTING_LAG, ask_host, columns
 from reviews.repositories.access import lock_repository
 from reviews.repositories.models import Repository
 from reviews.reviewing.handing_over import hand_over
+from reviews.threads.findings import watch_if_ended
 
 Status = Review.Status
 CLOSED = "The pull request was closed."
@@ -69,6 +70,8 @@ def observe(
         record_merge(row, pull, before.seen_at if before.state == "open" else None)
         repository.schedule_record()
     _mark_gates(before, row)
+    if before.state == "open":
+        watch_if_ended(row, has_just_ended=True)
 
     reviews = [] if is_new else list(row.reviews.select_related("approval"))
     if row.title != before.title:

@@ -25,6 +25,8 @@ from reviews.threads.models import Answer, Discussion, PostedFinding
 
 State = PostedFinding.State
 SHORTEST_GAP = timedelta(seconds=5)  # Between two readings of one discussion.
+LONGEST_LOOK_GAP = timedelta(hours=1)
+WATCHED_FOR = timedelta(days=30)  # From a finding's post, once its pull request has ended.
 BY_A_LEAD = (State.FIXED, State.DROPPED, State.OPEN)
 
 
@@ -130,6 +132,17 @@ def mark_discussion_due(pull: PullRequest, *, soon: bool = False) -> None:
     read_at = Discussion.objects.filter(pk=pull.pk).values_list("read_at", flat=True).first() if soon else None
     wait = max((read_at + SHORTEST_GAP - timezone.now()).total_seconds(), 0) if read_at else 0
     schedule_discussion(pull, Kind.DISCUSSION, wait, hastens=soon)
+
+
+def watch_if_ended(pull: PullRequest, *, has_just_ended: bool = False) -> None:
+    """Polls list only open pull requests, so the open findings of one that has ended are read, ever less often."""
+    repository = pull.repository
+    if pull.state == "open" or not (pull.open_findings and repository.is_active and repository.capabilities.threads):
+        return
+    newest = pull.findings.filter(state__in=PostedFinding.UNSETTLED).order_by("posted_at").last()
+    if newest and (age := timezone.now() - newest.posted_at) < WATCHED_FOR:
+        gap = LONGEST_LOOK_GAP if has_just_ended else max(age / 2, LONGEST_LOOK_GAP)
+        schedule_discussion(pull, Kind.LOOK_FOR_EDITS, gap.total_seconds(), hastens=has_just_ended)
 
 
 def read_thread_soon(finding: PostedFinding) -> None:

@@ -17,7 +17,7 @@ from reviews.pulls.drafts import finding_of
 from reviews.pulls.history import is_serious
 from reviews.pulls.models import PullRequest, Review, files_called, files_of
 from reviews.pulls.rounds import Round, signed_comments
-from reviews.threads.findings import set_state
+from reviews.threads.findings import set_state, watch_if_ended
 from reviews.threads.models import PostedFinding
 from reviews.threads.transcripts import as_transcript, posts_in
 
@@ -112,6 +112,7 @@ def track(review: Review, rounds: list[Round]) -> None:
     if findings:
         review.pull.open_findings += len(findings)
         review.pull.save(update_fields=["open_findings"])
+        watch_if_ended(review.pull, has_just_ended=True)
 
 
 def findings_of(pull_id: int) -> QuerySet[PostedFinding]:

@@ -8,9 +8,8 @@ from django.utils import timezone
 from reviews.approvals.models import Approval
 from reviews.jobs.kinds import Kind
 from reviews.pulls.models import Review
-from reviews.replies.discussion import LONGEST_LOOK_GAP
 from reviews.reviewing.additions import upload_sarif
-from reviews.threads.findings import mark_discussion_due
+from reviews.threads.findings import LONGEST_LOOK_GAP, mark_discussion_due
 from reviews.threads.models import Answer, Discussion, PostedFinding
 from reviews.threads.transcripts import transcript_of
 from tests.support.model_server import Reply, turns

@@ -83,6 +83,17 @@ def answers_on(repo, ref):
     return [body.rpartition("```\n\n")[2] for body in ours] if repo.kind == "gitea" else ours  # Without the quotes.
 
 
+@on_github
+def test_a_reply_after_the_merge_is_found_without_a_webhook(repo, ref, hosted):
+    repo.merge(ref)
+    poll(hosted)
+    run_now(Kind.LOOK_FOR_EDITS)
+    repo.reply_as("author", ref, POSTED, "Is this still wanted?")
+    run_now(Kind.LOOK_FOR_EDITS)
+    work()
+    assert (PullRequest.objects.get().state, pending().filter(kind="reply").count()) == ("merged", 1)
+
+
 def test_replies_in_a_row_make_one_item_whose_signed_answer_is_posted(repo, ref, reply, notice, lead, colead, api):
     reply("This is wrong.", "Why?")
     reply("Anyone?")
