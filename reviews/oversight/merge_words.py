@@ -8,6 +8,7 @@ from reviews.pulls.models import Merge
 from reviews.repositories.models import Repository
 
 WORDS = {reason.code: reason.description for reason in Reason}
+WORDS[Reason.CHANGES_REQUESTED.code] = "A lead requested changes."  # Once it is merged, it is nobody's turn.
 WORDS_OF_0_2 = {
     "not_reviewed": "This commit has not been reviewed yet.",
     "drafting": "The review is being drafted.",
