@@ -39,7 +39,7 @@ def inbox_rows(rows: Sequence[Row], user_id: int, tab: str, query: str) -> SafeS
             row.title,
             row.title or "Untitled",
             " · ".join(_byline(row, user_id)),
-            mark_safe(" ".join(_marks(row))),
+            mark_safe(" ".join(_marks(row, shows_status))),
             _NOTHING if row.ci == "none" else format_html('<span class="ci {0}">CI {0}</span>', row.ci),
             format_html(_STATUS, tone(row.status), capfirst(row.status)) if shows_status else _NOTHING,
             time_left(row.pending.expires_at) if row.pending else time_ago(row.at) if row.at else _NOTHING,
@@ -63,13 +63,13 @@ def _byline(row: Row, user_id: int) -> Iterator[str]:
         yield Truncator(row.note).chars(MAX_NOTE_CHARS)
 
 
-def _marks(row: Row) -> Iterator[SafeString]:
+def _marks(row: Row, shows_status: bool) -> Iterator[SafeString]:
     if row.pending and row.pending.escalated_at:
         yield mark_safe('<span class="badge bad">Escalated</span>')
     for label in (row.is_question and "Question", row.label, row.is_sign_off and "Sign-off"):
         if label:
             yield format_html('<span class="badge violet">{}</span>', label)
-    if gate := row.gate:
+    if (gate := row.gate) and not (shows_status and row.status == "blocked"):  # Its status says the same.
         yield format_html(
             '<span class="gate {}" title="{}">{}</span>', gate.state, gate.description, gate_words(gate.state)
         )

@@ -10,12 +10,15 @@ from reviews.approvals.deciding import decide
 from reviews.approvals.models import Approval
 from reviews.approvals.rights import decidable, decidable_by
 from reviews.approvals.state import proposal_states
+from reviews.gate.reasons import Reason
 from reviews.pulls.models import PullRequest, Review
 from reviews.repositories.models import Repository
 from reviews.teams.access import roles_of
 from reviews.web.accounts import invitations
 from reviews.web.accounts.models import Invitation
 from reviews.web.inbox import activity, paging
+from reviews.web.inbox.rows import Row
+from reviews.web.templatetags.inbox_rows import inbox_rows
 from tests.support.factories import AgentFactory, RuleFactory, TeamFactory, approval_of, refund
 from tests.support.pipeline import sign
 
@@ -255,3 +258,9 @@ def test_a_row_shows_what_people_typed_as_text(client, stored_review, lead):
     listed = client.get("/", {"tab": "done"}).text.partition('id="rows"')[2]
     assert review.get_absolute_url() in listed and "<script" not in listed
     assert listed.count("&quot;&gt;&lt;script&gt;x") == 5  # The title twice, the repository, the author and the error.
+
+
+@pytest.mark.parametrize("tab", ["waiting", "attention"])
+def test_a_row_says_once_that_it_is_blocked(tab):
+    row = Row(url="/", title="Refunds", place="shop", status="blocked", gate=Reason.EXPIRED)
+    assert inbox_rows([row], 1, tab, "").lower().count("blocked") == 1
