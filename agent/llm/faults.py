@@ -1,5 +1,6 @@
 """Tells what went wrong with a call to a model, and whether trying again could help."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -104,9 +105,26 @@ def explain(error: Exception, settings: ModelSettings) -> str:
         cause = "could not be reached"
     else:
         cause = "could not be used"
-    detail = redact(clean(str(error) or type(error).__name__), filter(None, [settings.api_key]))
+    said = _servers_words(error) or str(error) or type(error).__name__
+    detail = redact(clean(said), filter(None, [settings.api_key]))
     detail = re.sub(r"^Error code: \d+ - ", "", detail)  # The status has been given.
     return f"{cause}: {shorten(' '.join(detail.split()), 300)}"
+
+
+def _servers_words(error: Exception) -> str:
+    """The clients print the whole body of an answer as Python, and each keeps it under a name of its own."""
+    bodies = (getattr(cause, name, None) for cause in _causes(error) for name in ("body", "details", "error"))
+    body = next((each for each in bodies if each and isinstance(each, str | list | dict)), "")
+    return _message_in(body)
+
+
+def _message_in(body: object) -> str:
+    if isinstance(body, list):
+        return " ".join(map(_message_in, body))
+    if isinstance(body, dict):
+        inner = next(filter(None, map(body.get, ("message", "error", "detail"))), None)
+        return _message_in(inner) if inner else json.dumps(body, ensure_ascii=False, default=str)
+    return str(body)
 
 
 def _meaning_of(status: int, settings: ModelSettings) -> str:

@@ -51,7 +51,7 @@ def test_the_name_chooses_the_provider(name, meant):
         (Reply(fault="blocked"), "blocked|empty reply"),
         (Reply(fault="malformed"), "malformed"),
         (Reply("I found that", fault="cut_off"), "cut off"),
-        (Reply("Bad key loopback-key", fault=401), r"refused the API key \(HTTP 401\).*Bad key \[redacted\]"),
+        (Reply("Bad key loopback-key", fault=401), r"refused the API key \(HTTP 401\): Bad key \[redacted\][^{}]*$"),
     ],
 )
 def test_a_bad_reply_fails_with_its_cause_and_can_be_retried(review, server, provider, reply, cause):
