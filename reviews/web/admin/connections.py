@@ -49,6 +49,8 @@ class ConnectionForm(SecretsForm):
             "kind": HOST_HELP,
             "api_url": "Needed only when the API is not at its usual place.",
             "app_id": "For a GitHub App that you have already. Its private key then goes in place of the token.",
+            "include": "Leave it empty to connect them all, or give patterns such as web-*. "
+            "A pattern that begins with ! leaves repositories out.",
         }
 
     def __init__(self, *args: Any, **options: Any) -> None:

@@ -32,7 +32,11 @@ class InvitationForm(forms.ModelForm):
 
     class Meta:
         widgets = {"host_login": LoginInput}
-        help_texts = {"host_login": "Pick or type their login. Or leave it, and link everyone at once under Users."}
+        help_texts = {
+            "host_login": "Pick or type their login. Or leave it, and link everyone at once under Users.",
+            "role": "Approvers and seniors decide, and viewers read. "
+            "If you choose none, an auditor becomes a viewer and anyone else an approver.",
+        }
 
     def clean_email(self) -> str:
         """Returns the first address that has no account, and keeps the others for the page."""

@@ -24,9 +24,20 @@ class ProfileForm(forms.ModelForm):
         max_length=20_000,
         widget=WriteOnlyTextarea({"rows": 2, "autocomplete": "off", "spellcheck": "false"}),
         help_text="An API key, or for Vertex AI a service account's JSON. Stored encrypted and never shown, so paste "
-        "it again after an error. Empty keeps the stored one.",
+        "it again after an error. Leave it empty to keep the stored one.",
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+
+    class Meta:
+        help_texts = {
+            "url": "Leave it empty to use the provider's own address.",
+            "context_tokens": "This counts the tokens of prompt and reply together. "
+            "Leave it empty to use what is usual for the provider.",
+            "input_price": "This is the price of a million tokens of input. Leave it empty if you do not know it.",
+            "output_price": "This is the price of a million tokens of output. Use one currency for all models.",
+            "cached_price": "This is the price of a million tokens of input that its cache served. "
+            "Leave it empty if they cost the same as other input.",
+        }
 
     def clean(self) -> None:
         super().clean()

@@ -43,7 +43,9 @@ class AddressesField(SimpleArrayField):
 
 
 class UserForm(forms.ModelForm):
-    password1 = _password_field("New password", "At least 8 characters, and not a common one. Empty changes nothing.")
+    password1 = _password_field(
+        "New password", "At least 8 characters, and not a common one. Leave it empty to change nothing."
+    )
     password2 = _password_field("New password again")
 
     class Meta:

@@ -74,7 +74,9 @@ class RepositoryForm(SecretsForm):
             "kind": HOST_HELP,
             "api_url": "Needed only when the API is not at its usual place.",
             "app_id": "To act as a GitHub App. Its private key then goes in place of the token.",
-            "name": "What to call it here. Empty: its name on the host.",
+            "name": "What to call it here. Leave it empty to use its name on the host.",
+            "model": "Leave it empty to use its team's model, or else the environment's.",
+            "fallback_model": "It reads a change when the model cannot. If both are empty, the team's is used.",
             "expires_after": "How long an approval waits, such as 72h or 3d.",
         }
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -10,8 +11,17 @@ from reviews.teams.models import SiteSettings
 from reviews.web.admin.base import Page, never, page_of
 
 
+class SiteSettingsForm(forms.ModelForm):
+    class Meta:
+        help_texts = {
+            "keep_diffs_days": "They are counted from the end of a review. Leave it empty to keep diffs for ever. "
+            "Comments and decisions always stay.",
+        }
+
+
 @admin.register(SiteSettings)
 class SiteSettingsPage(Page):
+    form = SiteSettingsForm
     fields = ["posting_paused", "require_totp", "keep_diffs_days", "show_setup"]
     has_add_permission = has_delete_permission = never
 

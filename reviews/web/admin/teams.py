@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -44,8 +45,19 @@ def _links(rows: QuerySet[Any], team: Team) -> str:
     return format_html('{}<a class="addlink" href="{}?team={}">Add {}</a>', listed, add, team.pk, meta.verbose_name)
 
 
+class TeamForm(forms.ModelForm):
+    class Meta:
+        help_texts = {
+            "model": "Repositories that name no model use this one. Leave it empty to use the environment's model.",
+            "fallback_model": "It reads a change when that model cannot, except in repositories that name their own.",
+            "monthly_budget": "Give it in the currency of the models' prices. Past it, only the analysers run. "
+            "Leave it empty for no limit.",
+        }
+
+
 @admin.register(Team)
 class TeamPage(Page):
+    form = TeamForm
     inlines = [MembershipInline]
     list_display = ["name", "owners", "escalates_after"]
     search_fields = ["name"]

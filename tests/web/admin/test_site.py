@@ -67,3 +67,12 @@ def test_a_change_whose_entry_cannot_be_written_is_not_made(save, lead, monkeypa
     with pytest.raises(ZeroDivisionError):
         save(page_of(lead), memberships__0__role="senior")
     assert Membership.objects.get().role == "approver"
+
+
+def test_no_form_explains_an_empty_field_in_shorthand(rf, admin):
+    request = rf.get("/")
+    request.user = admin
+    forms = [page.get_form(request) for page in site._registry.values() if page.has_change_permission(request)]
+    helps = [str(field.help_text) for form in forms for field in form.base_fields.values()]
+    assert len(helps) > 50
+    assert [each for each in helps if "Empty" in each] == []
