@@ -69,11 +69,24 @@ def _unread_by_the_model(repository: Repository) -> Iterator[None]:
     if model_for(repository) is None:
         yield
         return
+    _budget_marker(repository).touch()
     store_change(repository, Change({"budget_chars": 0}))
     try:
         yield
     finally:
-        store_change(repository, Change({"budget_chars": None}))
+        restore_budget(repository)
+
+
+def restore_budget(repository: Repository) -> None:
+    """Also mends what a killed start left. A budget that a person has set stays."""
+    if (marker := _budget_marker(repository)).exists():
+        if Repository.objects.filter(pk=repository.pk, budget_chars=0).exists():
+            store_change(repository, Change({"budget_chars": None}))
+        marker.unlink()
+
+
+def _budget_marker(repository: Repository) -> Path:
+    return Path(repository.url).with_name("budget-withheld")
 
 
 def _reviewed(repository: Repository, stories: Sequence[Story]) -> Mapping[str, Review]:

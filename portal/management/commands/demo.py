@@ -66,6 +66,7 @@ class Command(BaseCommand):
                 user.save(update_fields=["other_emails"])
 
     def review(self, repository: Repository) -> None:
+        history.restore_budget(repository)
         present = sample.existing_branches(Path(repository.url))
         if not (repository.pulls.exists() or set(present) - {"main", *sample.branches()}):
             self.stdout.write("Reviewing and deciding the sample repository's earlier changes")
