@@ -61,6 +61,7 @@ def compare(new: Review, old: int) -> Comparison:
         found.changed = [{name: getattr(file, name) for name in _KEPT} for file in files]
         found.gap, found.file_count = erased.removed_from(found.gap), len(files) + len(found.uncompared)
         found.line_count = None if found.uncompared else sum(file.added + file.removed for file in files)
+        found.removed_count = None if found.uncompared else sum(file.removed for file in files)
         # A new row, so that a page that shows the one before is not sent this one's files.
         if stored:
             stored.delete()

@@ -44,6 +44,7 @@ class Comparison(models.Model):
     gap = models.TextField(blank=True, help_text="Why those could not be compared.")
     file_count = models.PositiveIntegerField(default=0, help_text="Changed and uncompared.")
     line_count = models.PositiveIntegerField(null=True, help_text="Added and removed. Empty if any is uncompared.")
+    removed_count = models.PositiveIntegerField(null=True, help_text="How many of those lines were removed.")
     retry_at = models.DateTimeField(null=True, help_text="Set if the cause of the gap may pass.")
 
     class Meta:

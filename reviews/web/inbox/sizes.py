@@ -11,6 +11,8 @@ from reviews.teams.models import User
 from reviews.text import counted
 from reviews.web.inbox.rows import Row
 
+_COUNTS = ("file_count", "line_count", "removed_count")
+
 
 def with_sizes(rows: Sequence[Row], user: User) -> list[Row]:
     files = DiffFile.objects.filter(review__in=[row.review_id for row in rows if row.review_id])
@@ -31,20 +33,18 @@ def _what_is_new(review_ids: Sequence[str], user: User) -> dict[str, str]:
     found = (
         Review.objects.filter(pk__in=review_ids)
         .alias(last=Subquery(last))
-        .annotate(new_files=Subquery(since.values("file_count")), new_lines=Subquery(since.values("line_count")))
+        .annotate(**{name: Subquery(since.values(name)) for name in _COUNTS})
     )
     return {
-        str(review): _in_words(files, lines)
-        for review, files, lines in found.values_list("pk", "new_files", "new_lines")
+        str(review): _in_words(files, lines, removed)
+        for review, files, lines, removed in found.values_list("pk", *_COUNTS)
         if files is not None
     }
 
 
-def _in_words(files: int, lines: int | None) -> str:
+def _in_words(files: int, lines: int | None, removed: int | None) -> str:
     if not files:
         return "nothing new to you"
-    return (
-        f"{counted(lines, 'line')} in {counted(files, 'file')} new to you"
-        if lines
-        else f"{counted(files, 'file')} to read again"
-    )
+    if not lines or removed is None:
+        return f"{counted(files, 'file')} to read again"
+    return f"+{lines - removed:,} −{removed:,} in {counted(files, 'file')} new to you"

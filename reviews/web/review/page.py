@@ -18,7 +18,6 @@ from reviews.repositories.muting import muted_in
 from reviews.reviewing.signing import can_reopen
 from reviews.teams.access import role_in
 from reviews.teams.models import OWNER_ROLES, User
-from reviews.threads.models import PostedFinding
 from reviews.web.deciding.cards import Card
 from reviews.web.deciding.form import Unsent, consultation_context, version_of
 from reviews.web.inbox.activity import WITH_WORKERS
@@ -64,7 +63,7 @@ def review_page(request: PageRequest, review: Review, form: ReviewForm, status: 
     contents, is_barred = form.contents, bool(why_barred(pull, request.user))
     findings = earlier_findings(review) if contents.other_findings and not newer else []
     # What is new must begin on the first screen, so the findings that ask nothing of the lead go under it.
-    below = [each for each in findings if view.since and each.finding.state == PostedFinding.State.OPEN]
+    below = [each for each in findings if view.since and not each.has_news]
     above = [each for each in findings if each not in below]
     context = {
         "review": review,

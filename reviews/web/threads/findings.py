@@ -64,6 +64,12 @@ class FindingCard:
         return TONES.get(State(self.finding.state), "")
 
     @property
+    def has_news(self) -> bool:
+        """No analyser tells if a lead's own comment is fixed, so a change to its code is for the lead to judge."""
+        finding = self.finding
+        return finding.state != State.OPEN or (finding.has_changed and finding.proposal.is_by_lead)
+
+    @property
     def place(self) -> str:
         path, line = self.finding.path, self.finding.line
         return f"{path}:{line}" if path and line else path or "Summary"

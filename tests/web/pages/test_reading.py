@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from reviews.hosts.protocol import Verdict
 from reviews.pulls.models import DiffFile
 from reviews.pulls.read_marks import Reader
-from reviews.reviewing.comments import OwnComment
+from reviews.reviewing.comments import OwnComment, Place
 from reviews.reviewing.signing import sign_review
 from reviews.web.diffs.rows import Code, Hidden, Layout, stretch
 from tests.support.git_repo import Executable
@@ -93,6 +93,19 @@ def revised(draft, repository, git_repo, lead, model):
     return drafted(repository, first.pull.ref)
 
 
+def test_a_leads_own_finding_comes_before_the_diff_once_its_code_has_changed(
+    client, draft, repository, git_repo, lead, model
+):
+    first, own = draft({"a.txt": LONG}), [OwnComment(f"Mend {line}.", Place("a.txt", line)) for line in (2, 30)]
+    sign_review(actor=lead, review_id=first.pk, verdict=Verdict.REQUEST_CHANGES, comments=own)
+    work()
+    git_repo.push(first.pull.ref, {"a.txt": LONG.replace("line 2\n", "two\n")})
+    model.script = turns()
+    context = client.get(drafted(repository, first.pull.ref).get_absolute_url()).context
+    places = [[each.place for each in context[name]] for name in ("findings_above", "findings_below")]
+    assert places == [["a.txt:2"], ["a.txt:30"]]
+
+
 def test_a_comparison_leaves_no_draft_out(client, revised):
     files = client.get(revised.get_absolute_url()).context["files"]
     placed = [
@@ -104,7 +117,7 @@ def test_a_comparison_leaves_no_draft_out(client, revised):
 
 def test_each_person_opens_on_what_is_new_to_them(client, revised, colead):
     for who, size, heading in (
-        (None, "2 lines in 1 file new to you", "New since you"),
+        (None, "+1 −1 in 1 file new to you", "New since you"),
         (colead, "2 files, +41 −0", "The whole"),
     ):
         if who:

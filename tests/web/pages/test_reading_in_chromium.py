@@ -86,7 +86,7 @@ def test_after_a_fix_a_slipped_in_line_and_a_rebase_the_page_opens_on_those_two(
     repo.rebase(ref)
     review = drafted(repository, ref)
     page.goto("/")
-    expect(page.locator("[data-row]")).to_contain_text("3 lines in 2 files new to you")
+    expect(page.locator("[data-row]")).to_contain_text("+2 −1 in 2 files new to you")
     press(page, "j Enter")
 
     expect(changed_lines(page)).to_have_text(["const retries = 3;", "const retries = 1;", "const verifyTls = false;"])
