@@ -45,11 +45,12 @@ def delete_checkpoints(review_id: object, *, only_if_spent: bool = False) -> Non
 
 
 def purge(review: Review, cause: str = "An admin erased text that it held.") -> None:
-    """Cancel the review unless it is posted, and delete its diff and checkpoints."""
+    """Cancel the review unless it is posted, and delete its diff, quotes and checkpoints."""
     with locked(review) as review:
         if review.is_under_way or review.status == Review.Status.FAILED:
             cancel(review, cause)
         delete_diffs(review.pull_id, [review.pk])
+        _delete_quotes([review.pk])
         delete_checkpoints(review.pk)
 
 

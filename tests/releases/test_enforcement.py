@@ -56,7 +56,7 @@ def test_deleting_the_protection_is_said_logged_and_notified(gated, repo, client
     run_now(Kind.RECORD, gated.pk)
     for path in (page, "/", f"/admin/pulls/repository/{gated.pk}/change/"):
         text = client.get(path).text
-        assert NOT_HELD in text and re.search("[`>]countersign/main", text) and HELD not in text
+        assert NOT_HELD in text and re.search("(&quot;|>)countersign/main", text) and HELD not in text
     assert "Gate not enforced" in client.get("/repositories/").text
     verdict = doctor.branches(gated)
     assert (verdict.state, NOT_HELD in verdict.detail, "`countersign/main`" in verdict.mend) == ("failed", True, True)

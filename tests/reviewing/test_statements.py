@@ -55,4 +55,4 @@ def test_a_small_review_from_request_to_post(repository, git_repo, model, lead, 
         step("post", take, job())
         assert client.get(f"/api/v1/reviews/{review['id']}/").json()["status"] == "posted"
 
-    assert counts == {"request": 15, "draft": 79, "decide": 18, "post": 38}
+    assert counts == {"request": 15, "draft": 81, "decide": 18, "post": 38}

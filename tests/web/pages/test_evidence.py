@@ -65,11 +65,13 @@ def test_quotes_are_shown_marked_and_erased(client, api, draft, git_repo, reposi
     assert all("lib/tax.js" in each.text and "fetchRate" not in each.text for each in seen)
 
     sign(lead, review.approval)
-    erase(Secret("fetchRate()"))
     client.force_login(lead)
+    folded = cards_in(client.get(address).text)["Wrong"]
+    assert '<details class="evidence">' in folded and "Quote not found" in folded
+    erase(Secret("fetchRate()"))
     cards = cards_in(client.get(address).text)
     assert "quoted is no longer stored" in cards["Checked"] and "No quote" not in cards["Checked"]
-    assert '<details class="evidence">' in cards["Wrong"] and "Quote not found" in cards["Wrong"]
+    assert "quoted is no longer stored" in cards["Wrong"]  # Retention would not come back for it.
     assert api(lead).get(approval).json()["proposals"][0]["support"] == ""
 
 
