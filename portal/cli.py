@@ -7,6 +7,8 @@ A command class may say what it needs:
     needs_workers(argv) -> bool    if there are none, workers run for as long as the command does; default False
 """
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -33,6 +35,7 @@ WITHOUT_SCHEMA = {"dbshell", "makemigrations", "showmigrations", "sqlmigrate"}
 
 
 def main() -> None:
+    collect_garbage_less_often()
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     name, *arguments = sys.argv[1:] or ["help"]
     if name not in SERVICES:
@@ -60,6 +63,12 @@ def main() -> None:
         sys.exit(f"The database cannot be used: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def collect_garbage_less_often() -> None:
+    """By default, a third of a short command's time goes on walking the libraries' objects, mostly as it exits."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def _run_if_remote(arguments: list[str]) -> None:
