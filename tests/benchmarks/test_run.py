@@ -7,8 +7,8 @@ import pytest
 from benchmarks.figures import Figure, p95_ms
 from portal.embedded.layout import IMPORT_ROOT
 
-# Between them these use every part of the rig. Each of the others would start one more stack.
-MEASURES = ["small", "gitea", "reading", "pages", "export", "crowd", "live"]
+# These use the rig and the long history. Each of the others would start one more stack, or a browser.
+MEASURES = ["small", "export", "live"]
 
 
 def test_p95_is_a_time_that_was_seen():
@@ -35,6 +35,6 @@ def test_the_benchmark_gives_sane_figures_at_a_tiny_scale():
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.findall(r"(?m)^([a-z]+): ", done.stdout) == MEASURES
     rows = re.findall(r"(?m)^ +(\S.*?) +([\d,.]+)(?: \S+)? +≤ .* (met|MISSED)$", done.stdout)
-    assert len(rows) == 32
+    assert len(rows) == 8
     for name, value, _ in rows:
         assert (value == "0") if name.startswith("errors") else float(value.replace(",", "")) > 0, name

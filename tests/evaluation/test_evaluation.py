@@ -6,6 +6,7 @@ from django.core.management import call_command
 
 from agent.contract import Citation, Finding
 from reviews.approvals.models import Approval
+from reviews.approvals.state import proposal_states
 from reviews.audit.models import Entry
 from reviews.audit.texts import store_text
 from reviews.errors import Refusal
@@ -74,7 +75,7 @@ def test_perfect_silent_and_noisy_models_get_their_figures(model, rival, reposit
     approval = drafted(repository, ref).approval
     decisions = {"Round this to cents.": edit(body="Use a decimal type."), "Name it after what it holds.": "reject"}
     decisions["Too big."] = {"type": "reject", "reason": "duplicate"}
-    sign(lead, approval, *(decisions.get(each.draft.body, "approve") for each in approval.proposals.all()))
+    sign(lead, approval, *(decisions.get(each.proposal.draft.body, "approve") for each in proposal_states(approval)))
     work()
     add_lesson(actor=lead, repository=repository, text="Never ask for other names.")
     before = Approval.objects.count(), Review.objects.count(), git_repo.public(ref), len(model.requests)

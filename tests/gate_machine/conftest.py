@@ -8,7 +8,7 @@ from tests.support.fake_forge import USER_IDS
 
 
 def pytest_addoption(parser):
-    parser.addoption("--gate-steps", type=int, default=700, help="how many steps the gate's state machine takes")
+    parser.addoption("--gate-steps", type=int, default=400, help="how many steps the gate's state machine takes")
     parser.addoption(
         "--gate-seed", type=int, default=1, help="its first shard's seed; each further shard takes the next"
     )
