@@ -35,7 +35,7 @@ WITHOUT_SCHEMA = {"dbshell", "makemigrations", "showmigrations", "sqlmigrate"}
 
 
 def main() -> None:
-    collect_garbage_less_often()
+    atexit.register(gc.freeze)  # Or a quarter of a short command's time goes on collecting the libraries' objects.
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     name, *arguments = sys.argv[1:] or ["help"]
     if name not in SERVICES:
@@ -63,12 +63,6 @@ def main() -> None:
         sys.exit(f"The database cannot be used: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def collect_garbage_less_often() -> None:
-    """By default, a third of a short command's time goes on walking the libraries' objects, mostly as it exits."""
-    gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
 
 
 def _run_if_remote(arguments: list[str]) -> None:

@@ -14,7 +14,6 @@ import hypothesis
 import pytest
 from django.conf import settings
 
-from portal.cli import collect_garbage_less_often
 from tests.support.servers import Servers
 
 DEVELOPERS_OWN = re.compile(
@@ -26,7 +25,6 @@ SET_UP_ONCE = {"django_migrations", "checkpoint_migrations", "django_content_typ
 if settings.configured:
     raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE and leave out --ds: the tests use servers of their own.")
 
-collect_garbage_less_often()
 RUN_DIR = Path(tempfile.mkdtemp(prefix="countersign-tests-")).resolve()
 SERVERS = Servers(RUN_DIR / "servers")
 atexit.register(shutil.rmtree, RUN_DIR, ignore_errors=True)
