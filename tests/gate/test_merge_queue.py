@@ -10,7 +10,7 @@ from reviews.jobs.queue import schedule
 from reviews.reviewing.signing import sign_review
 from tests.support.pipeline import drafted, give_login, poll, run_now, sign, work
 
-pytestmark = pytest.mark.parametrize("repo", ["github"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("repo", ["github"], indirect=True)]
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ from tests.support.git_repo import Executable
 from tests.support.model_server import turns
 from tests.support.pipeline import drafted, fresh
 
+pytestmark = pytest.mark.slow
+
 PATHS, SLOTS = ("a.txt", "b.txt", "lib/c.txt"), 8
 LINES = "".join(f"line {number}\n" for number in range(20))
 

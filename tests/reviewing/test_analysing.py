@@ -16,6 +16,8 @@ from reviews.threads.models import PostedFinding
 from tests.agent.test_sarif import report
 from tests.support.pipeline import drafted, fresh, logged, sign, work
 
+pytestmark = pytest.mark.slow
+
 RUST = {"a.rs": "fn main() {}\n"}
 TOO_DEEP = "x = " + "+".join(["1"] * 30_000) + "\n"
 FAULTY = "def run(seen=[]):\n    return seen\n"

@@ -32,7 +32,7 @@ from tests.support.model_server import Reply, calls, comment, finish
 from tests.support.pipeline import drafted_after_waits, fresh, logged, poll, sign, work, work_later
 from tests.support.smtp import smtp  # noqa: F401
 
-pytestmark = on_github
+pytestmark = [pytest.mark.slow, on_github]
 
 FILES = {"a.txt": "one\ntwo\nthree\n"}
 DRAFTS = {"It loses data.": (1, "critical"), "The name misleads.": (2, "minor"), "A stray word.": (3, "nit")}

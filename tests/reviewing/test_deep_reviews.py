@@ -23,6 +23,8 @@ from tests.support.racing import at_once, is_waiting_for_a_lock
 from tests.support.stack import wait_for
 from tests.web.scenes import CART, draft, three_comments
 
+pytestmark = pytest.mark.slow
+
 __all__ = ["draft", "three_comments"]
 GUESSABLE = "Any visitor may read another's cart."
 

@@ -20,6 +20,8 @@ from tests.support.factories import RuleFactory
 from tests.support.model_server import Call, ModelServer, Reply, calls, comment, comment_on_each_file, turns
 from tests.support.pipeline import BUGGY, ask, drafted, fresh, jobs, logged, sign, work, work_later
 
+pytestmark = pytest.mark.slow
+
 AWAY, REFUSING = turns(Reply(fault=503)), turns(Reply(fault=401))
 
 

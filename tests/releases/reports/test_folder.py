@@ -25,6 +25,8 @@ from tests.support.record import approve, approved, catch_up, review_of
 from tests.support.releases import release
 from tests.support.witness import FakeWitness
 
+pytestmark = pytest.mark.slow
+
 NOT_ITS_SUBJECT = (1, True)
 
 
@@ -222,7 +224,6 @@ def test_receipts_in_bulk_are_those_made_one_by_one(db, django_assert_num_querie
     assert made == [checkpoints.receipt(seq, note) for seq in range(0, 150, 7)]
 
 
-@pytest.mark.slow
 def test_cosign_accepts_only_a_range_that_passed_and_only_for_its_commit(shas, out, tmp_path):
     program = install("cosign", ["cosign=3.0.4"]) / "bin" / "cosign"
 

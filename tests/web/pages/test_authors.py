@@ -23,6 +23,8 @@ from tests.support.gates import APPROVE, CHANGES, expire
 from tests.support.pipeline import fresh, give_login, sign, work
 from tests.web.scenes import CART, THREE
 
+pytestmark = pytest.mark.slow
+
 ITEM = re.compile(r'<li class="(met|missing)" data-requirement="(\w+)">.*?<span class="detail">(.*?)</span>')
 PRIVATE = ("overflow", "cents", "rate", "cart.js", "critical", "major", "serious", "3 drafts", "colead", "hunter2", "@")
 

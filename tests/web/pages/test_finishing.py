@@ -19,6 +19,8 @@ from tests.support.factories import RuleFactory
 from tests.support.pipeline import drafted, fresh, give_login, sign, work
 from tests.web.scenes import CART, THREE, ids, submit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client(client, repository, lead):

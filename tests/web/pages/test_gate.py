@@ -25,6 +25,8 @@ from tests.support.pipeline import drafted, fresh, give_login, sign, work
 from tests.web.forms import Form
 from tests.web.scenes import CART, THREE, submit
 
+pytestmark = pytest.mark.slow
+
 ITEM = re.compile(r'<li class="(met|missing)" data-requirement="(\w+)">.*?<span class="detail">(.*?)</span>')
 
 

@@ -19,6 +19,8 @@ from tests.support.model_server import calls, comment, turns
 from tests.support.pipeline import drafted, logged, work
 from tests.web.scenes import CART
 
+pytestmark = pytest.mark.slow
+
 LONG = "".join(f"line {number}\n" for number in range(1, 41))
 lines = st.lists(st.text("ab <&\t(", max_size=6), max_size=12)
 

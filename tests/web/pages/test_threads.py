@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from django.utils.html import strip_tags
 
 from reviews.audit.models import Entry
@@ -16,6 +17,8 @@ from tests.support.model_server import Call, Reply, calls, comment, turns
 from tests.support.pipeline import fresh, work
 from tests.web.pages.threads import posted, states
 from tests.web.scenes import ids, submit
+
+pytestmark = pytest.mark.slow
 
 __all__ = ["posted"]
 HTMX = {"HX-Request": "true"}
