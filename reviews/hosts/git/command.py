@@ -19,6 +19,7 @@ from reviews.hosts.visits import visit
 from reviews.text import clean
 
 TIMEOUT = 120
+NAME, EMAIL = "Countersign", "countersign@localhost"  # Of the commits that we make.
 T = TypeVar("T")
 
 _SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.quotePath=true", "gc.auto=0")
@@ -26,10 +27,10 @@ _ENVIRONMENT = {
     "GIT_ALLOW_PROTOCOL": "none",  # A partial clone would otherwise fetch what it lacks.
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_LITERAL_PATHSPECS": "1",
-    "GIT_AUTHOR_NAME": "Countersign",
-    "GIT_AUTHOR_EMAIL": "countersign@localhost",
-    "GIT_COMMITTER_NAME": "Countersign",
-    "GIT_COMMITTER_EMAIL": "countersign@localhost",
+    "GIT_AUTHOR_NAME": NAME,
+    "GIT_AUTHOR_EMAIL": EMAIL,
+    "GIT_COMMITTER_NAME": NAME,
+    "GIT_COMMITTER_EMAIL": EMAIL,
     "LC_ALL": "C",
 }
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "SUDO_UID", "GIT_SSL_CAINFO")

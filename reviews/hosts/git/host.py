@@ -16,7 +16,7 @@ from agent.redaction import redact
 from reviews.hosts import limits
 from reviews.hosts.contributions import MAX_COMMITS, TOO_MANY_COMMITS, coauthors
 from reviews.hosts.git import notes
-from reviews.hosts.git.command import Git, Locked, Stored, text_of
+from reviews.hosts.git.command import EMAIL, NAME, Git, Locked, Stored, text_of
 from reviews.hosts.protocol import (
     STATUS_CONTEXT,
     Bookmark,
@@ -48,7 +48,6 @@ ABANDONED_LOCK_SECONDS = 10  # A live git holds it for as long as it takes to wr
 MAX_FOLDER_BYTES = 8 * 2**20
 MAX_SUBJECTS = 100
 NOTES_AT_ONCE = 200
-IDENTITY = "Countersign <countersign@localhost>"
 _SIGNER = rb"([^<>\n\0]*[^<>\s\0]) <([^<>\n\0]*)> [\d +-]+\n"
 # One parent, and no other header, such as an encoding. Git is asked about any commit that is less plain.
 _PLAIN_COMMIT = re.compile(rb"tree \w+\nparent (\w+)\nauthor %bcommitter %b\n([^\0]*)" % (_SIGNER, _SIGNER))
@@ -328,7 +327,7 @@ class LocalGit:
         text = b"\n".join(filter(None, [note, notes.write(review).encode()]))
         lines = (
             f"commit {NOTES_REF}",
-            f"committer {IDENTITY} now",
+            f"committer {NAME} <{EMAIL}> now",
             "data <<END\nAdd a signed review\nEND",
             *([f"from {tip.id}"] if tip else []),
             f"M 100644 inline {place}",
