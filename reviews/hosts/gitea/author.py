@@ -1,14 +1,12 @@
 """A rehearsal's author on Gitea and Forgejo."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from reviews.hosts.gitea.api import GiteaApi
 from reviews.hosts.protocol import Pull, Thread
 from reviews.hosts.remote.author import Author, Busy, MergeHeld, Need, NewFile, says
 from reviews.hosts.remote.failures import Refusal
-from reviews.hosts.remote.replies import Record
 
 _READER = "Countersign's token needs the scope `write:repository`, and its account read access to the repository."
 _WRITER = "Countersign's token needs the scope `write:repository`, and its account write access to the repository."
@@ -40,9 +38,6 @@ class GiteaAuthor(Author):
     NEEDS = _NEEDS
     api_class = GiteaApi
     _api: GiteaApi
-
-    def _listing(self, path: str, query: Mapping[str, str]) -> Iterator[Record]:
-        return self._api.listing(path, query)
 
     def start_branch(self, name: str, base: str, file: NewFile) -> str:
         content = b64encode(file.text.encode()).decode()

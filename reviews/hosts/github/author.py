@@ -1,13 +1,11 @@
 """A rehearsal's author on GitHub."""
 
-from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from reviews.hosts.github.api import GitHubApi
 from reviews.hosts.protocol import Pull, Thread
 from reviews.hosts.remote.author import Author, Busy, MergeHeld, Need, NewFile, says
 from reviews.hosts.remote.failures import Refusal
-from reviews.hosts.remote.replies import Record
 
 _CLASSIC = "A classic token needs the scope `repo`."
 _WRITER = "A token's account also needs the role Write in the repository."
@@ -41,9 +39,6 @@ class GitHubAuthor(Author):
     def version(self) -> str:
         """Only Enterprise Server has one."""
         return self._api.get("/user").headers.get("x-github-enterprise-version", "")
-
-    def _listing(self, path: str, query: Mapping[str, str]) -> Iterator[Record]:
-        return self._api.listing(path, query)
 
     def start_branch(self, name: str, base: str, file: NewFile) -> str:
         sha = self._commit_on(base, file)

@@ -1,6 +1,6 @@
 """A rehearsal's author on GitLab, which rebases and checks a merge request in the background."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from reviews.hosts import limits
@@ -36,18 +36,15 @@ class GitLabAuthor(Author):
     api_class = GitLabApi
     _api: GitLabApi
 
-    def _listing(self, path: str, query: Mapping[str, str]) -> Iterator[Record]:
-        return self._api.listing(path, query)
-
     def branches(self) -> Iterator[str]:
-        return (each.text("name") for each in self._listing("~/repository/branches", {}))
+        return (each.text("name") for each in self._api.listing("~/repository/branches", {}))
 
     def pulls(self) -> Iterator[tuple[int, str, bool]]:
-        for each in self._listing("~/merge_requests", {}):
+        for each in self._api.listing("~/merge_requests", {}):
             yield each.number("iid"), each.text("source_branch", ""), each.text("state") == "opened"
 
     def history(self, sha: str) -> Iterator[ListedCommit]:
-        for each in self._listing("~/repository/commits", {"ref_name": sha}):
+        for each in self._api.listing("~/repository/commits", {"ref_name": sha}):
             yield ListedCommit(each.texts("parent_ids"), each.text("message", ""))
 
     def start_branch(self, name: str, base: str, file: NewFile) -> str:

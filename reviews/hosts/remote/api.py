@@ -150,6 +150,10 @@ class Api:
                 return None
             raise
 
+    def listing(self, path: str, query: Query) -> Iterator[Record]:
+        """Every page's items. Each host has its own way to say that more follow."""
+        raise NotImplementedError
+
     def pages(self, path: str, query: Query, has_more: Callable[[Reply, int], bool]) -> Iterator[Reply]:
         """Yields each page. They are asked for by number, so no address that the host sends is ever followed.
 

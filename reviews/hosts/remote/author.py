@@ -9,7 +9,6 @@ from typing import ClassVar
 
 from reviews.hosts.protocol import CodeHost, Credential, HostRefused, HostUnavailable, Location, Pull, Thread
 from reviews.hosts.remote.api import Api
-from reviews.hosts.remote.replies import Record
 
 
 class Need(Enum):
@@ -68,22 +67,19 @@ class Author(ABC):
         reply = self._api.get_unless((403, 404), "/version")
         return reply.record().text("version", "") if reply else ""
 
-    @abstractmethod
-    def _listing(self, path: str, query: Mapping[str, str]) -> Iterator[Record]: ...
-
     def branches(self) -> Iterator[str]:
-        return (each.text("name") for each in self._listing("~/branches", {}))
+        return (each.text("name") for each in self._api.listing("~/branches", {}))
 
     def pulls(self) -> Iterator[tuple[int, str, bool]]:
         """Every pull request's number and head branch, and whether it is open."""
-        for each in self._listing("~/pulls", {"state": "all"}):
+        for each in self._api.listing("~/pulls", {"state": "all"}):
             branch = each.text("head.ref", "")
             branch = each.text("head.label", "") if branch.startswith("refs/pull/") else branch
             yield each.number("number"), branch, each.text("state") == "open"
 
     def history(self, sha: str) -> Iterator[ListedCommit]:
         """This commit and its ancestors, newest first."""
-        for each in self._listing("~/commits", {"sha": sha}):
+        for each in self._api.listing("~/commits", {"sha": sha}):
             yield ListedCommit([one.commit("sha") for one in each.records("parents")], each.text("commit.message", ""))
 
     @abstractmethod
