@@ -7,6 +7,7 @@ messages that arrive out of order end on the newest state.
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache, partial
 
 from django.db import transaction
@@ -35,6 +36,7 @@ from reviews.teams.models import SiteSettings
 logger = logging.getLogger(__name__)
 
 PAUSED_SECONDS = 5
+LONGEST_YIELD = timedelta(seconds=10)  # Or a steady flow of other gates would keep an approved change shut.
 WHEN_OPENING: dict[int, Rank] = {
     Rank.OWN_CHANGE: Rank.OWN_CHANGE_OPENS,
     Rank.BULK_SHOWN_OPEN: Rank.BULK_OPENS,
@@ -54,6 +56,8 @@ def update_gate(job: Job) -> None:
         return
     if gate.unsure_until and gate.unsure_until <= timezone.now():
         gate.store(unsure_until=None)
+    if job.rank == Rank.OWN_CHANGE:
+        _bring_opening_forward(job.line)
     try:
         _write(gate, job)
     except HostError as error:
@@ -63,6 +67,12 @@ def update_gate(job: Job) -> None:
     except Exception:
         gate.store(error=f"The gate of #{gate.pull.number} met an unexpected error, which the posts worker has logged.")
         raise
+
+
+def _bring_opening_forward(line: str) -> None:
+    """Gives a gate that has yielded for long enough its rank back. It takes one row, and so cannot deadlock."""
+    overdue = Job.objects.filter(line=line, rank=Rank.OWN_CHANGE_OPENS, due_at__lt=timezone.now() - LONGEST_YIELD)
+    Job.objects.filter(pk__in=overdue.order_by("due_at").values("pk")[:1]).update(rank=Rank.OWN_CHANGE)
 
 
 @transaction.atomic
@@ -157,11 +167,7 @@ def _is_outdated(relative: PullRequest) -> bool:
 
 
 def _tell(gate: Gate, job: Job, state: GateState, *, is_paused: bool) -> None:
-    @cache
-    def may_open() -> bool:
-        rivals = Job.objects.filter(line=job.line, due_at__lte=timezone.now()).exclude(pk=job.pk)
-        return not (is_paused or (job.rank in WHEN_OPENING and rivals.filter(rank__lt=WHEN_OPENING[job.rank]).exists()))
-
+    may_open = cache(lambda: not (is_paused or _must_yield(gate, job)))
     must_lift = gate.pull.state == "open" and has_verdict_to_lift(gate, state)
     try:
         is_told = not _shows_statuses(gate.pull) or tell_host(gate, state.status, may_open)
@@ -182,6 +188,16 @@ def _tell(gate: Gate, job: Job, state: GateState, *, is_paused: bool) -> None:
         _end_turn(gate, partial(job.again, (gate.unsure_until - timezone.now()).total_seconds()))
     else:
         _end_turn(gate, job.finish)
+
+
+def _must_yield(gate: Gate, job: Job) -> bool:
+    """Whether a gate that opens should wait for others that may shut."""
+    now = timezone.now()
+    is_overdue = job.rank == Rank.OWN_CHANGE and gate.changed_at < now - LONGEST_YIELD
+    if is_overdue or job.rank not in WHEN_OPENING:
+        return False
+    rivals = Job.objects.filter(line=job.line, due_at__lte=now, rank__lt=WHEN_OPENING[job.rank])
+    return rivals.exclude(pk=job.pk).exists()
 
 
 def has_verdict_to_lift(gate: Gate, state: GateState) -> bool:

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import call_command
+from django.db.models import F
 from django.utils import timezone
 
 from reviews.gate import statuses, updating
@@ -33,6 +34,7 @@ from tests.support.pipeline import (
     save_changes,
     sign,
     swept,
+    take,
     work,
     work_later,
 )
@@ -140,6 +142,7 @@ def test_a_success_whose_write_went_unanswered_is_shut_too(gated, repo, proxy):
 
 
 def test_a_persons_act_goes_before_a_bulk_change_and_what_shuts_before_what_opens(gated, repo, lead, monkeypatch):
+    monkeypatch.setattr(updating, "LONGEST_YIELD", timedelta(hours=1))  # However slowly the test runs.
     *others, opening, shutting = opened(gated, repo, 5)
     to_approve, to_block = drafted(gated, opening), approved(gated, shutting, lead)
     gated.gate = "sign-off"
@@ -149,6 +152,28 @@ def test_a_persons_act_goes_before_a_bulk_change_and_what_shuts_before_what_open
 
     in_order = [(shutting.number, "failure"), (opening.number, "success"), *((ref.number, "pending") for ref in others)]
     assert list(dict.fromkeys(writes_during(repo, work))) == in_order
+
+
+def test_a_steady_flow_of_other_gates_cannot_keep_one_shut(gated, repo, lead, monkeypatch):
+    monkeypatch.setattr(updating, "LONGEST_YIELD", timedelta(hours=1))  # However slowly the test runs.
+    *others, opening = opened(gated, repo, 3)
+    sign(lead, drafted(gated, opening).approval, verdict=APPROVE)
+    work(Kind.REVIEW)
+    flow = [observing.sync(gated, ref).pk for ref in others]
+
+    def take_turns():
+        for _ in range(4):
+            mark_due(gated, flow)
+            take(next(message for message in swept() if message.kind == Kind.GATE))
+
+    yielding = jobs(Kind.GATE).exclude(subject__in=flow)
+    take_turns()
+    assert (shown(repo, opening), yielding.get().rank) == (PENDING, Rank.OWN_CHANGE_OPENS)
+
+    yielding.update(due_at=F("due_at") - updating.LONGEST_YIELD)
+    Gate.objects.update(changed_at=F("changed_at") - updating.LONGEST_YIELD)
+    take_turns()
+    assert shown(repo, opening) == OPEN
 
 
 def test_a_bulk_change_leaves_the_end_of_the_quota_to_what_shuts(gated, repo):
