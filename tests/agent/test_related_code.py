@@ -271,6 +271,11 @@ def test_only_tests_are_searched_for_an_added_function(changed, monkeypatch, tes
     assert found == [{"tax": [test]}]
 
 
+def test_a_caller_that_is_saved_as_utf_16_is_listed(changed):
+    base = {"prices.py": "def tax(): return 1\n", "pay.py": "import prices\r\nprices.tax()\r\n".encode("utf-16")}
+    assert "pay.py:2: prices.tax()" in sections(changed(base, {"prices.py": "def tax(): return 2\n"}))["callers"]
+
+
 def test_a_test_is_not_guessed_to_call_an_added_method_that_has_a_namesake_elsewhere(changed):
     method = "class {}:\n    def tax(self): return 1\n"
     base = {"tests/test_a.py": "def test_a(order): order.tax()\n", "orders.py": method.format("Order")}

@@ -184,6 +184,10 @@ def test_a_search_covers_every_text_file_whatever_the_repository_configures(tmp_
     assert reader.files_containing(head, "grösse -e") == ["g.txt"]
     assert reader.files_containing(head, "select größe") == ["be.sql", "le.sql"]
     assert reader.files_naming(head, ["Total", "total", "subtotal"], [".py"]) == {"Total": ["a b/é.py"]}
+    assert reader.files_naming(head, ["SELECT", "select", "SEL"], [".SQL"]) == {"SELECT": ["be.sql", "le.sql"]}
+    assert reader.files_naming(head, ["SELECT"], [".py"]) == {}
+    assert reader.files_with_word(head, "select", any_case=True, seconds=60) == ["be.sql", "le.sql"]
+    assert reader.files_with_word(head, "select", any_case=False, seconds=60) == []
     assert reader.listing(head).links == ["link.py"]
     assert reader.read_blobs(head, ["link.py", "a b", "gone", "sub.js"]) == {
         "link.py": b"total",

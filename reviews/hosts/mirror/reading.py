@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 from agent.files.encodings import decode, is_wide
@@ -106,15 +107,15 @@ class CommitReader(LocalGit):
         # Git folds only ASCII letters here, so the usual cases of other letters are spelled out.
         spellings = [text] if text.isascii() else [text, text.lower(), text.upper(), text.title(), text.capitalize()]
         found = self._grep(sha, sorted(set(spellings)), "--ignore-case", "--files-with-matches")
-        wide = (path for path, whole in self._wide_texts(sha).items() if text.casefold() in whole)
+        wide = (path for path, whole in self._wide_texts(sha).items() if text.casefold() in whole.casefold())
         return list(dict.fromkeys([*_paths_in(found, sha), *wide]))
 
-    def _read_wide_texts(self, sha: str) -> dict[str, str]:
-        """The UTF-16 files, in lower case. Git takes them for binary, but can find their byte order mark."""
+    def _read_wide_texts(self, sha: str, seconds: float | None = None) -> dict[str, str]:
+        """The UTF-16 files. Git takes them for binary, but can find their byte order mark."""
         marks = "^\udcff\udcfe", "^\udcfe\udcff"  # The bytes FF and FE.
-        found = self._grep(sha, marks, "--text", "--basic-regexp", "--files-with-matches")
+        found = self._grep(sha, marks, "--text", "--basic-regexp", "--files-with-matches", seconds=seconds)
         blobs = self.read_blobs(sha, _paths_in(found, sha)) if found else {}
-        return {path: (decode(blob) or "").casefold() for path, blob in blobs.items() if is_wide(blob)}
+        return {path: decode(blob) or "" for path, blob in blobs.items() if is_wide(blob)}
 
     def files_naming(self, sha: str, words: Sequence[str], endings: Sequence[str] = ()) -> dict[str, list[str]]:
         """For each word, the text files that hold it as a whole word. `endings`, such as ".py", narrow the search."""
@@ -123,13 +124,18 @@ class CommitReader(LocalGit):
         files: dict[str, dict[str, None]] = defaultdict(dict)
         for name, word in re.findall(rb"([^\0]*)\0(.*)\n", found):
             files[text_of(word)][text_of(name[len(sha) + 1 :])] = None
+        for path, whole in self._wide_texts(sha).items():
+            if not endings or any(fnmatchcase(path.lower(), f"*{ending.lower()}") for ending in endings):
+                for word in (word for word in words if _holds_word(whole, word)):
+                    files[word][path] = None
         return {word: list(paths) for word, paths in files.items()}
 
     def files_with_word(self, sha: str, word: str, *, any_case: bool, seconds: float) -> list[str]:
         """As `files_naming`, for someone who is waiting: it leaves each file at its first match, and gives up early."""
         options = ["--word-regexp", "--files-with-matches", *(["--ignore-case"] if any_case else [])]
         found = self._grep(sha, [word], *options, seconds=seconds)
-        return _paths_in(found, sha)
+        wide = (path for path, whole in self._wide_texts(sha, seconds).items() if _holds_word(whole, word, any_case))
+        return [*_paths_in(found, sha), *wide]
 
     def _grep(
         self, sha: str, patterns: Sequence[str], *options: str, globs: Sequence[str] = (), seconds: float | None = None
@@ -145,6 +151,12 @@ class CommitReader(LocalGit):
 
 def _paths_in(found: bytes, sha: str) -> list[str]:
     return [text_of(name[len(sha) + 1 :]) for name in found.split(b"\0")[:-1]]
+
+
+def _holds_word(text: str, word: str, any_case: bool = False) -> bool:
+    if any_case:
+        text, word = text.casefold(), word.casefold()
+    return word in text and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
 
 
 def _is_one_line(path: str) -> bool:
