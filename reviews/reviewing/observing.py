@@ -180,7 +180,7 @@ def retire(review: Review, pull: Pull) -> None:
     elif pull.state == "open" and pull.head_sha == review.head_sha:
         lifecycle.end(review, Status.STALE, "The pull request was given another base branch.")
     elif pull.state == "open":
-        lifecycle.end(review, Status.STALE, f"The head moved to {pull.head_sha[:8]}.")
+        lifecycle.end(review, Status.STALE, f"A push moved the head to {pull.head_sha[:8]}.")
     else:
         lifecycle.end(review, Status.CANCELLED, CLOSED if pull.state == "closed" else "The pull request was merged.")
 

@@ -48,7 +48,7 @@ def tone(word: str) -> str:
 
 @register.filter
 def gate_words(state: str) -> str:
-    return {"pending": "Gate shut", "failure": "Gate blocked", "success": "Gate open"}[state]
+    return {"pending": "Gate shut", "failure": "Gate failing", "success": "Gate open"}[state]
 
 
 @register.filter

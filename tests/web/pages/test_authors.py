@@ -71,7 +71,7 @@ def test_it_follows_a_pull_request_to_its_merge(review, gated, git_repo, lead, c
     sign(colead, review.approval, verdict=CHANGES)
     work()
     turn, missing = read(review)
-    assert (turn, list(missing)) == ("Gate blocked. It is the author's turn.", ["not_blocked", "approved"])
+    assert (turn, list(missing)) == ("Gate failing. It is the author's turn.", ["not_blocked", "approved"])
 
     signer = Client()
     signer.force_login(colead)

@@ -96,7 +96,7 @@ def test_submit_and_next_says_that_nothing_was_posted_when_the_head_has_moved(br
 
     title, head = fresh(moved).pull.title, git_repo.head(moved.pull.ref)[:8]
     assert "<b>" in title
-    told = f"Nothing was posted on “{title}”. The head moved to {head}. This is the next one."
+    told = f"Nothing was posted on “{title}”. A push moved the head to {head}. This is the next one."
     expect(page.locator(".messages")).to_have_text(told)
     expect(page.locator(".messages a")).to_have_attribute("href", moved.get_absolute_url())
     assert_accessible(page)
@@ -120,6 +120,6 @@ def test_a_host_that_hangs_holds_nobody_up_and_a_later_page_has_the_news(browser
 
     work()
     page.goto("/")
-    expect(page.locator(".messages")).to_contain_text("Nothing was posted on “Cart”. The head moved to")
+    expect(page.locator(".messages")).to_contain_text("Nothing was posted on “Cart”. A push moved the head to")
     page.reload()
     expect(page.locator(".messages")).to_have_count(0)
