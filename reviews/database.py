@@ -1,9 +1,9 @@
-"""Sharing the pool of database connections, and writing large rows."""
+"""Sharing the pool of database connections, reading one moment's rows, and writing large rows."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Model
 
 
@@ -20,6 +20,18 @@ def borrowing_connection() -> Iterator[None]:
     yield
     if was_released:
         release_connection()
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every query in the block sees the same moment. Inside a transaction, that is left to the caller's locks."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        yield
 
 
 def copy_in(model: type[Model], rows: Iterable[Model]) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from django.db.models import Q
+
 from reviews.approvals.models import Kind, Rule
 from reviews.audit.events import Event
 from reviews.audit.models import Entry
@@ -342,11 +344,12 @@ class Requirements:
 
     @cached_property
     def _readings(self) -> list[Review]:
-        """The reviews of this change that got as far as their findings."""
+        """The reviews of this change that got as far as their findings, and did not lose them undecided to a push."""
         return [
             each
             for each in self.history.reviews
             if each.revision in self.history.same_change and not each.is_follow_up
+            if each.status != Status.STALE or self.history.is_decided(each) or self.history.is_under_way(each)
             if each.status in COMPLETE
             or each == self._finishing
             or any(not one.is_question for one in self.history.rounds(each))
@@ -382,7 +385,10 @@ class Requirements:
             for each in history.comments(review)
             if each.is_signed and is_serious(each)
         }
-        states = dict(PostedFinding.objects.filter(proposal__in=signed).values_list("proposal", "state"))
+        # Local git is also asked about commits that their branch has left, and a later fix is not in those.
+        fixed_later = Q(state=PostedFinding.State.FIXED, pull=self.pull, followed_to__revision__gt=self.pull.revision)
+        posted = PostedFinding.objects.filter(proposal__in=signed).exclude(fixed_later)
+        states = dict(posted.values_list("proposal", "state"))
         found = ((review, states.get(key, PostedFinding.State.OPEN)) for key, review in signed.items())
         return [(review, state) for review, state in found if state in PostedFinding.UNSETTLED]
 

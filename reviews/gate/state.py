@@ -8,6 +8,7 @@ from django.conf import settings
 
 from reviews.approvals.models import Rule
 from reviews.approvals.state import ProposalState
+from reviews.database import snapshot
 from reviews.gate.links import authors_url
 from reviews.gate.models import Override
 from reviews.gate.reasons import STRICTNESS, Outcome, Reason
@@ -67,6 +68,7 @@ def strictest(states: Iterable[GateState]) -> GateState:
     return max(states, key=lambda each: (STRICTNESS[each.reason.state], each.pull.number))
 
 
+@snapshot()  # Half of a decision would look like a review with no open draft and no verdict.
 def gate_of(pull: PullRequest, until: datetime | None = None, ruled_at: datetime | None = None) -> GateState:
     """The gate now, or as it stood at the merge. A repository whose gate is off is judged as under `findings`."""
     if until is None and pull.state == "merged" and (merge := pull.merges.filter(head_sha=pull.head_sha).first()):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import connection, transaction
 from django.utils import timezone
 
 from reviews.audit import checkpoints, live, log, merkle
@@ -16,6 +15,7 @@ from reviews.audit.models import Entry, Text
 from reviews.audit.signatures import Pins
 from reviews.audit.texts import salted_hash
 from reviews.audit.verifier import Progress, Verified
+from reviews.database import snapshot
 from reviews.oversight.crosscheck import check_stored_decisions
 from reviews.oversight.models import latest
 from reviews.oversight.passkeys import check_stored_signatures
@@ -108,11 +108,7 @@ def _snapshot() -> Iterator[Note | None]:
     with suppress(checkpoints.Contradiction):  # The pass that follows finds the same fault, and can say where it is.
         checkpoints.sign()
     kept = checkpoints.remembered()
-    own_transaction = not connection.in_atomic_block
-    with transaction.atomic():
-        if own_transaction:  # One snapshot, or a decision taken meanwhile would look forged.
-            with connection.cursor() as cursor:
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    with snapshot():  # Or a decision taken meanwhile would look forged.
         yield kept
 
 

@@ -31,7 +31,7 @@ def test_a_review_behind_a_gate(client, repository, lead, draft, django_assert_n
     give_login(lead)
     repository.refresh_from_db()
     review = draft({"cart.js": CART}, *THREE)
-    with django_assert_num_queries(23):
+    with django_assert_num_queries(26):
         assert "Gate shut" in client.get(review.get_absolute_url()).text
 
 
