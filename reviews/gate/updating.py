@@ -13,7 +13,8 @@ from functools import cache, partial
 from django.db import transaction
 from django.utils import timezone
 
-from reviews.approvals.models import Decision
+from reviews.approvals.models import Approval, Decision
+from reviews.approvals.settling import lock_open
 from reviews.audit import log
 from reviews.audit.events import Event
 from reviews.database import release_connection
@@ -118,6 +119,7 @@ def _act_on(state: GateState) -> None:
                 mark_due(review.repository, [review.pull_id])
     if state.review and _asks_needlessly(state, state.review):
         with locked_for_step(state.review) as review:
+            list(lock_open(Approval.objects.filter(pk=review.approval_id)))  # A lead may be signing it just now.
             is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
             if is_untouched and _asks_needlessly(gate_of(review.pull), review):
                 review.change(left_findings_open=bool(review.pull.open_findings))
