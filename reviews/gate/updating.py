@@ -119,7 +119,7 @@ def _act_on(state: GateState) -> None:
                 mark_due(review.repository, [review.pull_id])
     if state.review and _asks_needlessly(state, state.review):
         with locked_for_step(state.review) as review:
-            list(lock_open(Approval.objects.filter(pk=review.approval_id)))  # A lead may be signing it just now.
+            list(lock_open(Approval.objects.filter(pk__in=[review.approval_id])))  # A lead may be signing it just now.
             is_untouched = not Decision.objects.filter(proposal__approval=review.approval_id).exists()
             if is_untouched and _asks_needlessly(gate_of(review.pull), review):
                 review.change(left_findings_open=bool(review.pull.open_findings))
