@@ -235,10 +235,10 @@ def test_a_mirror_that_is_deleted_between_fetch_and_use_is_fetched_again(repo, p
     head = repo.push(repo.open_pull({"a.txt": "one\n"}), {"a.txt": "two\n"})
     use, pending = getattr(CommitReader, step), [cache.root]
 
-    def delete_and_use(*arguments):
+    def delete_and_use(*arguments, **options):
         while pending:
             shutil.rmtree(pending.pop())
-        return use(*arguments)
+        return use(*arguments, **options)
 
     monkeypatch.setattr(CommitReader, step, delete_and_use)
     files = workspace_of(repo, proxy, cache, head, repo.base)

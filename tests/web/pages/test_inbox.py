@@ -260,7 +260,8 @@ def test_a_row_shows_what_people_typed_as_text(client, stored_review, lead):
     assert listed.count("&quot;&gt;&lt;script&gt;x") == 5  # The title twice, the repository, the author and the error.
 
 
-@pytest.mark.parametrize("tab", ["waiting", "attention"])
-def test_a_row_says_once_that_it_is_blocked(tab):
+@pytest.mark.parametrize(("tab", "said"), [("waiting", "gate failing"), ("attention", "blocked")])
+def test_a_row_says_once_that_its_gate_fails(tab, said):
     row = Row(url="/", title="Refunds", place="shop", status="blocked", gate=Reason.EXPIRED)
-    assert inbox_rows([row], 1, tab, "").lower().count("blocked") == 1
+    shown = inbox_rows([row], 1, tab, "").lower()
+    assert shown.count(said) == shown.count("blocked") + shown.count("gate failing") == 1
